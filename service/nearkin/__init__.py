@@ -1,0 +1,1 @@
+"""Exact, fast nearest-neighbour prediction and clustering over HTTP."""

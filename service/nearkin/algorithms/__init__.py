@@ -1,0 +1,1 @@
+"""One stateless module an algorithm, and the registry that lists them."""

@@ -1,0 +1,1 @@
+"""HTTP only: the app, thin routes, body decoding, replies and guards."""

@@ -1,0 +1,23 @@
+"""The kinds of array that pass between modules.
+
+All are C-contiguous and writable. Each alias carries its dtype and its number of dimensions, from
+which `@kernel` derives a compiled signature.
+"""
+
+from typing import Annotated
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = Annotated[NDArray[np.float64], 1]
+Matrix = Annotated[NDArray[np.float64], 2]
+Cube = Annotated[NDArray[np.float64], 3]
+
+Floats32 = Annotated[NDArray[np.float32], 1]
+Matrix32 = Annotated[NDArray[np.float32], 2]
+Cube32 = Annotated[NDArray[np.float32], 3]
+
+Ints = Annotated[NDArray[np.int64], 1]
+IntMatrix = Annotated[NDArray[np.int64], 2]
+Ints32 = Annotated[NDArray[np.int32], 1]
+Flags = Annotated[NDArray[np.bool_], 1]

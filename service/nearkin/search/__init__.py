@@ -1,0 +1,1 @@
+"""Metrics, and exact neighbour search under them."""

@@ -1,0 +1,265 @@
+"""The ten metrics. `distance` is the one definition of each, and has the last word everywhere."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple, get_args
+
+import numpy as np
+
+from nearkin.arrays import Floats, Matrix
+from nearkin.errors import InvalidInput, InvalidRow
+from nearkin.kernels.jit import inline, kernel, subroutine
+from nearkin.kernels.pool import map_chunks
+
+MetricName = Literal[
+    "euclidean",
+    "manhattan",
+    "chebyshev",
+    "minkowski",
+    "mahalanobis",
+    "cosine",
+    "correlation",
+    "hamming",
+    "jaccard",
+    "haversine",
+]
+(
+    EUCLIDEAN,
+    MANHATTAN,
+    CHEBYSHEV,
+    MINKOWSKI,
+    MAHALANOBIS,
+    COSINE,
+    CORRELATION,
+    HAMMING,
+    JACCARD,
+    HAVERSINE,
+) = range(10)
+
+EARTH_RADIUS = 6_371_008.8  # metres
+# Squares of values within these magnitudes, and sums of them, stay within float64.
+LARGEST, SMALLEST = 1e145, 1e-145
+
+
+class Formula(NamedTuple):
+    """A metric as kernels take it."""
+
+    code: int
+    p: float
+    whitening: Matrix  # Mahalanobis is Euclidean after multiplying by this
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: MetricName = "euclidean"
+    p: float = 2.0
+    whitening: Matrix | None = None
+
+    @classmethod
+    def learn(cls, name: MetricName, rows: Matrix, p: float | None = None) -> "Metric":
+        """The metric for a model of these training rows, which it checks."""
+        if p is not None and name != "minkowski":
+            raise InvalidInput(f"`p` belongs to the minkowski metric, but `metric` is {name}.")
+        cls(name).check(rows)
+        if name not in ("hamming", "jaccard"):
+            _check_resolution(rows)
+        return cls(name, p or 2.0, _whitening(rows) if name == "mahalanobis" else None)
+
+    @cached_property
+    def formula(self) -> Formula:
+        code = get_args(MetricName).index(self.name)
+        if code == MINKOWSKI:
+            code = {1.0: MANHATTAN, 2.0: EUCLIDEAN}.get(self.p, MINKOWSKI)
+        whitening = np.empty((0, 0)) if self.whitening is None else self.whitening
+        return Formula(code, float(self.p), whitening)
+
+    def check(self, rows: Matrix) -> None:
+        """Refuses rows to which this metric gives no distance."""
+        if self.name == "haversine" and rows.shape[1] != 2:
+            raise InvalidInput(
+                f"haversine needs two columns, latitude and longitude, not {rows.shape[1]}. "
+                "Name them in `features`."
+            )
+
+        def check_chunk(start: int, stop: int) -> None:
+            row, reason = _first_unusable(self.formula.code, rows[start:stop])
+            if row >= 0:
+                raise InvalidRow(start + row, _REASONS[reason])
+
+        map_chunks(check_chunk, len(rows), 1 + 2**19 // rows.shape[1])
+
+    def between(self, rows: Matrix, others: Matrix) -> Matrix:
+        """The distance from each of `rows` to each of `others`."""
+        table = np.empty((len(rows), len(others)))
+        map_chunks(
+            lambda start, stop: _tabulate(self.formula, rows[start:stop], others, table[start:stop]),
+            len(rows),
+            1 + 2**20 // max(others.size, 1),
+        )
+        return table
+
+
+@inline
+def distance(formula: Formula, a: Floats, b: Floats) -> float:
+    """Plain float64, column after column. It is symmetric, and 0 for identical rows."""
+    if formula.code == EUCLIDEAN:
+        return math.sqrt(squared_distance(a, b))
+    return _other_distance(formula, a, b)
+
+
+@inline
+def squared_distance(a: Floats, b: Floats) -> float:
+    total = 0.0
+    for column in range(len(a)):
+        gap = a[column] - b[column]
+        total += gap * gap
+    return total
+
+
+@subroutine
+def _other_distance(formula: Formula, a: Floats, b: Floats) -> float:
+    code, width = formula.code, len(a)
+    total = 0.0
+    if code == MANHATTAN:
+        for column in range(width):
+            total += abs(a[column] - b[column])
+        return total
+    if code == CHEBYSHEV:
+        return _largest_gap(a, b)
+    if code == MINKOWSKI:
+        return _minkowski(a, b, formula.p)
+    if code == MAHALANOBIS:
+        for axis in range(len(formula.whitening)):
+            along = 0.0
+            for column in range(width):
+                along += formula.whitening[axis, column] * (a[column] - b[column])
+            total += along * along
+        return math.sqrt(total)
+    if code == COSINE:
+        return _cosine(a, b, 0.0, 0.0)
+    if code == CORRELATION:
+        return _cosine(a, b, row_mean(a), row_mean(b))
+    if code == HAVERSINE:
+        return _haversine(a, b)
+    differing = either = 0
+    if code == HAMMING:
+        for column in range(width):
+            differing += a[column] != b[column]
+        return differing / width
+    for column in range(width):
+        differing += (a[column] != 0) != (b[column] != 0)
+        either += (a[column] != 0) | (b[column] != 0)
+    return differing / either if either else 0.0
+
+
+@inline
+def _largest_gap(a: Floats, b: Floats) -> float:
+    largest = 0.0
+    for column in range(len(a)):
+        gap = abs(a[column] - b[column])
+        largest = gap if gap > largest else largest
+    return largest
+
+
+@inline
+def _minkowski(a: Floats, b: Floats, p: float) -> float:
+    unit = _largest_gap(a, b)
+    if unit == 0:
+        return 0.0
+    if abs(p * math.log2(unit)) < 900:
+        unit = 1.0  # no power overflows, and dividing would round away exact ties
+    total = 0.0
+    for column in range(len(a)):
+        total += (abs(a[column] - b[column]) / unit) ** p
+    return float(unit * total ** (1 / p))
+
+
+@inline
+def _cosine(a: Floats, b: Floats, a_origin: float, b_origin: float) -> float:
+    ab = aa = bb = 0.0
+    for column in range(len(a)):
+        x, y = a[column] - a_origin, b[column] - b_origin
+        ab += x * y
+        aa += x * x
+        bb += y * y
+    lengths = aa if aa == bb else math.sqrt(aa) * math.sqrt(bb)
+    cosine = ab / lengths
+    return 0.0 if cosine > 1 else 2.0 if cosine < -1 else 1 - cosine
+
+
+@inline
+def row_mean(row: Floats) -> float:
+    total = 0.0
+    for column in range(len(row)):
+        total += row[column]
+    return total / len(row)
+
+
+@inline
+def _haversine(a: Floats, b: Floats) -> float:
+    east = abs(a[1] - b[1])
+    while east > 180:
+        east = abs(east - 360)
+    north_sine = math.sin(math.radians(abs(a[0] - b[0])) / 2)
+    east_sine = math.sin(math.radians(east) / 2)
+    narrowing = math.cos(math.radians(a[0])) * math.cos(math.radians(b[0]))
+    half_chord = math.sqrt(north_sine * north_sine + narrowing * east_sine * east_sine)
+    return 2 * EARTH_RADIUS * math.asin(half_chord if half_chord < 1 else 1.0)
+
+
+@kernel
+def _tabulate(formula: Formula, rows: Matrix, others: Matrix, table: Matrix) -> None:
+    for row in range(len(rows)):
+        for other in range(len(others)):
+            table[row, other] = distance(formula, rows[row], others[other])
+
+
+_REASONS = (
+    f"has a value beyond {LARGEST:g}, whose square overflows. Send it in larger units.",
+    "is all zeros, so it has no cosine distance. Remove it, or use another metric.",
+    "is constant, so it has no correlation. Remove it, or use another metric.",
+    "has a latitude beyond 90 or a longitude beyond 360 degrees. Is latitude the first column?",
+)
+
+
+@kernel
+def _first_unusable(code: int, rows: Matrix) -> tuple[int, int]:
+    """The first row with no distance and its place in `_REASONS`, or -1."""
+    for row in range(len(rows)):
+        values = rows[row]
+        origin = values[0] if code == CORRELATION else 0.0
+        huge = telling = 0
+        for column in range(len(values)):
+            huge += not abs(values[column]) <= LARGEST
+            telling += abs(values[column] - origin) >= SMALLEST
+        if huge:
+            return row, 0
+        if not telling and (code == COSINE or code == CORRELATION):
+            return row, 1 if code == COSINE else 2
+        if code == HAVERSINE and (abs(values[0]) > 90 or abs(values[1]) > 360):
+            return row, 3
+    return -1, 0
+
+
+def _check_resolution(rows: Matrix) -> None:
+    if np.abs(rows[0]).max() < SMALLEST and 0 < max(rows.max(), -rows.min()) < SMALLEST:
+        raise InvalidInput(
+            f"Every value is below {SMALLEST:g}, where squares round to 0. Send smaller units."
+        )
+
+
+def _whitening(rows: Matrix) -> Matrix:
+    """W, such that W.T @ W is the covariance's pseudo-inverse, taken in standard units."""
+    if len(rows) < 2:
+        raise InvalidInput("mahalanobis needs at least two rows, to learn their covariance.")
+    centred = rows - rows[0]  # exact for a constant column, which its mean is not
+    centred -= centred.mean(axis=0)
+    spread = np.sqrt(np.einsum("ij,ij->j", centred, centred) / (len(rows) - 1))
+    spread[spread == 0] = np.inf
+    centred /= spread
+    variances, axes = np.linalg.eigh(centred.T @ centred / (len(rows) - 1))
+    kept = variances > variances[-1] * 1e-13
+    if not kept.any():
+        return np.zeros((1, rows.shape[1]))
+    return np.ascontiguousarray((axes[:, kept] / np.sqrt(variances[kept])).T / spread)

@@ -1,0 +1,1 @@
+"""Immutable models and datasets by id."""

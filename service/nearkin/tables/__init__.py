@@ -1,0 +1,1 @@
+"""Readers, and the preparation that turns a table into a float matrix."""
