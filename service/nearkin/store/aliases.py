@@ -1,0 +1,69 @@
+"""Names that stand for model ids."""
+
+import re
+
+from nearkin.errors import InvalidInput, NotFound
+from nearkin.store.backend import Backend, read
+from nearkin.store.cache import Cache
+from nearkin.store.references import Address, referring
+from nearkin.store.shelf import address_of
+
+# Lower case only, since some file systems would take `Live` and `live` for one name.
+NAME = re.compile(r"[a-z0-9][a-z0-9_.-]{0,99}")
+_MODEL_ID = re.compile(r"([a-z]+[_-])?[0-9a-f]{16,}")
+
+
+class Aliases:
+    """Names ignore case. Every method but `peek` may wait for the disk or the network."""
+
+    def __init__(self, backend: Backend, cache: Cache) -> None:
+        self._backend = backend
+        self._cache = cache
+
+    def put(self, name: str, model: str) -> str:
+        """Points the name at a model, given by id or by another alias, and returns that id."""
+        address = Address("alias", name.lower())
+        if not _is_alias(name):
+            raise InvalidInput(
+                "An alias is up to 100 letters, digits, dots, dashes and underscores. It starts "
+                "with a letter or digit, and must not look like a model's id.",
+                code="invalid_alias",
+            )
+        target = address_of("model", self.resolve(model))
+        with referring(self._backend, address, [target]):
+            self._backend.write(address.key, [target.name.encode()])
+            self._cache.drop(address.key)
+        return target.name
+
+    def get(self, name: str) -> str:
+        address = Address("alias", name.lower())
+        stored = read(self._backend, address.key) if _is_alias(name) else None
+        if stored is None:
+            self._cache.drop(address.key)
+            raise address.missing()
+        model_id = stored.decode(errors="replace")
+        self._cache.keep(address.key, model_id, "", 0)
+        return model_id
+
+    def delete(self, name: str) -> None:
+        self.get(name)
+        key = Address("alias", name.lower()).key
+        self._backend.delete(key)
+        self._cache.drop(key)
+
+    def resolve(self, model: str) -> str:
+        """The id that `model` stands for: itself, unless it is an alias."""
+        try:
+            return self.get(model)
+        except NotFound:
+            return model
+
+    def peek(self, model: str) -> str:
+        """As `resolve`, from memory alone. An alias that is not at hand comes back as it is."""
+        return self._cache.peek(f"aliases/{model.lower()}") or model
+
+
+def _is_alias(name: str) -> bool:
+    return bool(name.isascii() and NAME.fullmatch(name.lower())) and not _MODEL_ID.fullmatch(
+        name.lower()
+    )

@@ -1,0 +1,159 @@
+"""Turns a tree of frozen dataclasses into JSON and a list of arrays, and back.
+
+In the JSON a scalar stands for itself, and all else is an object whose `is` names its kind. Classes
+come from the reader's type hints. A stored class name only chooses among the classes of a union.
+"""
+
+import dataclasses
+import functools
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, get_args, get_origin, get_type_hints
+
+import numpy as np
+from numpy.typing import NDArray
+
+Arrays = list[NDArray[Any]]
+
+_SCALARS = frozenset({str, int, float, bool, type(None)})
+_BATCH = 20_000  # scalars that are encoded in one call, which holds the GIL
+
+
+def pack(value: object) -> tuple[Any, Arrays]:
+    packer = _Packer()
+    return packer.pack(value), packer.arrays
+
+
+def unpack(tree: Any, arrays: Arrays, hint: Any, inner: type | None = None) -> Any:
+    """`inner` is the class of a dataclass that stands where the hints name none, as in `Any`."""
+    return _Unpacker(arrays, inner).unpack(tree, hint)
+
+
+def json_array(value: Any) -> NDArray[np.uint8]:
+    """The standard library's JSON keeps infinities and integers of any size."""
+    return np.frombuffer(json.dumps(value, separators=(",", ":")).encode(), np.uint8)
+
+
+class _Packer:
+    def __init__(self) -> None:
+        self.arrays: Arrays = []
+        self._seen: dict[int, tuple[NDArray[Any], Any]] = {}  # the array keeps its id in use
+
+    def pack(self, value: Any) -> Any:
+        if type(value) in _SCALARS:
+            return value
+        if isinstance(value, np.generic):
+            return value.item()
+        if isinstance(value, np.ndarray):
+            if id(value) not in self._seen:
+                self._seen[id(value)] = value, self._array(value)
+            return self._seen[id(value)][1]
+        if _is_record(type(value)):
+            fields = {name: self.pack(getattr(value, name)) for name in _hints(type(value))}
+            return {"is": "record", "class": type(value).__name__, "fields": fields}
+        if isinstance(value, Mapping):
+            keys, values = self._items(list(value)), self._items(list(value.values()))
+            return {"is": "dict", "keys": keys, "items": values}
+        if isinstance(value, tuple | list):
+            kind = "tuple" if isinstance(value, tuple) else "list"
+            return {"is": kind, "items": self._items(value)}
+        raise TypeError(f"A {type(value).__name__} cannot be stored.")
+
+    def _array(self, array: NDArray[Any]) -> Any:
+        if array.dtype.hasobject:
+            dtype = "O" if array.dtype == object else "T"  # or NumPy's strings of any length
+            items = self._items(array.ravel())
+            return {"is": "objects", "dtype": dtype, "shape": array.shape, "items": items}
+        if array.dtype.kind in "biuf":
+            return {"is": "array", "at": self._keep(array)}
+        at = self._keep(array.ravel().view(np.uint8))
+        return {"is": "bytes", "dtype": array.dtype.str, "shape": array.shape, "at": at}
+
+    def _items(self, values: Sequence[Any] | NDArray[Any]) -> list[Any]:
+        """Batches, each a list of nodes or the place of an array that holds that list as JSON."""
+        batches: list[Any] = []
+        for start in range(0, len(values), _BATCH):
+            batch = values[start : start + _BATCH]
+            nodes = batch.tolist() if isinstance(batch, np.ndarray) else list(batch)
+            if not _SCALARS.issuperset(map(type, nodes)):
+                batches.append([self.pack(value) for value in nodes])
+            else:
+                batches.append(self._keep(json_array(nodes)) if len(nodes) > 100 else nodes)
+        return batches
+
+    def _keep(self, array: NDArray[Any]) -> int:
+        self.arrays.append(array)
+        return len(self.arrays) - 1
+
+
+class _Unpacker:
+    def __init__(self, arrays: Arrays, inner: type | None) -> None:
+        self._arrays = arrays
+        self._inner = inner
+
+    def unpack(self, node: Any, hint: Any) -> Any:
+        if not isinstance(node, dict):
+            return node
+        match node["is"]:
+            case "array":
+                return self._arrays[node["at"]]
+            case "bytes":
+                return self._arrays[node["at"]].view(node["dtype"]).reshape(node["shape"])
+            case "objects":
+                return self._objects(node)
+            case "record":
+                return self._record(node, hint)
+            case "dict":
+                keys, values = self._items(node["keys"], hint), self._items(node["items"], hint)
+                return dict(zip(keys, values, strict=True))
+            case "tuple":
+                return tuple(self._items(node["items"], hint))
+        return self._items(node["items"], hint)
+
+    def _record(self, node: Any, hint: Any) -> Any:
+        classes = {found.__name__: found for found in _classes_in(hint)}
+        if len(classes) > 1:
+            cls = classes[node["class"]]
+        elif (cls := next(iter(classes.values()), self._inner)) is None:
+            raise TypeError(f"No type hint gives the class of a stored {node['class']}.")
+        stored, hints = node["fields"], _hints(cls)
+        return cls(**{key: self.unpack(stored[key], hints[key]) for key in hints if key in stored})
+
+    def _objects(self, node: Any) -> NDArray[Any]:
+        array = np.empty(node["shape"], node["dtype"])
+        start = 0
+        for batch in node["items"]:
+            values = self._items([batch], Any)
+            array.reshape(-1)[start : start + len(values)] = values
+            start += len(values)
+        return array
+
+    def _items(self, batches: list[Any], hint: Any) -> list[Any]:
+        values = []
+        for batch in batches:
+            if isinstance(batch, int):
+                values += json.loads(self._arrays[batch].tobytes())
+            else:
+                values += [self.unpack(node, hint) for node in batch]
+        return values
+
+
+def _is_record(cls: Any) -> bool:
+    return isinstance(cls, type) and (dataclasses.is_dataclass(cls) or hasattr(cls, "_fields"))
+
+
+def _classes_in(hint: Any) -> Iterator[Any]:
+    if _is_record(cls := get_origin(hint) or hint):
+        yield cls
+    else:
+        for argument in get_args(hint):
+            yield from _classes_in(argument)
+
+
+@functools.cache
+def _hints(cls: Any) -> dict[str, Any]:
+    """The type of each field that the class's constructor takes."""
+    hints = get_type_hints(cls)
+    if dataclasses.is_dataclass(cls):
+        return {field.name: hints[field.name] for field in dataclasses.fields(cls) if field.init}
+    return hints
