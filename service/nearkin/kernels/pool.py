@@ -6,6 +6,7 @@ alone, and results come back in order, so the bytes are the same at any thread c
 
 import itertools
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -87,6 +88,35 @@ def map_chunks(
         return [work(0, total)] if total else []
     starts = range(0, total, size)
     return map_items(lambda start: work(start, min(start + size, total)), starts, report=report)
+
+
+def run_paced(work: Callable[[int, int], object], total: int, *, report: bool = False) -> None:
+    """Calls `work(start, stop)` over `range(total)`, in chunks sized by the clock.
+
+    For work of unknown cost whose outcome does not depend on where it is cut.
+    """
+    if total == 1:
+        work(0, 1)
+        return
+    taken = 0
+    taking = threading.Lock()
+
+    def drain(_: int) -> None:
+        nonlocal taken
+        size = 1
+        while True:
+            with taking:
+                start = taken
+                taken = stop = start + min(size, 1 + (total - start) // (2 * thread_count()))
+            if start >= total:
+                return
+            checkpoint(start / total if report else 0.0)
+            began = time.perf_counter()
+            work(start, stop)
+            # The cap bounds the wait for a cancel when cheap items are followed by dear ones.
+            size = min(size * 4, 256) if time.perf_counter() - began < 0.002 else max(size // 2, 1)
+
+    map_items(drain, range(min(total, thread_count())))
 
 
 def map_items(

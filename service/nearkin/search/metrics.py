@@ -93,7 +93,9 @@ class Metric:
         """The distance from each of `rows` to each of `others`."""
         table = np.empty((len(rows), len(others)))
         map_chunks(
-            lambda start, stop: _tabulate(self.formula, rows[start:stop], others, table[start:stop]),
+            lambda start, stop: _tabulate(
+                self.formula, rows[start:stop], others, table[start:stop]
+            ),
             len(rows),
             1 + 2**20 // max(others.size, 1),
         )

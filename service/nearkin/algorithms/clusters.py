@@ -1,0 +1,67 @@
+"""What every clustering does with its groups once it has found them: number them, centre them."""
+
+import numpy as np
+
+from nearkin.algorithms.contract import NOISE
+from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.kernels.jit import kernel
+from nearkin.search.embedding import embed
+from nearkin.search.metrics import Metric
+
+
+def numbering(groups: Ints, count: int) -> Ints:
+    """The cluster number of each of `count` groups: by falling size, ties by their first row.
+
+    An empty group gets NOISE, and so does one extra entry at the end: `numbering(...)[groups]`
+    keeps noise as noise.
+    """
+    sizes, first_rows = np.zeros(count, np.int64), np.empty(count, np.int64)
+    _census(groups, sizes, first_rows)
+    used = np.flatnonzero(sizes)
+    numbers = np.full(count + 1, NOISE)
+    numbers[used[np.lexsort((first_rows[used], -sizes[used]))]] = np.arange(len(used))
+    return numbers
+
+
+def centres_of(rows: Matrix, labels: Ints, metric: Metric, weights: Floats | None = None) -> Matrix:
+    """Each cluster's mean; under haversine, the point of the sphere above it."""
+    points = embed(metric, rows) if metric.name == "haversine" else rows
+    count = int(labels.max()) + 1
+    anchors, sums = np.empty((count, points.shape[1])), np.zeros((count, points.shape[1]))
+    totals = np.zeros(count)
+    _sum_offsets(points, labels, np.empty(0) if weights is None else weights, anchors, sums, totals)
+    means = anchors + sums / np.where(totals > 0, totals, 1)[:, None]
+    return to_degrees(means) if metric.name == "haversine" else means
+
+
+def to_degrees(points: Matrix) -> Matrix:
+    """The latitude and longitude above each point in space."""
+    x, y, z = points.T
+    return np.degrees(np.column_stack([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)]))
+
+
+@kernel
+def _census(groups: Ints, sizes: Ints, first_rows: Ints) -> None:
+    for row in range(len(groups) - 1, -1, -1):
+        if groups[row] != NOISE:
+            sizes[groups[row]] += 1
+            first_rows[groups[row]] = row
+
+
+@kernel
+def _sum_offsets(
+    rows: Matrix, labels: Ints, weights: Floats, anchors: Matrix, sums: Matrix, totals: Floats
+) -> None:
+    """Sums rows less the first of their cluster, so that a large offset costs no precision."""
+    for row in range(len(rows)):
+        label = labels[row]
+        if label == NOISE:
+            continue
+        weight = weights[row] if len(weights) else 1.0
+        values, anchor, total = rows[row], anchors[label], sums[label]
+        if totals[label] == 0:
+            for column in range(len(values)):
+                anchor[column] = values[column]
+        totals[label] += weight
+        for column in range(len(values)):
+            total[column] += weight * (values[column] - anchor[column])

@@ -1,0 +1,37 @@
+"""The model that most clusterings share: a new row takes the label of its nearest landmark.
+
+Landmarks are centres, core rows or training rows. Their order settles ties, and is kept apart from
+the cluster numbers so that numbering by size cannot change who wins one.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nearkin.algorithms.contract import NOISE, Placement
+from nearkin.arrays import Ints, Matrix
+from nearkin.search.index import Index
+from nearkin.search.metrics import Metric
+
+
+@dataclass(frozen=True)
+class Landmarks:
+    rows: Matrix
+    labels: Ints
+    metric: Metric
+    reach: float | None = None  # a row farther than this from every landmark is noise
+
+    @cached_property
+    def index(self) -> Index:
+        return Index(self.rows, self.metric)
+
+
+def place(model: Landmarks, queries: Matrix) -> Placement:
+    if not len(model.rows):
+        return Placement(np.full(len(queries), NOISE), np.full(len(queries), np.nan))
+    indices, distances = model.index.nearest(queries, 1)
+    labels = model.labels[indices[:, 0]]
+    if model.reach is not None:
+        labels[distances[:, 0] > model.reach] = NOISE
+    return Placement(labels, distances[:, 0])

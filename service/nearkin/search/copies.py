@@ -1,0 +1,71 @@
+"""Finds the rows that are identical."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.arrays import Floats, Ints, Ints32, Matrix
+from nearkin.kernels.jit import inline, kernel
+from nearkin.search.projection import spaced_sample
+
+
+class Distinct(NamedTuple):
+    first: Ints  # the first row of each kind, in order
+    kinds: Ints  # each row's place in `first`
+
+
+def distinct_rows(rows: Matrix) -> Distinct:
+    first, kinds = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64)
+    slots = np.zeros(2 << len(rows).bit_length(), np.int32)
+    return Distinct(first[: _group(rows, slots, first, kinds)].copy(), kinds)
+
+
+def has_many_copies(rows: Matrix) -> bool:
+    """Whether, judging by a sample, the average row has some dozens of copies."""
+    if len(rows) < 1024:
+        return False
+    sample = spaced_sample(rows, int(2 * len(rows) ** 0.5))
+    repeats = np.bincount(distinct_rows(sample).kinds)
+    return bool(repeats @ (repeats - 1) * len(rows) > 24 * len(sample) ** 2)
+
+
+@kernel
+def _group(rows: Matrix, slots: Ints32, first: Ints, kinds: Ints) -> int:
+    """A hash table with linear probing. A slot holds a kind plus 1. Returns the count of kinds."""
+    count = 0
+    for row in range(len(rows)):
+        values = rows[row]
+        code = np.uint64(0)
+        for column in range(len(values)):
+            code ^= np.float64(values[column] + 0.0).view(np.uint64)  # adding 0 makes -0 into 0
+            code = (code ^ code >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
+        slot = np.int64(code >> np.uint64(32)) & len(slots) - 1
+        while slots[slot] and not _same(values, rows[first[slots[slot] - 1]]):
+            slot = slot + 1 & len(slots) - 1
+        if not slots[slot]:
+            first[count] = row
+            count += 1
+            slots[slot] = count
+        kinds[row] = slots[slot] - 1
+    return count
+
+
+@inline
+def _same(a: Floats, b: Floats) -> bool:
+    differing = 0
+    for column in range(len(a)):
+        differing += a[column] != b[column]
+    return differing == 0
+
+
+def next_copies(distinct: Distinct) -> Ints:
+    """For each row, the next one that is identical to it, or -1."""
+    following = np.empty(len(distinct.kinds), np.int64)
+    _chain(distinct.kinds, np.full(len(distinct.first), -1), following)
+    return following
+
+
+@kernel
+def _chain(kinds: Ints, latest: Ints, following: Ints) -> None:
+    for row in range(len(kinds) - 1, -1, -1):
+        following[row], latest[kinds[row]] = latest[kinds[row]], row

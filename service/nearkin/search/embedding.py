@@ -1,0 +1,90 @@
+"""Each metric as a norm between transformed rows.
+
+Cosine, correlation, Jaccard and haversine put rows on a unit sphere, where the chord grows with the
+distance. The others keep the rows as they are; Mahalanobis multiplies by its whitening afterwards.
+"""
+
+import math
+
+import numpy as np
+
+from nearkin.arrays import Floats, Matrix
+from nearkin.kernels.jit import inline, kernel
+from nearkin.kernels.lanes import LANES64, load, multiply_add, splat, summed
+from nearkin.kernels.pool import map_chunks
+from nearkin.search import metrics
+from nearkin.search.metrics import EARTH_RADIUS, Formula, Metric, row_mean
+from nearkin.search.norms import GAP_COUNT, L1, L2, LARGEST_GAP
+
+SPHERICAL = (metrics.COSINE, metrics.CORRELATION, metrics.JACCARD, metrics.HAVERSINE)
+
+
+def norm_of(formula: Formula) -> int:
+    if formula.code == metrics.MINKOWSKI:  # the norm that is closest to it
+        return L1 if formula.p < 4 / 3 else L2 if formula.p <= 4 else LARGEST_GAP
+    norms = {metrics.MANHATTAN: L1, metrics.CHEBYSHEV: LARGEST_GAP, metrics.HAMMING: GAP_COUNT}
+    return norms.get(formula.code, L2)
+
+
+def embed(metric: Metric, rows: Matrix) -> Matrix:
+    """The transformed rows: the same array if the metric needs no transform."""
+    code = metric.formula.code
+    if code not in SPHERICAL:
+        return rows
+    points = np.empty((len(rows), 3 if code == metrics.HAVERSINE else rows.shape[1]))
+    map_chunks(
+        lambda start, stop: _onto_sphere(code, rows[start:stop], points[start:stop]),
+        len(rows),
+        1 + 2**17 // rows.shape[1],
+    )
+    return points
+
+
+@inline
+def norm_at(code: int, distance: float, width: int, rounding: float) -> float:
+    """The norm between embedded rows at this distance; for Jaccard, the most that it can be.
+
+    `rounding` is 1 to allow upward for the metric's own rounding error, or -1 downward.
+    """
+    if code == metrics.COSINE or code == metrics.CORRELATION:
+        squared = 2 * distance + rounding * (width + 8) * 2e-15
+        return math.sqrt(squared) if squared > 0 else 0.0
+    if code == metrics.JACCARD:  # rows with equally many ones are the farthest apart
+        return math.sqrt(2 * distance / (2 - distance)) + 1e-14 if distance < 1 else 2.0
+    if code == metrics.HAVERSINE:
+        half_angle = distance / (2 * EARTH_RADIUS)
+        return (2 * math.sin(half_angle) if half_angle < math.pi / 2 else 2.0) + rounding * 1e-14
+    return distance * width if code == metrics.HAMMING else distance
+
+
+@kernel
+def _onto_sphere(code: int, rows: Matrix, points: Matrix) -> None:
+    for row in range(len(rows)):
+        values, point = rows[row], points[row]
+        if code == metrics.HAVERSINE:
+            north, east = math.radians(values[0]), math.radians(values[1])
+            point[0] = math.cos(north) * math.cos(east)
+            point[1] = math.cos(north) * math.sin(east)
+            point[2] = math.sin(north)
+            continue
+        origin = row_mean(values) if code == metrics.CORRELATION else 0.0
+        for column in range(len(values)):
+            value = values[column] - origin
+            point[column] = 1.0 if code == metrics.JACCARD and value != 0 else value
+        _normalise(point)
+
+
+@inline
+def _normalise(point: Floats) -> None:
+    whole = len(point) - len(point) % LANES64
+    squared = 0.0
+    if whole:
+        sums = splat(0.0)
+        for column in range(0, whole, LANES64):
+            sums = multiply_add(load(point, column), load(point, column), sums)
+        squared = summed(sums)
+    for column in range(whole, len(point)):
+        squared += point[column] * point[column]
+    shrink = 1 / math.sqrt(squared) if squared else 0.0
+    for column in range(len(point)):
+        point[column] *= shrink

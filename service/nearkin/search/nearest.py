@@ -1,0 +1,187 @@
+"""The kernel of the k-nearest search: sketches propose rows, and the metric itself decides."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.arrays import Floats, Floats32, IntMatrix, Ints, Matrix, Matrix32
+from nearkin.kernels.jit import inline, kernel
+from nearkin.kernels.lanes import LANES, Lanes, at_most, largest, load, smallest, splat
+from nearkin.kernels.masks import first_lane, lane_count, lanes_below, without_first
+from nearkin.search.metrics import Formula, distance
+from nearkin.search.norms import aligned, measure
+from nearkin.search.sketch import Gauge, Sketch, outer_bound
+from nearkin.search.tree import DEPTH, Tree, gather, push_children, reaching_node
+
+NO_ROW = 2**62  # sorts after every row
+
+
+class Space(NamedTuple):
+    """An index as kernels take it."""
+
+    formula: Formula
+    rows: Matrix
+    gauge: Gauge
+    tree: Tree
+    next_copy: Ints  # empty, unless the tree holds only the first of identical rows
+
+
+class Neighbours(NamedTuple):
+    """A row a query, nearest first. Equal distances go to the earlier row."""
+
+    indices: IntMatrix
+    distances: Matrix
+
+
+class Scratch(NamedTuple):
+    """What one thread needs to take a packet through the tree."""
+
+    packet: Matrix32
+    sums: Matrix32
+    bounds: Floats32
+    stack: Ints
+
+
+def new_scratch(tree: Tree) -> Scratch:
+    block = aligned(tree.tiles.shape[1] + LANES + 1, LANES)
+    return Scratch(block[LANES + 1 :], block[:LANES], block[LANES], np.empty(DEPTH, np.int64))
+
+
+@kernel
+def search_packets(
+    space: Space,
+    queries: Matrix,
+    sketch: Sketch,
+    order: Ints,
+    homes: Ints,
+    radius: float,
+    scratch: Scratch,
+    found: Neighbours,
+) -> None:
+    """Finds the neighbours of the queries in `order`, which is sorted by their home leaves.
+
+    A query starts in its home and widens to the sibling of each ancestor in turn, so its bound is
+    tight before it meets the bulk of the tree. Queries that share an ancestor go together.
+    """
+    for start in range(0, len(order), LANES):
+        members = order[start : start + LANES]
+        gather(sketch.points, members, scratch.packet)
+        for lane in range(len(members)):
+            query = members[lane]
+            scratch.bounds[lane] = outer_bound(space.gauge, radius, sketch.slack[query])
+            for rank in range(found.indices.shape[1]):
+                found.indices[query, rank], found.distances[query, rank] = NO_ROW, radius
+
+        for level in range(first_lane(len(space.tree.split_columns)) + 1):
+            climb, first = max(level - 1, 0), 0
+            for stop in range(1, len(members) + 1):
+                ancestor = homes[start + first] >> climb
+                if stop == len(members) or homes[start + stop] >> climb != ancestor:
+                    group = lanes_below(stop) & ~lanes_below(first)
+                    root = ancestor ^ 1 if level else ancestor
+                    _walk(space, root, group, members, queries, sketch.slack, scratch, found)
+                    first = stop
+
+        for query in members:
+            _sort_heap(found.distances[query], found.indices[query])
+
+
+@inline
+def _walk(
+    space: Space,
+    root: int,
+    group: int,
+    members: Ints,
+    queries: Matrix,
+    slack: Floats32,
+    scratch: Scratch,
+    found: Neighbours,
+) -> None:
+    tree, gauge = space.tree, space.gauge
+    packet, sums, bounds, stack = scratch
+    stack[0], top = root, 1
+    while top:
+        top -= 1
+        node = stack[top]
+        asking = group & reaching_node(gauge.norm, tree, node, packet, bounds)
+        leaf = node - len(tree.split_columns)
+        if asking and leaf < 0:
+            top = push_children(tree, node, packet, asking, stack, top)
+        elif asking:
+            asking = measure(gauge.norm, tree.tiles[leaf], packet, asking, bounds, sums)
+            while asking:
+                lane, asking = first_lane(asking), without_first(asking)
+                query = members[lane]
+                heap = found.distances[query], found.indices[query]
+                bounds[lane] = _offer_leaf(
+                    space, leaf, sums[lane], bounds[lane], queries[query], slack[query], *heap
+                )
+
+
+@inline
+def _offer_leaf(
+    space: Space,
+    leaf: int,
+    sums: Floats32,
+    bound: float,
+    query: Floats,
+    slack: float,
+    distances: Floats,
+    indices: Ints,
+) -> float:
+    """Measures the leaf's rows that pass the bound, the likeliest first. Returns the new bound."""
+    left = space.tree.live[leaf] & at_most(load(sums, 0), splat(np.float32(bound)))
+    while left:
+        batch = _closest_lanes(load(sums, 0), left, len(indices), bound)
+        left &= ~batch
+        while batch:
+            row = space.tree.order[leaf * LANES + first_lane(batch)]
+            batch = without_first(batch)
+            gap = distance(space.formula, query, space.rows[row])
+            while row >= 0 and _precedes(gap, row, distances[0], indices[0]):
+                _sift(distances, indices, len(indices), gap, row)
+                row = space.next_copy[row] if len(space.next_copy) else -1
+        bound = outer_bound(space.gauge, distances[0], slack)
+        left &= at_most(load(sums, 0), splat(np.float32(bound)))
+    return bound
+
+
+@inline
+def _closest_lanes(sums: Lanes, lanes: int, wanted: int, bound: float) -> int:
+    """At least `wanted` of the lanes, and not many more, with the smallest sums."""
+    if lane_count(lanes) <= wanted + 1:
+        return lanes
+    low, high = smallest(sums), min(largest(sums), np.float32(bound))
+    for _ in range(6):
+        middle = low + (high - low) * np.float32(0.4)
+        fewer = lanes & at_most(sums, splat(middle))
+        enough = lane_count(fewer) >= wanted
+        lanes, low, high = (fewer, low, middle) if enough else (lanes, middle, high)
+    return lanes
+
+
+@inline
+def _precedes(gap: float, row: int, other_gap: float, other_row: int) -> bool:
+    return (gap < other_gap) | ((gap == other_gap) & (row < other_row))
+
+
+@inline
+def _sift(distances: Floats, indices: Ints, size: int, gap: float, row: int) -> None:
+    """Replaces the top of a heap that keeps its worst entry there."""
+    place = 0
+    while 2 * place + 1 < size:
+        left, right = 2 * place + 1, min(2 * place + 2, size - 1)
+        child = left + _precedes(distances[left], indices[left], distances[right], indices[right])
+        if not _precedes(gap, row, distances[child], indices[child]):
+            break
+        distances[place], indices[place] = distances[child], indices[child]
+        place = child
+    distances[place], indices[place] = gap, row
+
+
+@inline
+def _sort_heap(distances: Floats, indices: Ints) -> None:
+    for size in range(len(indices) - 1, 0, -1):
+        gap, row = distances[size], indices[size]
+        distances[size], indices[size] = distances[0], indices[0]
+        _sift(distances, indices, size, gap, row)

@@ -1,0 +1,140 @@
+"""Rows rounded to float32, to rule pairs out at vector speed. A sketch never decides a result.
+
+The invariant: if two rows are within a distance, the norm of their sketches is within
+`outer_bound` of it. The allowance for rounding depends on the asking row alone, so an outlier
+elsewhere in the table does not loosen it.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.arrays import Floats, Floats32, Matrix, Matrix32
+from nearkin.kernels.jit import inline, kernel
+from nearkin.kernels.pool import map_chunks
+from nearkin.search import metrics
+from nearkin.search.embedding import embed, norm_at, norm_of
+from nearkin.search.metrics import Metric
+from nearkin.search.norms import GAP_COUNT, L1, L2, LARGEST_GAP, UNBOUNDED
+from nearkin.search.projection import principal_axes, spaced_sample
+
+_CLAMP = 1e15  # squares of gaps stay finite in float32; clamping only brings points closer
+_ROUNDING = 2.0**-24
+
+
+class Gauge(NamedTuple):
+    """Turns a distance into a bound on the norm of sketches."""
+
+    code: int
+    norm: int
+    width: int
+    scale: float
+    margin: float  # the relative error of a float32 sum, and more
+    faithful: bool  # a small norm also proves a small distance
+
+
+class Sketch(NamedTuple):
+    points: Matrix32
+    slack: Floats32  # how far rounding may have moved a point and its neighbour apart
+
+
+@dataclass(frozen=True)
+class Sketcher:
+    metric: Metric
+    gauge: Gauge
+    origin: Floats
+    scale: float
+    axes: Matrix | None
+
+    @classmethod
+    def learn(cls, metric: Metric, rows: Matrix, *, project: bool = True) -> "Sketcher":
+        """Centres and scales by medians, which outliers do not move."""
+        formula, width = metric.formula, rows.shape[1]
+        norm = norm_of(formula)
+        sample = embed(metric, spaced_sample(rows, 63))
+        origin = np.sort(sample, axis=0)[len(sample) // 2].copy()
+        offsets = sample - origin
+        axes = None
+        if metric.whitening is not None:
+            axes = np.ascontiguousarray(metric.whitening.T)
+            offsets = offsets @ axes
+        elif project and norm == L2:
+            axes = principal_axes(metric, rows, origin)
+        sizes = np.sort(np.abs(offsets[offsets != 0]))
+        scale = 2.0 ** -max(math.frexp(sizes[len(sizes) // 2])[1], -500) if len(sizes) else 1.0
+
+        stretch = 1.0 if norm == GAP_COUNT else scale
+        if formula.code == metrics.MINKOWSKI:
+            power = {L1: 1, L2: 2, LARGEST_GAP: math.inf}[norm]
+            stretch *= width ** max(1 / power - 1 / formula.p, 0)
+        loose = formula.code in (metrics.MINKOWSKI, metrics.HAMMING, metrics.JACCARD)
+        faithful = not loose and (axes is None or metric.whitening is not None)
+        gauge = Gauge(formula.code, norm, width, stretch, (width + 16) * 2 * _ROUNDING, faithful)
+        return cls(metric, gauge, origin, scale, axes)
+
+    def sketch(self, rows: Matrix) -> Sketch:
+        width = len(self.origin) if self.axes is None else self.axes.shape[1]
+        points, slack = np.empty((len(rows), width), np.float32), np.empty(len(rows), np.float32)
+
+        def sketch_chunk(start: int, stop: int) -> None:
+            part = embed(self.metric, rows[start:stop])
+            out = points[start:stop], slack[start:stop]
+            if self.axes is None:
+                _round(self.gauge.norm, part, self.origin, self.scale, *out)
+                return
+            part = part - self.origin
+            _round(L2, part @ self.axes, np.zeros(width), self.scale, *out)
+            # The product rounds in float64, by an amount that a short result does not reveal.
+            drift = np.abs(part, out=part) @ self._gains
+            out[1][:] += np.minimum(drift, _CLAMP)
+
+        map_chunks(sketch_chunk, len(rows), 16 + 2**16 // rows.shape[1])
+        return Sketch(points, slack)
+
+    @cached_property
+    def _gains(self) -> Floats:
+        assert self.axes is not None
+        return np.abs(self.axes).sum(axis=1) * self.scale * (len(self.origin) + 2) * 2.0**-50
+
+
+@inline
+def outer_bound(gauge: Gauge, distance: float, slack: float) -> float:
+    """No row within `distance` has a larger sum."""
+    norm = norm_at(gauge.code, distance, gauge.width, 1.0) * gauge.scale
+    bound = (norm + slack) * (1 + gauge.margin)
+    bound = bound * bound if gauge.norm == L2 else bound
+    return bound if bound < UNBOUNDED else UNBOUNDED
+
+
+@inline
+def inner_bound(gauge: Gauge, distance: float, slack: float) -> float:
+    """Every row with at most this sum is within `distance`. It is -1 if no sum proves that."""
+    norm = norm_at(gauge.code, distance, gauge.width, -1.0) * gauge.scale
+    bound = (norm if norm < _CLAMP / 100 else _CLAMP / 100) * (1 - gauge.margin) - slack
+    if not (gauge.faithful and bound > 0):
+        return -1.0
+    return bound * bound if gauge.norm == L2 else bound
+
+
+@kernel
+def _round(
+    norm: int, rows: Matrix, origin: Floats, scale: float, points: Matrix32, slack: Floats32
+) -> None:
+    width = len(origin)
+    # The largest coordinate, times this, is at least the norm of the point.
+    spread = width if norm == L1 else math.sqrt(width) if norm == L2 else 1.0
+    for row in range(len(rows)):
+        values, point = rows[row], points[row]
+        top = np.int32(0)  # the bits of a float order as its size does, and integers vectorise
+        for column in range(width):
+            value = (values[column] - origin[column]) * scale
+            value = value if value < _CLAMP else _CLAMP
+            rounded = np.float32(value if value > -_CLAMP else -_CLAMP)
+            point[column] = rounded
+            top = max(top, np.float32(abs(rounded)).view(np.int32))
+        size = np.int32(top).view(np.float32)
+        allowance = 3 * _ROUNDING * spread * size + 1e-17 if size < _CLAMP / 10 else np.inf
+        slack[row] = 0.5 if norm == GAP_COUNT else allowance

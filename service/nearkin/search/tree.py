@@ -1,0 +1,192 @@
+"""A k-d tree over sketches, whose leaves are full tiles of 64 rows.
+
+Nodes are numbered as in a heap: the root is 1, and node n has the children 2n and 2n + 1. Rows fill
+the leaves from the left, so row `order[i]` is in lane `i % 64` of leaf `i // 64`. A packet of 64
+queries walks the tree together, one a lane. Where boxes prune nothing, that walk is a plain scan at
+full vector speed, so there is no switch between a tree and a scan.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.arrays import Cube32, Floats, Floats32, Ints, Ints32, Matrix32
+from nearkin.kernels.jit import inline, kernel
+from nearkin.kernels.lanes import LANES, largest, load, smallest
+from nearkin.kernels.masks import first_lane
+from nearkin.kernels.pool import map_chunks
+from nearkin.search.norms import aligned, reaching
+
+DEPTH = 64  # of the stack for a walk
+_ROW_BITS = 2**32 - 1
+_BLOCK = 2**15  # rows that one task takes all the way down to the leaves
+
+
+class Tree(NamedTuple):
+    order: Ints
+    tiles: Cube32
+    live: Ints  # for each leaf, the mask of the lanes that a search may find
+    low: Matrix32  # each node's box; infinite for a node with no rows
+    high: Matrix32
+    split_columns: Ints32  # one for each inner node, so its length is the first leaf's number
+    split_values: Floats32
+
+
+def build_tree(points: Matrix32) -> Tree:
+    """Splits at medians, a whole level at a time, with NumPy's vectorised `partition`."""
+    count, width = points.shape
+    leaves = -(-count // LANES)
+    first_leaf = 1 << (leaves - 1).bit_length()
+    tree = Tree(
+        order=np.arange(count),
+        tiles=aligned(leaves, width, LANES),
+        live=np.full(leaves, -1),
+        low=np.full((2 * first_leaf, width), np.inf, np.float32),
+        high=np.full((2 * first_leaf, width), np.inf, np.float32),
+        split_columns=np.zeros(first_leaf, np.int32),
+        split_values=np.full(first_leaf, np.inf, np.float32),
+    )
+    if count % LANES:
+        tree.live[-1] = (1 << count % LANES) - 1
+
+    def split(start: int, stop: int, size: int) -> None:
+        _make_keys(tree, points, start, stop, size, np.empty(2 * width))
+        ragged = stop - (stop - start) % size
+        tree.order[start:ragged].reshape(-1, size).partition(size // 2, axis=1)
+        if stop - ragged > size // 2:
+            tree.order[ragged:stop].partition(size // 2)
+        _note_splits(tree, points, start, stop, size)
+
+    def finish(start: int, stop: int) -> None:
+        for level in range(size.bit_length() - LANES.bit_length()):
+            split(start, stop, size >> level)
+        _fill_leaves(tree, points, start, stop)
+
+    size = first_leaf * LANES
+    while size > min(_BLOCK, max(2**20 // width, LANES)):
+        map_chunks(partial(split, size=size), count, size)
+        size //= 2
+    map_chunks(finish, count, size)
+    _enclose(tree)
+    return tree
+
+
+@inline
+def reaching_node(norm: int, tree: Tree, node: int, packet: Matrix32, bounds: Floats32) -> int:
+    if tree.low[node, 0] == np.inf:
+        return 0
+    return reaching(norm, packet, bounds, tree.low[node], tree.high[node])
+
+
+@inline
+def push_children(
+    tree: Tree, node: int, packet: Matrix32, asking: int, stack: Ints, top: int
+) -> int:
+    """Stacks both children, so that the one nearer to the first asking lane comes off first."""
+    near = _child_towards(tree, node, packet[tree.split_columns[node], first_lane(asking)])
+    stack[top], stack[top + 1] = near ^ 1, near
+    return top + 2
+
+
+@kernel
+def find_homes(tree: Tree, points: Matrix32, start: int, stop: int, keys: Ints) -> None:
+    """Gives each point a key of its leaf's node above its own number, to sort queries by."""
+    for first in range(start, stop, 16):  # several descents at once hide each other's waits
+        batch = range(first, min(first + 16, stop))
+        for point in batch:
+            keys[point] = 1
+        while keys[first] < len(tree.split_columns):
+            for point in batch:
+                node = keys[point]
+                keys[point] = _child_towards(tree, node, points[point, tree.split_columns[node]])
+        for point in batch:
+            keys[point] = keys[point] << 32 | point
+
+
+@inline
+def _child_towards(tree: Tree, node: int, value: float) -> int:
+    return 2 * node + int(value >= tree.split_values[node])
+
+
+@inline
+def _node_at(tree: Tree, start: int, size: int) -> int:
+    return (len(tree.split_columns) * LANES + start) // size
+
+
+@kernel
+def _make_keys(
+    tree: Tree, points: Matrix32, start: int, stop: int, size: int, scratch: Floats
+) -> None:
+    """Picks each node's column, and puts a row's value there above its number in `order`."""
+    for first in range(start, stop, size):
+        keys = tree.order[first : min(first + size, stop)]
+        column = _widest_column(points, keys, scratch)
+        tree.split_columns[_node_at(tree, first, size)] = column
+        for place in range(len(keys)):
+            row = keys[place] & _ROW_BITS
+            bits = np.int64(np.float32(points[row, column]).view(np.int32))
+            keys[place] = (bits ^ (bits >> 31 & 0x7FFFFFFF)) << 32 | row
+
+
+@inline
+def _widest_column(points: Matrix32, keys: Ints, scratch: Floats) -> int:
+    """The column with the largest mean deviation in a sample of the node's rows."""
+    width = points.shape[1]
+    means, deviations = scratch[:width], scratch[width:]
+    for column in range(2 * width):
+        scratch[column] = 0
+    step = max(len(keys) // 48, min(len(keys), 8))
+    share = 1 / len(range(0, len(keys), step))
+    for place in range(0, len(keys), step):
+        point = points[keys[place] & _ROW_BITS]
+        for column in range(width):
+            means[column] += point[column] * share
+    for place in range(0, len(keys), step):
+        point = points[keys[place] & _ROW_BITS]
+        for column in range(width):
+            deviations[column] += abs(point[column] - means[column])
+    widest = 0
+    for column in range(width):
+        if deviations[column] > deviations[widest]:
+            widest = column
+    return widest
+
+
+@kernel
+def _note_splits(tree: Tree, points: Matrix32, start: int, stop: int, size: int) -> None:
+    for middle in range(start + size // 2, stop, size):
+        node = _node_at(tree, middle, size)
+        tree.split_values[node] = points[tree.order[middle] & _ROW_BITS, tree.split_columns[node]]
+
+
+@kernel
+def _fill_leaves(tree: Tree, points: Matrix32, start: int, stop: int) -> None:
+    for place in range(start, stop):
+        tree.order[place] &= _ROW_BITS
+    for first in range(start, stop, LANES):
+        tile, node = tree.tiles[first // LANES], _node_at(tree, first, LANES)
+        gather(points, tree.order[first : min(first + LANES, stop)], tile)
+        for column in range(len(tile)):
+            values = load(tile, column * LANES)
+            tree.low[node, column], tree.high[node, column] = smallest(values), largest(values)
+
+
+@inline
+def gather(points: Matrix32, rows: Ints, tile: Matrix32) -> None:
+    """Lays the chosen points out as a tile. Spare lanes repeat the last."""
+    for start in range(0, len(tile), 16):  # a cache line of each point at a time
+        for lane in range(LANES):
+            point = points[rows[min(lane, len(rows) - 1)]]
+            for column in range(np.uint64(start), np.uint64(min(start + 16, len(tile)))):
+                tile[column, lane] = point[column]
+
+
+@kernel
+def _enclose(tree: Tree) -> None:
+    for node in range(len(tree.split_columns) - 1, 0, -1):
+        left = 2 * node
+        right = left if tree.low[left + 1, 0] == np.inf else left + 1
+        for column in range(tree.low.shape[1]):
+            tree.low[node, column] = min(tree.low[left, column], tree.low[right, column])
+            tree.high[node, column] = max(tree.high[left, column], tree.high[right, column])
