@@ -1,0 +1,239 @@
+"""One column of values: numbers, or text held as codes into its distinct words."""
+
+import re
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+import orjson
+import xxhash
+from numpy.typing import NDArray
+
+from nearkin.arrays import Flags, Floats, Ints, Ints32
+from nearkin.tables import numerals
+from nearkin.tables.lazy import lazy
+
+# "mixed" is numbers with something else among them. It is an error only when used as numbers.
+Kind = Literal["number", "text", "boolean", "mixed"]
+Item = TypeVar("Item", bound=Hashable)
+
+EXACT_INTEGERS = 2**53
+_END = "\udcff"  # becomes the byte 0xFF, which UTF-8 never uses
+_WITH_UNIT = re.compile(r"[-+]?[0-9][0-9.,]*\s?([^\s0-9]{1,4})")
+
+
+@dataclass(frozen=True, eq=False)
+class Words:
+    """Many strings in one array of bytes."""
+
+    encoded: NDArray[np.uint8]
+
+    @classmethod
+    def of(cls, words: Sequence[str]) -> "Words":
+        joined = _END.join([*words, ""]).encode(errors="surrogateescape")
+        return cls(np.frombuffer(bytearray(joined), np.uint8))
+
+    def tolist(self) -> list[str]:
+        return str(self.encoded.data, errors="surrogateescape").split(_END)[:-1]
+
+    def take(self, places: Ints32) -> list[str]:
+        if len(places) * 8 > len(self._bounds):
+            return list(map(self.tolist().__getitem__, places.tolist()))
+        spans = zip(self._bounds[places].tolist(), self._bounds[places + 1].tolist(), strict=True)
+        return [str(self.encoded.data[start : stop - 1], "utf-8") for start, stop in spans]
+
+    @lazy
+    def _bounds(self) -> Ints:
+        return np.append(0, np.flatnonzero(self.encoded == 0xFF) + 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A column of numbers has `words` too when a float would not give back what was written."""
+
+    kind: Kind
+    numbers: Floats | None = None  # NaN where blank
+    codes: Ints32 | None = None  # places in `words`, which are in order of first use; -1 if empty
+    words: Words | None = None
+    literal: bool = False  # the words are JSON, as not all values are strings
+    absent: tuple[int, ...] = ()  # the codes of words such as "NA", which count as blank
+
+    @classmethod
+    def of(cls, values: Sequence[Any]) -> "Column":
+        """From JSON values, whose types are kept."""
+        types = set(map(type, values)) - {type(None)}
+        if types == {str}:
+            codes, words = factorize(["" if value is None else value for value in values], "")
+            return cls._classify(codes, words, words)
+        if types <= {int, float}:
+            numbers = np.array(values, dtype=np.float64)
+            if types != {int} or not (np.abs(numbers) >= EXACT_INTEGERS).any():
+                return cls("number", numbers)
+        codes, words = factorize([orjson.dumps(value).decode() for value in values], "null")
+        if types == {bool}:
+            return cls("boolean", None, codes, Words.of(words), literal=True)
+        column = cls._classify(codes, words, [word.strip('"') for word in words])
+        kind = "mixed" if column.kind == "text" and types & {int, float} else column.kind
+        return replace(column, kind=kind, literal=True)
+
+    @classmethod
+    def of_cells(
+        cls,
+        cells: Sequence[str],
+        decimal: numerals.Decimal = ".",
+        blanks: Collection[str] | None = None,
+        *,
+        verbatim: bool = False,
+    ) -> "Column":
+        """From a file's text, in which only the spelling tells a number from a word."""
+        codes, words = factorize(cells, "")
+        if (stripped := list(map(str.strip, words))) != words:
+            merged, words = factorize(stripped, "")
+            codes = recode(codes, merged)
+        if len(words) <= 6 and words and {word.lower() for word in words} <= {"true", "false"}:
+            merged, words = factorize([word.lower() for word in words], "")
+            return cls("boolean", None, recode(codes, merged), Words.of(words), literal=True)
+        column = cls._classify(codes, words, words, decimal, blanks)
+        if column.kind != "number":
+            spellings = numerals.BLANK_WORDS if blanks is None else blanks
+            absent = [code for code, word in enumerate(words) if word.lower() in spellings]
+            return replace(column, absent=tuple(absent))
+        if verbatim or any(map(numerals.is_code, words)):
+            return column
+        return cls("number", column.numbers)
+
+    @classmethod
+    def _classify(
+        cls,
+        codes: Ints32,
+        words: list[str],
+        spellings: list[str],
+        decimal: numerals.Decimal = ".",
+        blanks: Collection[str] | None = None,
+    ) -> "Column":
+        spellings = list(map(str.strip, spellings))
+        numbers = numerals.parse_all(spellings, decimal)
+        blanks = numerals.BLANK_NUMBERS if blanks is None else blanks
+        blank = np.array([word.lower() in blanks for word in spellings], dtype=bool)
+        numbers[blank] = np.nan
+        numeric = ~np.isnan(numbers)
+        uses = np.bincount(codes + 1, minlength=len(words) + 1)[1:]
+        n_numbers, n_others = uses[numeric].sum(), uses[~numeric & ~blank].sum()
+        if not n_others:
+            return cls("number", np.append(numbers, np.nan)[codes], codes, Words.of(words))
+        mixed = n_numbers >= n_others or numeric.sum() > 2 * (~numeric & ~blank).sum()
+        mixed = mixed or _share_a_unit(spellings, blank)
+        return cls("mixed" if mixed else "text", None, codes, Words.of(words))
+
+    def __len__(self) -> int:
+        held = self.numbers if self.codes is None else self.codes
+        assert held is not None
+        return len(held)
+
+    def take(self, rows: Ints | slice) -> "Column":
+        numbers = None if self.numbers is None else self.numbers[rows]
+        codes = None if self.codes is None else self.codes[rows]
+        return replace(self, numbers=numbers, codes=codes)
+
+    def blank(self) -> Flags:
+        if self.numbers is not None and (self.codes is None or not np.isnan(self.numbers).all()):
+            return np.isnan(self.numbers)
+        assert self.codes is not None
+        return np.isin(self.codes, (-1, *self.absent)) if self.absent else self.codes < 0
+
+    def tolist(self) -> list[Any]:
+        """The values as they were sent, with None for an empty cell."""
+        if self.codes is None or self.words is None:
+            assert self.numbers is not None
+            return _plain_numbers(self.numbers)
+        if not (filled := self.codes >= 0).all():
+            values = iter(self.take(np.flatnonzero(filled)).tolist())
+            return [next(values) if present else None for present in filled.tolist()]
+        words = self.words.take(self.codes)
+        return orjson.loads(f"[{','.join(words)}]") if self.literal else words
+
+    def distinct(self) -> tuple[Ints, list[Any]]:
+        """Each row's place among the distinct values, and those values. Blanks must be gone."""
+        if self.codes is None:
+            assert self.numbers is not None
+            numbers = np.unique(self.numbers)
+            return np.searchsorted(numbers, self.numbers), _plain_numbers(numbers)
+        used = np.bincount(self.codes) > 0
+        values = replace(self, codes=np.flatnonzero(used).astype(np.int32)).tolist()
+        return (np.cumsum(used) - 1)[self.codes], values
+
+    def first_stray(self) -> tuple[int, Any]:
+        """The first row that is neither a number nor blank, and what it holds."""
+        rows = np.flatnonzero(~self.blank())
+        places, values = self.take(rows).distinct()
+        spellings = [str(value).strip() for value in values]
+        known = np.array([word.lower() in numerals.BLANK_NUMBERS for word in spellings])
+        point = known | ~np.isnan(numerals.parse_all(spellings, "."))
+        comma = known | ~np.isnan(numerals.parse_all(spellings, ","))
+        fine = comma if comma[places].sum() > point[places].sum() else point
+        first = int(fine[places].argmin())
+        return int(rows[first]), values[places[first]]
+
+    @lazy
+    def digest(self) -> str:
+        digest = xxhash.xxh3_128(orjson.dumps([self.kind, len(self), self.literal, self.absent]))
+        for array in (self.numbers, self.codes, self.words and self.words.encoded):
+            if array is not None:
+                digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()
+
+
+def join_columns(columns: Sequence[Column]) -> Column:
+    """The rows of each, one after another."""
+    if all(column.codes is None for column in columns):
+        return Column("number", np.concatenate([np.asarray(c.numbers) for c in columns]))
+    values = [value for column in columns for value in column.tolist()]
+    if not any(column.literal for column in columns):
+        # A part in which no code happened to begin with 0 was read as plain numbers.
+        values = [value if value is None else str(value) for value in values]
+    joined = Column.of(values)
+    if all(column.numbers is not None for column in columns):
+        numbers = np.concatenate([np.asarray(column.numbers) for column in columns])
+        return replace(joined, kind="number", numbers=numbers)
+    if joined.codes is None:
+        return joined
+    blank = np.concatenate([column.blank() for column in columns])
+    return replace(
+        joined, absent=tuple(np.unique(joined.codes[blank & (joined.codes >= 0)]).tolist())
+    )
+
+
+def factorize(items: Sequence[Item], blank: Item) -> tuple[Ints32, list[Item]]:
+    """Each item's place among the distinct ones (-1 for `blank`), and those by first use."""
+    distinct = dict.fromkeys(items)
+    distinct.pop(blank, None)
+    if len(distinct) == len(items):
+        return np.arange(len(items), dtype=np.int32), list(distinct)
+    places = dict(zip(distinct, range(len(distinct)), strict=True))
+    places[blank] = -1
+    return np.fromiter(map(places.__getitem__, items), np.int32, len(items)), list(distinct)
+
+
+def recode(codes: Ints32, new_codes: Ints32) -> Ints32:
+    return np.append(new_codes, np.int32(-1))[codes]
+
+
+def _plain_numbers(numbers: Floats) -> list[Any]:
+    blank = np.isnan(numbers)
+    filled = np.where(blank, 0.0, numbers)
+    whole = ((filled == np.rint(filled)) & (np.abs(filled) <= EXACT_INTEGERS)).all()
+    values = (filled.astype(np.int64) if whole else filled).astype(object)
+    values[blank] = None
+    return list(values)
+
+
+def _share_a_unit(spellings: list[str], blank: Flags) -> bool:
+    """Whether these are amounts such as "12 kg", which must not pass for text."""
+    units = set()
+    for word, skipped in zip(spellings, blank.tolist(), strict=True):
+        if not skipped:
+            if not (match := _WITH_UNIT.fullmatch(word)):
+                return False
+            units.add(match[1])
+    return len(units) == 1 and len(spellings) > 2

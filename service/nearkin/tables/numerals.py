@@ -1,0 +1,64 @@
+"""Numbers and blanks as people write them."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from nearkin.arrays import Floats
+
+Decimal = Literal[".", ","]
+
+# In lower case. "None" or "-" may well be a class, so those are blank only among numbers.
+BLANK_WORDS = frozenset({"", "na", "n/a", "#n/a", "#na", "<na>", "nan", "null", "\\n", "?"})
+BLANK_NUMBERS = BLANK_WORDS | {"none", "nil", "missing", "n.a.", "-nan", "#nv", ".", "-", "--"}
+BLANK_NUMBERS |= {"\N{EN DASH}", "\N{EM DASH}"}
+
+_SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"
+_GROUPERS = _SPACES + "'\N{RIGHT SINGLE QUOTATION MARK}"
+_CURRENCY = rf"(?:[{_SPACES}]*(?:[A-Z]{{0,2}}\$|[€£¥₹₩₽])[{_SPACES}]*)?"
+_SIGN = "[-+\N{MINUS SIGN}]?"
+_PLAIN = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+_CODE = re.compile(r"0[0-9]+|[-+]?[0-9]{16,}|\+[0-9]{7,}")
+
+
+def _dressed(decimal: str, grouper: str) -> re.Pattern[str]:
+    mark = f"[{grouper}{_GROUPERS}]"
+    grouped = rf"[1-9][0-9]{{0,2}}(?:{mark}[0-9]{{3}})+|[1-9][0-9]?(?:,[0-9]{{2}})+{mark}[0-9]{{3}}"
+    return re.compile(
+        rf"(?P<open>\()?(?P<sign>{_SIGN}){_CURRENCY}(?P<inner_sign>{_SIGN})"
+        rf"(?P<whole>{grouped}|[0-9]+|(?=[{decimal}][0-9]))(?:[{decimal}](?P<fraction>[0-9]*))?"
+        rf"(?:[eE](?P<power>[-+]?[0-9]{{1,3}}))?{_CURRENCY}(?P<percent>[{_SPACES}]?%)?"
+        r"(?(open)\)|(?P<last_sign>-?))"
+    )
+
+
+_DRESSED = {".": _dressed(".", ","), ",": _dressed(",", ".")}
+
+
+def parse(word: str, decimal: Decimal = ".") -> float:
+    """The number that `word` spells, with any grouping, currency or percent sign; else NaN."""
+    if decimal == "." and _PLAIN.fullmatch(word):
+        number = float(word)
+    elif match := _DRESSED[decimal].fullmatch(word):
+        signs = "".join(filter(None, match.group("open", "sign", "inner_sign", "last_sign")))
+        if len(signs) > 1:
+            return math.nan
+        power = int(match["power"] or 0) - (2 if match["percent"] else 0)
+        whole = "".join(filter(str.isdigit, match["whole"]))
+        number = float(f"0{whole}.{match['fraction'] or 0}e{power}")
+        number = number if signs in ("", "+") else -number
+    else:
+        return math.nan
+    return number if math.isfinite(number) else math.nan
+
+
+def parse_all(words: Sequence[str], decimal: Decimal = ".") -> Floats:
+    return np.array([parse(word, decimal) for word in words], dtype=np.float64)
+
+
+def is_code(word: str) -> bool:
+    """Whether something is lost when `word` is kept as a float: 007, or a 19-digit key."""
+    return _CODE.fullmatch(word) is not None

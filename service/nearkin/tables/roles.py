@@ -1,0 +1,101 @@
+"""Columns that are no features: a target, labels, predictions, weights and ids."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+import numpy as np
+
+from nearkin.algorithms.contract import Target
+from nearkin.arrays import Floats
+from nearkin.errors import InvalidInput, InvalidRow
+from nearkin.search.metrics import LARGEST
+from nearkin.tables.column import Column
+from nearkin.tables.table import Table
+from nearkin.tables.wording import counted, quote
+
+Task = Literal["auto", "classification", "regression"]
+Roles = Mapping[str, Column | str | None]  # by the name of the request's field
+
+MOST_WHOLE_CLASSES = 20
+
+
+def role_columns(table: Table | None, roles: Roles) -> dict[str, Column]:
+    """The column for each role that was sent, all of one length."""
+    columns: dict[str, Column] = {}
+    first = None if table is None else ("the table", len(table))
+    for role, value in roles.items():
+        if value is None:
+            continue
+        if isinstance(value, str):
+            if table is None:
+                raise InvalidInput(f"`{role}` names a column, {quote(value)}, so send `data` too.")
+            value = table.column(table.require(value, role))
+        first = first or (f"`{role}`", len(value))
+        if len(value) != first[1]:
+            raise InvalidInput(
+                f"`{role}` has {counted(len(value), 'value')}, "
+                f"but {first[0]} has {counted(first[1], 'row')}.",
+                code="wrong_length",
+            )
+        columns[role] = value
+    return columns
+
+
+def to_target(column: Column, task: Task = "auto", field: str = "target") -> Target:
+    """Classes, sorted, or amounts. Raises `InvalidRow` for a value that fits neither."""
+    if (blank := column.blank()).any():
+        raise InvalidRow(int(blank.argmax()), f"has no `{field}`.")
+    numbers = column.numbers
+    fractions = numbers is not None and bool((numbers != np.rint(numbers)).any())
+    if task == "regression" or (task == "auto" and fractions and column.codes is None):
+        return Target(_amounts(column, field))
+    codes, classes = column.distinct()
+    sorts = [(isinstance(name, str), isinstance(name, bool)) for name in classes]
+    if len(set(sorts)) > 1 or any(isinstance(name, list | dict) for name in classes):
+        other = next((place for place, sort in enumerate(sorts) if sort != sorts[0]), 0)
+        raise InvalidRow(
+            int((codes == other).argmax()),
+            f"has {quote(classes[other])} in `{field}`, beside {quote(classes[0])}. "
+            "Send only text, only numbers or only booleans.",
+        )
+    many = len(classes) > MOST_WHOLE_CLASSES
+    if task == "auto" and column.kind == "mixed" and (many or _has_fraction(classes)):
+        row, value = column.first_stray()
+        raise InvalidRow(
+            row,
+            f"has {quote(value)} among the numbers of `{field}`. Correct it, "
+            "or send `task`: classification if they are all classes.",
+        )
+    if task == "auto" and numbers is not None and (many or fractions):
+        raise InvalidInput(
+            f"`{field}` has {len(classes):,} different numbers, which could be classes or amounts. "
+            "Send `task`: classification or regression.",
+            code="task_needed",
+        )
+    order = sorted(range(len(classes)), key=classes.__getitem__)
+    ranks = np.argsort(order).astype(np.float64)
+    return Target(ranks[codes], tuple(classes[place] for place in order))
+
+
+def to_weights(column: Column) -> Floats:
+    weights = _amounts(column, "sample_weight")
+    if (negative := ~(weights >= 0)).any():
+        raise InvalidRow(int(negative.argmax()), "needs a `sample_weight` of 0 or more.")
+    if not weights.any():
+        raise InvalidInput("Every `sample_weight` is 0, so no row counts.")
+    return weights
+
+
+def _amounts(column: Column, field: str) -> Floats:
+    if column.numbers is None:
+        row, value = column.first_stray()
+        raise InvalidRow(row, f"has {quote(value)} as its `{field}`, where a number is needed.")
+    if (huge := np.abs(column.numbers) > LARGEST).any():
+        raise InvalidRow(int(huge.argmax()), f"has a `{field}` beyond {LARGEST:g}.")
+    return column.numbers
+
+
+def _has_fraction(classes: list[str]) -> bool:
+    return any(
+        name.replace(",", ".").replace(".", "", 1).isdigit() != name.isdigit() for name in classes
+    )

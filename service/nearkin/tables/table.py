@@ -1,0 +1,233 @@
+"""A table as the caller sent it, the same whatever encoding it came in."""
+
+import functools
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import orjson
+import xxhash
+from numpy.typing import NDArray
+
+from nearkin.arrays import Ints, Matrix
+from nearkin.errors import InvalidInput
+from nearkin.tables.column import EXACT_INTEGERS, Column, join_columns
+from nearkin.tables.lazy import lazy
+from nearkin.tables.memory import claim
+from nearkin.tables.statistics import Statistics
+from nearkin.tables.wording import listing, quote
+
+MAX_COLUMNS = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Never changed once made, so its arrays are handed on without a copy."""
+
+    numbers: Matrix  # the number columns side by side, with NaN for a blank
+    header: tuple[str, ...] | None = None  # None if the caller gave no names
+    texts: Mapping[str, Column] = field(default_factory=dict)  # the columns that have words
+    complete: bool = True  # no NaN in `numbers`
+    row_names: bool = False  # the first column had no name, though the others did
+    lines: Sequence[int] | None = None  # each row's line in its file; never stored
+    known_digest: str | None = None
+    known_statistics: Statistics | None = None
+
+    @classmethod
+    def of_array(cls, array: NDArray[Any], header: Sequence[str] | None = None) -> "Table":
+        """From a 2-D array of numbers, which is not copied if it is float64 in C order."""
+        _check_shape(*array.shape)
+        if array.dtype.kind in "iu" and max(int(array.max()), -int(array.min())) >= EXACT_INTEGERS:
+            return cls.of_columns([Column.of(values) for values in array.T.tolist()], header)
+        return cls._assemble(np.require(array, np.float64, "CAW"), header, {})
+
+    @classmethod
+    def of_columns(cls, columns: Sequence[Column], header: Sequence[str] | None = None) -> "Table":
+        _check_shape(len(columns[0]) if columns else 1, len(columns))
+        numeric = [column.numbers for column in columns if column.numbers is not None]
+        numbers = np.empty((len(columns[0]), len(numeric)))
+        step = max(256, 2**15 // len(columns))  # a block of rows stays in the cache while it fills
+        for start in range(0, len(numbers) if numeric else 0, step):
+            numbers[start : start + step].T[:] = [part[start : start + step] for part in numeric]
+        texts = {place: column for place, column in enumerate(columns) if column.codes is not None}
+        return cls._assemble(numbers, header, texts)
+
+    @classmethod
+    def _assemble(
+        cls, numbers: Matrix, header: Sequence[str] | None, texts: Mapping[int, Column]
+    ) -> "Table":
+        width = numbers.shape[1] + sum(column.kind != "number" for column in texts.values())
+        names = default_names(width) if header is None else _distinct_names(tuple(header))
+        table = cls(
+            numbers,
+            None if header is None else names,
+            {names[place]: replace(column, numbers=None) for place, column in texts.items()},
+            row_names=header is not None and width > 1 and not header[0].strip(),
+        )
+        if not numbers.size or (np.isfinite(numbers.min()) and np.isfinite(numbers.max())):
+            return table
+        if (infinite := np.isinf(numbers)).any():
+            row, slot = divmod(int(infinite.argmax()), numbers.shape[1])
+            raise InvalidInput(
+                f"Row {row} of column {quote(list(table.slots)[slot])} is infinite. "
+                "Send a finite number, or leave it blank."
+            )
+        numbers[np.isnan(numbers)] = np.nan  # one bit pattern, for the digest
+        return replace(table, complete=False)
+
+    @classmethod
+    def join(cls, parts: Sequence["Table"]) -> "Table":
+        """The rows of parts with the same columns. Its digest and statistics come from theirs."""
+        if len(parts) == 1:
+            return parts[0]
+        first = parts[0]
+        claim(sum(part.numbers.nbytes for part in parts), "Joining the dataset's parts")
+        if any(part.texts for part in parts):
+            columns = [join_columns([part.column(name) for part in parts]) for name in first.names]
+            table = cls.of_columns(columns, first.header)
+        else:
+            numbers = np.concatenate([part.numbers for part in parts])
+            table = cls(numbers, first.header, complete=all(part.complete for part in parts))
+        alike = all(part.slots == table.slots for part in parts)
+        return replace(
+            table,
+            row_names=first.row_names,
+            known_digest=digest_of_parts(part.digest for part in parts),
+            known_statistics=Statistics.merge([p.statistics for p in parts]) if alike else None,
+        )
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @lazy
+    def names(self) -> tuple[str, ...]:
+        others = sum(column.kind != "number" for column in self.texts.values())
+        return self.header or default_names(self.numbers.shape[1] + others)
+
+    @lazy
+    def slots(self) -> dict[str, int]:
+        """Where each number column is in `numbers`."""
+        texts = self.texts
+        numeric = [name for name in self.names if name not in texts or texts[name].kind == "number"]
+        return {name: slot for slot, name in enumerate(numeric)}
+
+    @lazy
+    def statistics(self) -> Statistics:
+        """Of the columns of `numbers`."""
+        return self.known_statistics or Statistics.of(self.numbers)
+
+    @lazy
+    def digest(self) -> str:
+        if self.known_digest:
+            return self.known_digest
+        texts = [(name, self.texts[name].digest) for name in sorted(self.texts)]
+        digest = xxhash.xxh3_128(
+            orjson.dumps([self.numbers.shape, self.header, self.row_names, texts])
+        )
+        digest.update(self.numbers.reshape(-1).data)
+        return digest.hexdigest()
+
+    def for_storage(self) -> "Table":
+        """With all that a later request would otherwise have to compute."""
+        return replace(self, lines=None, known_digest=self.digest, known_statistics=self.statistics)
+
+    def column(self, name: str) -> Column:
+        """By its exact name, as `find` gives it."""
+        if name not in self.slots:
+            return self.texts[name]
+        numbers = np.ascontiguousarray(self.numbers[:, self.slots[name]])
+        return replace(self.texts.get(name, _NUMBERS), numbers=numbers)
+
+    def find(self, name: str) -> str | None:
+        """The column of this name or, failing that, the one that differs in case or spaces."""
+        if name in self.slots or name in self.texts:
+            return name
+        alike = self._folded.get(_fold(name), [])
+        if len(alike) > 1:
+            raise InvalidInput(f"{quote(name)} could be any of {listing(alike)}. Rename one.")
+        return alike[0] if alike else None
+
+    def require(self, name: str, field: str) -> str:
+        """As `find`, for a column that the request's `field` names."""
+        if (found := self.find(name)) is None:
+            raise InvalidInput(
+                f"`{field}` names {quote(name)}, but the columns are {listing(self.names)}.",
+                code="unknown_column",
+            )
+        return found
+
+    def expand(self, names: Iterable[str], field: str) -> list[str]:
+        """As `require` for each name. An embedding's name stands for all its columns."""
+        found: dict[str, None] = {}
+        for name in dict.fromkeys(names):
+            width = 0
+            while (width or not self.find(name)) and (part := self.find(f"{name}[{width}]")):
+                found[part] = None
+                width += 1
+            if not width:
+                found[self.require(name, field)] = None
+        return list(found)
+
+    def place(self, row: int) -> str:
+        return f"row {row}" if self.lines is None else f"row {row} (line {self.lines[row]})"
+
+    def select(self, slots: Ints) -> Matrix:
+        """These columns of `numbers`, copied only if they are not all of it."""
+        if len(slots) == self.numbers.shape[1] and (slots[1:] > slots[:-1]).all():
+            return self.numbers
+        claim(8 * len(self) * len(slots), "Selecting the features")
+        return self.numbers.take(slots, axis=1)
+
+    @lazy
+    def _folded(self) -> dict[str, list[str]]:
+        folded: dict[str, list[str]] = {}
+        for name in self.names:
+            folded.setdefault(_fold(name), []).append(name)
+        return folded
+
+
+_NUMBERS = Column("number")
+
+
+def digest_of_parts(digests: Iterable[str]) -> str:
+    return xxhash.xxh3_128_hexdigest(" ".join(digests).encode())
+
+
+@functools.lru_cache(16)
+def default_names(width: int) -> tuple[str, ...]:
+    return tuple(f"x{place}" for place in range(width))
+
+
+def embedding_names(name: str, width: int) -> list[str]:
+    claim(width * (len(name) + 200), "Naming an embedding's columns")
+    return [f"{name}[{place}]" for place in range(width)]
+
+
+def _fold(name: str) -> str:
+    return name.strip().casefold()
+
+
+def _distinct_names(header: tuple[str, ...]) -> tuple[str, ...]:
+    """Names the unnamed, and numbers repeats as pandas does: a, a.1, a.2."""
+    names = [name.strip() or f"x{place}" for place, name in enumerate(header)]
+    taken = set(names)
+    repeats: dict[str, int] = {}
+    for place, name in enumerate(names if len(taken) < len(names) else ()):
+        while name in repeats and names[place] in taken:
+            repeats[name] += 1
+            names[place] = f"{name}.{repeats[name]}"
+        repeats.setdefault(name, 0)
+        taken.add(names[place])
+    return tuple(names)
+
+
+def _check_shape(rows: int, columns: int) -> None:
+    if not rows or not columns:
+        raise InvalidInput(f"The table has no {'columns' if rows else 'rows'}.", code="empty_table")
+    check_width(columns)
+
+
+def check_width(columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise InvalidInput(f"The table has {columns:,} columns, and the most is {MAX_COLUMNS:,}.")
