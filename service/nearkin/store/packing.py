@@ -48,9 +48,9 @@ class _Packer:
             if id(value) not in self._seen:
                 self._seen[id(value)] = value, self._array(value)
             return self._seen[id(value)][1]
-        if _is_record(type(value)):
-            fields = {name: self.pack(getattr(value, name)) for name in _hints(type(value))}
-            return {"is": "record", "class": type(value).__name__, "fields": fields}
+        if _is_record(cls := value.__class__):
+            fields = {name: self.pack(getattr(value, name)) for name in _hints(cls)}
+            return {"is": "record", "class": cls.__name__, "fields": fields}
         if isinstance(value, Mapping):
             keys, values = self._items(list(value)), self._items(list(value.values()))
             return {"is": "dict", "keys": keys, "items": values}

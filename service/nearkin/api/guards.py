@@ -1,0 +1,101 @@
+"""Who may call, and how much they may send."""
+
+import functools
+import hmac
+import ipaddress
+import re
+
+from pydantic import ByteSize
+from starlette.types import Message, Receive
+
+from nearkin.errors import Forbidden, TooLarge, Unauthorized
+from nearkin.settings import Settings
+
+Headers = dict[bytes, bytes]
+
+_KEYLESS = frozenset({"/", "/livez", "/readyz", "/docs", "/openapi.json"})
+_DOCS_FILES = "/static-offline-docs/"
+_HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]*?)\.?)(?::\d*)?")
+
+
+class Guards:
+    def __init__(self, settings: Settings) -> None:
+        self._key = settings.api_key.get_secret_value().encode() if settings.api_key else None
+        self._hosts = settings.allowed_hosts
+        self._max_body, self._max_json = settings.max_body, settings.max_json
+
+    def check(self, path: str, headers: Headers) -> None:
+        """Refuses a stranger. Where there is a key, a web page gains nothing without it."""
+        if self._key is None:
+            self._check_site(headers)
+        elif path not in _KEYLESS and not path.startswith(_DOCS_FILES):
+            scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
+            if scheme.lower() != b"bearer" or not hmac.compare_digest(key.strip(), self._key):
+                raise Unauthorized("Send this server's API key as `Authorization: Bearer KEY`.")
+
+    def limited(self, headers: Headers, receive: Receive) -> Receive:
+        """Refuses a body that is too large: now if its length is stated, or else as it arrives."""
+        is_json = (
+            headers.get(b"content-type", b"").partition(b";")[0].strip().lower()[-4:] == b"json"
+        )
+        limit = self._max_json if is_json else self._max_body
+        length = headers.get(b"content-length", b"")
+        if length.isdigit() and b"transfer-encoding" not in headers:
+            if int(length) > limit:
+                raise _too_large(f"{int(length):,}", limit, is_json)
+            return receive  # the HTTP parser passes on no more than that
+        received = 0
+
+        async def counted() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            if received > limit:
+                raise _too_large(f"at least {received:,}", limit, is_json)
+            return message
+
+        return counted
+
+    def _check_site(self, headers: Headers) -> None:
+        host = headers.get(b"host", b"").lower()
+        if not _is_ours(host, self._hosts):
+            raise Forbidden(
+                "A server with no API key answers only to IP addresses, names without a dot and "
+                "NEARKIN_ALLOWED_HOSTS. Add this Host there, or set NEARKIN_API_KEY.",
+                code="foreign_host",
+            )
+        if origin := headers.get(b"origin"):
+            foreign = origin.lower().partition(b"://")[2] != host
+        else:  # a browser sends no Origin for a picture or a script; following a link is harmless
+            site, mode = headers.get(b"sec-fetch-site"), headers.get(b"sec-fetch-mode")
+            foreign = site in (b"cross-site", b"same-site") and mode != b"navigate"
+        if foreign:
+            raise Forbidden(
+                "A page from another site may not use a server that has no API key. Call it from "
+                "a program, or from its own /docs page."
+            )
+
+
+@functools.lru_cache(256)
+def _is_ours(host: bytes, allowed: tuple[str, ...]) -> bool:
+    """False for a name that a stranger could point at this machine through public DNS."""
+    if not (match := _HOST.fullmatch(host.decode("latin-1"))):
+        return False
+    name = match[1] or match[2]
+    if "." not in name or name.endswith(".localhost") or name in allowed or "*" in allowed:
+        return True
+    try:
+        ipaddress.ip_address(name)
+    except ValueError:
+        return False
+    return True
+
+
+def _too_large(size: str, limit: int, is_json: bool) -> TooLarge:
+    kind, way = ("JSON", "as a file") if is_json else ("a body", "in `parts`")
+    return TooLarge(
+        f"The body has {size} bytes, and the limit for {kind} is {limit:,} "
+        f"({ByteSize(limit).human_readable(separator=' ')}). Send the table {way}, or raise "
+        "NEARKIN_MAX_BODY.",
+        code="body_too_large",
+    )

@@ -1,0 +1,155 @@
+"""Gets every kernel ready before the first request needs it.
+
+Numba's compiler uses one core and holds the GIL. So child processes fill an empty cache side by
+side, each running this module, and the service only loads what they made.
+"""
+
+import fcntl
+import hashlib
+import importlib
+import logging
+import os
+import pickle
+import re
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from llvmlite import binding
+
+from nearkin.kernels.jit import KERNELS, Kernel, cache_folder
+from nearkin.settings import usable_cores, usable_memory
+
+_PACKAGE = Path(__file__).parents[1]
+_COMPILER_MEMORY = 400 * 2**20
+_KEPT_UNUSED = 30 * 86400  # seconds for which the cache of another version is kept
+
+log = logging.getLogger("nearkin")
+_status = "Starting."
+
+
+def status() -> str:
+    """What the warm-up is doing, as a sentence."""
+    return _status
+
+
+def warm_up() -> None:
+    start = time.monotonic()
+    kernels, folder = _all_kernels(), cache_folder()
+    try:
+        _load(kernels, folder)
+    except (pickle.UnpicklingError, EOFError):  # Numba does not sync, so a power cut can do this
+        _say("The kernel cache is damaged, and is made anew.")
+        shutil.rmtree(folder, ignore_errors=True)
+        _load(kernels, folder)
+    with suppress(OSError):
+        _prune_others(folder)
+    _say(f"Ready after {time.monotonic() - start:.1f} s of warm-up.")
+
+
+def _load(kernels: list[Kernel[..., Any]], folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    filled = folder / f"filled-{_fingerprint(kernels)}"
+    if not filled.exists():
+        _say(f"Compiling {len(kernels)} kernels for this processor. Only a first start does this.")
+        with (folder / "lock").open("ab") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # other workers and replicas wait for the result
+            if not filled.exists():
+                _compile_in_children(kernels)
+                filled.touch()
+    _say(f"Loading {len(kernels)} kernels.")
+    for kernel in kernels:
+        kernel.compile()
+
+
+def _say(sentence: str) -> None:
+    global _status
+    _status = sentence
+    log.info(sentence)
+
+
+def _all_kernels() -> list[Kernel[..., Any]]:
+    """Also those of modules that the service imports only on demand."""
+    for path in sorted(_PACKAGE.rglob("*.py")):
+        if b"\n@kernel" in path.read_bytes():
+            importlib.import_module(
+                ".".join(path.relative_to(_PACKAGE.parent).with_suffix("").parts)
+            )
+    return [kernel for kernel in KERNELS if kernel.function.__module__.startswith("nearkin.")]
+
+
+def _fingerprint(kernels: list[Kernel[..., Any]]) -> str:
+    """Changes with all that Numba keys its cache by, beyond the sources' text."""
+    facts = (
+        sys.version,
+        binding.get_host_cpu_name(),
+        binding.get_host_cpu_features().flatten(),
+        [os.environ.get(name) for name in ("NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES")],
+        sorted({kernel.function.__code__.co_filename for kernel in kernels}),
+    )
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+
+
+def _name(kernel: Kernel[..., Any]) -> str:
+    return f"{kernel.function.__module__}.{kernel.function.__qualname__}"
+
+
+def _compile_in_children(kernels: list[Kernel[..., Any]]) -> None:
+    """A kernel that a child fails on is left to this process, which then shows the error."""
+    longest_first = sorted(kernels, key=lambda kernel: -len(kernel.function.__code__.co_code))
+    waiting, done = deque(longest_first), []
+    search_path = os.pathsep.join([str(_PACKAGE.parent), *sys.path])
+
+    def feed_child() -> None:
+        with (
+            suppress(IndexError, BrokenPipeError),  # no kernel is left, or the child is gone
+            subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                env=os.environ | {"PYTHONPATH": search_path},
+                text=True,
+            ) as child,
+        ):
+            assert child.stdin and child.stdout  # noqa: PT018
+            while True:
+                print(_name(waiting.popleft()), file=child.stdin, flush=True)
+                if not (name := child.stdout.readline()):
+                    return
+                done.append(name)
+                if len(done) % 5 == 0:
+                    _say(f"Compiled {len(done)} of {len(kernels)} kernels for this processor.")
+
+    count = min(usable_cores(), usable_memory() // _COMPILER_MEMORY - 1, len(kernels))
+    feeders = [threading.Thread(target=feed_child, daemon=True) for _ in range(count)]
+    for feeder in feeders:
+        feeder.start()
+    for feeder in feeders:
+        feeder.join()
+
+
+def _prune_others(folder: Path) -> None:
+    os.utime(folder)
+    for other in folder.parent.iterdir():
+        unused = time.time() - other.stat().st_mtime
+        if re.fullmatch("[0-9a-f]{16}", other.name) and unused > _KEPT_UNUSED:
+            shutil.rmtree(other, ignore_errors=True)
+
+
+def _compile_on_request() -> None:
+    """A child's work. It ends with its input, and so with its parent."""
+    kernels = {_name(kernel): kernel for kernel in _all_kernels()}
+    for line in sys.stdin:
+        kernels[line.strip()].compile()
+        print(line, end="", flush=True)
+
+
+if __name__ == "__main__":
+    _compile_on_request()
