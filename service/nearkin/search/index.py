@@ -1,10 +1,11 @@
 """Exact neighbour search under any metric. This is all that an algorithm needs to know of it."""
 
 import math
+from functools import partial
 
 import numpy as np
 
-from nearkin.arrays import Ints, Matrix
+from nearkin.arrays import Flags, Ints, Matrix
 from nearkin.kernels.lanes import LANES
 from nearkin.kernels.pool import map_chunks, run_paced
 from nearkin.search.copies import distinct_rows, has_many_copies, next_copies
@@ -13,26 +14,42 @@ from nearkin.search.nearest import NO_ROW, Neighbours, Space, new_scratch, searc
 from nearkin.search.sketch import Sketcher
 from nearkin.search.tree import build_tree, find_homes
 
-__all__ = ["NO_ROW", "Index", "Neighbours", "index_memory", "search", "search_memory"]
+__all__ = ["NO_ROW", "Index", "Neighbours", "index_memory", "search_memory"]
 
 
 class Index:
     def __init__(self, rows: Matrix, metric: Metric) -> None:
         self.rows = rows
         self.sketcher = Sketcher.learn(metric, rows)
-        next_copy: Ints = np.empty(0, np.int64)
-        if has_many_copies(rows):  # no bound can rule out a tie, so each copy would be measured
-            distinct = distinct_rows(rows)
-            tree = build_tree(self.sketcher.sketch(rows[distinct.first]).points)
-            tree = tree._replace(order=distinct.first[tree.order])
-            next_copy = next_copies(distinct)
-        else:
-            tree = build_tree(self.sketcher.sketch(rows).points)
+        points, self.slack = self.sketcher.sketch(rows)
+        self._distinct = distinct_rows(rows) if has_many_copies(rows) else None
+        if self._distinct is None:
+            tree, next_copy = build_tree(points), np.empty(0, np.int64)
+        else:  # no bound can rule out a tie, so every copy in the tree would have to be measured
+            tree = build_tree(points[self._distinct.first])
+            tree = tree._replace(order=self._distinct.first[tree.order])
+            next_copy = next_copies(self._distinct)
         self.space = Space(metric.formula, rows, self.sketcher.gauge, tree, next_copy)
 
-    def nearest(self, queries: Matrix, count: int, radius: float = math.inf) -> Neighbours:
+    def nearest(
+        self, queries: Matrix, count: int, radius: float = math.inf, among: Flags | None = None
+    ) -> Neighbours:
         """Each query's `count` nearest rows. A place that none within `radius` fills is NO_ROW."""
-        return search(self.space, self.sketcher, queries, count, radius)
+        space = self.space if among is None else self.among(among)
+        shape = len(queries), count
+        found = Neighbours(np.empty(shape, np.int64), np.empty(shape))
+        sketch = self.sketcher.sketch(queries)
+        keys = np.empty(len(queries), np.int64)
+        map_chunks(partial(find_homes, space.tree, sketch.points, keys), len(keys), 2**15)
+        keys.sort()
+
+        def search_chunk(start: int, stop: int) -> None:
+            part = keys[start * LANES : stop * LANES]
+            order, homes, scratch = part & 0xFFFFFFFF, part >> 32, new_scratch(space.tree)
+            search_packets(space, queries, sketch, order, homes, radius, scratch, found)
+
+        run_paced(search_chunk, -(-len(queries) // LANES), report=True)
+        return found
 
     def nearest_others(self, count: int) -> Neighbours:
         """Each row's `count` nearest other rows; its copies are among them."""
@@ -41,24 +58,19 @@ class Index:
         others[others.all(axis=1), -1] = False  # earlier copies have pushed the row itself out
         return Neighbours(indices[others].reshape(-1, count), distances[others].reshape(-1, count))
 
+    def among(self, chosen: Flags) -> Space:
+        """The space in which only the chosen rows are found. Copies must be chosen alike."""
+        tree = self.space.tree
+        flags = np.zeros(len(tree.tiles) * LANES, bool)
+        flags[: len(tree.order)] = chosen[tree.order]
+        live = np.packbits(flags, bitorder="little").view("<i8")
+        return self.space._replace(tree=tree._replace(live=live))
 
-def search(
-    space: Space, sketcher: Sketcher, queries: Matrix, count: int, radius: float
-) -> Neighbours:
-    shape = len(queries), count
-    found = Neighbours(np.empty(shape, np.int64), np.empty(shape))
-    sketch = sketcher.sketch(queries)
-    keys = np.empty(len(queries), np.int64)
-    map_chunks(lambda a, b: find_homes(space.tree, sketch.points, a, b, keys), len(keys), 2**15)
-    keys.sort()
-
-    def search_chunk(start: int, stop: int) -> None:
-        part = keys[start * LANES : stop * LANES]
-        order, homes = part & 0xFFFFFFFF, part >> 32
-        search_packets(space, queries, sketch, order, homes, radius, new_scratch(space.tree), found)
-
-    run_paced(search_chunk, -(-len(queries) // LANES), report=True)
-    return found
+    def share_with_copies(self, values: Ints) -> Ints:
+        """Completes a result that has been worked out only for the rows in the tree."""
+        if self._distinct is None:
+            return values
+        return values[self._distinct.first][self._distinct.kinds]
 
 
 def index_memory(rows: int, columns: int) -> int:

@@ -237,7 +237,7 @@ def _first_unusable(code: int, rows: Matrix) -> tuple[int, int]:
             telling += abs(values[column] - origin) >= SMALLEST
         if huge:
             return row, 0
-        if not telling and (code == COSINE or code == CORRELATION):
+        if not telling and code in (COSINE, CORRELATION):
             return row, 1 if code == COSINE else 2
         if code == HAVERSINE and (abs(values[0]) > 90 or abs(values[1]) > 360):
             return row, 3

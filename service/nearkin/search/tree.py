@@ -90,7 +90,7 @@ def push_children(
 
 
 @kernel
-def find_homes(tree: Tree, points: Matrix32, start: int, stop: int, keys: Ints) -> None:
+def find_homes(tree: Tree, points: Matrix32, keys: Ints, start: int, stop: int) -> None:
     """Gives each point a key of its leaf's node above its own number, to sort queries by."""
     for first in range(start, stop, 16):  # several descents at once hide each other's waits
         batch = range(first, min(first + 16, stop))

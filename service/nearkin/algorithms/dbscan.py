@@ -1,0 +1,94 @@
+"""DBSCAN (Ester, Kriegel, Sander and Xu 1996), where a border row joins its nearest core row."""
+
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from nearkin.algorithms import contract
+from nearkin.algorithms.clusters import centres_of, numbering
+from nearkin.algorithms.contract import (
+    Algorithm,
+    Auto,
+    Count,
+    Fit,
+    Holds,
+    NonNegative,
+    Shape,
+    ShownBy,
+    Training,
+)
+from nearkin.algorithms.landmarks import Landmarks, place
+from nearkin.kernels.pool import stage
+from nearkin.search.index import Index, index_memory
+from nearkin.search.within import components, count_within
+
+
+class Params(contract.MetricParams):
+    eps: Annotated[NonNegative | Auto, Holds.DISTANCE] = Field(
+        "auto", description="A neighbour is at most this far away; in metres under haversine."
+    )
+    min_samples: Count = Field(5, description="The neighbours of a core row, itself included.")
+    return_core: bool = Field(False, description="Adds `core` to the reply.")
+
+
+class Report(contract.Report):
+    n_core: int
+    n_border: int
+    n_noise: int
+    core: Annotated[list[bool | None] | None, Holds.ROW_VALUES, ShownBy("return_core")] = Field(
+        None, description="Whether each row is a core row."
+    )
+
+
+def fit(training: Training, params: Params) -> Fit[Landmarks]:
+    assert params.eps != "auto", "resolved before the fit"
+    rows, metric = training.rows, training.metric
+    index = Index(rows, metric)
+    with stage(0.1, 0.6):
+        counts = count_within(index, params.eps, params.min_samples)
+    core = counts >= params.min_samples
+    with stage(0.6, 0.85):
+        groups = components(index, params.eps, core)
+    with stage(0.85, 1.0):
+        fringe = np.flatnonzero(~core & (counts > 1))
+        nearest = index.nearest(rows.take(fringe, axis=0), 1, params.eps, among=core).indices[:, 0]
+        reached = nearest < len(rows)
+        groups[fringe[reached]] = groups[nearest[reached]]
+    del index, counts  # before the model copies the core rows
+
+    labels = numbering(groups, int(groups.max()) + 1)[groups]
+    core_rows = np.flatnonzero(core)
+    n_core, n_border = len(core_rows), int(reached.sum())
+    n_noise = len(rows) - n_core - n_border
+    return Fit(
+        Landmarks(rows.take(core_rows, axis=0), labels[core_rows], metric, params.eps),
+        labels,
+        centres_of(rows, labels, metric),
+        {"n_core": n_core, "n_border": n_border, "n_noise": n_noise, "core": core},
+        notes=_notes(n_noise / len(rows)),
+    )
+
+
+def _notes(noise_share: float) -> tuple[str, ...]:
+    if noise_share < 0.9:
+        return ()
+    amount = "Every row is" if noise_share == 1 else "Nearly all rows are"
+    return (f"{amount} noise. Raise `eps` or lower `min_samples`; /dbscan/tune suggests an `eps`.",)
+
+
+def _memory(shape: Shape, params: Params) -> int:
+    return index_memory(*shape) + shape.rows * (8 * shape.columns + 64)
+
+
+ALGORITHM = Algorithm(
+    name="dbscan",
+    summary="Find dense clusters of any shape, and noise, with DBSCAN",
+    example={"data": "iris", "eps": 0.46, "min_samples": 11},
+    params=Params,
+    report=Report,
+    model=Landmarks,
+    fit=fit,
+    memory=_memory,
+    predict=place,
+)
