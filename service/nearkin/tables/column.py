@@ -11,6 +11,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from nearkin.arrays import Flags, Floats, Ints, Ints32
+from nearkin.errors import InvalidInput
 from nearkin.tables import numerals
 from nearkin.tables.lazy import lazy
 
@@ -70,7 +71,10 @@ class Column:
             numbers = np.array(values, dtype=np.float64)
             if types != {int} or not (np.abs(numbers) >= EXACT_INTEGERS).any():
                 return cls("number", numbers)
-        codes, words = factorize([orjson.dumps(value).decode() for value in values], "null")
+        try:
+            codes, words = factorize([orjson.dumps(value).decode() for value in values], "null")
+        except orjson.JSONEncodeError:
+            raise InvalidInput("A cell is nested too deeply.") from None
         if types == {bool}:
             return cls("boolean", None, codes, Words.of(words), literal=True)
         column = cls._classify(codes, words, [word.strip('"') for word in words])
@@ -131,6 +135,15 @@ class Column:
         assert held is not None
         return len(held)
 
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return sum(array.nbytes for array in self._arrays())
+
+    def _arrays(self) -> list[NDArray[Any]]:
+        held = (self.numbers, self.codes, self.words.encoded if self.words else None)
+        return [array for array in held if array is not None]
+
     def take(self, rows: Ints | slice) -> "Column":
         numbers = None if self.numbers is None else self.numbers[rows]
         codes = None if self.codes is None else self.codes[rows]
@@ -178,30 +191,49 @@ class Column:
     @lazy
     def digest(self) -> str:
         digest = xxhash.xxh3_128(orjson.dumps([self.kind, len(self), self.literal, self.absent]))
-        for array in (self.numbers, self.codes, self.words and self.words.encoded):
-            if array is not None:
-                digest.update(np.ascontiguousarray(array).data)
+        for array in self._arrays():
+            digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
+
+
+def joined_kind(kinds: Collection[str]) -> Any:
+    """Of a column whose parts are of these kinds. An empty part goes with any."""
+    filled = set(kinds) - {"empty"}
+    if len(filled) > 1:
+        return "mixed" if filled & {"number", "mixed"} else "text"
+    return filled.pop() if filled else "empty"
 
 
 def join_columns(columns: Sequence[Column]) -> Column:
     """The rows of each, one after another."""
+    kinds = [column.kind if not column.blank().all() else "empty" for column in columns]
+    kind = joined_kind(kinds).replace("empty", "number")
+    numbers = None
+    if kind == "number":
+        parts = [np.full(len(c), np.nan) if c.numbers is None else c.numbers for c in columns]
+        numbers = np.concatenate(parts)
     if all(column.codes is None for column in columns):
-        return Column("number", np.concatenate([np.asarray(c.numbers) for c in columns]))
-    values = [value for column in columns for value in column.tolist()]
-    if not any(column.literal for column in columns):
-        # A part in which no code happened to begin with 0 was read as plain numbers.
-        values = [value if value is None else str(value) for value in values]
-    joined = Column.of(values)
-    if all(column.numbers is not None for column in columns):
-        numbers = np.concatenate([np.asarray(column.numbers) for column in columns])
-        return replace(joined, kind="number", numbers=numbers)
-    if joined.codes is None:
-        return joined
-    blank = np.concatenate([column.blank() for column in columns])
-    return replace(
-        joined, absent=tuple(np.unique(joined.codes[blank & (joined.codes >= 0)]).tolist())
-    )
+        return Column(kind, numbers)
+    literal = any(column.literal for column in columns)
+    spelled = [_spell(column, literal) for column in columns]
+    merged, words = factorize([word for _, own in spelled for word in own], "")
+    pieces, absent, start = [], set[int](), 0
+    for column, (codes, own) in zip(columns, spelled, strict=True):
+        new_codes, start = merged[start : start + len(own)], start + len(own)
+        pieces.append(recode(codes, new_codes))
+        absent.update(new_codes[list(column.absent)].tolist())
+    codes = np.concatenate(pieces)
+    return Column(kind, numbers, codes, Words.of(words), literal, tuple(sorted(absent)))
+
+
+def _spell(column: Column, literal: bool) -> tuple[Ints32, list[str]]:
+    """Codes and words for any column, the words being JSON if `literal`."""
+    if column.codes is None or column.words is None:
+        return factorize(["" if value is None else str(value) for value in column.tolist()], "")
+    words = column.words.tolist()
+    if literal and not column.literal:
+        words = [orjson.dumps(word).decode() for word in words]
+    return column.codes, words
 
 
 def factorize(items: Sequence[Item], blank: Item) -> tuple[Ints32, list[Item]]:

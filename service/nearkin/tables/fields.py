@@ -15,6 +15,8 @@ from nearkin.tables.wording import quote
 Scale = Literal["auto", "none", "minmax", "standard"]
 Missing = Literal["error", "drop", "mean", "median"]
 
+TABLE_ERROR = "table"  # the type of the Pydantic errors that carry a `code`
+
 
 def _table(value: object) -> Table | str:
     return value if isinstance(value, Table | str) else table_of_json(value)
@@ -36,7 +38,8 @@ def _validator(convert: Callable[[object], object]) -> PlainValidator:
         try:
             return convert(value)
         except InvalidInput as error:  # as Pydantic's own, it gets the field's name
-            raise PydanticCustomError(error.code, "{detail}", {"detail": error.detail}) from None
+            context = {"code": error.code, "detail": error.detail}
+            raise PydanticCustomError(TABLE_ERROR, "{detail}", context) from None
 
     return PlainValidator(validate)
 

@@ -16,6 +16,8 @@ _NUMBER_TYPES = {int, float}
 
 
 def table_of_json(value: object) -> Table:
+    if isinstance(value, np.ndarray):
+        return Table.of_array(value)
     if isinstance(value, dict):
         return _of_split(value)
     if not isinstance(value, list):

@@ -100,6 +100,11 @@ class Table:
     def __len__(self) -> int:
         return len(self.numbers)
 
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return self.numbers.nbytes + sum(column.size for column in self.texts.values())
+
     @lazy
     def names(self) -> tuple[str, ...]:
         others = sum(column.kind != "number" for column in self.texts.values())

@@ -6,7 +6,10 @@ import orjson
 
 
 def quote(value: object) -> str:
-    text = orjson.dumps(value, default=str).decode()
+    try:
+        text = orjson.dumps(value, default=str).decode()
+    except orjson.JSONEncodeError:
+        return "a deeply nested value"
     return text if len(text) <= 60 else f"{text[:57]}..."
 
 

@@ -1,0 +1,54 @@
+"""How OpenAPI describes a route's body in its three encodings."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel
+
+from nearkin.api.bodies import JSON, MULTIPART
+from nearkin.api.forms import fields_of
+from nearkin.tables.files import FILE_TYPES
+from nearkin.tables.files.options import FileOptions
+
+_FILE = {"type": "string", "format": "binary"}
+
+
+def openapi_extra(
+    schema: type[BaseModel], example: Mapping[str, Any], table_field: str = "data"
+) -> dict[str, Any]:
+    document = schema.model_json_schema()
+    document = _inlined(document, document.pop("$defs", {}))
+    content = {
+        JSON: {"schema": document, "example": example},
+        MULTIPART: {"schema": _form_schema(schema, document)},
+        **{media: {"schema": _FILE} for media in FILE_TYPES},
+    }
+    description = (
+        "JSON; or a form, in which a table may be a file; or a file alone, which is "
+        f"`{table_field}`, with the other fields in the query string."
+    )
+    return {"requestBody": {"required": True, "description": description, "content": content}}
+
+
+def _form_schema(schema: type[BaseModel], document: dict[str, Any]) -> dict[str, Any]:
+    """Every box starts empty: the docs page would send the made-up values that it shows."""
+    tables = fields_of(schema).tables
+    fields = document["properties"] | FileOptions.model_json_schema()["properties"]
+    properties = {}
+    for name in sorted(fields, key=lambda name: name not in tables):
+        field = fields[name]
+        default = field.get("default")
+        about = field.get("description", "") + ("" if default is None else f" Default: {default}.")
+        shape = _FILE if name in tables else {"type": "string", "default": ""}
+        properties[name] = {**shape, "description": about.strip()}
+    return {"type": "object", "properties": properties, "required": document.get("required", [])}
+
+
+def _inlined(node: Any, definitions: dict[str, Any]) -> Any:
+    """Pydantic's references point to its own root, which is not that of the OpenAPI document."""
+    if isinstance(node, list):
+        return [_inlined(item, definitions) for item in node]
+    if not isinstance(node, dict):
+        return node
+    target = definitions[node["$ref"].rpartition("/")[2]] if "$ref" in node else {}
+    return {k: _inlined(v, definitions) for k, v in (target | node).items() if k != "$ref"}

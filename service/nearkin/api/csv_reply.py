@@ -1,0 +1,88 @@
+"""Results as CSV that is safe to open in a spreadsheet."""
+
+import codecs
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+from starlette.responses import Response
+
+from nearkin.tables.column import Column
+
+Values = Column | NDArray[Any] | list[Any]
+
+_BLOCK = 2**15  # rows at a time, so that few strings are alive at once
+_MAX_NOTES = 3000
+_FORMULA = re.compile(
+    r"(?![-+]?[0-9.]+([eE][-+]?[0-9]+)?\Z)(\s*[-+=@\uff0b\uff0d\uff1d\uff20]|[\t\r])"
+)
+_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
+_PLAIN = re.compile(r'[^-+=@\uff0b\uff0d\uff1d\uff20",;\s][^",;\t\r\n]*')
+
+
+def csv_reply(
+    columns: Sequence[tuple[str, Values]], model_id: str | None = None, notes: Sequence[str] = ()
+) -> Response:
+    """A header and one line a row. None and NaN are empty cells."""
+    blocks = [",".join(_cell(name) for name, _ in columns)]
+    for start in range(0, len(columns[0][1]), _BLOCK):
+        cells = [_cells(values, slice(start, start + _BLOCK)) for _, values in columns]
+        if len(cells) == 1:  # readers skip an empty line, and the rows would shift
+            blocks.append("\n".join([cell or '""' for cell in cells[0]]))
+        else:
+            blocks.append("\n".join(map(",".join, zip(*cells, strict=True))))
+    text = "\n".join([*blocks, ""])
+    # Without the mark, Excel reads UTF-8 as its local code page.
+    body = text.encode() if text.isascii() else codecs.BOM_UTF8 + text.encode()
+    headers = {"Nearkin-Model-Id": model_id, "Nearkin-Notes": _header_text(" ".join(notes))}
+    sent = {name: value for name, value in headers.items() if value}
+    return Response(body, headers=sent, media_type="text/csv")
+
+
+def _cells(values: Values, rows: slice) -> list[str]:
+    if isinstance(values, Column):
+        if values.codes is not None:
+            return _text_cells(values.take(rows))
+        values = np.asarray(values.numbers)
+    part = values[rows]
+    if isinstance(part, np.ndarray) and part.dtype.kind in "biuf":
+        return _number_cells(np.ascontiguousarray(part))
+    items = part.tolist() if isinstance(part, np.ndarray) else part
+    if set(map(type, items)) <= {int, float, type(None)}:
+        return _number_cells(items)
+    return list(map(_cell, items))
+
+
+def _number_cells(numbers: NDArray[Any] | list[Any]) -> list[str]:
+    text = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+    return f"{text[1:-1]},".replace("null", "").replace(".0,", ",").split(",")[:-1]
+
+
+def _text_cells(column: Column) -> list[str]:
+    assert column.codes is not None
+    filled = np.flatnonzero(column.codes >= 0)
+    codes, values = column.take(filled).distinct()
+    places = np.full(len(column), -1)
+    places[filled] = codes
+    return list(map([*map(_cell, values), ""].__getitem__, places.tolist()))
+
+
+def _cell(value: object) -> str:
+    if not isinstance(value, str):
+        value = orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+        if value == "null":
+            return ""
+    if value.isalnum() or _PLAIN.fullmatch(value):
+        return value
+    text = f"'{value}" if _FORMULA.match(value) else value
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+
+
+def _header_text(text: str) -> str:
+    """Printable ASCII, with all else as a JSON string would escape it."""
+    escaped = re.sub(r"[^ -~]", lambda match: json.dumps(match[0])[1:-1], text.replace("\x7f", ""))
+    return (escaped if len(escaped) <= _MAX_NOTES else f"{escaped[:_MAX_NOTES]}...").strip()

@@ -1,0 +1,63 @@
+"""Tables that are uploaded once and then used by id."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Path, Query
+from pydantic import BaseModel
+from starlette.requests import Request
+from starlette.responses import Response
+
+from nearkin.api.computing import Call, computing
+from nearkin.api.replies import json_reply
+from nearkin.operations import datasets
+from nearkin.operations.datasets import DatasetRequest, Description
+
+router = APIRouter(tags=["Datasets"])
+
+DatasetId = Annotated[str, Path(description="An id, or a built-in name.", examples=["iris"])]
+
+
+class DamagedDataset(BaseModel):
+    dataset_id: str
+    damaged: Literal[True]
+
+
+class DatasetList(BaseModel):
+    datasets: list[Description | DamagedDataset]
+    next_page_token: str | None
+
+
+@computing(
+    router,
+    "/datasets",
+    request=DatasetRequest,
+    reply=Description,
+    example={"data": [{"width": 1.5, "height": 9}, {"width": 8, "height": 2.5}]},
+)
+def create_dataset(call: Call, body: DatasetRequest) -> dict[str, Any]:
+    """Keep a table for later requests.
+
+    The id is a hash of the content, so the same table gets the same id in any encoding.
+    """
+    return datasets.create(call.store, body)
+
+
+@router.get("/datasets", summary="List the stored datasets", response_model=DatasetList)
+def list_datasets(
+    request: Request,
+    page_size: Annotated[int, Query(ge=1, le=1000)] = 100,
+    page_token: str | None = None,
+) -> Response:
+    page = request.app.state.store.datasets.page(page_size, page_token)
+    return json_reply({"datasets": page.summaries, "next_page_token": page.next_token})
+
+
+@router.get("/datasets/{dataset_id}", summary="Describe a dataset", response_model=Description)
+def describe_dataset(request: Request, dataset_id: DatasetId) -> Response:
+    return json_reply(datasets.describe(request.app.state.store, dataset_id))
+
+
+@router.delete("/datasets/{dataset_id}", summary="Delete a dataset", status_code=204)
+def delete_dataset(request: Request, dataset_id: str) -> None:
+    """Models that were fitted on it go on working. A part of another dataset is refused."""
+    datasets.delete(request.app.state.store, dataset_id)
