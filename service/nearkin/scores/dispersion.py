@@ -1,0 +1,84 @@
+"""Scores from the spread of clusters about their means. All are Euclidean.
+
+Means are kept as offsets from a row of their cluster, so a large common offset costs no precision.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.kernels.jit import kernel
+from nearkin.kernels.pool import map_chunks
+from nearkin.search.metrics import Metric
+
+
+class Dispersion(NamedTuple):
+    sizes: Ints
+    means: Matrix  # less the first row of the table
+    radii: Floats  # each cluster's mean distance to its mean
+    inertia: float
+
+    @classmethod
+    def of(cls, rows: Matrix, labels: Ints) -> "Dispersion":
+        """`labels` count from 0, with no cluster empty."""
+        sizes = np.bincount(labels)
+        members = np.empty(len(sizes), np.int64)
+        members[labels] = np.arange(len(labels))
+        anchors = rows[members]
+        offsets = np.zeros_like(anchors)
+        _sum_offsets(rows, labels, anchors, offsets)
+        offsets /= sizes[:, None]
+        squares = np.empty(len(rows))
+        map_chunks(
+            lambda a, b: _square_gaps(rows[a:b], labels[a:b], anchors, offsets, squares[a:b]),
+            len(rows),
+            1 + 2**19 // rows.shape[1],
+        )
+        radii = np.bincount(labels, np.sqrt(squares)) / sizes
+        return cls(sizes, anchors - rows[0] + offsets, radii, float(squares.sum()))
+
+    def calinski_harabasz(self) -> float | None:
+        """The variance between clusters over that within them; None if there is none within."""
+        rows, count = int(self.sizes.sum()), len(self.sizes)
+        if count < 2 or self.inertia == 0:
+            return None
+        gaps = self.means - self.sizes @ self.means / rows
+        between = float(self.sizes @ np.einsum("ij,ij->i", gaps, gaps))
+        return between / self.inertia * (rows - count) / (count - 1)
+
+    def davies_bouldin(self) -> float | None:
+        """Each cluster's likeness to its most alike, averaged; None if two share their mean."""
+        count = len(self.sizes)
+        if count < 2:
+            return None
+
+        def most_alike(start: int, stop: int) -> Floats:
+            gaps = Metric().between(self.means[start:stop], self.means)
+            gaps[np.arange(stop - start), np.arange(start, stop)] = np.inf
+            with np.errstate(all="ignore"):
+                return np.max((self.radii[start:stop, None] + self.radii) / gaps, axis=1)
+
+        score = float(np.concatenate(map_chunks(most_alike, count, 1 + 2**16 // count)).mean())
+        return score if np.isfinite(score) else None
+
+
+@kernel
+def _sum_offsets(rows: Matrix, labels: Ints, anchors: Matrix, sums: Matrix) -> None:
+    for row in range(len(rows)):
+        values, anchor, total = rows[row], anchors[labels[row]], sums[labels[row]]
+        for column in range(len(values)):
+            total[column] += values[column] - anchor[column]
+
+
+@kernel
+def _square_gaps(
+    rows: Matrix, labels: Ints, anchors: Matrix, offsets: Matrix, squares: Floats
+) -> None:
+    for row in range(len(rows)):
+        values, anchor, offset = rows[row], anchors[labels[row]], offsets[labels[row]]
+        total = 0.0
+        for column in range(len(values)):
+            gap = values[column] - anchor[column] - offset[column]
+            total += gap * gap
+        squares[row] = total

@@ -1,0 +1,207 @@
+"""The silhouette (Rousseeuw 1987) under any metric, from float64 differences, in linear memory.
+
+Rows are sorted by cluster, so that the distances to one cluster are a run that can be summed.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.kernels.jit import inline, kernel
+from nearkin.kernels.lanes import LANES64, load, splat, store, summed
+from nearkin.kernels.pool import checkpoint, map_chunks, map_items, thread_count
+from nearkin.search.metrics import MINKOWSKI, Metric
+from nearkin.search.norms import aligned
+from nearkin.search.pairs import Pairs, fill_distances, pairs_of
+
+_BAND = 256  # rows that meet a block together, while it is in the cache
+_BAND_WORK = 2**29  # differences in one call of the kernel, which cannot be cancelled
+
+
+class _Clusters(NamedTuple):
+    pairs: Pairs  # of the rows, sorted by cluster
+    labels: Ints  # in that order
+    bounds: Ints  # cluster c is the rows from bounds[c] to bounds[c + 1]
+
+
+class _Tally(NamedTuple):
+    own: Floats  # the sum of a row's distances to its own cluster
+    nearest: Floats  # its least mean distance to another
+
+
+def silhouettes(rows: Matrix, labels: Ints, metric: Metric, chosen: Ints | None = None) -> Floats:
+    """The silhouette of each row, or of each `chosen` one, measured against all rows.
+
+    `labels` count from 0, with at least two clusters and none empty.
+    """
+    order = np.argsort(labels, kind="stable")
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    sizes = np.bincount(labels)
+    clusters = _Clusters(pairs_of(metric, rows[order]), labels[order], np.append(0, sizes.cumsum()))
+    if chosen is None:
+        own, nearest = _tally_all(clusters)
+        return _ratio(own[places], nearest[places], sizes[labels])
+    return _ratio(*_tally_some(clusters, places[chosen]), sizes[labels[chosen]])
+
+
+def silhouette_memory(rows: int, columns: int) -> int:
+    return rows * (24 * max(columns, 3) + 96 + 64 * thread_count()) + 2**20
+
+
+class Distances:
+    """Every distance within a few thousand rows, kept in order to score many labellings."""
+
+    def __init__(self, rows: Matrix, metric: Metric) -> None:
+        pairs = pairs_of(metric, rows)
+        self._strips = aligned(len(pairs.tiles), len(rows) * LANES64, dtype=np.float64)
+        map_chunks(
+            lambda start, stop: _tabulate(pairs, start, stop, self._strips),
+            len(pairs.tiles),
+            1 + 2**17 // rows.size,
+        )
+
+    def silhouette(self, labels: Ints) -> float:
+        """The mean over all rows. Clusters may be empty; with fewer than two others it is -1."""
+        sizes = np.bincount(labels)
+        if np.count_nonzero(sizes) < 2:
+            return -1.0
+        sums = np.zeros((len(sizes), len(self._strips) * LANES64))
+        _sum_by_label(self._strips, labels, sums)
+        mine = labels, np.arange(len(labels))
+        own = sums[mine]
+        sums[mine] = sums[sizes == 0] = np.inf
+        nearest = (sums / np.maximum(sizes, 1)[:, None]).min(axis=0)
+        return float(_ratio(own, nearest[: len(labels)], sizes[labels]).mean())
+
+
+def _ratio(own: Floats, nearest: Floats, sizes: Ints) -> Floats:
+    """It is 0 for a row that is alone in its cluster, or at no distance from either."""
+    within = own / np.maximum(sizes - 1, 1)
+    larger = np.maximum(within, nearest)
+    defined = (sizes > 1) & (larger > 0)
+    return np.divide(nearest - within, larger, out=np.zeros(len(own)), where=defined)
+
+
+def _tally_all(clusters: _Clusters) -> _Tally:
+    """Measures each pair once: a band meets itself and the rows after it, and serves both sides."""
+    count, size = len(clusters.labels), _band_size(clusters)
+    bands = [
+        (start, min(start + size, end))
+        for first, end in pairwise(clusters.bounds.tolist())
+        for start in range(first, end, size)
+    ]
+    tally = _Tally(np.zeros(count), np.full(count, np.inf))
+    to_cluster = np.zeros(count)  # from each later row to the bands of this cluster so far
+
+    def measure(band: Sequence[int]) -> tuple[_Tally, Floats]:
+        return _measure(clusters, np.arange(*band), band[0])
+
+    wave = 8 * thread_count()
+    for first in range(0, len(bands), wave):
+        checkpoint(1 - (1 - bands[first][0] / count) ** 2)
+        some = bands[first : first + wave]
+        for (start, stop), (ahead, returned) in zip(some, map_items(measure, some), strict=True):
+            tally.own[start:stop] += ahead.own + to_cluster[start:stop]
+            np.minimum(tally.nearest[start:stop], ahead.nearest, out=tally.nearest[start:stop])
+            to_cluster[stop:] += returned[stop:count]
+            label = clusters.labels[start]
+            if stop == clusters.bounds[label + 1]:
+                to_cluster[stop:] /= stop - clusters.bounds[label]
+                np.minimum(tally.nearest[stop:], to_cluster[stop:], out=tally.nearest[stop:])
+                to_cluster[stop:] = 0
+    return tally
+
+
+def _tally_some(clusters: _Clusters, places: Ints) -> _Tally:
+    tally = _Tally(np.empty(len(places)), np.empty(len(places)))
+    size = max(_band_size(clusters) // 4, 1)
+
+    def measure(start: int, stop: int) -> None:
+        tally.own[start:stop], tally.nearest[start:stop] = _measure(clusters, places[start:stop])[0]
+
+    map_chunks(measure, len(places), size, report=True)
+    return tally
+
+
+def _band_size(clusters: _Clusters) -> int:
+    slow = 32 if clusters.pairs.formula.code == MINKOWSKI else 1
+    return min(_BAND, 1 + _BAND_WORK // (slow * len(clusters.labels) * (clusters.pairs.points.shape[1] + 16)))
+
+
+def _measure(clusters: _Clusters, band: Ints, start: int = 0) -> tuple[_Tally, Floats]:
+    """The band's tally of the rows from `start` on, and each of those rows' sum to the band."""
+    tally = _Tally(np.zeros(len(band)), np.full(len(band), np.inf))
+    returned = np.zeros(len(clusters.labels) + LANES64)
+    tiles = min(max(96 // clusters.pairs.points.shape[1], 4), 16)
+    block = aligned(tiles * LANES64, dtype=np.float64)
+    _sum_runs(clusters, band, start, block, np.zeros(len(band)), tally, returned)
+    return tally, returned
+
+
+@kernel
+def _sum_runs(
+    clusters: _Clusters,
+    band: Ints,
+    start: int,
+    block: Floats,
+    running: Floats,
+    tally: _Tally,
+    returned: Floats,
+) -> None:
+    """`running` carries a row's sum over the cluster that goes on into the next block."""
+    pairs, labels, bounds = clusters
+    for first in range(start - start % LANES64, len(labels), len(block)):
+        last = min(first + len(block), len(labels))
+        for member in range(len(band)):
+            fill_distances(pairs, pairs.points[band[member]], first, last, block)
+            for place in range(first, last, LANES64):
+                store(returned, place, load(returned, place) + load(block, place - first))
+            place = max(first, start)
+            while place < last:
+                label = labels[place]
+                end = bounds[label + 1]
+                running[member] += _sum(block, place - first, min(end, last) - first)
+                if end <= last:
+                    if label == labels[band[member]]:
+                        tally.own[member] = running[member]
+                    else:
+                        mean = running[member] / (end - bounds[label])
+                        tally.nearest[member] = min(tally.nearest[member], mean)
+                    running[member] = 0.0
+                place = end
+
+
+@inline
+def _sum(values: Floats, start: int, stop: int) -> float:
+    whole = stop - (stop - start) % LANES64
+    total = 0.0
+    if whole > start:
+        sums = splat(0.0)
+        for place in range(start, whole, LANES64):
+            sums = sums + load(values, place)
+        total = summed(sums)
+    for place in range(whole, stop):
+        total += values[place]
+    return total
+
+
+@kernel
+def _tabulate(pairs: Pairs, start: int, stop: int, strips: Matrix) -> None:
+    """A strip holds the distances from each row to the 32 rows of one tile."""
+    for tile in range(start, stop):
+        first = tile * LANES64
+        last = min(first + LANES64, len(pairs.points))
+        for row in range(len(pairs.points)):
+            fill_distances(pairs, pairs.points[row], first, last, strips[tile, row * LANES64 :])
+
+
+@kernel
+def _sum_by_label(strips: Matrix, labels: Ints, sums: Matrix) -> None:
+    for tile in range(len(strips)):
+        for row in range(len(labels)):
+            place = labels[row] * sums.shape[1] + tile * LANES64
+            store(sums, place, load(sums, place) + load(strips[tile], row * LANES64))
