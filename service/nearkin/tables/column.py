@@ -91,19 +91,26 @@ class Column:
         verbatim: bool = False,
     ) -> "Column":
         """From a file's text, in which only the spelling tells a number from a word."""
+        plain = None if verbatim or blanks is not None else numerals.parse_plain(cells, decimal)
+        if plain is not None and not numerals.has_codes(cells):
+            return cls("number", plain)
         codes, words = factorize(cells, "")
-        if (stripped := list(map(str.strip, words))) != words:
+        joined = "".join(words)
+        tidy = numerals.bare if "'" in joined or '"' in joined else str.strip
+        if (stripped := list(map(tidy, words))) != words:
             merged, words = factorize(stripped, "")
             codes = recode(codes, merged)
-        if len(words) <= 6 and words and {word.lower() for word in words} <= {"true", "false"}:
-            merged, words = factorize([word.lower() for word in words], "")
+        spellings = numerals.BLANK_WORDS if blanks is None else blanks
+        if len(words) < 20 and (truths := _truths(words, spellings)):
+            merged, words = factorize(truths, "")
             return cls("boolean", None, recode(codes, merged), Words.of(words), literal=True)
         column = cls._classify(codes, words, words, decimal, blanks)
-        if column.kind != "number":
-            spellings = numerals.BLANK_WORDS if blanks is None else blanks
-            absent = [code for code, word in enumerate(words) if word.lower() in spellings]
+        if column.numbers is None:
+            longest = max(map(len, spellings), default=0)
+            short = np.flatnonzero(np.fromiter(map(len, words), np.int64, len(words)) <= longest)
+            absent = [code for code in short.tolist() if words[code].lower() in spellings]
             return replace(column, absent=tuple(absent))
-        if verbatim or any(map(numerals.is_code, words)):
+        if numerals.has_codes(words) or (verbatim and _respelled(words)):
             return column
         return cls("number", column.numbers)
 
@@ -116,19 +123,20 @@ class Column:
         decimal: numerals.Decimal = ".",
         blanks: Collection[str] | None = None,
     ) -> "Column":
+        """`spellings` are the `words` as they would stand in a file."""
+        blanks = numerals.BLANK_NUMBERS if blanks is None else blanks
+        sample = [spellings[code] for code in codes[:: 1 + len(codes) // 1000].tolist() if code >= 0]
+        sample = [word for word in map(str.strip, sample) if word.lower() not in blanks]
+        if not _mostly_numbers(sample):
+            return cls("mixed" if _share_a_unit(sample) else "text", None, codes, Words.of(words))
         spellings = list(map(str.strip, spellings))
         numbers = numerals.parse_all(spellings, decimal)
-        blanks = numerals.BLANK_NUMBERS if blanks is None else blanks
-        blank = np.array([word.lower() in blanks for word in spellings], dtype=bool)
+        blank = np.fromiter(map(blanks.__contains__, map(str.lower, spellings)), bool, len(words))
+        if (np.isnan(numbers) & ~blank).any():
+            kind: Kind = "mixed" if any(map(numerals.is_number, spellings)) else "text"
+            return cls(kind, None, codes, Words.of(words))
         numbers[blank] = np.nan
-        numeric = ~np.isnan(numbers)
-        uses = np.bincount(codes + 1, minlength=len(words) + 1)[1:]
-        n_numbers, n_others = uses[numeric].sum(), uses[~numeric & ~blank].sum()
-        if not n_others:
-            return cls("number", np.append(numbers, np.nan)[codes], codes, Words.of(words))
-        mixed = n_numbers >= n_others or numeric.sum() > 2 * (~numeric & ~blank).sum()
-        mixed = mixed or _share_a_unit(spellings, blank)
-        return cls("mixed" if mixed else "text", None, codes, Words.of(words))
+        return cls("number", np.append(numbers, np.nan)[codes], codes, Words.of(words))
 
     def __len__(self) -> int:
         held = self.numbers if self.codes is None else self.codes
@@ -260,12 +268,26 @@ def _plain_numbers(numbers: Floats) -> list[Any]:
     return list(values)
 
 
-def _share_a_unit(spellings: list[str], blank: Flags) -> bool:
+def _truths(words: list[str], blanks: Collection[str]) -> list[str] | None:
+    """Each word as "true", "false" or "", if this is a column of booleans."""
+    lowered = ["" if word.lower() in blanks else word.lower() for word in words]
+    return lowered if any(lowered) and set(lowered) <= {"true", "false", ""} else None
+
+
+def _respelled(words: list[str]) -> bool:
+    """Whether a number among these would come back written in another way, as 1.10 would."""
+    return not all(word.removeprefix("-").isdecimal() for word in words)
+
+
+def _mostly_numbers(sample: list[str]) -> bool:
+    """By the cells, or by the distinct ones: one word for "unknown" may fill most of a column."""
+    numeric = set(filter(numerals.is_number, set(sample)))
+    by_cells = 2 * sum(word in numeric for word in sample) >= len(sample)
+    return by_cells or 3 * len(numeric) > 2 * len(set(sample))
+
+
+def _share_a_unit(sample: list[str]) -> bool:
     """Whether these are amounts such as "12 kg", which must not pass for text."""
-    units = set()
-    for word, skipped in zip(spellings, blank.tolist(), strict=True):
-        if not skipped:
-            if not (match := _WITH_UNIT.fullmatch(word)):
-                return False
-            units.add(match[1])
-    return len(units) == 1 and len(spellings) > 2
+    matches = [_WITH_UNIT.fullmatch(word) for word in set(sample)]
+    units = {match and match[1] for match in matches}
+    return len(matches) > 2 and len(units) == 1 and None not in units

@@ -56,7 +56,7 @@ def _of_records(records: list[Any]) -> Table:
         raise InvalidInput(f"Row 0 is a record, but row {row} is {quote(records[row])}.")
     names = list(dict.fromkeys(chain.from_iterable(records)))
     check_width(len(names))
-    claim(24 * len(records) * len(names), "Reading the records")
+    _claim_cells(len(records) * len(names), sum(map(len, records)))
     return _of_rows([list(map(record.get, names)) for record in records], names)
 
 
@@ -110,7 +110,7 @@ def _embedding(name: str, values: Sequence[Any]) -> np.ndarray[Any, Any] | None:
     if first is None:
         return None
     check_width(len(first))
-    claim(16 * len(values) * len(first), "Reading an embedding")
+    _claim_cells(len(values) * len(first), sum(len(v) for v in values if type(v) is list))
     numbers = np.full((len(values), len(first)), np.nan)
     for row, value in enumerate(values):
         if value is None:
@@ -126,3 +126,13 @@ def _embedding(name: str, values: Sequence[Any]) -> np.ndarray[Any, Any] | None:
             )
         numbers[row] = value
     return numbers
+
+
+def _claim_cells(cells: int, sent: int) -> None:
+    """Left-out cells cost the caller nothing, so a small body could stand for a huge table."""
+    if cells > 50 * sent + 2**14:
+        raise InvalidInput(
+            f"The table has {cells:,} cells, of which only {sent:,} were sent. "
+            "Do the records use the same names?"
+        )
+    claim(24 * cells, "Reading the records")

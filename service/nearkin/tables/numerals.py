@@ -21,7 +21,8 @@ _GROUPERS = _SPACES + "'\N{RIGHT SINGLE QUOTATION MARK}"
 _CURRENCY = rf"(?:[{_SPACES}]*(?:[A-Z]{{0,2}}\$|[€£¥₹₩₽])[{_SPACES}]*)?"
 _SIGN = "[-+\N{MINUS SIGN}]?"
 _PLAIN = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
-_CODE = re.compile(r"0[0-9]+|[-+]?[0-9]{16,}|\+[0-9]{7,}")
+_CODE = re.compile(r"\n *(?:0[0-9]+|[-+]?[0-9]{16,}|\+[0-9]{7,}) *\n")
+_WRAPPED = re.compile(r"""'([^']*)'|="([^"]*)\"""")
 
 
 def _dressed(decimal: str, grouper: str) -> re.Pattern[str]:
@@ -56,9 +57,43 @@ def parse(word: str, decimal: Decimal = ".") -> float:
 
 
 def parse_all(words: Sequence[str], decimal: Decimal = ".") -> Floats:
+    if (numbers := parse_plain(words, decimal)) is not None:
+        return numbers
     return np.array([parse(word, decimal) for word in words], dtype=np.float64)
 
 
-def is_code(word: str) -> bool:
-    """Whether something is lost when `word` is kept as a float: 007, or a 19-digit key."""
-    return _CODE.fullmatch(word) is not None
+def parse_plain(words: Sequence[str], decimal: Decimal) -> Floats | None:
+    """Quickly, if all are numbers with no grouping or other signs."""
+    allowed = f"0123456789eE+- {decimal}".encode()
+    if "".join(words[:9]).encode().translate(None, allowed):
+        return None
+    if "".join(words).encode().translate(None, allowed):
+        return None
+    try:
+        plain = words if decimal == "." else [word.replace(",", ".") for word in words]
+        numbers = np.fromiter(map(float, plain), np.float64, len(words))
+    except ValueError:
+        return None
+    return numbers if np.isfinite(numbers).all() else None
+
+
+def has_codes(words: Sequence[str]) -> bool:
+    """Whether something is lost when these are kept as floats: 007, or a 19-digit key."""
+    return _CODE.search("\n".join(["", *words, ""])) is not None
+
+
+def is_number(word: str) -> bool:
+    """With either decimal mark."""
+    return not (math.isnan(parse(word, ".")) and math.isnan(parse(word, ",")))
+
+
+def is_blank(word: str) -> bool:
+    return word.lower() in BLANK_NUMBERS
+
+
+def bare(cell: str) -> str:
+    """Without outer spaces, single quotes, or the ="007" that keeps Excel from dropping zeros."""
+    word = cell.strip()
+    if word.endswith(("'", '"')) and (match := _WRAPPED.fullmatch(word)):
+        return (match[1] or match[2] or "").strip()
+    return word

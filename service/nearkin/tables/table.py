@@ -171,7 +171,9 @@ class Table:
                 found[part] = None
                 width += 1
             if not width:
-                found[self.require(name, field)] = None
+                # In a form, "a,b" is the natural way to write a list.
+                listed = [name] if self.find(name) else name.split(",")
+                found |= dict.fromkeys(self.require(each, field) for each in listed)
         return list(found)
 
     def place(self, row: int) -> str:

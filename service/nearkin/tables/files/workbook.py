@@ -1,5 +1,64 @@
-from nearkin.errors import UnsupportedMedia
+"""xlsx workbooks, by calamine.
+
+A few bytes of a workbook can make calamine allocate without bound, and then abort: a cell in the
+sheet's far corner is enough. So it runs in a process of its own, with no more than was claimed.
+"""
+
+import signal
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import orjson
+
+from nearkin.errors import InvalidInput, TooLarge, Unreadable
+from nearkin.tables.files import layout as layouts
+from nearkin.tables.files.layout import HEAD_ROWS, Row
+from nearkin.tables.files.options import FileOptions
+from nearkin.tables.files.upload import Upload
+from nearkin.tables.memory import claim
+from nearkin.tables.table import Table
+from nearkin.tables.wording import listing, quote
+
+_SCRIPT = Path(__file__).with_name("worksheet.py")
+_BASE_MEMORY = 2**25
+_BYTES_A_BYTE_OF_XML = 10
 
 
-def read_workbook(upload, options, ids):
-    raise UnsupportedMedia("This kind of file cannot be read yet.")
+def read_workbook(upload: Upload, options: FileOptions, ids: str | None) -> Table:
+    sheet = _read_sheet(upload, options.sheet)
+    rows = [Row(line, cells) for line, cells in sheet if line > (options.skip_rows or 0)]
+    layout = layouts.find_layout(rows[:HEAD_ROWS], options)
+    body = layouts.body_rows(rows, layout, options)
+    return layouts.table_of_rows(body, layout, options, None, ids)
+
+
+def _read_sheet(upload: Upload, name: str | None) -> list[tuple[int, list[str]]]:
+    claim(10 * min(upload.size, _BASE_MEMORY), "Opening the workbook")
+    try:
+        with zipfile.ZipFile(upload.rewound()) as archive:
+            unpacked = sum(member.file_size for member in archive.infolist())
+    except (zipfile.BadZipFile, ValueError, NotImplementedError, OSError):
+        raise Unreadable("This is no whole xlsx workbook. Was it cut short?") from None
+    memory = _BASE_MEMORY + _BYTES_A_BYTE_OF_XML * unpacked
+    claim(memory, "Unpacking the workbook")
+    done = subprocess.run(
+        [sys.executable, "-P", _SCRIPT, upload.path()],
+        input=orjson.dumps([name, memory]),
+        capture_output=True,
+        pass_fds=[upload.file.fileno()],
+        check=False,
+    )
+    if done.returncode in (-signal.SIGABRT, -signal.SIGSEGV, -signal.SIGXCPU) or b"MemoryError" in done.stderr:
+        raise TooLarge(
+            f"The workbook unpacks to more than the {memory:,} bytes that its {unpacked:,} bytes "
+            "of content account for. Is there a stray cell far from the table?",
+            code="memory_limit",
+        )
+    if done.returncode:
+        raise Unreadable("The workbook is damaged, or is no xlsx file. Save it again.")
+    names, rows = orjson.loads(done.stdout)
+    if rows is None:
+        raise InvalidInput(f"`sheet` is {quote(name)}, but the sheets are {listing(names)}.")
+    return list(rows)
