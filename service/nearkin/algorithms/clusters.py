@@ -4,7 +4,9 @@ import numpy as np
 
 from nearkin.algorithms.contract import NOISE
 from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.errors import InvalidInput
 from nearkin.kernels.jit import kernel
+from nearkin.search.copies import distinct_rows
 from nearkin.search.embedding import embed
 from nearkin.search.metrics import Metric
 
@@ -21,6 +23,22 @@ def numbering(groups: Ints, count: int) -> Ints:
     numbers = np.full(count + 1, NOISE)
     numbers[used[np.lexsort((first_rows[used], -sizes[used]))]] = np.arange(len(used))
     return numbers
+
+
+def require_distinct(rows: Matrix, clusters: int) -> None:
+    # The first rows nearly always settle it.
+    if len(distinct_rows(rows[: 8 * clusters]).first) < clusters:
+        distinct = len(distinct_rows(rows).first)
+        if distinct < clusters:
+            raise too_few_distinct(clusters, distinct)
+
+
+def too_few_distinct(clusters: int, distinct: int) -> InvalidInput:
+    return InvalidInput(
+        f"{clusters} clusters were asked for, but the data has only {distinct} distinct "
+        f"{'row' if distinct == 1 else 'rows'}. Ask for {distinct} or fewer.",
+        code="too_few_rows",
+    )
 
 
 def centres_of(rows: Matrix, labels: Ints, metric: Metric, weights: Floats | None = None) -> Matrix:

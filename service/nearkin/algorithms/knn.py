@@ -1,7 +1,6 @@
 """k nearest neighbours (Cover and Hart 1967): classification, regression, or neighbours alone."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from nearkin.arrays import Floats, IntMatrix, Ints, Matrix
 from nearkin.errors import InvalidInput, InvalidRow
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.pool import map_chunks
+from nearkin.lazy import lazy
 from nearkin.search.index import Index, Neighbours, index_memory
 from nearkin.search.metrics import Metric
 
@@ -39,7 +39,7 @@ class Model:
     target: Target | None
     row_weights: Floats | None
 
-    @cached_property
+    @lazy
     def index(self) -> Index:
         return Index(self.rows, self.metric)
 

@@ -5,12 +5,12 @@ the cluster numbers so that numbering by size cannot change who wins one.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from nearkin.algorithms.contract import NOISE, Placement
 from nearkin.arrays import Ints, Matrix
+from nearkin.lazy import lazy
 from nearkin.search.index import Index
 from nearkin.search.metrics import Metric
 
@@ -22,7 +22,7 @@ class Landmarks:
     metric: Metric
     reach: float | None = None  # a row farther than this from every landmark is noise
 
-    @cached_property
+    @lazy
     def index(self) -> Index:
         return Index(self.rows, self.metric)
 

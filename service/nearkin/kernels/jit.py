@@ -69,6 +69,13 @@ def subroutine(function: Callable[P, R]) -> Callable[P, R]:
     return cast(Callable[P, R], numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
+def reordered(helper: Callable[P, R]) -> Callable[P, R]:
+    """A copy of an `inline` helper whose sums may be taken in any order, and so in vectors."""
+    options = {"fastmath": {"reassoc", "contract"}, **_OPTIONS}
+    compiled = numba.njit(forceinline=True, no_cpython_wrapper=True, **options)
+    return cast(Callable[P, R], compiled(cast(Any, helper).py_func))
+
+
 @functools.cache
 def cache_folder() -> Path:
     """Named after all compiled sources: Numba alone misses an edit to a helper in another file."""

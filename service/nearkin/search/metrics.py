@@ -2,15 +2,15 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
 from nearkin.arrays import Floats, Matrix
 from nearkin.errors import InvalidInput, InvalidRow
-from nearkin.kernels.jit import inline, kernel, subroutine
+from nearkin.kernels.jit import inline, kernel, reordered, subroutine
 from nearkin.kernels.pool import map_chunks
+from nearkin.lazy import lazy
 
 MetricName = Literal[
     "euclidean",
@@ -66,7 +66,7 @@ class Metric:
             _check_resolution(rows)
         return cls(name, p or 2.0, _whitening(rows) if name == "mahalanobis" else None)
 
-    @cached_property
+    @lazy
     def formula(self) -> Formula:
         code = get_args(MetricName).index(self.name)
         if code == MINKOWSKI:
@@ -117,6 +117,10 @@ def squared_distance(a: Floats, b: Floats) -> float:
         gap = a[column] - b[column]
         total += gap * gap
     return total
+
+
+# At vector speed, in any order of summing: for totals, never for settling which row is nearer.
+quick_squared_distance = reordered(squared_distance)
 
 
 @subroutine

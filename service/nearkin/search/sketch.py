@@ -7,7 +7,6 @@ elsewhere in the table does not loosen it.
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ import numpy as np
 from nearkin.arrays import Floats, Floats32, Matrix, Matrix32
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.pool import map_chunks
+from nearkin.lazy import lazy
 from nearkin.search import metrics
 from nearkin.search.embedding import embed, norm_at, norm_of
 from nearkin.search.metrics import Metric
@@ -94,7 +94,7 @@ class Sketcher:
         map_chunks(sketch_chunk, len(rows), 16 + 2**16 // rows.shape[1])
         return Sketch(points, slack)
 
-    @cached_property
+    @lazy
     def _gains(self) -> Floats:
         assert self.axes is not None
         return np.abs(self.axes).sum(axis=1) * self.scale * (len(self.origin) + 2) * 2.0**-50

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from nearkin.arrays import Flags, Floats, Ints, Ints32
 from nearkin.errors import InvalidInput
 from nearkin.tables import numerals
-from nearkin.tables.lazy import lazy
+from nearkin.lazy import lazy
 
 # "mixed" is numbers with something else among them. It is an error only when used as numbers.
 Kind = Literal["number", "text", "boolean", "mixed"]

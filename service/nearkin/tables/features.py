@@ -9,9 +9,9 @@ import numpy as np
 
 from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.errors import Fault, InvalidInput
+from nearkin.lazy import lazy
 from nearkin.tables.column import Column
 from nearkin.tables.fields import PreparationFields
-from nearkin.tables.lazy import lazy
 from nearkin.tables.memory import claim
 from nearkin.tables.table import Table
 from nearkin.tables.wording import counted, listing, quote

@@ -13,11 +13,11 @@ from numpy.typing import ArrayLike, NDArray
 from nearkin.algorithms.contract import Target
 from nearkin.arrays import Flags, Floats, Ints, Matrix
 from nearkin.errors import InvalidInput, InvalidRow
+from nearkin.lazy import lazy
 from nearkin.tables.column import Column
 from nearkin.tables.features import Features
 from nearkin.tables.fields import Missing, PreparationFields, Scale
 from nearkin.tables.kept import Kept, keep_rows
-from nearkin.tables.lazy import lazy
 from nearkin.tables.memory import claim
 from nearkin.tables.roles import Roles, Task, role_columns, to_target, to_weights
 from nearkin.tables.scaling import Scaling, is_uneven

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from nearkin.arrays import Ints, Matrix
 from nearkin.errors import InvalidInput
+from nearkin.lazy import lazy
 from nearkin.tables.column import EXACT_INTEGERS, Column, join_columns
-from nearkin.tables.lazy import lazy
 from nearkin.tables.memory import claim
 from nearkin.tables.statistics import Statistics
 from nearkin.tables.wording import listing, quote

@@ -1,0 +1,171 @@
+"""Bisecting k-means (Steinbach, Karypis and Kumar 2000): splits one cluster in two at a time."""
+
+import heapq
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from nearkin.algorithms import contract
+from nearkin.algorithms.centroids import starts
+from nearkin.algorithms.centroids.lloyd import lloyd
+from nearkin.algorithms.centroids.part import Part
+from nearkin.algorithms.centroids.parts import Parts
+from nearkin.algorithms.clusters import centres_of, numbering, require_distinct, too_few_distinct
+from nearkin.algorithms.contract import Algorithm, Auto, Count, Fit, Placement, Shape, Training
+from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.errors import InvalidInput
+from nearkin.kernels.jit import kernel
+from nearkin.kernels.pool import map_chunks, stage
+from nearkin.search.metrics import squared_distance
+
+_STARTS, _SAMPLE = 3, 4096
+
+
+class Params(contract.Params):
+    n_clusters: Count | Auto = Field("auto", description="`auto` chooses by silhouette.")
+    strategy: Literal["biggest_inertia", "largest_cluster"] = Field(
+        "biggest_inertia", description="Which cluster is split next."
+    )
+
+
+class Report(contract.Report):
+    inertia: float = Field(description="The sum of squared distances to the centres.")
+
+
+@dataclass(frozen=True)
+class Model:
+    """The tree of splits. Node 0 is the root, and siblings are next to each other."""
+
+    centres: Matrix
+    children: Ints  # a node's first child, or 0 for a leaf
+    numbers: Ints  # a leaf's cluster
+
+
+class _Leaf(NamedTuple):
+    urgency: float  # negative, as the heap gives the smallest first
+    node: int
+    members: Ints
+
+
+class _Tree(NamedTuple):
+    centres: Matrix
+    children: Ints
+    errors: Floats
+    nodes: Ints  # each row's leaf
+
+
+def fit(training: Training, params: Params) -> Fit[Model]:
+    rows = training.rows
+    *_, tree = _grow(training, params, int(params.n_clusters))
+    numbers = numbering(tree.nodes, len(tree.centres))[:-1]
+    leaves = np.flatnonzero(tree.children == 0)
+    if len(leaves) == 1:
+        tree.errors[0] = np.square(rows - tree.centres[0]).sum()
+    return Fit(
+        Model(tree.centres, tree.children, numbers),
+        numbers[tree.nodes],
+        tree.centres[leaves[np.argsort(numbers[leaves])]],
+        {"inertia": float(tree.errors[leaves].sum())},
+    )
+
+
+def sweep(training: Training, params: Params, counts: list[int]) -> list[Ints]:
+    labels = {
+        count: numbering(tree.nodes, len(tree.centres))[tree.nodes]
+        for count, tree in enumerate(_grow(training, params, max(counts)), start=1)
+        if count in counts
+    }
+    return [labels[count] for count in counts]
+
+
+def predict(model: Model, queries: Matrix) -> Placement:
+    nodes, distances = np.empty(len(queries), np.int64), np.empty(len(queries))
+    map_chunks(
+        lambda a, b: _descend(
+            model.centres, model.children, queries[a:b], nodes[a:b], distances[a:b]
+        ),
+        len(queries),
+        1 + 2**17 // queries.shape[1],
+    )
+    return Placement(model.numbers[nodes], distances)
+
+
+def _grow(training: Training, params: Params, count: int) -> Iterator[_Tree]:
+    """Yields the same tree with 1, 2, ... `count` leaves."""
+    require_distinct(training.rows, count)
+    whole, rng = Part(training.rows), np.random.default_rng(params.random_state)
+    size, (rows, width) = 2 * count - 1, training.rows.shape
+    tree = _Tree(
+        np.empty((size, width)), np.zeros(size, np.int64), np.zeros(size), np.zeros(rows, np.int64)
+    )
+    tree.centres[0] = centres_of(training.rows, tree.nodes, training.metric)[0]
+    leaves = [_Leaf(0.0, 0, np.arange(rows))]
+    yield tree
+    for child in range(1, size, 2):
+        with stage(math.log(child, size), math.log(child + 2, size)):
+            while True:
+                if not leaves:  # the rows differ by less than a distance can show
+                    raise too_few_distinct(count, child // 2 + 1)
+                leaf = heapq.heappop(leaves)
+                part = whole.subset(leaf.members) if leaf.node else whole
+                if (centres := _split(part, rng)) is not None:
+                    break
+        sides, errors = part.labels(centres), part.errors(centres)
+        tree.children[leaf.node] = child
+        tree.centres[child : child + 2], tree.errors[child : child + 2] = centres, errors
+        for side in (0, 1):
+            members = leaf.members.compress(sides == side)
+            tree.nodes[members] = child + side
+            urgency = errors[side] if params.strategy == "biggest_inertia" else len(members)
+            heapq.heappush(leaves, _Leaf(-urgency, child + side, members))
+        yield tree
+
+
+def _split(part: Part, rng: np.random.Generator) -> Matrix | None:
+    """The centres of the best of a few 2-means, or None if the rows are all alike."""
+    parts = Parts.of(part)
+    sample = Part(*parts.at_random(_SAMPLE, rng), part.sketcher)
+    trials = Parts.of(sample if len(part.rows) > _SAMPLE else part)
+    seeds = [starts.plus_plus(sample, 2, rng) for _ in range(_STARTS)]
+    tolerance = 1e-4 * trials.variance(trials.totals(seeds[0]))
+    try:
+        if tolerance:
+            runs = [lloyd(trials, seed, 20, tolerance) for seed in seeds]
+            seeds = [min(runs, key=lambda run: run.inertia).centres]
+        return lloyd(parts, seeds[0], 300, tolerance).centres
+    except InvalidInput:
+        return None
+
+
+@kernel
+def _descend(centres: Matrix, children: Ints, rows: Matrix, nodes: Ints, distances: Floats) -> None:
+    for row in range(len(rows)):
+        node, gap = 0, math.sqrt(squared_distance(rows[row], centres[0]))
+        while children[node]:
+            left = math.sqrt(squared_distance(rows[row], centres[children[node]]))
+            right = math.sqrt(squared_distance(rows[row], centres[children[node] + 1]))
+            node, gap = children[node] + (right < left), min(left, right)
+        nodes[row], distances[row] = node, gap
+
+
+def _memory(shape: Shape, params: Params) -> int:
+    return shape.rows * (48 * shape.columns + 200) + _SAMPLE * 32 * shape.columns + 2**23
+
+
+ALGORITHM = Algorithm(
+    name="bisecting-kmeans",
+    summary="Split the rows in two, again and again, with k-means",
+    example={"data": "iris", "n_clusters": 3},
+    params=Params,
+    report=Report,
+    model=Model,
+    fit=fit,
+    memory=_memory,
+    predict=predict,
+    sweep=sweep,
+    leaner="kmeans",
+)

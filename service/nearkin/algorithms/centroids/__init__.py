@@ -1,0 +1,6 @@
+"""The one k-means engine, which plain, mini-batch and bisecting k-means share.
+
+`assignment` finds each row's nearest centre, `part` answers questions about the rows that one
+process holds, and `parts` merges those answers. `lloyd`, `starts` and `refine` only ask `Parts`,
+so they run unchanged on one table or on a cluster.
+"""

@@ -1,0 +1,90 @@
+"""Lloyd's iteration, with scikit-learn's stopping rule and its remedy for an empty cluster."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.algorithms.centroids.parts import Parts
+from nearkin.algorithms.centroids.totals import Totals, add_rows, no_totals
+from nearkin.algorithms.clusters import too_few_distinct
+from nearkin.arrays import Matrix
+from nearkin.kernels.pool import checkpoint
+
+_CHEAP_HISTORY = 2**16  # numbers
+
+
+class Run(NamedTuple):
+    centres: Matrix
+    inertia: float
+    steps: int
+    converged: bool
+    history: list[Matrix] | None
+
+
+class History:
+    """The centres step by step: kept if they are asked for, or few."""
+
+    def __init__(self, start: Matrix, wanted: bool) -> None:
+        self._steps, self._room = [start], math.inf if wanted else _CHEAP_HISTORY
+
+    def add(self, centres: Matrix) -> None:
+        self._room -= centres.size
+        if self._room > 0:
+            self._steps.append(centres)
+
+    def end(self, centres: Matrix) -> list[Matrix] | None:
+        return [*self._steps[:-1], centres] if self._room > 0 else None
+
+
+def lloyd(
+    parts: Parts, centres: Matrix, max_steps: int, tolerance: float, *, history: bool = False
+) -> Run:
+    """Stops once the squared moves of a step add up to at most `tolerance`."""
+    visited = History(centres, history)
+    steps, converged = 0, False
+    while steps < max_steps and not converged:
+        before, centres = centres, _step(parts, centres)
+        moves = (centres - before).ravel()
+        steps, converged = steps + 1, bool(np.einsum("i,i", moves, moves) <= tolerance)
+        checkpoint(steps / (steps + 20))
+        visited.add(centres)
+    centres = without_empty_clusters(parts, centres)
+    return Run(centres, float(parts.errors(centres).sum()), steps, converged, visited.end(centres))
+
+
+def without_empty_clusters(parts: Parts, centres: Matrix) -> Matrix:
+    """Puts centres that have no row on the rows that are served worst, until every one has a row."""
+    while not (sizes := parts.totals(centres).sizes).all():
+        empty = np.flatnonzero(sizes == 0)
+        strays = parts.strays(centres, len(empty))
+        if not len(strays.rows):
+            raise too_few_distinct(len(centres), len(centres) - len(empty))
+        centres = centres.copy()
+        centres[empty[: len(strays.rows)]] = strays.rows
+    return centres
+
+
+def onto_sphere(means: Matrix, before: Matrix) -> Matrix:
+    """Unit-length centres. A mean of 0 has no direction, so that centre stays where it was."""
+    lengths = np.linalg.norm(means, axis=1, keepdims=True)
+    return np.divide(means, lengths, out=before.copy(), where=lengths > 0)
+
+
+def _step(parts: Parts, centres: Matrix) -> Matrix:
+    totals = parts.totals(centres)
+    if not totals.sizes.all():
+        totals = _hand_over_strays(parts, centres, totals)
+        means = np.where(totals.sizes[:, None] > 0, totals.means(), centres)
+    else:
+        means = totals.means()
+    return onto_sphere(means, centres) if parts.spherical else means
+
+
+def _hand_over_strays(parts: Parts, centres: Matrix, totals: Totals) -> Totals:
+    empty = np.flatnonzero(totals.sizes == 0).astype(np.int32)
+    rows, weights, labels, _ = parts.strays(centres, len(empty))
+    gained, lost = no_totals(*centres.shape), no_totals(*centres.shape)
+    add_rows(gained, rows, weights, empty)
+    add_rows(lost, rows, weights, labels)
+    return totals.plus(gained).plus(Totals(-lost.high, -lost.low, -lost.sizes))

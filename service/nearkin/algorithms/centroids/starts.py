@@ -1,0 +1,147 @@
+"""Where the centres start."""
+
+import math
+
+import numpy as np
+
+from nearkin.algorithms.centroids.lloyd import lloyd
+from nearkin.algorithms.centroids.part import Part
+from nearkin.algorithms.centroids.parts import Parts
+from nearkin.arrays import Cube32, Floats, Floats32, Ints, Matrix, Matrix32
+from nearkin.kernels.jit import inline, kernel
+from nearkin.kernels.lanes import LANES, load, minimum, store, summed
+from nearkin.kernels.masks import lanes_below
+from nearkin.kernels.pool import checkpoint
+from nearkin.search.norms import L2, UNBOUNDED, aligned, measure
+from nearkin.search.tree import gather
+
+
+def summarise(parts: Parts, clusters: int, size: int, rng: np.random.Generator) -> Part:
+    """About `size` weighted rows that stand for all (Bachem, Lucic and Krause 2017).
+
+    Rough centres show which rows matter: those far from any, and those of small clusters. A sample
+    at random would miss them.
+    """
+    sample = Part(*parts.at_random(size, rng))
+    if size >= parts.count:
+        return sample
+    rough = plus_plus(sample, clusters, rng)
+    weights, error = parts.totals(rough).weights, parts.errors(rough).sum()
+    per_weight = 0.3 / weights.sum() + 0.2 / clusters / np.where(weights > 0, weights, np.inf)
+    return Part(*parts.draw(rough, size * 0.5 / error if error else 0.0, size * per_weight, rng))
+
+
+def at_random(part: Part, count: int, rng: np.random.Generator) -> Matrix:
+    chances = part.weights / part.weights.sum() if len(part.weights) else None
+    return part.rows[rng.choice(len(part.rows), count, replace=count > len(part.rows), p=chances)]
+
+
+def plus_plus(part: Part, count: int, rng: np.random.Generator) -> Matrix:
+    """Greedy k-means++ (Arthur and Vassilvitskii 2007): each centre is the best of a few draws."""
+    (rows, width), points = part.rows.shape, part.state.sketch.points
+    tiles, trials = -(-rows // LANES), 2 + int(math.log(count))
+    weights = np.zeros(tiles * LANES, np.float32)
+    weights[:rows] = part.weights / part.weights.max() if len(part.weights) else 1
+    costs = aligned(trials + 1, tiles * LANES)
+    costs[-1] = weights
+    block = aligned(width + LANES + 1, LANES)
+    block[LANES] = UNBOUNDED
+    scratch = block[LANES + 1 :], block[LANES], block[:LANES], np.empty(trials, np.int64)
+    state = points, _tiles_of(points), weights, costs, np.empty((trials + 1, tiles))
+    chosen, dice = np.empty(count, np.int64), rng.random((count, trials))
+    batch = 1 + 2**25 // points.size
+    for start in range(0, count, batch):
+        checkpoint()
+        _seed(*state, *scratch, dice, chosen, start, min(start + batch, count))
+    return part.rows[chosen]
+
+
+def parallel(parts: Parts, count: int, rng: np.random.Generator) -> Matrix:
+    """k-means|| (Bahmani et al. 2012): five passes over the rows, in place of `count`."""
+    candidates = at_random(Part(*parts.at_random(64, rng)), 1, rng)
+    for _ in range(5):
+        if error := parts.errors(candidates).sum():
+            drawn = parts.draw(candidates, 2 * count / error, np.zeros(len(candidates)), rng)
+            candidates = np.concatenate([candidates, drawn.rows])
+    weights = parts.totals(candidates).weights
+    summary = Part(candidates[weights > 0], weights[weights > 0])
+    if len(summary.rows) <= count:  # Lloyd's step moves the repeats onto rows of their own
+        return np.resize(summary.rows, (count, parts.width))
+    centres = plus_plus(summary, count, rng)
+    return lloyd(Parts.of(summary, spherical=parts.spherical), centres, 30, 0.0).centres
+
+
+def _tiles_of(points: Matrix32) -> Cube32:
+    tiles: Cube32 = aligned(-(-len(points) // LANES), points.shape[1], LANES)
+    _lay_out(points, np.arange(len(points)), tiles)
+    return tiles
+
+
+@kernel
+def _lay_out(points: Matrix32, rows: Ints, tiles: Cube32) -> None:
+    for tile in range(len(tiles)):
+        gather(points, rows[tile * LANES : (tile + 1) * LANES], tiles[tile])
+
+
+@kernel
+def _seed(
+    points: Matrix32,
+    tiles: Cube32,
+    weights: Floats32,
+    costs: Matrix32,
+    tile_costs: Matrix,
+    packet: Matrix32,
+    bounds: Floats32,
+    sums: Matrix32,
+    drawn: Ints,
+    dice: Matrix,
+    chosen: Ints,
+    start: int,
+    stop: int,
+) -> None:
+    """Chooses these centres. `costs` has a row for each trial, and last the costs so far."""
+    current, by_tile = costs[-1], tile_costs[-1]
+    for tile in range(len(tiles)):
+        by_tile[tile] = summed(load(current, tile * LANES))
+    for centre in range(start, stop):
+        trials = len(drawn) if centre else 1
+        for trial in range(trials):
+            drawn[trial] = min(_pick(current, by_tile, dice[centre, trial]), len(points) - 1)
+            for column in range(len(packet)):
+                packet[column, trial] = points[drawn[trial], column]
+        for tile in range(len(tiles)):
+            measure(L2, tiles[tile], packet, lanes_below(trials), bounds, sums)
+            for trial in range(trials):
+                cost = load(sums, trial * LANES) * load(weights, tile * LANES)
+                if centre:
+                    cost = minimum(cost, load(current, tile * LANES))
+                store(costs[trial], tile * LANES, cost)
+                tile_costs[trial, tile] = summed(cost)
+        best = 0
+        for trial in range(1, trials):
+            if _total(tile_costs[trial]) < _total(tile_costs[best]):
+                best = trial
+        chosen[centre] = drawn[best]
+        for tile in range(len(tiles)):
+            store(current, tile * LANES, load(costs[best], tile * LANES))
+            by_tile[tile] = tile_costs[best, tile]
+
+
+@inline
+def _pick(costs: Floats32, by_tile: Floats, die: float) -> int:
+    """A row, with a chance in proportion to its cost."""
+    left, tile = die * _total(by_tile), 0
+    while tile < len(by_tile) - 1 and left >= by_tile[tile]:
+        left, tile = left - by_tile[tile], tile + 1
+    row = tile * LANES
+    while row < (tile + 1) * LANES - 1 and left >= costs[row]:
+        left, row = left - costs[row], row + 1
+    return row
+
+
+@inline
+def _total(values: Floats) -> float:
+    total = 0.0
+    for value in values:
+        total += value
+    return total

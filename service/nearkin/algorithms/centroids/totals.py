@@ -1,0 +1,92 @@
+"""Each cluster's weighted sum of rows, in twice the precision of float64.
+
+A step adds and subtracts only the rows that changed cluster. The extra precision keeps that from
+drifting, and makes a mean the same in whatever order, or on however many machines, it is summed.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.arrays import Floats, Ints, Ints32, Matrix
+from nearkin.kernels.jit import inline, kernel
+from nearkin.kernels.lanes import instruction
+
+
+class Totals(NamedTuple):
+    high: Matrix  # a row a cluster: its sum, then its weight
+    low: Matrix  # what rounding has cut from `high`
+    sizes: Ints
+
+    @property
+    def weights(self) -> Floats:
+        return self.high[:, -1] + self.low[:, -1]
+
+    def means(self) -> Matrix:
+        """Zeros for an empty cluster."""
+        means = np.empty((len(self.sizes), self.high.shape[1] - 1))
+        _divide(self, means)
+        return means
+
+    def plus(self, other: "Totals") -> "Totals":
+        high, lost = _exact_sum(self.high, other.high)
+        return Totals(high, self.low + other.low + lost, self.sizes + other.sizes)
+
+
+def no_totals(clusters: int, width: int) -> Totals:
+    high, low = np.zeros((2, clusters, width + 1))
+    return Totals(high, low, np.zeros(clusters, np.int64))
+
+
+@kernel
+def add_rows(totals: Totals, rows: Matrix, weights: Floats, labels: Ints32) -> None:
+    for row in range(len(rows)):
+        _add(totals, labels[row], rows[row], weights[row] if len(weights) else 1.0, 1)
+
+
+@kernel
+def move_rows(totals: Totals, rows: Matrix, weights: Floats, labels: Ints32, moves: Ints) -> None:
+    """Moves rows to their labels. Each move is a row's old label above its number."""
+    for move in moves:
+        row = move & 0xFFFFFFFF
+        weight = weights[row] if len(weights) else 1.0
+        _add(totals, move >> 32, rows[row], -weight, -1)
+        _add(totals, labels[row], rows[row], weight, 1)
+
+
+@inline
+def _add(totals: Totals, cluster: int, row: Floats, weight: float, count: int) -> None:
+    high, low, width = totals.high[cluster], totals.low[cluster], len(row)
+    for column in range(width):
+        high[column], lost = _two_sum(high[column], weight * row[column])
+        low[column] += lost
+    high[width], lost = _two_sum(high[width], weight)
+    low[width] += lost
+    totals.sizes[cluster] += count
+
+
+def _exact_sum(a: Any, b: Any) -> tuple[Any, Any]:
+    """a + b as it rounds, and what the rounding lost (Knuth's two-sum)."""
+    total = a + b
+    b_part = total - a
+    return total, (a - (total - b_part)) + (b - b_part)
+
+
+_two_sum = inline(_exact_sum)
+
+
+@kernel
+def _divide(totals: Totals, means: Matrix) -> None:
+    """Rounds once, so that the mean of identical rows is that row."""
+    for cluster in range(len(means)):
+        weight = totals.high[cluster, -1] + totals.low[cluster, -1]
+        for column in range(means.shape[1]):
+            total, rest = _two_sum(totals.high[cluster, column], totals.low[cluster, column])
+            mean = total / weight
+            mean += (_fused_multiply_add(-mean, weight, total) + rest) / weight
+            means[cluster, column] = mean if totals.sizes[cluster] else 0.0
+
+
+@instruction
+def _fused_multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    return a(a, a, a), lambda _, builder, __, args: builder.fma(*args)

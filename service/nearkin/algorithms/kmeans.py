@@ -1,0 +1,274 @@
+"""k-means: a start, an optional refinement, then Lloyd's iteration on every row."""
+
+from collections.abc import Callable
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from nearkin.algorithms import canopy, contract
+from nearkin.algorithms.centroids import starts
+from nearkin.algorithms.centroids.lloyd import Run, lloyd, onto_sphere
+from nearkin.algorithms.centroids.part import UNWEIGHTED, Part
+from nearkin.algorithms.centroids.parts import Parts
+from nearkin.algorithms.centroids.refine import breathe, polish
+from nearkin.algorithms.clusters import numbering, require_distinct, to_degrees, too_few_distinct
+from nearkin.algorithms.contract import (
+    Algorithm,
+    Auto,
+    Count,
+    Fit,
+    Holds,
+    NonNegative,
+    NotBoolean,
+    Shape,
+    ShownBy,
+    Training,
+)
+from nearkin.algorithms.landmarks import Landmarks, place
+from nearkin.arrays import Cube, Ints, Matrix
+from nearkin.errors import InvalidInput, InvalidRow
+from nearkin.kernels.pool import stage
+from nearkin.search.copies import distinct_rows
+from nearkin.search.embedding import embed
+from nearkin.search.index import index_memory
+from nearkin.search.metrics import Metric
+
+Coordinate = Annotated[float, Field(allow_inf_nan=False), NotBoolean]
+Centres = Annotated[list[list[Coordinate]], Field(min_length=1)]
+
+
+class Params(contract.Params):
+    n_clusters: Count | Auto = Field("auto", description="`auto` chooses by silhouette.")
+    init: Annotated[
+        Literal["k-means++", "k-means||", "random", "canopy"] | Centres, Holds.POINTS
+    ] = Field("k-means++", description="How to start, or the starting centres themselves.")
+    n_init: Annotated[Count, Field(le=1000)] = Field(1, description="Starts; the best is kept.")
+    max_iter: Count = Field(300, description="The most passes over the rows.")
+    tol: NonNegative = Field(
+        1e-4, description="Stops when centres move less, relative to the columns' mean variance."
+    )
+    refine: bool | None = Field(
+        None, description="Escapes poor local minima. True unless `init` is a list of centres."
+    )
+    metric: Literal["euclidean", "cosine", "haversine"] = "euclidean"
+    return_history: bool = Field(False, description="Adds `history` to the reply.")
+
+    @model_validator(mode="after")
+    def _centres_agree(self) -> "Params":
+        if isinstance(self.init, list):
+            if len({len(centre) for centre in self.init}) > 1:
+                raise ValueError("the centres in `init` differ in length")
+            if self.n_clusters not in ("auto", len(self.init)):
+                raise ValueError(
+                    f"`init` has {len(self.init)} centres, but `n_clusters` is {self.n_clusters}"
+                )
+        return self
+
+    @property
+    def refines(self) -> bool:
+        return isinstance(self.init, str) if self.refine is None else self.refine
+
+
+class Report(contract.Report):
+    inertia: float = Field(
+        description="The weighted sum of squared distances to the centres; under cosine, of "
+        "the distances themselves."
+    )
+    n_iter: int
+    converged: bool
+    history: Annotated[list[list[list[float]]] | None, Holds.POINTS, ShownBy("return_history")] = (
+        Field(None, description="The last run's centres, at its start and after each step.")
+    )
+
+
+Iteration = Callable[[Parts, Matrix, Params, np.random.Generator], Run]
+
+
+def iterate(parts: Parts, centres: Matrix, params: Params, _: np.random.Generator) -> Run:
+    tolerance = params.tol and params.tol * parts.variance(parts.totals(centres))
+    return lloyd(parts, centres, params.max_iter, tolerance, history=params.return_history)
+
+
+def fit(training: Training, params: Params, iteration: Iteration = iterate) -> Fit[Landmarks]:
+    part, metric = part_of(training), training.metric
+    if params.n_clusters != "auto":
+        require_distinct(part.rows, params.n_clusters)
+    run = find_centres(
+        Parts.of(part, spherical=metric.name != "euclidean"), metric, params, iteration
+    )
+    centres = from_points(run.centres, metric)
+    if part.rows is training.rows:
+        groups = part.labels(run.centres).astype(np.int64)
+    else:  # the metric itself has the last word, and rows of no weight need labels too
+        del part
+        groups, inertia = assess(training, centres)
+        run = run._replace(inertia=inertia)
+    numbers = numbering(groups, len(centres))[:-1]
+    if (found := int(numbers.max()) + 1) < len(centres):  # rows that differ by rounding alone
+        raise too_few_distinct(len(centres), found)
+    return report(run, numbers, metric, params, groups)
+
+
+def part_of(training: Training) -> Part:
+    """The rows that have any weight, as points between which distance is Euclidean."""
+    points, weights = embed(training.metric, training.rows), training.weights
+    if weights is None:
+        return Part(points, UNWEIGHTED)
+    return (
+        Part(points, weights) if weights.all() else Part(points[weights > 0], weights[weights > 0])
+    )
+
+
+def find_centres(
+    parts: Parts, metric: Metric, params: Params, iteration: Iteration = iterate
+) -> Run:
+    rng = np.random.default_rng(params.random_state)
+    attempts = params.n_init if isinstance(params.init, str) or params.refines else 1
+    runs: list[Run] = []
+    for attempt in range(attempts):
+        with stage(attempt / attempts, (attempt + 0.3) / attempts):
+            centres = _start(parts, metric, params, rng)
+        with stage((attempt + 0.3) / attempts, (attempt + 1) / attempts):
+            runs = [_best(*runs, iteration(parts, centres, params, rng))]
+    return runs[0]
+
+
+def assess(training: Training, centres: Matrix) -> tuple[Ints, float]:
+    """Each row's nearest centre under the metric, and the inertia."""
+    model = Landmarks(centres, np.arange(len(centres)), training.metric)
+    groups, distances = place(model, training.rows)
+    errors = distances if training.metric.name == "cosine" else distances * distances
+    return groups, float((errors if training.weights is None else errors * training.weights).sum())
+
+
+def report(
+    run: Run, numbers: Ints, metric: Metric, params: Params, groups: Ints | None = None
+) -> Fit[Landmarks]:
+    """The fit, given the number that each centre has by size and, if at hand, each row's centre."""
+    if isinstance(params.init, list):
+        numbers = np.arange(len(run.centres))
+    centres, order = from_points(run.centres, metric), np.argsort(numbers)
+    details = {"inertia": run.inertia, "n_iter": run.steps, "converged": run.converged}
+    if run.history:
+        history: Cube = np.stack([from_points(step[order], metric) for step in run.history])
+        details["history"] = history  # type: ignore[assignment]
+    unfinished = f"The centres were still moving after {run.steps} iterations. Raise `max_iter`."
+    return Fit(
+        Landmarks(centres, numbers, metric),
+        None if groups is None else numbers[groups],
+        centres[order],
+        details,
+        {"n_clusters": len(centres), "refine": params.refines},
+        () if run.converged else (unfinished,),
+    )
+
+
+def from_points(points: Matrix, metric: Metric) -> Matrix:
+    return to_degrees(points) if metric.name == "haversine" else points
+
+
+def _start(parts: Parts, metric: Metric, params: Params, rng: np.random.Generator) -> Matrix:
+    first = None
+    if isinstance(params.init, list):
+        first = _given(np.array(params.init, float), parts, metric)
+    elif params.init == "canopy":
+        first = _from_canopies(parts, params, rng)
+    elif params.init == "k-means||":
+        first = starts.parallel(parts, int(params.n_clusters), rng)
+    if first is not None and not params.refines:
+        return first
+
+    count = int(params.n_clusters) if first is None else len(first)
+    summary = starts.summarise(parts, count, _summary_size(parts.count, count), rng)
+    seed = starts.at_random if params.init == "random" else starts.plus_plus
+    if first is None:
+        first = seed(summary, count, rng)
+    spare = len(distinct_rows(summary.rows).first) - count
+    if not params.refines or spare <= 0 or count == 1:
+        return first
+    return _refined(summary, parts.spherical, first, spare, rng)
+
+
+def _refined(
+    summary: Part, spherical: bool, first: Matrix, spare: int, rng: np.random.Generator
+) -> Matrix:
+    parts, count = Parts.of(summary, spherical=spherical), len(first)
+    tolerance = 1e-4 * parts.variance(parts.totals(first))
+    work = summary.rows.size * count
+
+    def settle(centres: Matrix) -> Run:
+        run = lloyd(parts, centres, 30, tolerance)
+        if spherical or work > POLISH:
+            return run
+        return lloyd(parts, polish(summary, run.centres), 1, 0.0)
+
+    restarts = RESTARTS if count <= 16 else 0
+    runs = [
+        settle(first),
+        *(settle(starts.plus_plus(summary, count, rng)) for _ in range(restarts)),
+    ]
+    run = breathe(summary, parts, _best(*runs), spare, rng)
+    return _best(settle(run.centres), *runs).centres
+
+
+POLISH, RESTARTS = 2e6, 3
+
+
+def _summary_size(rows: int, clusters: int) -> int:
+    size = max(min(rows // 16, 400 * clusters), 32 * clusters, 4096)
+    return size if rows > 2 * size else rows
+
+
+def _best(*runs: Run) -> Run:
+    return min(runs, key=lambda run: run.inertia)
+
+
+def _given(centres: Matrix, parts: Parts, metric: Metric) -> Matrix:
+    width = 2 if metric.name == "haversine" else parts.width
+    if centres.shape[1] != width:
+        raise InvalidInput(f"A centre in `init` needs {width} numbers, one for each feature.")
+    try:
+        metric.check(centres)
+    except InvalidRow as error:
+        raise InvalidInput(f"Centre {error.row} of `init` {error.reason}") from None
+    return embed(metric, centres)
+
+
+def _from_canopies(parts: Parts, params: Params, rng: np.random.Generator) -> Matrix:
+    """The canopies' centres, largest first; cut or topped up to `n_clusters` if that is sent."""
+    rows = parts.at_random(20_000, rng).rows
+    centres = canopy.fit(Training(rows, Metric()), canopy.Params()).centers
+    assert centres is not None
+    if parts.spherical:
+        centres = onto_sphere(centres, np.resize(rows, centres.shape))
+    if params.n_clusters == "auto":
+        return centres
+    return np.resize(centres, (params.n_clusters, parts.width))  # Lloyd's step moves the repeats
+
+
+def memory(shape: Shape, params: Params) -> int:
+    rows, width = shape.rows, max(shape.columns, 3)
+    count = len(params.init) if isinstance(params.init, list) else params.n_clusters
+    count = min(50 if count == "auto" else count, rows)
+    copies = 1 if params.metric == "euclidean" else 2  # for rows of no weight, and for the sphere
+    summary = min(rows, max(2 * _summary_size(rows, count), 20_000)) * (32 * width + 160)
+    candidates = count * (12 if params.init == "k-means||" else 2)
+    centres = candidates * (160 * width + candidates // 8) + index_memory(count, width)
+    history = 24 * count * width * min(params.max_iter, 1000) * params.return_history
+    return rows * ((4 + 8 * copies) * width + 80) + summary + centres + history
+
+
+ALGORITHM = Algorithm(
+    name="kmeans",
+    summary="Cluster around centres with k-means",
+    example={"data": "iris", "n_clusters": 3, "scale": "minmax"},
+    params=Params,
+    report=Report,
+    model=Landmarks,
+    fit=fit,
+    memory=memory,
+    predict=place,
+    weighted=True,
+    leaner="birch, which can take the rows in batches through /models/{id}/update",
+)

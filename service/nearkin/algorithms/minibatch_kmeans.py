@@ -1,0 +1,119 @@
+"""Mini-batch k-means (Sculley 2010): each centre is the running mean of the rows that it has won."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Annotated, cast
+
+import numpy as np
+from pydantic import Field
+
+from nearkin.algorithms import kmeans
+from nearkin.algorithms.centroids.lloyd import History, Run, onto_sphere, without_empty_clusters
+from nearkin.algorithms.centroids.part import Part
+from nearkin.algorithms.centroids.parts import Parts
+from nearkin.algorithms.contract import Algorithm, Count, Fit, Placement, Shape, Training
+from nearkin.algorithms.landmarks import Landmarks, place
+from nearkin.arrays import Floats, Matrix
+from nearkin.kernels.pool import checkpoint
+from nearkin.search.embedding import embed
+
+
+class Params(kmeans.Params):
+    batch_size: Annotated[Count, Field(le=2**20)] = Field(4096, description="Rows in a step.")
+    max_no_improvement: Count = Field(
+        10, description="Stops after this many steps in which the smoothed inertia has not fallen."
+    )
+
+
+@dataclass(frozen=True)
+class Model:
+    centres: Landmarks
+    masses: Floats  # the weight of all the rows that each landmark stands for
+
+
+def fit(training: Training, params: Params) -> Fit[Model]:
+    fitted = kmeans.fit(training, params, _iterate)  # type: ignore[arg-type]
+    assert fitted.labels is not None
+    masses = np.bincount(fitted.labels, training.weights).astype(np.float64)[fitted.model.labels]
+    return replace(cast(Fit[Model], fitted), model=Model(fitted.model, masses))
+
+
+def update(model: Model, batch: Training, params: Params) -> Fit[Model]:
+    """One pass over the new rows, in steps of `batch_size`."""
+    metric, numbers = model.centres.metric, model.centres.labels
+    part, spherical = kmeans.part_of(batch), metric.name != "euclidean"
+    points, masses = embed(metric, model.centres.rows), model.masses
+    for start in range(0, len(part.rows), params.batch_size):
+        checkpoint(start / len(part.rows))
+        step = part.subset(slice(start, start + params.batch_size))
+        points, masses = _learn(step, points, masses, spherical)
+    centres = kmeans.from_points(points, metric)
+    groups, inertia = kmeans.assess(batch, centres)
+    return Fit(
+        Model(Landmarks(centres, numbers, metric), masses),
+        numbers[groups],
+        centres[np.argsort(numbers)],
+        {"inertia": inertia, "n_iter": 1, "converged": True},
+    )
+
+
+def predict(model: Model, queries: Matrix) -> Placement:
+    return place(model.centres, queries)
+
+
+def _iterate(parts: Parts, centres: Matrix, params: Params, rng: np.random.Generator) -> Run:
+    size = min(params.batch_size, parts.count)
+    first = Part(*parts.at_random(max(size, 4096), rng))
+    alone = Parts.of(first)
+    tolerance = params.tol * alone.variance(alone.totals(centres))
+    # A refined start has seen rows already; without their mass, one batch would overwrite it.
+    masses = first.totals(centres).weights * (len(first.rows) / parts.count) * params.refines
+    history = History(centres, params.return_history)
+    smoothing = min(2 * size / parts.count, 1.0)
+    smoothed = least = math.inf
+    steps = stalled = 0
+    converged = False
+    while not converged and steps * size < params.max_iter * parts.count:
+        checkpoint(steps / (steps + 50))
+        rows, weights = parts.at_random(size, rng)
+        batch = Part(rows, weights * (len(rows) / parts.count), first.sketcher)
+        error = batch.errors(centres).sum() / batch.weights.sum()
+        smoothed = smoothed + (error - smoothed) * smoothing if steps else error
+        least, stalled = min(least, smoothed), 0 if smoothed < least else stalled + 1
+        before, (centres, masses) = centres, _learn(batch, centres, masses, parts.spherical)
+        history.add(centres)
+        steps += 1
+        still = np.square(centres - before).sum() <= tolerance
+        converged = bool(still or stalled >= params.max_no_improvement)
+    centres = without_empty_clusters(parts, centres)
+    passes = math.ceil(steps * size / parts.count)
+    return Run(centres, float(parts.errors(centres).sum()), passes, converged, history.end(centres))
+
+
+def _learn(batch: Part, centres: Matrix, masses: Floats, spherical: bool) -> tuple[Matrix, Floats]:
+    totals = batch.totals(centres)
+    masses = masses + totals.weights
+    pull = np.divide(totals.weights, masses, np.zeros(len(masses)), where=totals.sizes > 0)
+    means = centres + (totals.means() - centres) * pull[:, None]
+    return onto_sphere(means, centres) if spherical else means, masses
+
+
+def _memory(shape: Shape, params: Params) -> int:
+    batch = min(max(params.batch_size, 4096), shape.rows)
+    return kmeans.memory(shape, params) + batch * (48 * shape.columns + 200)
+
+
+ALGORITHM = Algorithm(
+    name="minibatch-kmeans",
+    summary="Cluster around centres from small batches of rows",
+    example={"data": "iris", "n_clusters": 3},
+    params=Params,
+    report=kmeans.Report,
+    model=Model,
+    fit=fit,
+    memory=_memory,
+    predict=predict,
+    update=update,
+    weighted=True,
+    leaner="a first batch here, and the rest through /models/{id}/update",
+)

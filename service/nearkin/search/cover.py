@@ -1,0 +1,98 @@
+"""Covers the rows with balls, greedily and in row order."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.arrays import Flags, Ints
+from nearkin.kernels.jit import inline, kernel
+from nearkin.kernels.lanes import LANES, at_most, load, splat
+from nearkin.kernels.masks import first_lane, without_first
+from nearkin.kernels.pool import checkpoint
+from nearkin.search.index import Index
+from nearkin.search.metrics import distance
+from nearkin.search.nearest import Scratch, Space, new_scratch
+from nearkin.search.norms import measure
+from nearkin.search.sketch import Sketch, outer_bound
+from nearkin.search.tree import push_children, reaching_node
+
+
+class Balls(NamedTuple):
+    seeds: Ints
+    sizes: Ints
+    members: Ints  # ball after ball
+
+
+def cover(index: Index, outer: float, inner: float) -> Iterator[Balls]:
+    """Yields batches of balls.
+
+    The first row still listed seeds a ball of the listed rows within `outer`. Those within `inner`
+    then leave the list.
+    """
+    rows = len(index.rows)
+    listed = np.ones(rows, bool)
+    space, sketch = index.among(listed), index.sketcher.sketch(index.rows)
+    scratch, start = new_scratch(space.tree), 0
+    scratch.packet[:] = 0  # only the first lane is used, and stray bits in the rest may be slow
+    batch = min(1 + 2**28 // index.rows.size, rows)
+    out = Balls(*np.empty((2, batch), np.int64), np.empty(rows + 2**14, np.int64))
+    while start < rows:
+        checkpoint(start / rows)
+        start, balls, filled = _cover(space, sketch, outer, inner, listed, start, scratch, out)
+        yield Balls(out.seeds[:balls].copy(), out.sizes[:balls].copy(), out.members[:filled].copy())
+
+
+@kernel
+def _cover(
+    space: Space,
+    sketch: Sketch,
+    outer: float,
+    inner: float,
+    listed: Flags,
+    seed: int,
+    scratch: Scratch,
+    out: Balls,
+) -> tuple[int, int, int]:
+    """Fills `out` while the next ball is sure to fit. Returns the next seed, and how far it got."""
+    balls = filled = 0
+    while (
+        seed < len(listed) and balls < len(out.seeds) and filled + len(listed) <= len(out.members)
+    ):
+        for column in range(len(scratch.packet)):
+            scratch.packet[column, 0] = sketch.points[seed, column]
+        scratch.bounds[0] = outer_bound(space.gauge, outer, sketch.slack[seed])
+        size = _take_ball(space, seed, outer, inner, listed, scratch, out.members[filled:])
+        out.seeds[balls], out.sizes[balls] = seed, size
+        balls, filled = balls + 1, filled + size
+        while seed < len(listed) and not listed[seed]:
+            seed += 1
+    return seed, balls, filled
+
+
+@inline
+def _take_ball(
+    space: Space, seed: int, outer: float, inner: float, listed: Flags, scratch: Scratch, ball: Ints
+) -> int:
+    tree, norm = space.tree, space.gauge.norm
+    packet, sums, bounds, stack = scratch
+    stack[0], top, size = 1, 1, 0
+    while top:
+        top -= 1
+        node = stack[top]
+        leaf = node - len(tree.split_columns)
+        if not 1 & reaching_node(norm, tree, node, packet, bounds):
+            continue
+        if leaf < 0:
+            top = push_children(tree, node, packet, 1, stack, top)
+        elif tree.live[leaf] and measure(norm, tree.tiles[leaf], packet, 1, bounds, sums):
+            close = tree.live[leaf] & at_most(load(sums, 0), splat(bounds[0]))
+            while close:
+                lane, close = first_lane(close), without_first(close)
+                row = tree.order[leaf * LANES + lane]
+                gap = distance(space.formula, space.rows[seed], space.rows[row])
+                tree.live[leaf] &= ~((gap <= inner) << lane)
+                while row >= 0 and gap <= outer:
+                    ball[size], listed[row], size = row, gap > inner, size + 1
+                    row = space.next_copy[row] if len(space.next_copy) else -1
+    return size
