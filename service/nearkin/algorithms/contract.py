@@ -137,6 +137,8 @@ class Algorithm(Generic[P, Model]):
     update: Callable[[Model, Training, P], Fit[Model]] | None = None
     # Labels for several values of `n_clusters`, where that is cheaper than a fit for each.
     sweep: Callable[[Training, P, list[int]], list[Ints]] | None = None
+    # Whether the fit itself settles an `n_clusters` of `auto`, so that none is chosen for it.
+    settles_count: Callable[[Training, P], bool] | None = None
     weighted: bool = False  # takes `sample_weight`
     leaner: str = ""  # what to try when a fit needs too much memory
     revision: int = 1  # raise it when the same request gives another result

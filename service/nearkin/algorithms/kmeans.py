@@ -247,6 +247,10 @@ def _from_canopies(parts: Parts, params: Params, rng: np.random.Generator) -> Ma
     return np.resize(centres, (params.n_clusters, parts.width))  # Lloyd's step moves the repeats
 
 
+def settles_count(_: Training, params: Params) -> bool:
+    return isinstance(params.init, list) or params.init == "canopy"
+
+
 def memory(shape: Shape, params: Params) -> int:
     rows, width = shape.rows, max(shape.columns, 3)
     count = len(params.init) if isinstance(params.init, list) else params.n_clusters
@@ -269,6 +273,7 @@ ALGORITHM = Algorithm(
     fit=fit,
     memory=memory,
     predict=place,
+    settles_count=settles_count,
     weighted=True,
     leaner="birch, which can take the rows in batches through /models/{id}/update",
 )

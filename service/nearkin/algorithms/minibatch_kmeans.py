@@ -1,4 +1,4 @@
-"""Mini-batch k-means (Sculley 2010): each centre is the running mean of the rows that it has won."""
+"""Mini-batch k-means (Sculley 2010): a centre is the running mean of the rows that it has won."""
 
 import math
 from dataclasses import dataclass, replace
@@ -114,6 +114,7 @@ ALGORITHM = Algorithm(
     memory=_memory,
     predict=predict,
     update=update,
+    settles_count=kmeans.settles_count,
     weighted=True,
     leaner="a first batch here, and the rest through /models/{id}/update",
 )

@@ -54,7 +54,7 @@ def lloyd(
 
 
 def without_empty_clusters(parts: Parts, centres: Matrix) -> Matrix:
-    """Puts centres that have no row on the rows that are served worst, until every one has a row."""
+    """Puts centres that have no row on the rows that are served worst, until each has a row."""
     while not (sizes := parts.totals(centres).sizes).all():
         empty = np.flatnonzero(sizes == 0)
         strays = parts.strays(centres, len(empty))

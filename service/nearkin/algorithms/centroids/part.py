@@ -103,7 +103,7 @@ class Part:
     def draw(
         self, centres: Matrix, per_error: float, per_weight: Floats, rng: np.random.Generator
     ) -> Drawn:
-        """Takes a row with chance weight * (`per_error` * its error + its cluster's `per_weight`)."""
+        """A row's chance is its weight * (`per_error` * its error + `per_weight[its label]`)."""
         shares = self._squared_errors(centres) * per_error
         shares += per_weight.take(self.state.labels)
         shares = self._weighted(shares)
