@@ -15,9 +15,10 @@ from nearkin.kernels.lanes import LANES64, load, splat, store, summed
 from nearkin.kernels.pool import checkpoint, map_chunks, map_items, thread_count
 from nearkin.search.metrics import MINKOWSKI, Metric
 from nearkin.search.norms import aligned
-from nearkin.search.pairs import Pairs, fill_distances, pairs_of
+from nearkin.search.pairs import Pairs, fill_distances, fill_part, pairs_of
 
 _BAND = 256  # rows that meet a block together, while it is in the cache
+_GROUP, _COLUMNS = 8, 64  # and those that meet a part of it, in the first-level cache
 _BAND_WORK = 2**29  # differences in one call of the kernel, which cannot be cancelled
 
 
@@ -128,45 +129,62 @@ def _tally_some(clusters: _Clusters, places: Ints) -> _Tally:
 
 
 def _band_size(clusters: _Clusters) -> int:
-    slow = 32 if clusters.pairs.formula.code == MINKOWSKI else 1
-    return min(_BAND, 1 + _BAND_WORK // (slow * len(clusters.labels) * (clusters.pairs.points.shape[1] + 16)))
+    slow = 16 if clusters.pairs.formula.code == MINKOWSKI else 1
+    return min(
+        _BAND,
+        1 + _BAND_WORK // (slow * len(clusters.labels) * (clusters.pairs.points.shape[1] + 16)),
+    )
 
 
 def _measure(clusters: _Clusters, band: Ints, start: int = 0) -> tuple[_Tally, Floats]:
     """The band's tally of the rows from `start` on, and each of those rows' sum to the band."""
     tally = _Tally(np.zeros(len(band)), np.full(len(band), np.inf))
     returned = np.zeros(len(clusters.labels) + LANES64)
-    tiles = min(max(96 // clusters.pairs.points.shape[1], 4), 16)
-    block = aligned(tiles * LANES64, dtype=np.float64)
-    _sum_runs(clusters, band, start, block, np.zeros(len(band)), tally, returned)
+    width = min(clusters.pairs.points.shape[1], _COLUMNS)
+    block = aligned(_GROUP, min(_COLUMNS // width, 8) * LANES64, dtype=np.float64)
+    _sum_blocks(clusters, band, start, block, np.zeros(len(band)), tally, returned)
     return tally, returned
 
 
 @kernel
-def _sum_runs(
+def _sum_blocks(
     clusters: _Clusters,
     band: Ints,
     start: int,
-    block: Floats,
+    block: Matrix,
     running: Floats,
     tally: _Tally,
     returned: Floats,
 ) -> None:
     """`running` carries a row's sum over the cluster that goes on into the next block."""
     pairs, labels, bounds = clusters
-    for first in range(start - start % LANES64, len(labels), len(block)):
-        last = min(first + len(block), len(labels))
-        for member in range(len(band)):
-            fill_distances(pairs, pairs.points[band[member]], first, last, block)
+    width = pairs.points.shape[1]
+    for first in range(start - start % LANES64, len(labels), block.shape[1]):
+        last = min(first + block.shape[1], len(labels))
+        for leader in range(0, len(band), _GROUP):
+            group = band[leader : leader + _GROUP]
+            for left in range(0, width, _COLUMNS):
+                right = min(left + _COLUMNS, width)
+                for slot in range(len(group)):
+                    fill_part(
+                        pairs, pairs.points[group[slot]], first, last, left, right, block[slot]
+                    )
             for place in range(first, last, LANES64):
-                store(returned, place, load(returned, place) + load(block, place - first))
+                sums = load(returned, place)
+                for slot in range(len(group)):
+                    sums = sums + load(block[slot], place - first)
+                store(returned, place, sums)
+
             place = max(first, start)
             while place < last:
                 label = labels[place]
                 end = bounds[label + 1]
-                running[member] += _sum(block, place - first, min(end, last) - first)
-                if end <= last:
-                    if label == labels[band[member]]:
+                for slot in range(len(group)):
+                    member = leader + slot
+                    running[member] += _sum(block[slot], place - first, min(end, last) - first)
+                    if end > last:
+                        continue
+                    if label == labels[group[slot]]:
                         tally.own[member] = running[member]
                     else:
                         mean = running[member] / (end - bounds[label])

@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.arrays import Cube, Floats, Matrix
-from nearkin.kernels.jit import subroutine
-from nearkin.kernels.lanes import LANES64, load, splat, square_root, store
+from nearkin.kernels.jit import inline, subroutine
+from nearkin.kernels.lanes import LANES64, Lanes, absolute, load, maximum, splat, square_root, store
+from nearkin.kernels.powers import power
 from nearkin.search import metrics
 from nearkin.search.embedding import embed, norm_of
-from nearkin.search.metrics import EARTH_RADIUS, Formula, Metric, distance
-from nearkin.search.norms import L2, accumulate, aligned
+from nearkin.search.metrics import EARTH_RADIUS, Formula, Metric
+from nearkin.search.norms import GAP_COUNT, L1, L2, LARGEST_GAP, accumulate, aligned
 
 
 class Pairs(NamedTuple):
@@ -29,38 +30,82 @@ def pairs_of(metric: Metric, rows: Matrix) -> Pairs:
     if metric.whitening is not None:
         # Not BLAS, whose rounding depends on a row's place: copies must stay at distance 0.
         points = np.einsum("ij,kj->ik", rows - np.median(rows, axis=0), metric.whitening, order="C")
+    elif metric.name == "jaccard":
+        points = np.column_stack([rows != 0, np.count_nonzero(rows, axis=1).astype(np.float64)])
     else:
-        points = rows if metric.name == "jaccard" else embed(metric, rows)
+        points = embed(metric, rows)
     (full, rest), width = divmod(len(points), LANES64), points.shape[1]
     tiles = aligned(full + bool(rest), width, LANES64, dtype=np.float64)
     tiles[:full] = points[: full * LANES64].reshape(full, LANES64, width).transpose(0, 2, 1)
     tiles[full:] = 0
     tiles[full:, :, :rest] = points[full * LANES64 :].T
-    return Pairs(metric.formula, norm_of(metric.formula), points, tiles)
+    norm = LARGEST_GAP if metric.formula.code == metrics.MINKOWSKI else norm_of(metric.formula)
+    return Pairs(metric.formula, norm, points, tiles)
 
 
-@subroutine
+@inline
 def fill_distances(pairs: Pairs, point: Floats, start: int, stop: int, out: Floats) -> None:
     """Sets `out[i]` to the distance from `point`, one of `pairs.points`, to row `start + i`.
 
     `start` is a multiple of 32, and `out` has room for `stop - start` rounded up to one.
     """
+    fill_part(pairs, point, start, stop, 0, len(point), out)
+
+
+@subroutine
+def fill_part(
+    pairs: Pairs, point: Floats, start: int, stop: int, left: int, right: int, out: Floats
+) -> None:
+    """`fill_distances` in steps, from column `left` to `right`; `out` carries the sums between.
+
+    Many points can so meet one part of a wide tile while it is in the first-level cache.
+    """
     code = pairs.formula.code
-    if code == metrics.MINKOWSKI or code == metrics.JACCARD:
-        for row in range(start, stop):
-            out[row - start] = distance(pairs.formula, point, pairs.points[row])
-        return
     for first in range(start, stop, LANES64):
-        tile, sums = pairs.tiles[first // LANES64], splat(0.0)
-        for column in range(len(point)):
-            sums = accumulate(pairs.norm, sums, load(tile, column * LANES64) - splat(point[column]))
-        if code == metrics.COSINE or code == metrics.CORRELATION:
-            sums = sums * splat(0.5)
-        elif code == metrics.HAMMING:
-            sums = sums / splat(float(len(point)))
-        elif pairs.norm == L2:
-            sums = square_root(sums)
+        tile = pairs.tiles[first // LANES64]
+        sums = load(out, first - start) if left else splat(0.0)
+        # Each call is a loop of its own: a choice of norm within the loop halves the speed.
+        if pairs.norm == L2:
+            sums = _add_gaps(L2, sums, tile, point, left, right)
+        elif pairs.norm == L1:
+            sums = _add_gaps(L1, sums, tile, point, left, right)
+        elif pairs.norm == LARGEST_GAP:
+            sums = _add_gaps(LARGEST_GAP, sums, tile, point, left, right)
+        else:
+            sums = _add_gaps(GAP_COUNT, sums, tile, point, left, right)
+        if right == len(point):
+            sums = _finish(pairs, sums, tile, point)
         store(out, first - start, sums)
-    if code == metrics.HAVERSINE:
+    if code == metrics.HAVERSINE and right == len(point):
         for place in range(stop - start):
             out[place] = 2 * EARTH_RADIUS * math.asin(out[place] / 2 if out[place] < 2 else 1.0)
+
+
+@inline
+def _add_gaps(norm: int, sums: Lanes, tile: Matrix, point: Floats, left: int, right: int) -> Lanes:
+    for column in range(np.uint64(left), np.uint64(right)):
+        gaps = splat(point[column]) - load(tile, np.int64(column) * LANES64)
+        sums = accumulate(norm, sums, gaps)
+    return sums
+
+
+@inline
+def _finish(pairs: Pairs, sums: Lanes, tile: Matrix, point: Floats) -> Lanes:
+    code = pairs.formula.code
+    if code == metrics.COSINE or code == metrics.CORRELATION:
+        return sums * splat(0.5)
+    if code == metrics.HAMMING:
+        return sums / splat(float(len(point)))
+    if code == metrics.JACCARD:
+        # The last column counts a row's ones, and has added to the sum like any other.
+        mine, theirs = splat(point[-1]), load(tile, (len(point) - 1) * LANES64)
+        differing = sums - (mine - theirs) * (mine - theirs)
+        return (differing + differing) / maximum(mine + theirs + differing, splat(1.0))
+    if code == metrics.MINKOWSKI:
+        # In units of the largest gap, no power overflows.
+        shrink, total = splat(1.0) / maximum(sums, splat(1e-300)), splat(0.0)
+        for column in range(len(point)):
+            gaps = absolute(splat(point[column]) - load(tile, column * LANES64))
+            total = total + power(gaps * shrink, pairs.formula.p)
+        return sums * power(total, 1 / pairs.formula.p)
+    return square_root(sums) if pairs.norm == L2 else sums

@@ -1,0 +1,61 @@
+"""Powers of 32 float64 lanes at once. LLVM would call the C library for each lane in turn."""
+
+import math
+from typing import Any
+
+from llvmlite import ir
+
+from nearkin.kernels.jit import inline
+from nearkin.kernels.lanes import LANES64, Lanes, instruction, maximum, multiply_add, splat
+
+_BITS = ir.VectorType(ir.IntType(64), LANES64)
+_WHOLE = 2.0**52  # from here on, the lowest bits of a float count ones
+_BIAS = 1023
+# Highest power first: log2((1 + s) / (1 - s)) / s in s², and 2**x in x.
+_LOG_SERIES = tuple(2 / math.log(2) / (2 * term + 1) for term in range(9, -1, -1))
+_EXP_SERIES = tuple(math.log(2) ** term / math.factorial(term) for term in range(12, -1, -1))
+
+
+@inline
+def power(base: Lanes, exponent: float) -> Lanes:
+    """Right to a few bits, for results up to 1e300. A base or result of 0 counts as about 1e-300."""
+    base = maximum(base, splat(1e-300))
+    octave = _exponent_bits(base * splat(math.sqrt(2))) - splat(_WHOLE + _BIAS)
+    near_one = base * _from_exponent_bits(splat(_WHOLE + _BIAS) - octave)
+    step = (near_one - splat(1.0)) / (near_one + splat(1.0))
+    logarithm = multiply_add(step, _series(step * step, _LOG_SERIES), octave)
+    logarithm = maximum(logarithm * splat(exponent), splat(-900.0))
+    rounded = logarithm + splat(_WHOLE + _BIAS)
+    fraction = logarithm - (rounded - splat(_WHOLE + _BIAS))
+    return _series(fraction, _EXP_SERIES) * _from_exponent_bits(rounded)
+
+
+@inline
+def _series(x: Lanes, coefficients: tuple[float, ...]) -> Lanes:
+    total = splat(coefficients[0])
+    for term in range(1, len(coefficients)):
+        total = multiply_add(total, x, splat(coefficients[term]))
+    return total
+
+
+@instruction
+def _exponent_bits(_: Any, a: Any) -> Any:
+    """`_WHOLE` plus the exponent field of each positive lane."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        field = builder.lshr(builder.bitcast(args[0], _BITS), _BITS([52] * LANES64))
+        whole = builder.bitcast(a.vector([_WHOLE] * LANES64), _BITS)
+        return builder.bitcast(builder.or_(field, whole), a.vector)
+
+    return a(a), emit
+
+
+@instruction
+def _from_exponent_bits(_: Any, a: Any) -> Any:
+    """The power of two whose `_exponent_bits` these are."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        field = builder.shl(builder.bitcast(args[0], _BITS), _BITS([52] * LANES64))
+        return builder.bitcast(field, a.vector)
+
+    return a(a), emit
