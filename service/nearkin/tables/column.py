@@ -1,6 +1,7 @@
 """One column of values: numbers, or text held as codes into its distinct words."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar
@@ -12,8 +13,8 @@ from numpy.typing import NDArray
 
 from nearkin.arrays import Flags, Floats, Ints, Ints32
 from nearkin.errors import InvalidInput
-from nearkin.tables import numerals
 from nearkin.lazy import lazy
+from nearkin.tables import numerals
 
 # "mixed" is numbers with something else among them. It is an error only when used as numbers.
 Kind = Literal["number", "text", "boolean", "mixed"]
@@ -95,10 +96,8 @@ class Column:
         if plain is not None and not numerals.has_codes(cells):
             return cls("number", plain)
         codes, words = factorize(cells, "")
-        joined = "".join(words)
-        tidy = numerals.bare if "'" in joined or '"' in joined else str.strip
-        if (stripped := list(map(tidy, words))) != words:
-            merged, words = factorize(stripped, "")
+        if (tidied := _tidied(words)) != words:
+            merged, words = factorize(tidied, "")
             codes = recode(codes, merged)
         spellings = numerals.BLANK_WORDS if blanks is None else blanks
         if len(words) < 20 and (truths := _truths(words, spellings)):
@@ -125,7 +124,9 @@ class Column:
     ) -> "Column":
         """`spellings` are the `words` as they would stand in a file."""
         blanks = numerals.BLANK_NUMBERS if blanks is None else blanks
-        sample = [spellings[code] for code in codes[:: 1 + len(codes) // 1000].tolist() if code >= 0]
+        sample = [
+            spellings[code] for code in codes[:: 1 + len(codes) // 1000].tolist() if code >= 0
+        ]
         sample = [word for word in map(str.strip, sample) if word.lower() not in blanks]
         if not _mostly_numbers(sample):
             return cls("mixed" if _share_a_unit(sample) else "text", None, codes, Words.of(words))
@@ -198,6 +199,13 @@ class Column:
 
     @lazy
     def digest(self) -> str:
+        if self.absent and self.words and self.codes is not None:
+            words = self.words.tolist()
+            if len(words) < len(self):  # categories, among which "NA" is what null is in JSON
+                merged, words = factorize(
+                    ["" if code in self.absent else word for code, word in enumerate(words)], ""
+                )
+                return Column(self.kind, None, recode(self.codes, merged), Words.of(words)).digest
         digest = xxhash.xxh3_128(orjson.dumps([self.kind, len(self), self.literal, self.absent]))
         for array in self._arrays():
             digest.update(np.ascontiguousarray(array).data)
@@ -266,6 +274,16 @@ def _plain_numbers(numbers: Floats) -> list[Any]:
     values = (filled.astype(np.int64) if whole else filled).astype(object)
     values[blank] = None
     return list(values)
+
+
+def _tidied(words: list[str]) -> list[str]:
+    """Without outer spaces, and with one spelling for words that differ only in Unicode form."""
+    joined = "".join(words)
+    words = list(map(numerals.bare if "'" in joined or '"' in joined else str.strip, words))
+    if unicodedata.is_normalized("NFC", joined):
+        return words
+    first: dict[str, str] = {}
+    return [first.setdefault(unicodedata.normalize("NFC", word), word) for word in words]
 
 
 def _truths(words: list[str], blanks: Collection[str]) -> list[str] | None:

@@ -1,6 +1,7 @@
 """Which columns count, and how they become numbers."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -225,7 +226,8 @@ def _coordinates(columns: list[str], metric: str | None, *, chosen: bool) -> lis
 
 
 def _spelled(values: list[Any]) -> list[str]:
-    return [str(value).lower() if type(value) is bool else str(value).strip() for value in values]
+    words = (str(value).lower() if type(value) is bool else str(value) for value in values)
+    return [unicodedata.normalize("NFC", word).strip() for word in words]
 
 
 def _categories(table: Table, name: str) -> tuple[str, ...]:

@@ -19,7 +19,7 @@ from nearkin.tables.features import Features
 from nearkin.tables.fields import Missing, PreparationFields, Scale
 from nearkin.tables.kept import Kept, keep_rows
 from nearkin.tables.memory import claim
-from nearkin.tables.roles import Roles, Task, role_columns, to_target, to_weights
+from nearkin.tables.roles import Roles, Task, lookalike_notes, role_columns, to_target, to_weights
 from nearkin.tables.scaling import Scaling, is_uneven
 from nearkin.tables.statistics import Statistics, medians
 from nearkin.tables.table import Table
@@ -209,6 +209,7 @@ def prepare(
             "The columns were standardised, as their spreads differ more than tenfold. "
             "Send `scale`: none to keep their units."
         )
+    notes += lookalike_notes(columns)
     ids = role_columns(table, {"ids": fields.ids}).get("ids")
     return Prepared(preparation, table, rows, kept, ids, columns, tuple(notes), scale)
 

@@ -10,8 +10,8 @@ from nearkin.arrays import Floats
 from nearkin.errors import InvalidInput, InvalidRow
 from nearkin.search.metrics import LARGEST
 from nearkin.tables.column import Column
-from nearkin.tables.table import Table
-from nearkin.tables.wording import counted, quote
+from nearkin.tables.table import Table, fold
+from nearkin.tables.wording import counted, listing, quote
 
 Task = Literal["auto", "classification", "regression"]
 Roles = Mapping[str, Column | str | None]  # by the name of the request's field
@@ -75,6 +75,19 @@ def to_target(column: Column, task: Task = "auto", field: str = "target") -> Tar
     order = sorted(range(len(classes)), key=classes.__getitem__)
     ranks = np.argsort(order).astype(np.float64)
     return Target(ranks[codes], tuple(classes[place] for place in order))
+
+
+def lookalike_notes(columns: Mapping[str, Column]) -> list[str]:
+    """Warns of classes such as "gold" and "Gold.", which are more often a slip than meant."""
+    notes = []
+    for role, column in columns.items():
+        if column.kind == "text" and column.words and column.words.encoded.size < 2**16:
+            alike: dict[str, list[str]] = {}
+            for word in column.words.tolist():
+                alike.setdefault(fold(word).rstrip("."), []).append(word)
+            if twins := next((words for words in alike.values() if len(words) > 1), None):
+                notes.append(f"`{role}` has {listing(twins, 4)}, which count as different classes.")
+    return notes
 
 
 def to_weights(column: Column) -> Floats:

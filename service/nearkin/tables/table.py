@@ -1,6 +1,7 @@
 """A table as the caller sent it, the same whatever encoding it came in."""
 
 import functools
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -148,7 +149,7 @@ class Table:
         """The column of this name or, failing that, the one that differs in case or spaces."""
         if name in self.slots or name in self.texts:
             return name
-        alike = self._folded.get(_fold(name), [])
+        alike = self._folded.get(fold(name), [])
         if len(alike) > 1:
             raise InvalidInput(f"{quote(name)} could be any of {listing(alike)}. Rename one.")
         return alike[0] if alike else None
@@ -190,7 +191,7 @@ class Table:
     def _folded(self) -> dict[str, list[str]]:
         folded: dict[str, list[str]] = {}
         for name in self.names:
-            folded.setdefault(_fold(name), []).append(name)
+            folded.setdefault(fold(name), []).append(name)
         return folded
 
 
@@ -211,8 +212,8 @@ def embedding_names(name: str, width: int) -> list[str]:
     return [f"{name}[{place}]" for place in range(width)]
 
 
-def _fold(name: str) -> str:
-    return name.strip().casefold()
+def fold(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
 def _distinct_names(header: tuple[str, ...]) -> tuple[str, ...]:

@@ -9,8 +9,9 @@ from nearkin.errors import InvalidInput, Unreadable
 from nearkin.kernels.pool import thread_count
 from nearkin.tables import numerals
 from nearkin.tables.column import Column
+from nearkin.tables.files.cells import assemble, is_verbatim
 from nearkin.tables.files.database import database, literal
-from nearkin.tables.files.layout import Layout, assemble, find_decimal, is_verbatim
+from nearkin.tables.files.layout import Layout, find_decimal
 from nearkin.tables.files.options import FileOptions
 from nearkin.tables.files.upload import Upload
 from nearkin.tables.memory import claim
@@ -90,7 +91,9 @@ def _certain_decimal(columns: Sequence[Sequence[str]]) -> Decimal | None:
         return None
 
 
-def _as_number(name: str, first: Sequence[str], decimal: Decimal | None, options: FileOptions) -> str:
+def _as_number(
+    name: str, first: Sequence[str], decimal: Decimal | None, options: FileOptions
+) -> str:
     """SQL that gives NaN for a blank, and infinity for a cell that needs a closer look."""
     blanks = numerals.BLANK_NUMBERS if options.blanks is None else options.blanks
     words = ", ".join(literal(word.replace("\0", "")) for word in sorted(blanks | {""}))
@@ -99,7 +102,9 @@ def _as_number(name: str, first: Sequence[str], decimal: Decimal | None, options
     if decimal != ".":
         odd.append(f"contains({name}, '.')")
     if not any("." in cell or "," in cell for cell in first):  # perhaps codes, such as 007
-        odd.append(f"strlen({name}) > 15 OR ({name} < '1' AND regexp_matches({name}, '^ *(0\\d|\\+)'))")
+        odd.append(
+            f"strlen({name}) > 15 OR ({name} < '1' AND regexp_matches({name}, '^ *(0\\d|\\+)'))"
+        )
     text = f"replace({name}, ',', '.')" if decimal == "," else name
     number = f"CASE WHEN {' OR '.join(odd)} THEN NULL ELSE TRY_CAST({text} AS DOUBLE) END"
     return f"coalesce({number}, CASE WHEN {blank} THEN 'nan'::DOUBLE ELSE 'inf'::DOUBLE END)"
@@ -110,7 +115,10 @@ def _fetch(body: Body, width: int, wanted: dict[int, str | None]) -> dict[int, A
     n_texts, size = sum(sql is None for sql in wanted.values()), body.upload.size
     row_bytes = 24 * (len(wanted) - n_texts) + _BYTES_A_STRING * n_texts
     claim(len(body.lines) * row_bytes + (2 * size if n_texts else 0), "Reading the file")
-    selected = [f"{sql or f'coalesce(c{place}, {literal(str())})'} AS v{place}" for place, sql in wanted.items()]
+    selected = [
+        f"{sql or f'coalesce(c{place}, {literal(str())})'} AS v{place}"
+        for place, sql in wanted.items()
+    ]
     columns = ", ".join(f"'c{place}': 'VARCHAR'" for place in range(width))
     path = body.upload.path()
     buffers = thread_count() * (min(4 * _BUFFER, 4 * size) + 2**17 * width)

@@ -12,6 +12,7 @@ from contextlib import closing, suppress
 from nearkin.errors import InvalidInput, NearkinError, Unreadable
 from nearkin.tables.files import layout as layouts
 from nearkin.tables.files.bulk import Body, count_lines, read_columns
+from nearkin.tables.files.cells import table_of_rows
 from nearkin.tables.files.layout import DELIMITERS, HEAD_ROWS, ONE_COLUMN, Layout, Row
 from nearkin.tables.files.options import FileOptions
 from nearkin.tables.files.upload import Upload
@@ -43,10 +44,12 @@ def read_delimited(upload: Upload, options: FileOptions, ids: str | None) -> Tab
     body = layouts.body_rows(rows(), layout, options)
     if upload.size <= _SMALL or layout.width > _WIDEST_BULK or len(top) < 3:
         claim(4 * upload.size, "Reading the file")
-        return layouts.table_of_rows(body, layout, options, delimiter, ids)
+        return table_of_rows(body, layout, options, delimiter, ids)
     sample = [cells for line, cells in head if line >= layout.first_line]
     sample = [cells for cells in sample if len(cells) == layout.width]
-    if encoding.lower() in ("utf-8", "utf8") and _looks_regular(upload, top, layout, delimiter, options):
+    if encoding.lower() in ("utf-8", "utf8") and _looks_regular(
+        upload, top, layout, delimiter, options
+    ):
         lines_left = range(layout.first_line, count_lines(upload) + 1)
         whole = Body(upload, delimiter, layout.first_line - 1, lines_left, cleaned=False)
         if table := read_columns(whole, sample, layout, options, delimiter, ids):
@@ -75,9 +78,9 @@ def _lines(upload: Upload, encoding: str, skipped: int) -> Generator[str, None, 
                 yield line if number else line.lstrip("\ufeff")
     except UnicodeError:
         raise Unreadable(
-            f"The file is not {encoding[:30]} text. Send its `encoding`, such as cp1252 for Excel's "
-            "CSV or utf-16 for its Unicode text. A .npy, .parquet or .xlsx file needs that "
-            "extension or its media type, and an archive must be unpacked first.",
+            f"The file is not {encoding[:30]} text, or holds NUL bytes. Send its `encoding`, such "
+            "as cp1252 for Excel's CSV or utf-16 for its Unicode text. A .npy, .parquet or .xlsx "
+            "file needs that extension or its media type, and an archive must be unpacked first.",
             code="wrong_encoding",
         ) from None
     finally:

@@ -8,27 +8,26 @@ import math
 import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from nearkin.errors import InvalidInput, Unreadable
 from nearkin.tables import numerals
-from nearkin.tables.column import Column
 from nearkin.tables.files.options import FileOptions
-from nearkin.tables.memory import claim
 from nearkin.tables.numerals import Decimal, is_blank, is_number
-from nearkin.tables.table import Table, check_width
+from nearkin.tables.table import check_width
 from nearkin.tables.wording import counted, quote
 
 DELIMITERS = "\t;|,"  # the rarer in ordinary text, the earlier
 ONE_COLUMN = "\x1f"  # a delimiter that does not occur
 HEAD_ROWS = 200  # what the layout is judged by
 
-_BYTES_A_CELL = 120
 _FOREIGN_DELIMITER = re.compile(f"[{DELIMITERS}]")
-_NOTE = re.compile(r"(?i)#|\*|©|\(?\d+ (rows?|records?)\b|(source|notes?|generated|exported)\b.*[: ]")
+_NOTE = re.compile(
+    r"(?i)#|```|\*|©|\(?\d+ (rows?|records?)\b|(source|notes?|generated|exported)\b.*[: ]"
+)
+_UNIT = re.compile(r"-*|\[.*\]|\(\D.*\)")
 _TOTAL = re.compile(r"(?i)(grand |overall )?(totals?|sum|summe|gesamt|totale|totaal):?")
 
 
@@ -98,6 +97,8 @@ def find_layout(head: Sequence[Row], options: FileOptions) -> Layout:
     header = [top.cells[0].removeprefix("# "), *top.cells[1:]]
     if len(header) == width - 1 and _has_row_names(below):
         header.insert(0, "")  # as R writes it
+    if len(below) > 1 and numeric and all(map(_UNIT.fullmatch, below[0])):
+        top = rows[start + 1]
     return Layout(top.line + 1, len(header), header, numeric)
 
 
@@ -128,7 +129,9 @@ def _start(rows: list[Row], width: int, numeric: frozenset[int], header: bool | 
             return not cells[0].startswith("# "), len(cells) == width, _filled(cells), line - place
 
         return max(headers, key=rank) if used > 1 else headers[-1]
-    titles = itertools.takewhile(lambda row: _is_note(row.cells, width, numeric, True), rows[:first])
+    titles = itertools.takewhile(
+        lambda row: _is_note(row.cells, width, numeric, True), rows[:first]
+    )
     return min(len(list(titles)), len(rows) - 1)
 
 
@@ -154,7 +157,11 @@ def _is_numbered_header(top: Row, below: list[list[str]], numeric: frozenset[int
         return values if min(steps) > 0 and (len(steps) == 1 or _are_years(values)) else None
 
     values = series(top.cells)
-    if not values or not below or 2 * sum(series(cells) is not None for cells in below) >= len(below):
+    if (
+        not values
+        or not below
+        or 2 * sum(series(cells) is not None for cells in below) >= len(below)
+    ):
         return False
     counts = values == list(range(len(values)))
     fractions = all(any("." in cell or "," in cell for cell in cells) for cells in below)
@@ -221,7 +228,9 @@ def _is_note(cells: list[str], width: int, numeric: frozenset[int], apart: bool)
         return True
     if apart and short and not any(is_number(cell.strip()) for cell in cells):
         return True
-    return alone and ((place in numeric and (apart or " " in text)) or (apart and text.count(" ") > 1))
+    return alone and (
+        (place in numeric and (apart or " " in text)) or (apart and text.count(" ") > 1)
+    )
 
 
 def _is_total(row: Row, layout: Layout) -> bool:
@@ -276,43 +285,6 @@ def find_decimal(columns: Iterable[Sequence[str]], delimiter: str | None) -> Dec
             code="ambiguous_file",
         )
     return "." if doubtful else None
-
-
-def table_of_rows(
-    rows: Iterable[Row], layout: Layout, options: FileOptions, delimiter: str | None, ids: str | None
-) -> Table:
-    """From `body_rows`, cell by cell in Python."""
-    body: list[Row] = []
-    rows = iter(rows)
-    while batch := list(itertools.islice(rows, 1 + 2**16 // layout.width)):
-        claim(_BYTES_A_CELL * len(batch) * (layout.width + 2), "Reading the file")
-        body += batch
-    if not body:
-        raise InvalidInput("The file has a header but no rows.", code="empty_table")
-    cells = list(zip(*(row.cells for row in body), strict=True))
-    decimal = options.decimal or find_decimal(cells, delimiter) or "."
-    columns = [
-        Column.of_cells(column, decimal, options.blanks, verbatim=is_verbatim(layout, place, ids))
-        for place, column in enumerate(cells)
-    ]
-    return assemble(columns, layout, [row.line for row in body])
-
-
-def is_verbatim(layout: Layout, place: int, ids: str | None) -> bool:
-    name = (layout.header and layout.header[place]) or f"x{place}"
-    return ids is not None and name.casefold() == ids.strip().casefold()
-
-
-def assemble(columns: list[Column], layout: Layout, lines: Sequence[int]) -> Table:
-    """Without the empty margins that a trailing delimiter or a spreadsheet leaves."""
-    names = layout.header or [""] * len(columns)
-    start, stop = 0, len(columns)
-    while stop > 1 and not names[stop - 1] and columns[stop - 1].blank().all():
-        stop -= 1
-    while layout.header and start < stop - 1 and not names[start] and columns[start].blank().all():
-        start += 1
-    header = names[start:stop] if layout.header else None
-    return replace(Table.of_columns(columns[start:stop], header), lines=lines)
 
 
 def _filled(cells: Sequence[str]) -> int:

@@ -70,10 +70,14 @@ def _read(connection: "DuckDBPyConnection", source: str, values: int) -> Table:
             exact = kind in ("BOOLEAN", "BIGINT", "UBIGINT")
             columns.append(_values(connection, source, field if exact else f"{field}::VARCHAR"))
     # A data frame with no names numbers its columns.
-    return Table.of_columns(columns, None if header == list(map(str, range(len(header)))) else header)
+    return Table.of_columns(
+        columns, None if header == list(map(str, range(len(header)))) else header
+    )
 
 
-def _fetch(connection: "DuckDBPyConnection", source: str, selected: list[str], most: int) -> list[Any]:
+def _fetch(
+    connection: "DuckDBPyConnection", source: str, selected: list[str], most: int
+) -> list[Any]:
     """At most as many rows as were claimed, whatever the file's pages hold."""
     if not selected:
         return []
@@ -93,7 +97,9 @@ def _values(connection: "DuckDBPyConnection", source: str, field: str) -> Column
     return Column.of(cells.tolist())
 
 
-def _embedding(connection: "DuckDBPyConnection", source: str, field: str, name: str, most: int) -> Any:
+def _embedding(
+    connection: "DuckDBPyConnection", source: str, field: str, name: str, most: int
+) -> Any:
     (lengths,) = _fetch(connection, source, [f"coalesce(len({field}), 0)"], most)
     width = max(int(lengths.max(initial=0)), 1)
     if (ragged := (lengths != width) & (lengths > 0)).any():
@@ -103,7 +109,9 @@ def _embedding(connection: "DuckDBPyConnection", source: str, field: str, name: 
         )
     check_width(width)
     claim(_BYTES_A_NUMBER * max(len(lengths) * width - most, 0), "Unpacking the Parquet file")
-    (flat,) = _fetch(connection, source, [f"coalesce(unnest({field})::DOUBLE, 'nan'::DOUBLE)"], most)
+    (flat,) = _fetch(
+        connection, source, [f"coalesce(unnest({field})::DOUBLE, 'nan'::DOUBLE)"], most
+    )
     if lengths.all():
         return flat.reshape(-1, width)
     numbers = np.full((len(lengths), width), np.nan)

@@ -14,10 +14,12 @@ import orjson
 
 from nearkin.errors import InvalidInput, TooLarge, Unreadable
 from nearkin.tables.files import layout as layouts
+from nearkin.tables.files.cells import table_of_rows
 from nearkin.tables.files.layout import HEAD_ROWS, Row
 from nearkin.tables.files.options import FileOptions
 from nearkin.tables.files.upload import Upload
 from nearkin.tables.memory import claim
+from nearkin.tables.numerals import is_number
 from nearkin.tables.table import Table
 from nearkin.tables.wording import listing, quote
 
@@ -27,14 +29,23 @@ _BYTES_A_BYTE_OF_XML = 10
 
 
 def read_workbook(upload: Upload, options: FileOptions, ids: str | None) -> Table:
-    sheet = _read_sheet(upload, options.sheet)
+    names, sheet = _read_sheet(upload, options.sheet)
     rows = [Row(line, cells) for line, cells in sheet if line > (options.skip_rows or 0)]
+    if (
+        options.sheet is None
+        and len(names) > 1
+        and not any(is_number(cell) for row in rows[:HEAD_ROWS] for cell in row.cells)
+    ):
+        raise InvalidInput(
+            f"The first sheet begins with no numbers. Send `sheet`, one of {listing(names)}.",
+            code="ambiguous_file",
+        )
     layout = layouts.find_layout(rows[:HEAD_ROWS], options)
-    body = layouts.body_rows(rows, layout, options)
-    return layouts.table_of_rows(body, layout, options, None, ids)
+    return table_of_rows(layouts.body_rows(rows, layout, options), layout, options, None, ids)
 
 
-def _read_sheet(upload: Upload, name: str | None) -> list[tuple[int, list[str]]]:
+def _read_sheet(upload: Upload, name: str | None) -> tuple[list[str], list[tuple[int, list[str]]]]:
+    """The names of all sheets, and each filled row of one with its number."""
     claim(10 * min(upload.size, _BASE_MEMORY), "Opening the workbook")
     try:
         with zipfile.ZipFile(upload.rewound()) as archive:
@@ -50,7 +61,10 @@ def _read_sheet(upload: Upload, name: str | None) -> list[tuple[int, list[str]]]
         pass_fds=[upload.file.fileno()],
         check=False,
     )
-    if done.returncode in (-signal.SIGABRT, -signal.SIGSEGV, -signal.SIGXCPU) or b"MemoryError" in done.stderr:
+    if (
+        done.returncode in (-signal.SIGABRT, -signal.SIGSEGV, -signal.SIGXCPU)
+        or b"MemoryError" in done.stderr
+    ):
         raise TooLarge(
             f"The workbook unpacks to more than the {memory:,} bytes that its {unpacked:,} bytes "
             "of content account for. Is there a stray cell far from the table?",
@@ -61,4 +75,4 @@ def _read_sheet(upload: Upload, name: str | None) -> list[tuple[int, list[str]]]
     names, rows = orjson.loads(done.stdout)
     if rows is None:
         raise InvalidInput(f"`sheet` is {quote(name)}, but the sheets are {listing(names)}.")
-    return list(rows)
+    return names, rows
