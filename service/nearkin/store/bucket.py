@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import logging
 import time
 import uuid
 from collections.abc import Iterable, Iterator
@@ -30,7 +31,12 @@ class Bucket:
                 url,
                 # The defaults would keep a caller waiting for minutes, and cut long downloads off.
                 retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=10)},
-                client_options={"connect_timeout": "3s", "read_timeout": "20s", "timeout": "1h"},
+                client_options={
+                    "connect_timeout": "3s",
+                    "read_timeout": "20s",
+                    "timeout": "1h",
+                    "allow_http": True,  # it takes an endpoint that says http://, too
+                },
             )
 
     def write(self, key: str, chunks: Iterable[Chunk]) -> None:
@@ -122,6 +128,7 @@ def _translated(*expected: type[OSError]) -> Iterator[None]:
     except expected:
         raise
     except (BaseError, OSError) as error:
+        logging.getLogger("nearkin").warning("S3: %s", str(error).partition("\n")[0])
         if any(sign in str(error) for sign in _FULL):
             raise StoreFull("The store's bucket is full. Delete models or datasets.") from error
         raise Unavailable(

@@ -1,0 +1,26 @@
+FROM python:3.11-slim AS build
+WORKDIR /source
+COPY pyproject.toml constraints.txt README.md ./
+COPY service service
+RUN python -m venv /opt/nearkin \
+    && /opt/nearkin/bin/pip install --no-cache-dir -c constraints.txt .
+
+FROM python:3.11-slim
+RUN groupadd --gid 10001 nearkin \
+    && useradd --uid 10001 --gid 10001 --home-dir /data --no-create-home nearkin \
+    && install -d -o nearkin -g nearkin /data
+COPY --from=build /opt/nearkin /opt/nearkin
+# All that the service writes goes to /data, so the root can be read-only.
+ENV PATH=/opt/nearkin/bin:$PATH \
+    NEARKIN_STORE=/data/store \
+    XDG_CACHE_HOME=/data/cache \
+    XDG_CONFIG_HOME=/data/config \
+    TMPDIR=/data/tmp
+USER 10001:10001
+WORKDIR /data
+VOLUME /data
+EXPOSE 8000
+# The first start on a volume compiles the kernels, which is slow under a small CPU quota.
+HEALTHCHECK --start-period=180s --interval=10s --timeout=5s CMD ["python", "-I", "-c", \
+    "import http.client as h; c = h.HTTPConnection('127.0.0.1', 8000); c.request('GET', '/readyz'); raise SystemExit(c.getresponse().status != 200)"]
+ENTRYPOINT ["nearkin", "serve", "--host", "0.0.0.0"]

@@ -1,0 +1,174 @@
+"""The service's routes as methods. Further keyword arguments are the route's fields."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal, Protocol, Self, cast
+from urllib.parse import quote
+
+import httpx
+import orjson
+
+from nearkin_client.results import Dataset, Evaluation, Fit, Labels, Prediction, Tuning
+from nearkin_client.session import Session
+
+
+class Shaped(Protocol):
+    """A NumPy array, or a frame or series of pandas or Polars."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+
+Table = Shaped | Sequence[Any] | Mapping[str, Any] | Dataset | os.PathLike[str] | str
+Column = Shaped | Sequence[Any] | os.PathLike[str] | str
+Model = Fit | Prediction | str  # a result that has a `model_id`, an id, or an alias
+
+
+class Client:
+    """Threads may share one.
+
+    `url` and `api_key` default to the variables NEARKIN_URL and NEARKIN_API_KEY. A busy service is
+    waited for up to `retry_for` seconds. `progress` defaults to true in a terminal or a notebook.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        api_key: str | None = None,
+        *,
+        timeout: float | None = None,
+        retry_for: float = 60,
+        progress: bool | None = None,
+        transport: httpx.BaseTransport | None = None,
+    ) -> None:
+        url = url or os.environ.get("NEARKIN_URL") or "localhost:8000"
+        key = (api_key or os.environ.get("NEARKIN_API_KEY", "")).strip()
+        http = httpx.Client(
+            base_url=url if "://" in url else f"http://{url}",
+            headers={"authorization": f"Bearer {key}"} if key else {},
+            timeout=httpx.Timeout(timeout, connect=10),
+            transport=transport,
+        )
+        self._session = Session(http, retry_for, progress)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._session.http.close()
+
+    def fit(self, algorithm: str, data: Table, **fields: Any) -> Fit:
+        """`algorithm` is as in the routes: "knn", "kmeans", "dbscan", "agnes" and so on."""
+        return Fit.of(self._post(_path(algorithm, "fit"), data=data, **fields))
+
+    def predict(self, model: Model, query: Table, **fields: Any) -> Prediction:
+        return Prediction.of(self._post(_model_path(model, "predict"), query=query, **fields))
+
+    def knn_predict(
+        self, data: Table, target: Column | None, query: Table, **fields: Any
+    ) -> Prediction:
+        """Fits k-NN and predicts in one call."""
+        reply = self._post("/knn/predict", data=data, target=target, query=query, **fields)
+        return Prediction.of(reply)
+
+    def transform(self, model: Model, query: Table, **fields: Any) -> list[list[float] | None]:
+        """The distance from each row to each centre."""
+        reply = self._post(_model_path(model, "transform"), query=query, **fields)
+        return cast(list[list[float] | None], reply["center_distances"])
+
+    def update(self, model: Model, data: Table, **fields: Any) -> Fit:
+        """A new k-NN, mini-batch or BIRCH model that has also seen `data`."""
+        return Fit.of(self._post(_model_path(model, "update"), data=data, **fields))
+
+    def evaluate(
+        self, data: Table | None = None, *, model: Model | None = None, **fields: Any
+    ) -> Evaluation:
+        named = _sent(data=data, model_id=None if model is None else _id_of(model))
+        return Evaluation.of(self._post("/evaluate", **named, **fields))
+
+    def tune(
+        self, algorithm: Literal["knn", "kmeans", "dbscan"], data: Table, **fields: Any
+    ) -> Tuning:
+        return Tuning.of(self._post(_path(algorithm, "tune"), data=data, **fields))
+
+    def labels(self, model: Model, offset: int = 0, limit: int | None = None) -> Labels:
+        """The labels of the training rows."""
+        window = _sent(offset=offset, limit=limit)
+        return Labels.of(self._get(_model_path(model, "labels"), **window))
+
+    def plot(self, model: Model, format: Literal["png", "svg"] = "png", **fields: Any) -> bytes:
+        headers = {"accept": {"png": "image/png", "svg": "image/svg+xml"}[format]}
+        path = _model_path(model, "plot")
+        return self._session.send("GET", path, params=fields, headers=headers).content
+
+    def model(self, model: Model) -> Fit:
+        """The fit's reply, without its per-row lists."""
+        return Fit.of(self._get(_model_path(model)))
+
+    def models(self) -> Iterator[dict[str, Any]]:
+        return self._pages("models")
+
+    def delete_model(self, model: Model) -> None:
+        self._session.send("DELETE", _model_path(model))
+
+    def upload(self, data: Table | None = None, **fields: Any) -> Dataset:
+        """Keeps a table for later calls. Instead of `data`, send `blobs` or `parts`."""
+        return Dataset.of(self._post("/datasets", **_sent(data=data), **fields))
+
+    def dataset(self, dataset: Dataset | str) -> Dataset:
+        return Dataset.of(self._get(_dataset_path(dataset)))
+
+    def datasets(self) -> Iterator[dict[str, Any]]:
+        return self._pages("datasets")
+
+    def delete_dataset(self, dataset: Dataset | str) -> None:
+        self._session.send("DELETE", _dataset_path(dataset))
+
+    def set_alias(self, name: str, model: Model) -> None:
+        self._session.send("PUT", _path("aliases", name), json={"model_id": _id_of(model)})
+
+    def alias(self, name: str) -> str:
+        """The id of the model that the name stands for."""
+        return str(self._get(_path("aliases", name))["model_id"])
+
+    def delete_alias(self, name: str) -> None:
+        self._session.send("DELETE", _path("aliases", name))
+
+    def _post(self, path: str, /, **fields: Any) -> Any:
+        return orjson.loads(self._session.compute(path, fields).content)
+
+    def _get(self, path: str, /, **query: Any) -> Any:
+        return orjson.loads(self._session.send("GET", path, params=query).content)
+
+    def _pages(self, kind: str) -> Iterator[dict[str, Any]]:
+        page = self._get(_path(kind))
+        yield from page[kind]
+        while token := page["next_page_token"]:
+            page = self._get(_path(kind), page_token=token)
+            yield from page[kind]
+
+
+def _sent(**fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _id_of(model: Model) -> str:
+    id = model if isinstance(model, str) else model.model_id
+    if not id:
+        raise ValueError("This model was not stored, so it has no id. Fit it with store=True.")
+    return id
+
+
+def _path(*parts: str) -> str:
+    return "".join(f"/{quote(part, safe='')}" for part in parts)
+
+
+def _model_path(model: Model, *action: str) -> str:
+    return _path("models", _id_of(model), *action)
+
+
+def _dataset_path(dataset: Dataset | str) -> str:
+    return _path("datasets", dataset if isinstance(dataset, str) else dataset.dataset_id)

@@ -1,0 +1,101 @@
+"""The service's replies. A field that a reply does not have is None."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
+
+Class = str | int | float | bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """`result["name"]` gives any field of the reply, also one that has no attribute."""
+
+    reply: dict[str, Any] = field(repr=False)
+
+    def __getitem__(self, name: str) -> Any:
+        return self.reply[name]
+
+    @classmethod
+    def of(cls, reply: dict[str, Any]) -> Self:
+        known = {each.name: reply[each.name] for each in fields(cls) if each.name in reply}
+        return cls(**known, reply=reply)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fit(Result):
+    """It stands wherever a model's id does. A row that was dropped has the label None."""
+
+    model_id: str | None
+    algorithm: str
+    params: dict[str, Any]
+    n_samples: int
+    features: list[str] = field(repr=False)
+    ignored: dict[str, str]
+    notes: list[str]
+    cached: bool = False
+    classes: list[Class] | None = None
+    n_clusters: int | None = None
+    sizes: list[int] | None = None
+    inertia: float | None = None
+    centers: list[list[float]] | None = field(default=None, repr=False)
+    labels: list[int | None] | None = field(default=None, repr=False)
+    distances: list[float | None] | None = field(default=None, repr=False)
+    ids: list[Class | None] | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Neighbors(Result):
+    indices: list[list[int] | None]
+    distances: list[list[float] | None]
+    ids: list[list[Class] | None] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prediction(Result):
+    model_id: str | None
+    notes: list[str]
+    predictions: list[Class | None] | None = None
+    classes: list[Class] | None = None
+    ids: list[Class | None] | None = field(default=None, repr=False)
+    distances: list[float | None] | None = field(default=None, repr=False)
+    probabilities: list[list[float] | None] | None = field(default=None, repr=False)
+
+    @property
+    def neighbors(self) -> Neighbors | None:
+        found = self.reply.get("neighbors")
+        return None if found is None else Neighbors.of(found)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Labels(Result):
+    labels: list[Class | None]
+    ids: list[Class | None] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation(Result):
+    scores: dict[str, float | None]
+    notes: list[str]
+    classes: list[Class] | None = None
+    confusion: list[list[int]] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tuning(Result):
+    """`best` is ready to be passed on: `client.fit("kmeans", data, **tuning.best)`."""
+
+    best: dict[str, Any]
+    curve: list[dict[str, Any]] = field(repr=False)
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dataset(Result):
+    """It stands wherever a table does."""
+
+    dataset_id: str
+    n_samples: int
+    columns: list[str]
+    kinds: dict[str, str] = field(repr=False)
+    blanks: dict[str, int]
+    parts: list[str] | None = None

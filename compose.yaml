@@ -1,0 +1,56 @@
+# Two replicas on one volume, behind a proxy:  NEARKIN_API_KEY=... docker compose up --build
+x-replica: &replica
+  build: .
+  environment:
+    NEARKIN_API_KEY: ${NEARKIN_API_KEY:?choose a key for callers to send}
+  volumes:
+    - data:/data
+  read_only: true
+  mem_limit: 4g # each replica sizes its budget by this, not by the whole machine
+  cap_drop: [ALL]
+  restart: unless-stopped
+  stop_grace_period: 60s
+
+services:
+  nearkin-1: *replica
+  nearkin-2: *replica
+  proxy:
+    image: nginx:1.28-alpine
+    ports:
+      - 127.0.0.1:8000:8000
+    configs:
+      - source: proxy
+        target: /etc/nginx/conf.d/default.conf
+    depends_on:
+      nearkin-1: {condition: service_healthy}
+      nearkin-2: {condition: service_healthy}
+    restart: unless-stopped
+
+volumes:
+  data:
+
+configs:
+  proxy:
+    content: |
+      upstream nearkin {
+        zone nearkin 64k;
+        least_conn;
+        resolver 127.0.0.11 valid=5s;  # Docker's own, since a new container has a new address
+        server nearkin-1:8000 resolve;
+        server nearkin-2:8000 resolve;
+        keepalive 32;
+      }
+      server {
+        listen 8000;
+        access_log off;                # Nearkin logs each request, and without its query
+        client_max_body_size 0;        # Nearkin has its own limit, and explains it
+        location / {
+          proxy_pass http://nearkin;
+          proxy_http_version 1.1;
+          proxy_set_header Connection "";
+          proxy_set_header Host $$http_host;
+          proxy_request_buffering off;
+          proxy_connect_timeout 2s;
+          proxy_read_timeout 1h;
+        }
+      }
