@@ -1,0 +1,79 @@
+"""AGNES (Kaufman and Rousseeuw 1990): merge the two closest clusters until one is left."""
+
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from nearkin.algorithms import hierarchy
+from nearkin.algorithms.agnes.greedy import AVERAGE, COMPLETE, merge_by_table
+from nearkin.algorithms.agnes.single import single_linkage
+from nearkin.algorithms.agnes.ward import ward_linkage, ward_memory
+from nearkin.algorithms.contract import Algorithm, Fit, Shape, Training
+from nearkin.algorithms.hierarchy import Merges, Model, cut, fit_from, linkage_matrix
+from nearkin.algorithms.kinds import Kinds, kinds_of, require_kinds
+from nearkin.algorithms.landmarks import place
+from nearkin.arrays import Ints
+from nearkin.search.index import Index
+
+
+class Params(hierarchy.Params):
+    linkage: Literal["ward", "average", "complete", "single"] = Field(
+        "ward",
+        description="The distance of two clusters: by the growth in variance that merging causes, "
+        "or the mean, largest or smallest distance between their rows.",
+    )
+
+    @model_validator(mode="after")
+    def _ward_is_euclidean(self) -> Self:
+        if self.linkage == "ward" and self.metric != "euclidean":
+            raise ValueError(
+                f"`linkage` ward needs the euclidean metric. For {self.metric}, "
+                "send `linkage` average, complete or single"
+            )
+        return self
+
+
+def fit(training: Training, params: Params) -> Fit[Model]:
+    kinds = kinds_of(training)
+    if isinstance(params.n_clusters, int):
+        require_kinds(params.n_clusters, len(kinds.rows))
+    merges = _merge(kinds, training, params)
+    details = {"linkage_matrix": linkage_matrix(merges, kinds.of_row)}
+    return fit_from(merges, kinds.of_row, training, params, details)
+
+
+def sweep(training: Training, params: Params, counts: list[int]) -> list[Ints]:
+    kinds = kinds_of(training)
+    merges = _merge(kinds, training, params)
+    return [cut(merges, min(count, len(kinds.rows)))[kinds.of_row] for count in counts]
+
+
+def _merge(kinds: Kinds, training: Training, params: Params) -> Merges:
+    if params.linkage == "ward":
+        return ward_linkage(kinds.rows, kinds.counts)
+    if params.linkage == "single":
+        return single_linkage(Index(kinds.rows, training.metric), np.arange(len(kinds.rows)))
+    rule = AVERAGE if params.linkage == "average" else COMPLETE
+    return merge_by_table(rule, kinds.rows, kinds.counts, training.metric)
+
+
+def _memory(shape: Shape, params: Params) -> int:
+    table = 4 * shape.rows * (shape.rows + 128) if params.linkage in ("average", "complete") else 0
+    return table + ward_memory(shape) + shape.rows * (8 * shape.columns + 32)
+
+
+ALGORITHM = Algorithm(
+    name="agnes",
+    summary="Build a tree of clusters by merging, with AGNES",
+    example={"data": "iris", "n_clusters": 3, "linkage": "average"},
+    params=Params,
+    report=hierarchy.Report,
+    model=Model,
+    fit=fit,
+    memory=_memory,
+    predict=place,
+    sweep=sweep,
+    settles_count=hierarchy.has_threshold,
+    leaner="`linkage` ward or single, which need no distance matrix, or birch",
+)

@@ -1,0 +1,215 @@
+"""Merges the closest pair again and again: the generic algorithm of Müllner (2011).
+
+Each cluster remembers its nearest later cluster. Under these linkages a merge brings nothing
+closer, so a stale distance is still a lower bound, and is measured again only once it is the least.
+A merged cluster keeps the earlier place, and ties go to the earlier pair.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.algorithms.hierarchy import Merges
+from nearkin.arrays import Cube, Floats, Ints, Matrix
+from nearkin.kernels.jit import inline, kernel
+from nearkin.kernels.lanes import (
+    LANES64,
+    Lanes,
+    at_most,
+    load,
+    multiply_add,
+    smallest,
+    splat,
+    store,
+)
+from nearkin.kernels.masks import first_lane
+from nearkin.kernels.pool import checkpoint, map_chunks, stage
+from nearkin.search.metrics import Metric
+from nearkin.search.norms import aligned
+from nearkin.search.pairs import Pairs, fill_distances, pairs_of
+
+WARD, AVERAGE, COMPLETE = range(3)
+_WORK = 2**25  # values read between two chances to cancel
+
+
+class _Clusters(NamedTuple):
+    """Ward measures by `centroids`, and the other rules by `table`."""
+
+    rule: int
+    sizes: Floats  # padded to whole vectors
+    centroids: Cube  # as tiles
+    table: Floats  # the distance of a and a later b is at `offsets[a] + b`
+    offsets: Ints
+
+
+class _Queue(NamedTuple):
+    alive: Ints  # the places still in use, in order
+    barred: Floats  # 0 for those, and infinite for the rest
+    nearest: Ints
+    bounds: Floats
+    floors: Floats  # the least of each vector of `bounds`
+    measured: Ints  # how many merges there had been when `nearest` was found
+    changed: Ints  # and when the cluster last merged
+    costs: Floats  # scratch for one vector
+
+
+def merge_by_centroids(centroids: Matrix, sizes: Floats) -> Merges:
+    """Ward's linkage, in linear memory."""
+    tiles = pairs_of(Metric(), centroids).tiles
+    clusters = _Clusters(WARD, _padded(sizes, 1), tiles, np.empty(0), np.empty(0, np.int64))
+    ends, squares = _merge_all(clusters, len(sizes))
+    return Merges(ends, np.sqrt(squares))
+
+
+def merge_by_table(rule: int, rows: Matrix, sizes: Floats, metric: Metric) -> Merges:
+    """Average or complete linkage, from a table of every distance."""
+    count, padded_sizes = len(rows), _padded(sizes, 1)
+    starts = np.arange(count) // LANES64 * LANES64
+    stops = np.cumsum(len(padded_sizes) - starts)
+    table = aligned(int(stops[-1]), dtype=np.float64)
+    clusters = _Clusters(rule, padded_sizes, np.empty((0, 0, 0)), table, stops - len(padded_sizes))
+    with stage(0.0, 0.3):
+        fill = partial(_fill_table, pairs_of(metric, rows), table, clusters.offsets)
+        map_chunks(fill, count, min(max(2**24 // rows.size, 1), 128), report=True)
+    with stage(0.3, 1.0):
+        return _merge_all(clusters, count)
+
+
+def _padded(values: Floats, spare: float) -> Floats:
+    return np.concatenate([values, np.full(-len(values) % LANES64, float(spare))])
+
+
+def _merge_all(clusters: _Clusters, count: int) -> Merges:
+    bounds = _padded(np.zeros(count), np.inf)
+    queue = _Queue(
+        alive=np.arange(count),
+        barred=bounds.copy(),
+        nearest=np.zeros(count, np.int64),
+        bounds=bounds,
+        floors=_padded(bounds[::LANES64], np.inf),
+        measured=np.full(count, -1),
+        changed=np.zeros(count, np.int64),
+        costs=np.empty(LANES64),
+    )
+    merges, done = Merges(np.empty((count - 1, 2), np.int64), np.empty(count - 1)), 0
+    turns = 1 + _WORK // (count * max(clusters.centroids.shape[1], 4))
+    while done < count - 1:
+        checkpoint(done / count)
+        done = _advance(clusters, queue, merges, done, turns)
+    return Merges(merges.ends, np.maximum.accumulate(merges.heights))  # rounding may dip
+
+
+@kernel
+def _fill_table(pairs: Pairs, table: Floats, offsets: Ints, start: int, stop: int) -> None:
+    count, span = len(offsets), LANES64 * (1 + 512 // pairs.points.shape[1])
+    for low in range(start - start % LANES64, count, span):  # a span of tiles stays in the cache
+        high = min(low + span, count)
+        for row in range(start, min(stop, high)):
+            first = max(low, row - row % LANES64)
+            for spare in range(count, high + -high % LANES64):
+                table[offsets[row] + spare] = 0
+            fill_distances(pairs, pairs.points[row], first, high, table[offsets[row] + first :])
+
+
+@kernel
+def _advance(clusters: _Clusters, queue: _Queue, merges: Merges, done: int, turns: int) -> int:
+    """Takes the cluster with the least bound, `turns` times. Returns the count of merges made."""
+    for _ in range(turns):
+        if done == len(merges.heights):
+            break
+        a = _least(queue)
+        b = queue.nearest[a]
+        if queue.measured[a] < max(queue.changed[a], queue.changed[b]):
+            queue.nearest[a], cost = _nearest_later(clusters, queue, a)
+            queue.measured[a] = done
+        else:
+            merges.ends[done, 0], merges.ends[done, 1] = a, b
+            merges.heights[done] = queue.bounds[a]
+            _merge(clusters, queue.alive[: len(queue.alive) - done], a, b)
+            done += 1
+            queue.changed[a] = queue.changed[b] = done
+            queue.barred[b] = cost = np.inf
+            a = b
+        queue.bounds[a] = cost
+        queue.floors[a // LANES64] = smallest(load(queue.bounds, a - a % LANES64))
+    return done
+
+
+@inline
+def _least(queue: _Queue) -> int:
+    place, least = 0, np.inf
+    for first in range(0, len(queue.floors), LANES64):
+        place, least = _improve(load(queue.floors, first), first, place, least)
+    first = place * LANES64
+    return int(first + first_lane(at_most(load(queue.bounds, first), splat(least))))
+
+
+@inline
+def _improve(costs: Lanes, first: int, place: int, least: float) -> tuple[int, float]:
+    if at_most(splat(least), costs) == (1 << LANES64) - 1:
+        return place, least
+    least = smallest(costs)
+    return first + first_lane(at_most(costs, splat(least))), least
+
+
+@inline
+def _nearest_later(clusters: _Clusters, queue: _Queue, a: int) -> tuple[int, float]:
+    place, least = a, np.inf
+    for first in range(a - a % LANES64, len(queue.barred), LANES64):
+        costs = _costs(clusters, a, first) + load(queue.barred, first)
+        if first <= a:
+            store(queue.costs, 0, costs)
+            for lane in range(a - first + 1):
+                queue.costs[lane] = np.inf
+            costs = load(queue.costs, 0)
+        place, least = _improve(costs, first, place, least)
+    return place, least
+
+
+@inline
+def _costs(clusters: _Clusters, a: int, first: int) -> Lanes:
+    """From `a` to a vector of clusters. Ward's are squared."""
+    if clusters.rule != WARD:
+        return load(clusters.table, clusters.offsets[a] + first)
+    own, tile = clusters.centroids[a // LANES64], clusters.centroids[first // LANES64]
+    sums = splat(0.0)
+    for column in range(len(tile)):
+        gaps = load(tile, column * LANES64) - splat(own[column, a % LANES64])
+        sums = multiply_add(gaps, gaps, sums)
+    size, sizes = clusters.sizes[a], load(clusters.sizes, first)
+    return sums * (splat(2 * size) * sizes / (splat(size) + sizes))
+
+
+@inline
+def _merge(clusters: _Clusters, alive: Ints, a: int, b: int) -> None:
+    """Merges `b` into the earlier `a`."""
+    rule, sizes, centroids, table, offsets = clusters
+    sizes[a] += sizes[b]
+    share = sizes[b] / sizes[a]
+    if rule == WARD:
+        own, other = centroids[a // LANES64], centroids[b // LANES64]
+        for column in range(len(own)):
+            gap = other[column, b % LANES64] - own[column, a % LANES64]
+            own[column, a % LANES64] += share * gap
+        return
+
+    place = 0
+    while alive[place] != b:
+        c = alive[place]
+        to_a = np.uint64(offsets[min(a, c)] + max(a, c))
+        table[to_a] = _blend(rule, table[to_a], table[np.uint64(offsets[c] + b)], share)
+        place += 1
+    from_a, from_b = table[offsets[a] + b :], table[offsets[b] + b :]
+    for c in range(len(offsets) - b):
+        from_a[c] = _blend(rule, from_a[c], from_b[c], share)
+    later = alive[place:]
+    for place in range(len(later) - 1):
+        later[place] = later[place + 1]
+
+
+@inline
+def _blend(rule: int, to_a: float, to_b: float, share: float) -> float:
+    if rule == AVERAGE:
+        return to_a + share * (to_b - to_a)
+    return to_a if to_a > to_b else to_b

@@ -1,0 +1,51 @@
+"""Ward's linkage (1963) on centroids, in rounds that merge all mutually nearest pairs at once.
+
+A merge brings no cluster closer to a third. So such pairs merge in any case, and a cluster keeps
+its partner until one of the two has merged.
+"""
+
+import numpy as np
+
+from nearkin.algorithms.agnes.greedy import merge_by_centroids
+from nearkin.algorithms.agnes.partners import UNKNOWN, Partners, find_partners, no_partners
+from nearkin.algorithms.contract import Shape
+from nearkin.algorithms.hierarchy import Merges, in_order
+from nearkin.arrays import Floats, Matrix
+from nearkin.kernels.pool import checkpoint, stage
+from nearkin.search.index import Index, index_memory
+from nearkin.search.metrics import Metric
+
+_FEW = 1000  # clusters, below which merging a pair at a time is quicker than building an index
+_LEAN_ROUND = 32  # merges, below which the same holds
+
+
+def ward_linkage(points: Matrix, sizes: Floats) -> Merges:
+    """Merges clusters with these centroids and sizes."""
+    # Centroids round less near 0, and this shift moves no value away from it.
+    centroids = points - np.clip(0, points.min(axis=0), points.max(axis=0))
+    sizes, names, partners = sizes.copy(), np.arange(len(sizes)), no_partners(len(sizes))
+    parts: list[Merges] = []
+    while len(names) > _FEW and (not parts or len(parts[-1].heights) >= _LEAN_ROUND):
+        checkpoint(1 - len(names) / len(points))
+        places, ceilings = np.arange(len(names)), np.full(len(names), np.inf)
+        find_partners(Index(centroids, Metric()), places, sizes, ceilings, partners)
+        a = np.flatnonzero((partners.rows[partners.rows] == places) & (places < partners.rows))
+        b = partners.rows[a]
+        parts.append(Merges(np.column_stack([names[a], names[b]]), partners.costs[a]))
+
+        sizes[a] += sizes[b]
+        centroids[a] += (sizes[b] / sizes[a])[:, None] * (centroids[b] - centroids[a])
+        kept = np.delete(places, b)
+        moved = np.full(len(names), UNKNOWN)
+        moved[kept] = places[: len(kept)]
+        moved[a] = UNKNOWN
+        partners = Partners(moved[partners.rows[kept]], partners.costs[kept])
+        centroids, sizes, names = centroids.take(kept, axis=0), sizes[kept], names[kept]
+
+    with stage(1 - len(names) / len(points), 1.0):
+        ends, heights = merge_by_centroids(centroids, sizes)
+    return in_order([*parts, Merges(names[ends], heights)])
+
+
+def ward_memory(shape: Shape) -> int:
+    return index_memory(*shape) + shape.rows * (8 * shape.columns + 192) + 512 * shape.columns

@@ -1,0 +1,99 @@
+"""DIANA (Kaufman and Rousseeuw 1990): split the widest cluster until there are enough."""
+
+import heapq
+import math
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from nearkin.algorithms import hierarchy
+from nearkin.algorithms.contract import Algorithm, Fit, Shape, ShownBy, Training
+from nearkin.algorithms.diana.splinter import Divider
+from nearkin.algorithms.hierarchy import Merges, Model, Params, cut, fit_from, linkage_matrix
+from nearkin.algorithms.kinds import Kinds, kinds_of, require_kinds
+from nearkin.algorithms.landmarks import place
+from nearkin.arrays import Ints, Matrix
+from nearkin.kernels.pool import stage
+from nearkin.search.index import index_memory
+from nearkin.search.metrics import Metric
+
+_SMALL = 256  # distinct rows, up to which the whole tree is always built
+
+
+class Report(hierarchy.Report):
+    divisive_coefficient: Annotated[float | None, ShownBy("return_linkage")] = Field(
+        None, description="How clear the structure is, from 0 to 1; null if all rows are the same."
+    )
+
+
+def fit(training: Training, params: Params) -> Fit[Model]:
+    kinds = kinds_of(training)
+    whole = params.return_linkage or len(kinds.rows) <= _SMALL
+    least = len(kinds.rows) if whole else hierarchy.CROWN_LEAVES
+    if isinstance(params.n_clusters, int):
+        require_kinds(params.n_clusters, len(kinds.rows))
+        least = max(least, params.n_clusters)
+    width = math.inf if params.distance_threshold is None else params.distance_threshold
+    merges, leaf_of_row = _divide(kinds, training.metric, least, width)
+    details: dict[str, Any] = {}
+    if len(merges.heights) + 1 == len(kinds.rows):
+        matrix = linkage_matrix(merges, leaf_of_row)
+        details = {"linkage_matrix": matrix, "divisive_coefficient": _coefficient(matrix)}
+    return fit_from(merges, leaf_of_row, training, params, details)
+
+
+def sweep(training: Training, params: Params, counts: list[int]) -> list[Ints]:
+    merges, leaf_of_row = _divide(kinds_of(training), training.metric, max(counts), math.inf)
+    return [cut(merges, min(count, len(merges.heights) + 1))[leaf_of_row] for count in counts]
+
+
+def _divide(kinds: Kinds, metric: Metric, least: int, width: float) -> tuple[Merges, Ints]:
+    """Splits until there are `least` leaves, all narrower than `width`. Gives each row's leaf."""
+    divider, count = Divider(kinds, metric), len(kinds.rows)
+    with stage(0.0, 0.3):
+        leaves = [divider.whole()]
+    ends, heights = [], []
+    while len(leaves) < count and (len(leaves) < least or leaves[0].diameter >= width):
+        parent = heapq.heappop(leaves)
+        with stage(1 - 0.7 / math.sqrt(len(leaves) + 1), 1 - 0.7 / math.sqrt(len(leaves) + 2)):
+            halves = divider.split(parent)
+        for half in halves:
+            heapq.heappush(leaves, half)
+        ends.append([half.members[0] for half in halves])
+        heights.append(parent.diameter)
+
+    leaf_of_kind = np.empty(count, np.int64)
+    for number, leaf in enumerate(leaves):
+        leaf_of_kind[leaf.members] = number
+    named = leaf_of_kind[np.array(ends[::-1], np.int64).reshape(-1, 2)]
+    return Merges(named, np.array(heights[::-1], float)), leaf_of_kind[kinds.of_row]
+
+
+def _coefficient(linkage: Matrix) -> float | None:
+    """One less the mean diameter of the last cluster that each row was in, as a share of all."""
+    if not linkage[:, 2].any():
+        return None
+    rows_parted = (linkage[:, :2] <= len(linkage)).sum(axis=1)
+    return float(1 - np.average(linkage[:, 2], weights=rows_parted) / linkage[-1, 2])
+
+
+def _memory(shape: Shape, params: Params) -> int:
+    leaves = shape.rows * 900  # each is a few small arrays
+    return index_memory(*shape) + leaves + (40 * shape.rows + 1024) * shape.columns
+
+
+ALGORITHM = Algorithm(
+    name="diana",
+    summary="Build a tree of clusters by splitting, with DIANA",
+    example={"data": "iris", "n_clusters": 3},
+    params=Params,
+    report=Report,
+    model=Model,
+    fit=fit,
+    memory=_memory,
+    predict=place,
+    sweep=sweep,
+    settles_count=hierarchy.has_threshold,
+    leaner="bisecting-kmeans",
+)

@@ -1,0 +1,191 @@
+"""One step of DIANA: a splinter group leaves a cluster. Distances are measured, never kept.
+
+A half inherits its rows' summed distances, and the triangle inequality spares most rows the search
+for its diameter. So peeling off an outlier takes linear time.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.algorithms.kinds import Kinds
+from nearkin.arrays import Floats, Ints
+from nearkin.kernels.jit import inline, kernel
+from nearkin.kernels.lanes import (
+    LANES64,
+    at_most,
+    largest,
+    load,
+    maximum,
+    multiply_add,
+    splat,
+    store,
+    summed,
+)
+from nearkin.kernels.masks import first_lane
+from nearkin.kernels.pool import checkpoint, map_chunks
+from nearkin.search.metrics import Metric
+from nearkin.search.pairs import Pairs, fill_distances, pairs_of
+
+_TIE = 1e-11  # of a diameter: means that differ by less do so by rounding
+_WORK = 2**23  # values read by one call of a kernel
+
+
+@dataclass(frozen=True, slots=True)
+class Cluster:
+    members: Ints  # kinds of row, in order
+    diameter: float
+    sums: Floats  # each member's distances to all the cluster's rows
+    measured_sum: float  # the largest of them when they were last measured, not inherited
+
+    def __lt__(self, other: "Cluster") -> bool:
+        """The widest comes first, and of equals the one with the earlier row."""
+        return (other.diameter, self.members[0]) < (self.diameter, other.members[0])
+
+
+class _Table(NamedTuple):
+    """A cluster's rows as kernels take them. Spare lanes have a count of 0."""
+
+    pairs: Pairs
+    counts: Floats
+
+
+class _Split(NamedTuple):
+    sums: Floats  # as in `Cluster`, but -inf for a spare lane and for a member that has left
+    to_splinter: Floats
+    distances: Floats  # scratch
+    sizes: Floats  # of the rest and of the splinter group
+
+
+class Divider:
+    def __init__(self, kinds: Kinds, metric: Metric) -> None:
+        self.kinds, self.metric = kinds, metric
+        # No two rows within r of a third are more than this many r apart.
+        self.stretch = (4 if metric.name in ("cosine", "correlation") else 2) * (1 + 1e-9)
+
+    def whole(self) -> Cluster:
+        return self._measured(np.arange(len(self.kinds.rows)), math.inf)
+
+    def split(self, cluster: Cluster) -> tuple[Cluster, Cluster]:
+        members, count = cluster.members, len(cluster.members)
+        if count == 2:
+            return self._measured(members[:1], 0.0), self._measured(members[1:], 0.0)
+        table = self._table(members)
+        sizes = np.array([table.counts.sum(), 0.0])
+        split = _Split(np.full(len(table.counts), -np.inf), *np.zeros((2, len(table.counts))), sizes)
+        split.sums[:count] = cluster.sums
+        moves = 1 + _WORK // table.pairs.tiles.size
+        while _move(table, split, _TIE * cluster.diameter, moves):
+            checkpoint(sizes[1] / sizes.sum())
+        left, to_splinter = np.isinf(split.sums[:count]), split.to_splinter[:count]
+        return (
+            self._half(cluster, members[left], to_splinter[left]),
+            self._half(cluster, members[~left], (cluster.sums - to_splinter)[~left]),
+        )
+
+    def _half(self, parent: Cluster, members: Ints, sums: Floats) -> Cluster:
+        # Small halves are cheap to measure, and sums that shrank much have lost their precision.
+        if len(members) <= 256 or sums.max() < parent.measured_sum / 1000:
+            return self._measured(members, parent.diameter)
+        diameter = self._diameter(members, int(sums.argmin()), parent.diameter)
+        return Cluster(members, diameter, sums, parent.measured_sum)
+
+    def _measured(self, members: Ints, ceiling: float) -> Cluster:
+        if len(members) == 1:
+            return Cluster(members, -1.0, np.zeros(1), 0.0)  # below any that can still be split
+        sums, diameter = _survey(self._table(members), np.arange(len(members)))
+        return Cluster(members, min(diameter, ceiling), sums, sums.max())
+
+    def _diameter(self, members: Ints, middle: int, ceiling: float) -> float:
+        """Measures from the rows farthest from the middle one, until no other pair can be wider."""
+        rows, table = self.kinds.rows, self._table(members)
+        radii = self.metric.between(rows[members[middle], None], rows[members])[0]
+        outermost, diameter, done = np.argsort(-radii), 0.0, 0
+        while done < len(members) and diameter < min(self.stretch * radii[outermost[done]], ceiling):
+            diameter = max(diameter, _survey(table, outermost[done : 2 * done + 4])[1])
+            done = 2 * done + 4
+        return min(diameter, ceiling)
+
+    def _table(self, members: Ints) -> _Table:
+        counts = np.zeros(len(members) + -len(members) % LANES64)
+        counts[: len(members)] = self.kinds.counts[members]
+        return _Table(pairs_of(self.metric, self.kinds.rows.take(members, axis=0)), counts)
+
+
+def _survey(table: _Table, chosen: Ints) -> tuple[Floats, float]:
+    """The chosen members' summed distances, and the largest distance from any of them."""
+    sums = np.zeros(len(chosen))
+    span = LANES64 * (1 + 128 // table.pairs.points.shape[1])
+
+    def survey_chunk(start: int, stop: int) -> float:
+        return _sum_distances(table, chosen[start:stop], np.zeros(span), sums[start:stop])
+
+    size = 4 + _WORK // table.pairs.tiles.size
+    return sums, max(map_chunks(survey_chunk, len(chosen), size, report=len(sums) > 1024))
+
+
+@kernel
+def _sum_distances(table: _Table, chosen: Ints, distances: Floats, sums: Floats) -> float:
+    """Takes as many rows at a time as `distances` holds, so that they stay in the cache."""
+    pairs, counts = table
+    widest = splat(0.0)
+    for start in range(0, len(pairs.points), len(distances)):
+        count = min(len(distances), len(pairs.points) - start)
+        for place in range(len(chosen)):
+            fill_distances(pairs, pairs.points[chosen[place]], start, start + count, distances)
+            for spare in range(count, count + -count % LANES64):
+                distances[spare] = 0
+            total = splat(0.0)
+            for first in range(0, count, LANES64):
+                total = multiply_add(load(distances, first), load(counts, start + first), total)
+                widest = maximum(widest, load(distances, first))
+            sums[place] += summed(total)
+    return float(largest(widest))
+
+
+@kernel
+def _move(table: _Table, split: _Split, tie: float, moves: int) -> bool:
+    """Moves up to `moves` members to the splinter group. Returns whether more may follow.
+
+    Copies go together: once one has left, none gains more by leaving than the next.
+    """
+    pairs, counts = table
+    sums, to_splinter, distances, sizes = split
+    for _ in range(moves):
+        member = _keenest(split, tie) if sizes[0] > 1 else -1
+        if member < 0 or counts[member] == sizes[0]:
+            return False
+        sums[member] = -np.inf
+        sizes[0] -= counts[member]
+        sizes[1] += counts[member]
+        fill_distances(pairs, pairs.points[member], 0, len(pairs.points), distances)
+        for spare in range(len(pairs.points), len(counts)):
+            distances[spare] = 0
+        for first in range(0, len(counts), LANES64):
+            added = load(distances, first) * splat(counts[member])
+            store(to_splinter, first, load(to_splinter, first) + added)
+    return True
+
+
+@inline
+def _keenest(split: _Split, tie: float) -> int:
+    """The first member that gains the most by leaving, or -1 if none gains.
+
+    The gain is the mean distance to the others that stay, less that to the splinter group.
+    """
+    sums, to_splinter, gains, sizes = split
+    of_rest = 1 / (sizes[0] - 1)
+    of_splinter = of_rest + (1 / sizes[1] if sizes[1] else 0.0)
+    most = splat(-np.inf)
+    for first in range(0, len(sums), LANES64):
+        gain = load(sums, first) * splat(of_rest) - load(to_splinter, first) * splat(of_splinter)
+        store(gains, first, gain)
+        most = maximum(most, gain)
+    if sizes[1] and largest(most) <= tie:
+        return -1
+    enough, first = splat(largest(most) - tie), 0
+    while not at_most(enough, load(gains, first)):
+        first += LANES64
+    return int(first + first_lane(at_most(enough, load(gains, first))))

@@ -1,0 +1,144 @@
+"""A tree of clusters, whether it was built by merging or by splitting, and the ways to cut it."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, NamedTuple, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from nearkin.algorithms import contract
+from nearkin.algorithms.clusters import centres_of, numbering
+from nearkin.algorithms.contract import Auto, Count, Fit, Holds, NonNegative, ShownBy, Training
+from nearkin.algorithms.landmarks import Landmarks
+from nearkin.arrays import Floats, IntMatrix, Ints, Matrix
+from nearkin.kernels.jit import kernel
+from nearkin.kernels.union_find import find, flatten
+
+CROWN_LEAVES = 64
+
+
+class Params(contract.MetricParams):
+    n_clusters: Count | Auto | None = Field(
+        "auto", description="Cuts the tree into this many clusters; `auto` chooses by silhouette."
+    )
+    distance_threshold: Annotated[NonNegative | None, Holds.DISTANCE] = Field(
+        None, description="Cuts every branch at or above this height, in place of `n_clusters`."
+    )
+    return_linkage: bool = Field(False, description="Adds the whole tree to the reply.")
+
+    @model_validator(mode="after")
+    def _one_cut(self) -> Self:
+        if self.distance_threshold is not None and isinstance(self.n_clusters, int):
+            raise ValueError("send `n_clusters` or `distance_threshold`, not both")
+        if self.distance_threshold is None and self.n_clusters is None:
+            raise ValueError("`n_clusters` may be null only beside a `distance_threshold`")
+        return self
+
+
+class Report(contract.Report):
+    linkage_matrix: Annotated[list[list[float]] | None, ShownBy("return_linkage")] = Field(
+        None, description="The tree in SciPy's form, over the rows that were not dropped."
+    )
+
+
+class Merges(NamedTuple):
+    """A tree as the merges that build it. Each names one leaf from either side."""
+
+    ends: IntMatrix
+    heights: Floats
+
+
+@dataclass(frozen=True)
+class Crown:
+    """The top of a tree, which is all that a dendrogram can show. Its leaves are groups of rows."""
+
+    linkage: Matrix  # in SciPy's form, so the last column counts leaves
+    sizes: Ints
+    labels: Ints  # -1 for a leaf that holds several clusters
+    first_rows: Ints
+
+
+@dataclass(frozen=True)
+class Model(Landmarks):
+    crown: Crown | None = None
+
+
+def in_order(parts: list[Merges]) -> Merges:
+    """All the merges, lowest first."""
+    ends, heights = (np.concatenate(field) for field in zip(*parts, strict=True))
+    order = np.argsort(heights, kind="stable")
+    return Merges(ends[order], heights[order])
+
+
+def cut(merges: Merges, count: int) -> Ints:
+    """Each leaf's group, of `count`. Groups are numbered by their first leaf."""
+    leaves = len(merges.heights) + 1
+    roots, _ = _replay(merges.ends[: leaves - count], leaves)
+    flatten(roots)
+    numbers: Ints = np.cumsum(roots == np.arange(leaves))[roots] - 1
+    return numbers
+
+
+def linkage_matrix(merges: Merges, leaf_of_row: Ints) -> Matrix:
+    """The tree in SciPy's form. The rows of one leaf merge first, at height 0."""
+    first_rows = _first_rows(leaf_of_row)
+    copies = np.flatnonzero(first_rows[leaf_of_row] != np.arange(len(leaf_of_row)))
+    among_copies = np.column_stack([first_rows[leaf_of_row[copies]], copies])
+    _, matrix = _replay(np.vstack([among_copies, first_rows[merges.ends]]), len(leaf_of_row))
+    matrix[len(copies) :, 2] = merges.heights
+    return matrix
+
+
+def has_threshold(training: Training, params: Params) -> bool:
+    return params.distance_threshold is not None
+
+
+def fit_from(
+    merges: Merges, leaf_of_row: Ints, training: Training, params: Params, details: dict[str, Any]
+) -> Fit[Model]:
+    """Cuts the tree where `params` say."""
+    if params.distance_threshold is None:
+        assert isinstance(params.n_clusters, int), "resolved before the fit"
+        count, chosen = params.n_clusters, {}
+    else:
+        count = 1 + int((merges.heights >= params.distance_threshold).sum())
+        chosen = {"n_clusters": None}
+    groups = cut(merges, count)[leaf_of_row]
+    labels = numbering(groups, count)[groups]
+    crown = _crown(merges, leaf_of_row, labels)
+    model = Model(training.rows, labels, training.metric, crown=crown)
+    return Fit(model, labels, centres_of(training.rows, labels, training.metric), details, chosen)
+
+
+def _crown(merges: Merges, leaf_of_row: Ints, labels: Ints) -> Crown:
+    count = min(len(merges.heights) + 1, CROWN_LEAVES)
+    tips, top = cut(merges, count), slice(len(merges.heights) + 1 - count, None)
+    linkage = linkage_matrix(Merges(tips[merges.ends[top]], merges.heights[top]), np.arange(count))
+    tip_of_row = tips[leaf_of_row]
+    first_rows = _first_rows(tip_of_row)
+    tip_labels = labels[first_rows]
+    tip_labels[tip_of_row[labels != tip_labels[tip_of_row]]] = -1
+    return Crown(linkage, np.bincount(tip_of_row), tip_labels, first_rows)
+
+
+def _first_rows(groups: Ints) -> Ints:
+    first = np.full(groups.max() + 1, len(groups))
+    np.minimum.at(first, groups, np.arange(len(groups)))
+    return first
+
+
+def _replay(ends: IntMatrix, leaves: int) -> tuple[Ints, Matrix]:
+    """The disjoint sets that these merges leave, and their linkage matrix without its heights."""
+    parents, matrix = np.arange(leaves), np.zeros((len(ends), 4))
+    _merge_all(ends, parents, np.arange(leaves), np.ones(leaves), matrix)
+    return parents, matrix
+
+
+@kernel
+def _merge_all(ends: IntMatrix, parents: Ints, names: Ints, sizes: Floats, matrix: Matrix) -> None:
+    for step in range(len(ends)):
+        a, b = find(parents, ends[step, 0]), find(parents, ends[step, 1])
+        matrix[step, 0], matrix[step, 1] = min(names[a], names[b]), max(names[a], names[b])
+        root = min(a, b)
+        matrix[step, 3] = sizes[root] = sizes[a] + sizes[b]
+        parents[max(a, b)], names[root] = root, len(parents) + step

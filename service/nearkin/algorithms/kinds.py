@@ -1,0 +1,48 @@
+"""The rows that a metric can tell apart. No clustering may part two that it cannot."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.algorithms.contract import Training
+from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.errors import InvalidInput
+from nearkin.kernels.pool import stage
+from nearkin.kernels.union_find import flatten
+from nearkin.search.copies import distinct_rows
+from nearkin.search.index import Index
+from nearkin.search.metrics import SMALLEST
+
+_BY_GAPS = ("euclidean", "manhattan", "chebyshev", "minkowski", "hamming")
+
+
+class Kinds(NamedTuple):
+    rows: Matrix  # the first row of each kind
+    counts: Floats
+    of_row: Ints
+
+
+def kinds_of(training: Training) -> Kinds:
+    """Rows at distance 0 are of one kind: copies, and under cosine also multiples."""
+    first, of_row = distinct_rows(training.rows)
+    rows = training.rows if len(first) == len(of_row) else training.rows[first]
+    if training.metric.name not in _BY_GAPS or _has_specks(rows):
+        with stage(0.0, 0.0):
+            earliest = Index(rows, training.metric).nearest(rows, 1, 0.0).indices.ravel()
+        flatten(earliest)
+        kept, places = np.unique(earliest, return_inverse=True)
+        rows, of_row = rows[kept], places[of_row]
+    return Kinds(rows, np.bincount(of_row).astype(float), of_row)
+
+
+def require_kinds(n_clusters: int, kinds: int) -> None:
+    if n_clusters > kinds:
+        raise InvalidInput(
+            f"`n_clusters` is {n_clusters}, but the data has only {kinds} distinct "
+            f"{'row' if kinds == 1 else 'rows'}. Ask for at most {kinds}."
+        )
+
+
+def _has_specks(rows: Matrix) -> bool:
+    """Whether two values might differ by a gap whose square rounds to 0."""
+    return np.count_nonzero((rows > -SMALLEST) & (rows < SMALLEST)) > np.count_nonzero(rows == 0)
