@@ -1,0 +1,99 @@
+"""Replies: which type the caller wants, and JSON written by orjson straight from NumPy arrays."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import orjson
+from pydantic import BaseModel
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+JSON = "application/json"
+_SLICE = 2**16  # values written at once; orjson holds the GIL, for 3 ms at this size
+
+
+class SlicedReply(Response):
+    """A long reply, sent at the caller's pace so that the server does not buffer a second copy."""
+
+    SLICE = 2**20
+
+    def __init__(self, whole: Response, on_sent: Callable[[], None]) -> None:
+        super().__init__(whole.body, whole.status_code, whole.headers)
+        self._on_sent = on_sent
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            head = {"status": self.status_code, "headers": self.raw_headers}
+            await send({"type": "http.response.start", **head})
+            for start in range(0, len(self.body), self.SLICE):
+                part = self.body[start : start + self.SLICE]
+                more = start + self.SLICE < len(self.body)
+                await send({"type": "http.response.body", "body": part, "more_body": more})
+        finally:
+            self._on_sent()
+
+
+def json_reply(
+    content: Any, status: int = 200, headers: Mapping[str, str] | None = None
+) -> Response:
+    """`content` may hold arrays and Pydantic models. NaN becomes null."""
+    return Response(_dump(content), status, headers, JSON)
+
+
+def long_json_reply(content: Mapping[str, Any]) -> Response:
+    """The same bytes as `json_reply`, written so that other threads run meanwhile."""
+    return Response(b"".join(_pieces(content)), media_type=JSON)
+
+
+def preferred(accept: str, offers: Sequence[str]) -> str | None:
+    """The offer that an `Accept` header ranks first, or None if it likes JSON as well."""
+    if accept in ("", "*/*", JSON):
+        return None
+    best, highest = None, 0.0
+    for entry in accept.lower().split(","):
+        media_type, *options = (part.strip() for part in entry.split(";"))
+        quality = next((_quality(option) for option in options if option.startswith("q=")), 1.0)
+        if quality > highest and (media_type in offers or media_type == JSON):
+            best, highest = media_type, quality
+    return None if best == JSON else best
+
+
+def _quality(option: str) -> float:
+    try:
+        return float(option.removeprefix("q="))
+    except ValueError:
+        return 0.0
+
+
+def _pieces(value: Any) -> Iterator[bytes | memoryview]:
+    if isinstance(value, Mapping) and value:
+        for place, (key, member) in enumerate(value.items()):
+            yield (b"," if place else b"{") + _dump(str(key)) + b":"
+            yield from _pieces(member)
+        yield b"}"
+    elif isinstance(value, np.ndarray | list) and (step := _rows_a_slice(value)) < len(value):
+        for start in range(0, len(value), step):
+            yield b"," if start else b"["
+            yield memoryview(_dump(value[start : start + step]))[1:-1]
+        yield b"]"
+    else:
+        yield _dump(value)
+
+
+def _rows_a_slice(rows: np.ndarray | list[Any]) -> int:
+    width = rows[0].size if len(rows) and isinstance(rows[0], np.ndarray) else 1
+    return 1 + _SLICE // max(width, 1)
+
+
+def _dump(value: Any) -> bytes:
+    return orjson.dumps(value, _plain, orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
+
+
+def _plain(value: Any) -> Any:
+    """What orjson does not take by itself: arrays of text or objects, strided ones, and models."""
+    if isinstance(value, BaseModel):
+        return value.model_dump()
+    if isinstance(value, Mapping):
+        return dict(value)
+    return value.tolist()

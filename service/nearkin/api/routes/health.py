@@ -1,0 +1,30 @@
+"""The probes, and the way from the root to the docs."""
+
+from fastapi import APIRouter
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+
+from nearkin.api.replies import json_reply
+from nearkin.api.schemas import Health
+from nearkin.errors import Unavailable
+from nearkin.kernels import warmup
+
+router = APIRouter(tags=["Service"])
+
+
+@router.get("/", include_in_schema=False)
+async def root() -> Response:
+    return RedirectResponse("docs")
+
+
+@router.get("/livez", summary="Ask whether the process answers", response_model=Health)
+async def livez() -> Response:
+    return json_reply({"status": "alive"})
+
+
+@router.get("/readyz", summary="Ask whether the kernels are ready", response_model=Health)
+async def readyz(request: Request) -> Response:
+    """Until they are, the reply is a 503 that says what the service is doing."""
+    if not request.app.state.ready.is_set():
+        raise Unavailable(warmup.status(), code="not_ready")
+    return json_reply({"status": "ready"})

@@ -1,0 +1,78 @@
+"""Stored models."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from starlette.requests import Request
+from starlette.responses import Response
+
+from nearkin.api import openapi, schemas
+from nearkin.api.computing import Answer, Call, computing, respond
+from nearkin.api.openapi import ModelId
+from nearkin.api.replies import json_reply
+from nearkin.api.row_replies import CSV, row_reply
+from nearkin.operations import datasets, models, records
+from nearkin.operations.update import UpdateRequest, update
+
+router = APIRouter(tags=["Models"])
+
+
+@router.get("/models", summary="List the stored models", response_model=schemas.ModelList)
+def list_models(
+    request: Request,
+    page_size: Annotated[int, Query(ge=1, le=1000)] = 100,
+    page_token: str | None = None,
+) -> Response:
+    page = request.app.state.store.models.page(page_size, page_token)
+    return json_reply({"models": page.summaries, "next_page_token": page.next_token})
+
+
+@router.get("/models/{model_id}", summary="Describe a model", response_model=schemas.AnyFitReply)
+async def get_model(request: Request, model_id: ModelId) -> Response:
+    """The reply of its fit, without the lists that have one value a row."""
+    return await respond(
+        request, lambda call: records.describe(models.load_model(call.store, model_id))
+    )
+
+
+@router.delete("/models/{model_id}", summary="Delete a model", status_code=204)
+def delete_model(request: Request, model_id: ModelId) -> None:
+    """A model that an alias points to is refused."""
+    store = request.app.state.store
+    store.models.delete(models.resolve(store, model_id))
+
+
+@router.get(
+    "/models/{model_id}/labels",
+    summary="Read the labels of a clustering's training rows",
+    responses=openapi.replies(schemas.LabelsReply, [CSV]),
+)
+async def get_labels(
+    request: Request,
+    model_id: ModelId,
+    offset: Annotated[int, Query(ge=0, le=2**53)] = 0,
+    limit: Annotated[int | None, Query(ge=0, le=2**53, description="By default, all.")] = None,
+) -> Response:
+    def work(call: Call) -> Answer:
+        stored = models.load_model(call.store, model_id)
+        return row_reply(call, models.labels_page(stored, offset, limit))
+
+    return await respond(request, work)
+
+
+@computing(
+    router,
+    "/models/{model_id}/update",
+    request=UpdateRequest,
+    reply=schemas.AnyFitReply,
+    example={"data": [[5.0, 3.4, 1.5, 0.2]], "target": ["setosa"]},
+    also=[CSV],
+)
+def update_model(call: Call, body: UpdateRequest) -> Answer:
+    """Add rows to a k-NN, mini-batch k-means or BIRCH model.
+
+    The result is a new model with the same preparation and cluster numbers. `labels` are those of
+    this batch.
+    """
+    old = models.load_model(call.store, call.path["model_id"])
+    return row_reply(call, update(call.store, old, datasets.resolve(call.store, body.data), body))

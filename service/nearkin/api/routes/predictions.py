@@ -1,0 +1,79 @@
+"""What models say about new rows."""
+
+from fastapi import APIRouter
+
+from nearkin.api import schemas
+from nearkin.api.computing import Answer, Call, computing
+from nearkin.api.row_replies import CSV, row_reply
+from nearkin.operations import datasets
+from nearkin.operations.knn_predict import KnnPredictRequest, checked, knn_predict
+from nearkin.operations.models import load_model, peek_model
+from nearkin.operations.predict import PredictRequest, QueryRequest, is_instant, predict, transform
+from nearkin.operations.records import StoredModel
+from nearkin.tables.table import Table
+
+router = APIRouter(tags=["Predict"])
+
+_FLOWER = {"sepal_length": 5.1, "sepal_width": 3.5, "petal_length": 1.4, "petal_width": 0.2}
+
+
+def _at_once(call: Call, stored: StoredModel | None, body: PredictRequest) -> Answer | None:
+    if stored and isinstance(body.query, Table) and is_instant(stored, body.query, body):
+        return row_reply(call, predict(stored, body.query, body))
+    return None
+
+
+def _knn_at_once(call: Call, body: KnnPredictRequest) -> Answer | None:
+    stored = body.model_id and peek_model(call.store, body.model_id)
+    return _at_once(call, checked(stored), body.about_query()) if stored else None
+
+
+@computing(
+    router,
+    "/knn/predict",
+    request=KnnPredictRequest,
+    reply=schemas.KnnPredictReply,
+    example={"data": "iris", "target": "species", "query": [_FLOWER], "return_probabilities": True},
+    also=[CSV],
+    table="query",
+    shortcut=_knn_at_once,
+)
+def predict_by_neighbors(call: Call, body: KnnPredictRequest) -> Answer:
+    """Predict classes or amounts from the nearest neighbours.
+
+    Send `data` and `target`, which also fits and stores the model, or a `model_id`.
+    """
+    return row_reply(call, knn_predict(call.store, body))
+
+
+@computing(
+    router,
+    "/models/{model_id}/predict",
+    request=PredictRequest,
+    reply=schemas.PredictReply,
+    example={"query": [_FLOWER]},
+    also=[CSV],
+    table="query",
+    shortcut=lambda call, body: _at_once(call, peek_model(call.store, call.path["model_id"]), body),
+)
+def predict_by_model(call: Call, body: PredictRequest) -> Answer:
+    """Predict new rows with any stored model.
+
+    The rows are prepared as the training rows were. Named columns are matched by name.
+    """
+    stored = load_model(call.store, call.path["model_id"])
+    return row_reply(call, predict(stored, datasets.resolve(call.store, body.query), body))
+
+
+@computing(
+    router,
+    "/models/{model_id}/transform",
+    request=QueryRequest,
+    reply=schemas.TransformReply,
+    example={"query": [_FLOWER]},
+    table="query",
+)
+def transform_by_model(call: Call, body: QueryRequest) -> Answer:
+    """Measure the distance from new rows to each cluster's centre."""
+    stored = load_model(call.store, call.path["model_id"])
+    return transform(stored, datasets.resolve(call.store, body.query), body)

@@ -1,0 +1,51 @@
+"""Replies about rows, as JSON or as CSV with one line a row."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from nearkin.api.computing import Answer, Call
+from nearkin.api.csv_reply import Values, csv_reply
+from nearkin.operations.admission import reserve
+from nearkin.operations.results import NUMBER_BYTES, Result
+
+CSV = "text/csv"
+
+_HEADINGS = {"labels": "label", "predictions": "prediction", "distances": "distance"}
+_KEEP_NOTE = f"`keep` adds columns to a CSV reply only. Send `Accept: {CSV}` for one."
+
+
+def row_reply(call: Call, result: Result) -> Answer:
+    reply, echoed, id_name = result
+    if not (call.prefers(CSV) and (found := list(_findings(reply)))):
+        return reply | {"notes": (*reply["notes"], _KEEP_NOTE)} if echoed else reply
+    text = sum(3 * column.size for column in echoed.values())
+    reserve(text + len(found[0][1]) * len(echoed) * NUMBER_BYTES, "The reply")
+    columns: list[tuple[str, Values]] = [*echoed.items(), *found]
+    if "ids" in reply:
+        columns.insert(0, (id_name, reply["ids"]))
+    return csv_reply(columns, reply["model_id"], reply.get("notes", ()))
+
+
+def _findings(reply: Mapping[str, Any]) -> Iterator[tuple[str, Values]]:
+    for field, heading in _HEADINGS.items():
+        if reply.get(field) is not None:
+            yield heading, reply[field]
+    if "probabilities" in reply:
+        headings = (f"probability_{name}" for name in reply["classes"])
+        yield from zip(headings, _columns(reply["probabilities"]), strict=False)
+    if neighbours := reply.get("neighbors"):
+        names = _columns(neighbours.get("ids", neighbours["indices"]))
+        pairs = zip(names, _columns(neighbours["distances"]), strict=True)
+        for rank, (name, distance) in enumerate(pairs, 1):
+            yield f"neighbor_{rank}", name
+            yield f"distance_{rank}", distance
+
+
+def _columns(rows: Any) -> list[Values]:
+    """Of a matrix, or of a list of rows in which a dropped one is None."""
+    if isinstance(rows, np.ndarray):
+        return list(rows.T)
+    width = next((len(row) for row in rows if row is not None), 0)
+    return [[row and row[place] for row in rows] for place in range(width)]

@@ -1,0 +1,196 @@
+"""Fits a model, or finds the same fit in the store."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, Field, create_model
+
+from nearkin.algorithms.contract import Algorithm, Fit, Params, Shape, Training
+from nearkin.arrays import Ints
+from nearkin.errors import NotFound, StoreFull
+from nearkin.kernels.pool import stage
+from nearkin.operations import auto, datasets, markers, records, sample
+from nearkin.operations.admission import one_at_a_time, reserve, scratch
+from nearkin.operations.predict import place
+from nearkin.operations.records import StoredModel
+from nearkin.operations.results import (
+    LABEL_BYTES,
+    NUMBER_BYTES,
+    Keep,
+    Result,
+    echoed,
+    listed,
+    reserve_reply,
+)
+from nearkin.operations.training import (
+    TrainingRequest,
+    params_of,
+    prepare_table,
+    roles_of,
+    stated_metric,
+    training_of,
+)
+from nearkin.store import Damaged, Store
+from nearkin.tables.features import Features
+from nearkin.tables.fields import ColumnField
+from nearkin.tables.preparation import Prepared, input_digest
+from nearkin.tables.table import Table
+
+
+class FitRequest(TrainingRequest):
+    store: bool = Field(True, description="With false, the fit always runs and nothing is kept.")
+
+
+class LabelFields(BaseModel):
+    return_labels: bool = Field(True, description="With false, `labels` and `ids` are left out.")
+    return_distances: bool = Field(False, description="Adds `distances`, as in a prediction.")
+    keep: Keep = None
+
+
+class TargetFields(BaseModel):
+    target: ColumnField | None = Field(
+        None, description="What to predict. Without it, the model only finds neighbours."
+    )
+
+
+class WeightFields(BaseModel):
+    sample_weight: ColumnField | None = Field(None, description="How much each row counts.")
+
+
+@functools.cache
+def _request_class(name: str, *bases: type[Any]) -> type[FitRequest]:
+    return create_model(f"{name.title().replace('-', '')}Request", __base__=(*bases, FitRequest))
+
+
+def request_class(algorithm: Algorithm[Any, Any]) -> type[FitRequest]:
+    """The schema of this algorithm's fit."""
+    rows = LabelFields if algorithm.predict else TargetFields
+    weights = [WeightFields] if algorithm.weighted else []
+    return _request_class(algorithm.name, rows, *weights, algorithm.params)
+
+
+def fit(store: Store, algorithm: Algorithm[Any, Any], request: FitRequest) -> Result:
+    table = datasets.resolve(store, request.data)
+    columns = echoed(table, getattr(request, "keep", None))
+    stored, cached, prepare = obtain(store, algorithm, request, table)
+    reply = records.describe(stored, request) | {"cached": cached}
+    if isinstance(request, LabelFields):
+        reply |= row_values(stored, request, prepare)
+    return Result(reply, columns, stored.id_name)
+
+
+def obtain(
+    store: Store,
+    algorithm: Algorithm[Any, Any],
+    request: FitRequest,
+    table: Table,
+    *,
+    store_if_room: bool = False,
+) -> tuple[StoredModel, bool, Callable[[], Prepared]]:
+    """The model, whether it was in the store, and a way to its prepared training rows."""
+    params = params_of(request, algorithm.params)
+    prepare = functools.cache(lambda: prepare_table(table, request, params))
+    if not request.store:
+        return _compute(algorithm, params, prepare(), None), False, prepare
+    inputs = input_digest(table, request, roles_of(request))
+    model_id = records.model_id_of(algorithm.name, algorithm.revision, _lasting(params), inputs)
+    with one_at_a_time(model_id):
+        found = find(store, model_id)
+        if found and found.details.keys() >= set(markers.requested(algorithm.report, request)):
+            if stated_metric(params) is None:  # some tables must state it, also the second time
+                Features.choose(table, request, found.preparation.roles, None)
+            return found, True, prepare
+        stored = _compute(algorithm, params, prepare(), model_id)
+        if found:
+            stored = replace(stored, details={**found.details, **stored.details})
+        try:
+            records.save(store, stored)
+        except StoreFull:
+            if not store_if_room:
+                raise
+            note = "The store is full, so the model was not kept."
+            stored = replace(stored, model_id=None, notes=(*stored.notes, note))
+    return stored, False, prepare
+
+
+def find(store: Store, model_id: str) -> StoredModel | None:
+    """None also for a damaged file, which the same fit then mends."""
+    try:
+        return records.load(store, model_id)
+    except (NotFound, Damaged):
+        return None
+
+
+def row_values(
+    stored: StoredModel, request: LabelFields, prepare: Callable[[], Prepared]
+) -> dict[str, Any]:
+    """The labels, ids and distances of a clustering's reply."""
+    values: dict[str, Any] = {}
+    if request.return_labels and stored.labels is not None:
+        reserve_reply(stored.kept, 1, LABEL_BYTES, "Send `return_labels`: false.")
+        values |= {"labels": stored.kept.spread(stored.labels), **listed(stored.ids)}
+    if request.return_distances:
+        reserve_reply(stored.kept, 1, NUMBER_BYTES, "Leave `return_distances` out.")
+        values["distances"] = stored.kept.spread(place(stored, prepare().rows).distances)
+    return values
+
+
+def reserve_fit(algorithm: Algorithm[Any, Any], shape: Shape, params: Params) -> None:
+    what = f"Fitting {algorithm.name} to {shape.rows:,} rows of {shape.columns:,} columns"
+    advice = f"Try {algorithm.leaner.removesuffix('.')}." if algorithm.leaner else "Use fewer rows."
+    reserve(algorithm.memory(shape, params), what, advice)
+
+
+def sizes_of(found: Fit[Any]) -> Ints | None:
+    if found.labels is None or found.centers is None:
+        return None
+    return np.bincount(found.labels + 1, minlength=len(found.centers) + 1)[1:]
+
+
+def _compute(
+    algorithm: Algorithm[Any, Any], asked: Params, prepared: Prepared, model_id: str | None
+) -> StoredModel:
+    training = training_of(prepared, asked)
+    with prepared.restating():
+        params, notes, found = _run(
+            algorithm, training, markers.scaled(asked, prepared.preparation)
+        )
+    resolved = _lasting(params) | markers.points_of(asked) | dict(found.chosen)
+    return StoredModel(
+        model_id=model_id,
+        algorithm=algorithm.name,
+        params=resolved,
+        preparation=prepared.preparation,
+        metric=training.metric,
+        model=found.model,
+        n_samples=len(training.rows),
+        notes=(*prepared.notes, *notes, *found.notes),
+        details=dict(found.details),
+        sizes=sizes_of(found),
+        centers=found.centers,
+        kept=prepared.kept,
+        ids=prepared.ids,
+        labels=found.labels,
+        sample=sample.draw(training.rows, found.labels, training.target) if model_id else None,
+    )
+
+
+def _run(
+    algorithm: Algorithm[Any, Any], training: Training, asked: Params
+) -> tuple[Params, list[str], Fit[Any]]:
+    shape = Shape(*training.rows.shape)
+    with scratch():
+        reserve_fit(algorithm, shape, asked)  # so that a refusal comes before any choosing
+        with stage(0.0, 0.0):
+            params, notes = auto.resolve(algorithm, training, asked)
+    reserve_fit(algorithm, shape, params)
+    with stage(0.0, 0.95):
+        return params, notes, algorithm.fit(training, params)
+
+
+def _lasting(params: Params) -> dict[str, Any]:
+    """The parameters that make the model, as opposed to those that shape one reply."""
+    return {k: v for k, v in params.model_dump().items() if not k.startswith("return_")}

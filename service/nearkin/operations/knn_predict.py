@@ -1,0 +1,70 @@
+"""k-NN in one call: fits `data`, or takes a stored model, and predicts `query`."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from nearkin.algorithms import knn
+from nearkin.errors import InvalidInput
+from nearkin.operations import datasets, fit, models, records
+from nearkin.operations.predict import PredictRequest, predict
+from nearkin.operations.records import StoredModel
+from nearkin.operations.results import Keep, Result
+from nearkin.store import Store
+from nearkin.tables.fields import TableField
+
+_PER_QUERY = frozenset(PredictRequest.model_fields)
+
+
+class KnnPredictRequest(fit.TargetFields, fit.WeightFields, knn.Params, fit.FitRequest):
+    data: TableField | None = Field(  # type: ignore[assignment]
+        None, description="The training rows, unless `model_id` is sent."
+    )
+    model_id: str | None = Field(None, description="A stored k-NN model, or an alias of one.")
+    query: TableField = Field(description="The new rows.")
+    return_probabilities: bool = Field(False, description="Each class's share of the vote.")
+    return_neighbors: bool = Field(False, description="The nearest training rows.")
+    keep: Keep = None
+
+    @model_validator(mode="after")
+    def _has_one_model(self) -> Self:
+        if (self.data is None) == (self.model_id is None):
+            raise ValueError("Send either `data` and `target`, or the `model_id` of a stored model")
+        if self.model_id is not None:
+            fixed = self.model_fields_set - _PER_QUERY - {"model_id"}
+            if sent := sorted(name for name in fixed if getattr(self, name) is not None):
+                raise ValueError(
+                    f"`{sent[0]}` was settled by the fit. With `model_id`, leave it out"
+                )
+            if self.n_neighbors == "auto":
+                raise ValueError("With `model_id`, `n_neighbors` is a number or is left out")
+        return self
+
+    def about_query(self) -> PredictRequest:
+        """With `data`, the fields that a fit takes too are the fit's, and so the model's."""
+        names = self.model_fields_set & _PER_QUERY
+        if self.model_id is None:
+            names -= {"ids", "missing", "n_neighbors", "weights"}
+        return PredictRequest(**{name: getattr(self, name) for name in names})
+
+
+def knn_predict(store: Store, request: KnnPredictRequest) -> Result:
+    query = datasets.resolve(store, request.query)
+    if request.data is None:
+        stored = models.load_model(store, request.model_id or "")
+        return predict(checked(stored), query, request.about_query())
+    table = datasets.resolve(store, request.data)
+    stored, cached, _ = fit.obtain(store, knn.ALGORITHM, request, table, store_if_room=True)
+    result = predict(stored, query, request.about_query())
+    fitted = records.describe(stored)
+    reply = result.reply | {name: fitted[name] for name in ("params", "features", "ignored")}
+    notes = (*stored.notes, *reply["notes"])
+    return result._replace(reply=reply | {"cached": cached, "notes": notes})
+
+
+def checked(stored: StoredModel) -> StoredModel:
+    if stored.kind is not knn.ALGORITHM:
+        raise InvalidInput(
+            f"That is a {stored.algorithm} model. Use /models/{stored.model_id}/predict."
+        )
+    return stored
