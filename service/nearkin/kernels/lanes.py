@@ -40,10 +40,13 @@ def instruction(typing: Callable[..., Any]) -> Callable[..., Any]:
     return intrinsic(typing)  # type: ignore[no-any-return]
 
 
+def element_address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+    return builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
+
+
 def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
-    data = context.make_array(array_type)(context, builder, array).data
-    vector = _LanesType(array_type.dtype).vector
-    return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
+    element = element_address(context, builder, array_type, array, offset)
+    return builder.bitcast(element, _LanesType(array_type.dtype).vector.as_pointer())
 
 
 def _call(builder: Any, name: str, *values: Any, returns: Any = None, **flags: Any) -> Any:

@@ -9,7 +9,7 @@ from numba import types
 
 from nearkin.arrays import Ints
 from nearkin.kernels.jit import inline, kernel
-from nearkin.kernels.lanes import instruction
+from nearkin.kernels.lanes import element_address, instruction
 
 
 @inline
@@ -43,7 +43,7 @@ def _adopt(_: Any, parents: Any, root: Any, parent: Any) -> Any:
     """Atomically gives `root` a parent, unless another thread has just done so."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        slot = builder.gep(context.make_array(parents)(context, builder, args[0]).data, [args[1]])
+        slot = element_address(context, builder, parents, *args[:2])
         return builder.extract_value(builder.cmpxchg(slot, args[1], args[2], "seq_cst"), 1)
 
     return types.boolean(parents, types.int64, types.int64), emit

@@ -5,9 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from nearkin.arrays import Flags, Ints, Matrix
+from nearkin.arrays import Flags, Floats32, Ints, Matrix
 from nearkin.kernels.lanes import LANES
 from nearkin.kernels.pool import map_chunks, run_paced
+from nearkin.lazy import lazy
 from nearkin.search.copies import distinct_rows, has_many_copies, next_copies
 from nearkin.search.metrics import Metric
 from nearkin.search.nearest import NO_ROW, Neighbours, Space, new_scratch, search_packets
@@ -21,7 +22,7 @@ class Index:
     def __init__(self, rows: Matrix, metric: Metric) -> None:
         self.rows = rows
         self.sketcher = Sketcher.learn(metric, rows)
-        points, self.slack = self.sketcher.sketch(rows)
+        points, self._slack = self.sketcher.sketch(rows)
         self._distinct = distinct_rows(rows) if has_many_copies(rows) else None
         if self._distinct is None:
             tree, next_copy = build_tree(points), np.empty(0, np.int64)
@@ -57,6 +58,11 @@ class Index:
         others = indices != np.arange(len(indices))[:, None]
         others[others.all(axis=1), -1] = False  # earlier copies have pushed the row itself out
         return Neighbours(indices[others].reshape(-1, count), distances[others].reshape(-1, count))
+
+    @lazy
+    def slack(self) -> Floats32:
+        """Of the sketches in the tree, in its order."""
+        return self._slack.take(self.space.tree.order)
 
     def among(self, chosen: Flags) -> Space:
         """The space in which only the chosen rows are found. Copies must be chosen alike."""

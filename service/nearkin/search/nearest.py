@@ -8,10 +8,11 @@ from nearkin.arrays import Floats, Floats32, IntMatrix, Ints, Matrix, Matrix32
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import LANES, Lanes, at_most, largest, load, smallest, splat
 from nearkin.kernels.masks import first_lane, lane_count, lanes_below, without_first
+from nearkin.kernels.memory import gather, prefetch, prefetch_row
 from nearkin.search.metrics import Formula, distance
 from nearkin.search.norms import aligned, measure
 from nearkin.search.sketch import Gauge, Sketch, outer_bound
-from nearkin.search.tree import DEPTH, Tree, gather, push_children, reaching_node
+from nearkin.search.tree import DEPTH, Tree, push_children, reaching_node
 
 NO_ROW = 2**62  # sorts after every row
 
@@ -66,6 +67,12 @@ def search_packets(
     for start in range(0, len(order), LANES):
         members = order[start : start + LANES]
         gather(sketch.points, members, scratch.packet)
+        for query in order[start + LANES : start + 2 * LANES]:
+            prefetch_row(sketch.points, query)
+            prefetch_row(queries, query)
+            prefetch_row(found.indices, query)
+            prefetch_row(found.distances, query)
+            prefetch(sketch.slack, query)
         for lane in range(len(members)):
             query = members[lane]
             scratch.bounds[lane] = outer_bound(space.gauge, radius, sketch.slack[query])
@@ -108,6 +115,8 @@ def _walk(
         if asking and leaf < 0:
             top = push_children(tree, node, packet, asking, stack, top)
         elif asking:
+            for lane in range(0, LANES, 8):
+                prefetch(tree.order, leaf * LANES + lane)
             asking = measure(gauge.norm, tree.tiles[leaf], packet, asking, bounds, sums)
             while asking:
                 lane, asking = first_lane(asking), without_first(asking)
@@ -134,6 +143,7 @@ def _offer_leaf(
     while left:
         batch = _closest_lanes(load(sums, 0), left, len(indices), bound)
         left &= ~batch
+        _prefetch_rows(space, leaf, batch)
         while batch:
             row = space.tree.order[leaf * LANES + first_lane(batch)]
             batch = without_first(batch)
@@ -144,6 +154,13 @@ def _offer_leaf(
         bound = outer_bound(space.gauge, distances[0], slack)
         left &= at_most(load(sums, 0), splat(np.float32(bound)))
     return bound
+
+
+@inline
+def _prefetch_rows(space: Space, leaf: int, lanes: int) -> None:
+    while lanes:
+        prefetch_row(space.rows, space.tree.order[leaf * LANES + first_lane(lanes)])
+        lanes = without_first(lanes)
 
 
 @inline

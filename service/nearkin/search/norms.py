@@ -4,12 +4,13 @@ A tile holds rows column by column, one row a lane. Sums are left unfinished: L2
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from nearkin.arrays import Floats32, Matrix32
-from nearkin.kernels.jit import inline, subroutine
+from nearkin.kernels.jit import inline
 from nearkin.kernels.lanes import (
     LANES,
     Lanes,
@@ -20,6 +21,7 @@ from nearkin.kernels.lanes import (
     maximum,
     minimum,
     multiply_add,
+    smallest,
     splat,
     store,
     where_less,
@@ -43,7 +45,25 @@ def accumulate(norm: int, sums: Lanes, gaps: Lanes) -> Lanes:
     return sums + where_less(zero, absolute(gaps), filled(sums, 1), zero)
 
 
-@subroutine
+def per_norm(loop: Callable[..., Any]) -> Callable[..., Any]:
+    """Compiles a loop once for each norm, its first argument. A branch inside would halve its speed."""
+    inlined = inline(loop)
+
+    def choose(norm: int, *args: Any) -> Any:
+        opaque = norm * 0  # keeps Numba from typing the loop anew for each literal
+        if norm == L2:
+            return inlined(L2 + opaque, *args)
+        if norm == L1:
+            return inlined(L1 + opaque, *args)
+        if norm == LARGEST_GAP:
+            return inlined(LARGEST_GAP + opaque, *args)
+        return inlined(GAP_COUNT + opaque, *args)
+
+    choose.__qualname__ = f"{loop.__qualname__}_per_norm"
+    return inline(choose)
+
+
+@inline
 def measure(
     norm: int, tile: Matrix32, packet: Matrix32, asking: int, bounds: Floats32, sums: Matrix32
 ) -> int:
@@ -53,20 +73,35 @@ def measure(
     others are given up as soon as that is clear, and their sums are left incomplete.
     """
     for start in range(0, len(tile), _BLOCK):
-        stop = min(start + _BLOCK, len(tile))
-        pending, asking = asking, 0
-        while pending:
-            lane, pending = first_lane(pending), without_first(pending)
-            partial = load(sums, lane * LANES) if start else splat(np.float32(0))
-            for column in range(np.uint64(start), np.uint64(stop)):
-                gaps = load(tile, np.int64(column) * LANES) - splat(packet[column, lane])
-                partial = accumulate(norm, partial, gaps)
-            store(sums, lane * LANES, partial)
-            asking |= (at_most(partial, splat(bounds[lane])) != 0) << lane
+        block = slice(start, start + _BLOCK)
+        asking = _measure_block(norm, tile[block], packet[block], asking, bounds, sums, start > 0)
     return asking
 
 
-@subroutine
+@per_norm
+def _measure_block(
+    norm: int,
+    tile: Matrix32,
+    packet: Matrix32,
+    asking: int,
+    bounds: Floats32,
+    sums: Matrix32,
+    resume: bool,
+) -> int:
+    within = 0
+    while asking:
+        lane, asking = first_lane(asking), without_first(asking)
+        partial = load(sums, lane * LANES) if resume else splat(np.float32(0))
+        for column in range(len(tile)):
+            # The loaded operand comes second, where x86 can fold it into the subtraction.
+            gaps = splat(packet[column, np.uint64(lane)]) - load(tile, column * LANES)
+            partial = accumulate(norm, partial, gaps)
+        store(sums, lane * LANES, partial)
+        within |= (smallest(partial) <= bounds[np.uint64(lane)]) << lane
+    return within
+
+
+@per_norm
 def reaching(norm: int, packet: Matrix32, bounds: Floats32, low: Floats32, high: Floats32) -> int:
     """The lanes of `packet` that are within their bound of a box."""
     sums = splat(np.float32(0))

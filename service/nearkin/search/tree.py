@@ -15,6 +15,7 @@ from nearkin.arrays import Cube32, Floats, Floats32, Ints, Ints32, Matrix32
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import LANES, largest, load, smallest
 from nearkin.kernels.masks import first_lane
+from nearkin.kernels.memory import gather
 from nearkin.kernels.pool import map_chunks
 from nearkin.search.norms import aligned, reaching
 
@@ -170,16 +171,6 @@ def _fill_leaves(tree: Tree, points: Matrix32, start: int, stop: int) -> None:
         for column in range(len(tile)):
             values = load(tile, column * LANES)
             tree.low[node, column], tree.high[node, column] = smallest(values), largest(values)
-
-
-@inline
-def gather(points: Matrix32, rows: Ints, tile: Matrix32) -> None:
-    """Lays the chosen points out as a tile. Spare lanes repeat the last."""
-    for start in range(0, len(tile), 16):  # a cache line of each point at a time
-        for lane in range(LANES):
-            point = points[rows[min(lane, len(rows) - 1)]]
-            for column in range(np.uint64(start), np.uint64(min(start + 16, len(tile)))):
-                tile[column, lane] = point[column]
 
 
 @kernel

@@ -25,7 +25,7 @@ _UNKNOWN, _EMPTY = -1, -2
 
 class _Reach(NamedTuple):
     radius: float
-    slack: Floats32  # by row
+    slack: Floats32  # by place
     inner: Floats32  # by lane of the current packet: a sum up to this proves a neighbour
 
 
@@ -225,10 +225,10 @@ def _apart(sets: _Sets, leaf: int, lanes: int, witness: int) -> int:
 
 @inline
 def _set_bounds(space: Space, reach: _Reach, leaf: int, bounds: Floats32) -> None:
-    rows = space.tree.order[leaf * LANES : (leaf + 1) * LANES]
-    for lane in range(len(rows)):
-        bounds[lane] = outer_bound(space.gauge, reach.radius, reach.slack[rows[lane]])
-        reach.inner[lane] = inner_bound(space.gauge, reach.radius, reach.slack[rows[lane]])
+    slack = reach.slack[leaf * LANES : (leaf + 1) * LANES]
+    for lane in range(len(slack)):
+        bounds[lane] = outer_bound(space.gauge, reach.radius, slack[lane])
+        reach.inner[lane] = inner_bound(space.gauge, reach.radius, slack[lane])
 
 
 @inline

@@ -25,10 +25,10 @@ from nearkin.kernels.lanes import (
     where_less,
 )
 from nearkin.kernels.masks import first_lane, lanes_below, without_first
+from nearkin.kernels.memory import gather, prefetch, prefetch_row
 from nearkin.search.metrics import squared_distance
 from nearkin.search.norms import L2, UNBOUNDED, aligned, measure
 from nearkin.search.sketch import Sketch
-from nearkin.search.tree import gather
 
 FAR = 1e30  # an upper bound that proves nothing
 _HORIZON = 2.5
@@ -80,7 +80,7 @@ def new_aim(centres: Matrix) -> Aim:
 def new_scratch(rows: int, aim: Aim) -> Scratch:
     block = aligned(aim.centres.shape[1] + LANES + 4, LANES)
     doubtful, queue = np.empty((2, max(rows, len(aim.centres))), np.int64)
-    starts = np.empty(len(aim.centres) + 1, np.int64)
+    starts = np.empty(len(aim.centres) + 2, np.int64)
     return Scratch(block[68:], block[:64], block[64], block[65:68], starts, doubtful, queue)
 
 
@@ -133,10 +133,14 @@ def reassign(
     changed = 0
     for first in range(0, waiting, LANES):
         members = scratch.queue[first : min(first + LANES, waiting)]
+        gather(state.sketch.points, members, scratch.packet)
+        for row in scratch.queue[first + LANES : min(first + 2 * LANES, waiting)]:
+            prefetch_row(state.sketch.points, row)
+            prefetch(state.sketch.slack, row)
         _rank_rivals(state, aim, members, scratch)
         for lane in range(len(members)):
-            row = members[lane]
-            old, slack = state.labels[row], state.sketch.slack[row]
+            row = np.uint64(members[lane])
+            old, slack = np.uint32(state.labels[row]), state.sketch.slack[row]
             label = int(scratch.ranking[2, lane])
             upper = (scratch.ranking[0, lane] + slack) * (1 + state.margin)
             lower = scratch.ranking[1, lane] * (1 - state.margin) - slack
@@ -147,7 +151,7 @@ def reassign(
             state.labels[row], state.upper[row] = label, upper
             state.lower[row] = lower if lower < _TRUSTED else _TRUSTED
             radii[label] = upper if upper > radii[label] else radii[label]
-            scratch.doubtful[changed] = np.int64(old) << 32 | row
+            scratch.doubtful[changed] = np.int64(old) << 32 | members[lane]
             changed += label != old
     return changed
 
@@ -168,30 +172,32 @@ def _queue_doubtful(
         state.upper[row], state.lower[row] = upper, lower
         scratch.doubtful[waiting] = row
         waiting += np.uint64(not upper < lower)
-        if (upper if upper < lower else np.float32(0)) > radii[label]:
+        if upper * np.float32(upper < lower) > radii[label]:  # no branch on what is unpredictable
             radii[label] = upper
 
-    starts = scratch.starts
+    starts = scratch.starts  # counted one place up, so that each ends as its cluster's start
     for label in range(len(starts)):
         starts[label] = 0
     for row in scratch.doubtful[:waiting]:
-        starts[state.labels[row] + 1] += 1
+        starts[np.uint32(state.labels[np.uint64(row)] + 2)] += 1
     for label in range(1, len(starts)):
         starts[label] += starts[label - 1]
     for row in scratch.doubtful[:waiting]:
-        scratch.queue[starts[state.labels[row]]] = row
-        starts[state.labels[row]] += 1
+        place = np.uint32(state.labels[np.uint64(row)] + 1)
+        scratch.queue[np.uint64(starts[place])] = row
+        starts[place] += 1
     return int(np.int64(waiting))
 
 
 @inline
 def _rank_rivals(state: Assignment, aim: Aim, members: Ints, scratch: Scratch) -> None:
-    gather(state.sketch.points, members, scratch.packet)
     nearest = second = winner = splat(np.float32(UNBOUNDED))
     for tile in range(len(aim.tiles)):
         rivals = 0
-        for row in members:
-            rivals |= aim.rivals[state.labels[row], tile]
+        for label in range(state.labels[members[0]], state.labels[members[-1]] + 1):
+            rivals |= (
+                aim.rivals[label, tile] if scratch.starts[label] < scratch.starts[label + 1] else 0
+            )
         measure(L2, scratch.packet, aim.tiles[tile], rivals, scratch.bounds, scratch.sums)
         while rivals:
             lane, rivals = first_lane(rivals), without_first(rivals)

@@ -129,7 +129,9 @@ class Part:
             return radii, scratch.doubtful[: 0 if fresh else changed].copy()
 
         rows = len(self.rows)
-        size = min(max(rows // 8 + 1, 2**19 // (width + 24)), 2**16, 1 + 2**31 // centres.size)
+        # Enough rows a cluster to fill packets, and else few enough to stay in the cache.
+        size = min(max(256 * count, 2**14), max(rows // 4 + 1, 2**19 // (width + 24)))
+        size = min(size, 1 + 2**31 // centres.size)
         radii, moves = zip(*map_chunks(assign_chunk, rows, size), strict=True)
         if fresh:
             sums = map_chunks(lambda *span: self._sum(count, *span), rows, max(size, rows // 4 + 1))

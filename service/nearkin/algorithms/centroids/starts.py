@@ -11,9 +11,9 @@ from nearkin.arrays import Cube32, Floats, Floats32, Ints, Matrix, Matrix32
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import LANES, load, minimum, store, summed
 from nearkin.kernels.masks import lanes_below
+from nearkin.kernels.memory import gather
 from nearkin.kernels.pool import checkpoint
 from nearkin.search.norms import L2, UNBOUNDED, aligned, measure
-from nearkin.search.tree import gather
 
 
 def summarise(parts: Parts, clusters: int, size: int, rng: np.random.Generator) -> Part:

@@ -11,6 +11,7 @@ import numpy as np
 from nearkin.arrays import Floats, Ints, Ints32, Matrix
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import instruction
+from nearkin.kernels.memory import prefetch, prefetch_row
 
 
 class Totals(NamedTuple):
@@ -47,7 +48,9 @@ def add_rows(totals: Totals, rows: Matrix, weights: Floats, labels: Ints32) -> N
 @kernel
 def move_rows(totals: Totals, rows: Matrix, weights: Floats, labels: Ints32, moves: Ints) -> None:
     """Moves rows to their labels. Each move is a row's old label above its number."""
-    for move in moves:
+    for place, move in enumerate(moves):
+        prefetch_row(rows, moves[min(place + 12, len(moves) - 1)] & 0xFFFFFFFF)
+        prefetch(labels, moves[min(place + 12, len(moves) - 1)] & 0xFFFFFFFF)
         row = move & 0xFFFFFFFF
         weight = weights[row] if len(weights) else 1.0
         _add(totals, move >> 32, rows[row], -weight, -1)

@@ -1,0 +1,92 @@
+"""Moving data to where vectors can use it. Scattered reads, not arithmetic, limit most kernels."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from nearkin.arrays import Ints, Matrix32
+from nearkin.kernels.jit import inline, subroutine
+from nearkin.kernels.lanes import LANES, element_address, instruction
+
+_INT, _EIGHT = ir.IntType(32), ir.VectorType(ir.FloatType(), 8)
+# Three rounds of shuffles transpose eight vectors: the distance of the partners, then two patterns.
+_ROUNDS = (
+    (1, [0, 8, 2, 10, 4, 12, 6, 14], [1, 9, 3, 11, 5, 13, 7, 15]),
+    (2, [0, 1, 8, 9, 4, 5, 12, 13], [2, 3, 10, 11, 6, 7, 14, 15]),
+    (4, [0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14, 15]),
+)
+
+
+@instruction
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Starts to load the element at this offset into the cache. Any offset is safe."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        address = builder.bitcast(
+            element_address(context, builder, array, *args), cgutils.voidptr_t
+        )
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, _INT(0), _INT(3), _INT(1)])
+
+    return types.none(array, types.int64), emit
+
+
+@inline
+def prefetch_row(table: Any, row: int) -> None:
+    """The start of a row; the processor's own prefetcher follows a long one."""
+    width = table.shape[1]
+    for column in range(0, min(width, 512 // table.itemsize), 64 // table.itemsize):
+        prefetch(table, row * width + column)
+    prefetch(table, (row + 1) * width - 1)
+
+
+@subroutine
+def gather(points: Matrix32, rows: Ints, tile: Matrix32) -> None:
+    """Lays the chosen points out as a tile. Spare lanes repeat the last."""
+    width, last = len(tile), len(rows) - 1
+    if width < 8 or last < LANES - 1:
+        for column in range(width):
+            for lane in range(LANES):
+                tile[column, lane] = points[np.uint64(rows[min(lane, last)]), column]
+        return
+    for lane in range(0, LANES, 8):
+        for start in range(0, width, 8):
+            _transpose(points, rows, tile, lane, min(start, width - 8))
+
+
+@instruction
+def _transpose(_: Any, points: Any, rows: Any, tile: Any, lane: Any, column: Any) -> Any:
+    """Copies eight columns of eight of the rows into eight lanes of the tile."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        def address(place: int, row: Any, stride: Any, offset: Any) -> Any:
+            flat = builder.add(builder.mul(row, stride), offset)
+            element = element_address(
+                context, builder, (points, rows, tile)[place], args[place], flat
+            )
+            return builder.bitcast(element, _EIGHT.as_pointer())
+
+        lane, column = args[3:]
+        width = builder.extract_value(context.make_array(tile)(context, builder, args[2]).shape, 0)
+        vectors = []
+        for step in range(8):
+            slot = element_address(
+                context, builder, rows, args[1], builder.add(lane, lane.type(step))
+            )
+            vectors.append(builder.load(address(0, builder.load(slot), width, column), align=4))
+        for gap, *patterns in _ROUNDS:
+            for low in (step for step in range(8) if not step & gap):
+                pair = vectors[low], vectors[low + gap]
+                vectors[low], vectors[low + gap] = (
+                    builder.shuffle_vector(*pair, ir.VectorType(_INT, 8)(pattern))
+                    for pattern in patterns
+                )
+        for step, vector in enumerate(vectors):
+            target = address(2, builder.add(column, lane.type(step)), lane.type(LANES), lane)
+            builder.store(vector, target, align=4)
+
+    return types.none(points, rows, tile, types.int64, types.int64), emit
