@@ -46,7 +46,7 @@ def accumulate(norm: int, sums: Lanes, gaps: Lanes) -> Lanes:
 
 
 def per_norm(loop: Callable[..., Any]) -> Callable[..., Any]:
-    """Compiles a loop once for each norm, its first argument. A branch inside would halve its speed."""
+    """Compiles a loop for each norm, its first argument, as a branch inside halves its speed."""
     inlined = inline(loop)
 
     def choose(norm: int, *args: Any) -> Any:

@@ -1,0 +1,1 @@
+"""Nearkin beside its peers, in one run and with the answers checked. Each module is a suite."""
