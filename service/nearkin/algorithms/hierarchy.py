@@ -81,10 +81,10 @@ def cut(merges: Merges, count: int) -> Ints:
 
 def linkage_matrix(merges: Merges, leaf_of_row: Ints) -> Matrix:
     """The tree in SciPy's form. The rows of one leaf merge first, at height 0."""
-    first_rows = _first_rows(leaf_of_row)
-    copies = np.flatnonzero(first_rows[leaf_of_row] != np.arange(len(leaf_of_row)))
-    among_copies = np.column_stack([first_rows[leaf_of_row[copies]], copies])
-    _, matrix = _replay(np.vstack([among_copies, first_rows[merges.ends]]), len(leaf_of_row))
+    firsts = first_rows(leaf_of_row)
+    copies = np.flatnonzero(firsts[leaf_of_row] != np.arange(len(leaf_of_row)))
+    among_copies = np.column_stack([firsts[leaf_of_row[copies]], copies])
+    _, matrix = _replay(np.vstack([among_copies, firsts[merges.ends]]), len(leaf_of_row))
     matrix[len(copies) :, 2] = merges.heights
     return matrix
 
@@ -115,13 +115,13 @@ def _crown(merges: Merges, leaf_of_row: Ints, labels: Ints) -> Crown:
     tips, top = cut(merges, count), slice(len(merges.heights) + 1 - count, None)
     linkage = linkage_matrix(Merges(tips[merges.ends[top]], merges.heights[top]), np.arange(count))
     tip_of_row = tips[leaf_of_row]
-    first_rows = _first_rows(tip_of_row)
-    tip_labels = labels[first_rows]
+    firsts = first_rows(tip_of_row)
+    tip_labels = labels[firsts]
     tip_labels[tip_of_row[labels != tip_labels[tip_of_row]]] = -1
-    return Crown(linkage, np.bincount(tip_of_row), tip_labels, first_rows)
+    return Crown(linkage, np.bincount(tip_of_row), tip_labels, firsts)
 
 
-def _first_rows(groups: Ints) -> Ints:
+def first_rows(groups: Ints) -> Ints:
     first = np.full(groups.max() + 1, len(groups))
     np.minimum.at(first, groups, np.arange(len(groups)))
     return first

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearkin.algorithms.clusters import too_few_distinct
 from nearkin.algorithms.contract import Training
 from nearkin.arrays import Floats, Ints, Matrix
-from nearkin.errors import InvalidInput
 from nearkin.kernels.pool import stage
 from nearkin.kernels.union_find import flatten
 from nearkin.search.copies import distinct_rows
@@ -22,8 +22,11 @@ class Kinds(NamedTuple):
     of_row: Ints
 
 
-def kinds_of(training: Training) -> Kinds:
-    """Rows at distance 0 are of one kind: copies, and under cosine also multiples."""
+def kinds_of(training: Training, n_clusters: int | str | None = None) -> Kinds:
+    """Rows at distance 0 are of one kind: copies, and under cosine also multiples.
+
+    If `n_clusters` is a number, there must be that many kinds.
+    """
     first, of_row = distinct_rows(training.rows)
     rows = training.rows if len(first) == len(of_row) else training.rows[first]
     if training.metric.name not in _BY_GAPS or _has_specks(rows):
@@ -32,15 +35,9 @@ def kinds_of(training: Training) -> Kinds:
         flatten(earliest)
         kept, places = np.unique(earliest, return_inverse=True)
         rows, of_row = rows[kept], places[of_row]
+    if isinstance(n_clusters, int) and n_clusters > len(rows):
+        raise too_few_distinct(n_clusters, len(rows))
     return Kinds(rows, np.bincount(of_row).astype(float), of_row)
-
-
-def require_kinds(n_clusters: int, kinds: int) -> None:
-    if n_clusters > kinds:
-        raise InvalidInput(
-            f"`n_clusters` is {n_clusters}, but the data has only {kinds} distinct "
-            f"{'row' if kinds == 1 else 'rows'}. Ask for at most {kinds}."
-        )
 
 
 def _has_specks(rows: Matrix) -> bool:

@@ -11,7 +11,7 @@ from nearkin.algorithms.agnes.single import single_linkage
 from nearkin.algorithms.agnes.ward import ward_linkage, ward_memory
 from nearkin.algorithms.contract import Algorithm, Fit, Shape, Training
 from nearkin.algorithms.hierarchy import Merges, Model, cut, fit_from, linkage_matrix
-from nearkin.algorithms.kinds import Kinds, kinds_of, require_kinds
+from nearkin.algorithms.kinds import Kinds, kinds_of
 from nearkin.algorithms.landmarks import place
 from nearkin.arrays import Ints
 from nearkin.search.index import Index
@@ -35,9 +35,7 @@ class Params(hierarchy.Params):
 
 
 def fit(training: Training, params: Params) -> Fit[Model]:
-    kinds = kinds_of(training)
-    if isinstance(params.n_clusters, int):
-        require_kinds(params.n_clusters, len(kinds.rows))
+    kinds = kinds_of(training, params.n_clusters)
     merges = _merge(kinds, training, params)
     details = {"linkage_matrix": linkage_matrix(merges, kinds.of_row)}
     return fit_from(merges, kinds.of_row, training, params, details)

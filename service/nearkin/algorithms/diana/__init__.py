@@ -11,7 +11,7 @@ from nearkin.algorithms import hierarchy
 from nearkin.algorithms.contract import Algorithm, Fit, Shape, ShownBy, Training
 from nearkin.algorithms.diana.splinter import Divider
 from nearkin.algorithms.hierarchy import Merges, Model, Params, cut, fit_from, linkage_matrix
-from nearkin.algorithms.kinds import Kinds, kinds_of, require_kinds
+from nearkin.algorithms.kinds import Kinds, kinds_of
 from nearkin.algorithms.landmarks import place
 from nearkin.arrays import Ints, Matrix
 from nearkin.kernels.pool import stage
@@ -28,11 +28,10 @@ class Report(hierarchy.Report):
 
 
 def fit(training: Training, params: Params) -> Fit[Model]:
-    kinds = kinds_of(training)
+    kinds = kinds_of(training, params.n_clusters)
     whole = params.return_linkage or len(kinds.rows) <= _SMALL
     least = len(kinds.rows) if whole else hierarchy.CROWN_LEAVES
     if isinstance(params.n_clusters, int):
-        require_kinds(params.n_clusters, len(kinds.rows))
         least = max(least, params.n_clusters)
     width = math.inf if params.distance_threshold is None else params.distance_threshold
     merges, leaf_of_row = _divide(kinds, training.metric, least, width)

@@ -74,7 +74,9 @@ class Divider:
             return self._measured(members[:1], 0.0), self._measured(members[1:], 0.0)
         table = self._table(members)
         sizes = np.array([table.counts.sum(), 0.0])
-        split = _Split(np.full(len(table.counts), -np.inf), *np.zeros((2, len(table.counts))), sizes)
+        split = _Split(
+            np.full(len(table.counts), -np.inf), *np.zeros((2, len(table.counts))), sizes
+        )
         split.sums[:count] = cluster.sums
         moves = 1 + _WORK // table.pairs.tiles.size
         while _move(table, split, _TIE * cluster.diameter, moves):
@@ -103,7 +105,9 @@ class Divider:
         rows, table = self.kinds.rows, self._table(members)
         radii = self.metric.between(rows[members[middle], None], rows[members])[0]
         outermost, diameter, done = np.argsort(-radii), 0.0, 0
-        while done < len(members) and diameter < min(self.stretch * radii[outermost[done]], ceiling):
+        while done < len(members) and diameter < min(
+            self.stretch * radii[outermost[done]], ceiling
+        ):
             diameter = max(diameter, _survey(table, outermost[done : 2 * done + 4])[1])
             done = 2 * done + 4
         return min(diameter, ceiling)

@@ -1,0 +1,193 @@
+"""BIRCH (Zhang, Ramakrishnan and Livny 1996): one pass makes subclusters, and Ward merges those."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from nearkin.algorithms import contract
+from nearkin.algorithms.agnes.ward import ward_linkage, ward_memory
+from nearkin.algorithms.birch.features import Features, grown, no_features, subclusters
+from nearkin.algorithms.birch.threshold import SAMPLE, grown_to_size, most_subclusters
+from nearkin.algorithms.clusters import centres_of, numbering, require_distinct
+from nearkin.algorithms.contract import (
+    NOISE,
+    Algorithm,
+    Auto,
+    Count,
+    Fit,
+    Holds,
+    NonNegative,
+    Placement,
+    Shape,
+    Training,
+)
+from nearkin.algorithms.hierarchy import cut
+from nearkin.algorithms.landmarks import Landmarks, place
+from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.errors import InvalidInput
+from nearkin.kernels.pool import stage
+from nearkin.search.index import Index, search_memory
+from nearkin.search.metrics import Metric
+
+_REGROUPED = (
+    "This batch changed the clusters so much that they were formed again. Each has the number of "
+    "the old cluster with which it shares the most rows."
+)
+
+
+class Params(contract.Params):
+    threshold: Annotated[NonNegative | Auto, Holds.DISTANCE] = Field(
+        "auto", description="The largest radius (root mean square) of a subcluster."
+    )
+    branching_factor: Annotated[Count, Field(ge=2)] = Field(
+        50, description="The most children of a node in the tree."
+    )
+    n_clusters: Count | Auto | None = Field(
+        "auto", description="`auto` chooses by silhouette, and null keeps the subclusters."
+    )
+
+
+class Report(contract.Report):
+    n_subclusters: int
+
+
+@dataclass(frozen=True)
+class Model:
+    tree: Features
+    threshold: float
+    in_use: Ints  # the subclusters that have been nearest to some row
+    landmarks: Landmarks  # their means and clusters
+
+
+def fit(training: Training, params: Params) -> Fit[Model]:
+    assert params.n_clusters != "auto", "resolved before the fit"
+    rows = training.rows
+    require_distinct(rows, params.n_clusters or 1)
+    tree, threshold = _summarise(rows, params, params.n_clusters or 1)
+    in_use, homes = _assign(tree, rows, np.empty(0, np.int64))
+    means, count = tree.means[in_use], params.n_clusters or len(in_use)
+    if count > len(in_use):
+        raise InvalidInput(
+            f"{count} clusters were asked for, but a `threshold` of {threshold:g} leaves only "
+            f"{len(in_use)} of BIRCH's subclusters. Lower it, or ask for fewer."
+        )
+    groups = _group(means, tree.counts[in_use], count)
+    numbers = numbering(groups[homes], count)[groups]
+    return Fit(
+        Model(tree, threshold, in_use, Landmarks(means, numbers, training.metric)),
+        numbers[homes],
+        centres_of(rows, numbers[homes], training.metric),
+        {"n_subclusters": len(in_use)},
+        {"threshold": threshold},
+    )
+
+
+def update(model: Model, batch: Training, params: Params) -> Fit[Model]:
+    """Old subclusters stay in their clusters, unless forming them again halves the inertia."""
+    most, old = len(model.tree.counts) + len(batch.rows), model.landmarks
+    with stage(0.0, 0.5):
+        tree = grown(model.tree, batch.rows, model.threshold, params.branching_factor, most)
+    in_use, homes = _assign(tree, batch.rows, model.in_use)
+    means, counts, notes = tree.means[in_use], tree.counts[in_use], ()
+    kept, count = np.searchsorted(in_use, model.in_use), int(old.labels.max()) + 1
+    new = np.delete(np.arange(len(in_use)), kept)
+    numbers = np.empty(len(in_use), np.int64)
+    numbers[kept] = old.labels
+    if params.n_clusters is None:
+        numbers[new] = count + np.arange(len(new))
+    else:
+        numbers[new] = place(old, means[new]).labels
+        groups = _group(means, counts, count)
+        if 2 * _inertia(means, counts, groups) < _inertia(means, counts, numbers):
+            heirs = _heirs(groups[kept], old.labels, model.tree.counts[model.in_use], count)
+            numbers, notes = heirs[groups], (_REGROUPED,)
+    return Fit(
+        Model(tree, model.threshold, in_use, Landmarks(means, numbers, old.metric)),
+        numbers[homes],
+        centres_of(means, numbers, old.metric, counts),
+        {"n_subclusters": len(in_use)},
+        {"threshold": model.threshold},
+        notes,
+    )
+
+
+def predict(model: Model, queries: Matrix) -> Placement:
+    return place(model.landmarks, queries)
+
+
+def sweep(training: Training, params: Params, counts: list[int]) -> list[Ints]:
+    tree, _ = _summarise(training.rows, params, max(counts))
+    in_use, homes = _assign(tree, training.rows, np.empty(0, np.int64))
+    merges = ward_linkage(tree.means[in_use], tree.counts[in_use])
+    return [cut(merges, min(count, len(in_use)))[homes] for count in counts]
+
+
+def _summarise(rows: Matrix, params: Params, n_clusters: int) -> tuple[Features, float]:
+    with stage(0.0, 0.5):
+        if params.threshold == "auto":
+            return grown_to_size(rows, params.branching_factor, n_clusters)
+        tree = no_features(rows.shape[1])
+        tree = grown(tree, rows, params.threshold, params.branching_factor, len(rows))
+        return tree, params.threshold
+
+
+def _assign(tree: Features, rows: Matrix, in_use: Ints) -> tuple[Ints, Ints]:
+    """The subclusters now in use, and each row's place among them."""
+    leaves = subclusters(tree)
+    with stage(0.5, 0.8):
+        nearest = leaves[Index(tree.means[leaves], Metric()).nearest(rows, 1).indices[:, 0]]
+    used = np.zeros(len(tree.counts), bool)
+    used[in_use] = used[nearest] = True
+    return np.flatnonzero(used), (np.cumsum(used) - 1)[nearest]
+
+
+def _group(means: Matrix, counts: Floats, n_clusters: int) -> Ints:
+    if n_clusters == len(means):
+        return np.arange(n_clusters)
+    with stage(0.8, 1.0):
+        return cut(ward_linkage(means, counts), n_clusters)
+
+
+def _inertia(means: Matrix, counts: Floats, groups: Ints) -> float:
+    gaps = means - centres_of(means, groups, Metric(), counts)[groups]
+    return float(np.einsum("i,ij,ij->", counts, gaps, gaps))
+
+
+def _heirs(groups: Ints, old_labels: Ints, counts: Floats, n_clusters: int) -> Ints:
+    """The number of each group. The pairs of group and old cluster that share most choose first."""
+    pairs, pair_of = np.unique(groups * n_clusters + old_labels, return_inverse=True)
+    numbers, free = np.full(n_clusters, NOISE), np.ones(n_clusters, bool)
+    for pair in pairs[np.argsort(-np.bincount(pair_of, counts), kind="stable")]:
+        group, number = divmod(pair, n_clusters)
+        if numbers[group] == NOISE and free[number]:
+            numbers[group], free[number] = number, False
+    numbers[numbers == NOISE] = np.flatnonzero(free)
+    return numbers
+
+
+def _memory(shape: Shape, params: Params) -> int:
+    leaves = shape.rows
+    if params.threshold == "auto":
+        count = 50 if params.n_clusters == "auto" else params.n_clusters or 1
+        leaves = most_subclusters(shape.rows, count) + 1
+    tree = 6 * leaves * (8 * shape.columns + 32)  # the last try, this one, and its trimmed copy
+    rows = search_memory(*shape, 1) + 48 * shape.rows
+    return tree + rows + ward_memory(Shape(max(leaves, min(shape.rows, SAMPLE)), shape.columns))
+
+
+ALGORITHM = Algorithm(
+    name="birch",
+    summary="Cluster in one pass, or batch by batch, with BIRCH",
+    example={"data": "iris", "n_clusters": 3},
+    params=Params,
+    report=Report,
+    model=Model,
+    fit=fit,
+    memory=_memory,
+    predict=predict,
+    update=update,
+    sweep=sweep,
+    leaner="`threshold` auto, or the rows in batches through /models/{id}/update",
+)

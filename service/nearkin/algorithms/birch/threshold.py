@@ -1,0 +1,53 @@
+"""Chooses BIRCH's threshold: as fine as the rows' spacing, unless that leaves too many subclusters."""
+
+import math
+
+import numpy as np
+
+from nearkin.algorithms.birch.features import Features, grown, no_features, subclusters
+from nearkin.arrays import Matrix
+from nearkin.kernels.pool import stage
+from nearkin.search.copies import distinct_rows
+from nearkin.search.index import Index
+from nearkin.search.metrics import Metric
+
+SAMPLE = 1024
+_TRIES = 60
+
+
+def most_subclusters(rows: int, n_clusters: int) -> int:
+    return min(max(min(16 * math.isqrt(rows), 4096), 8 * n_clusters), rows)
+
+
+def grown_to_size(rows: Matrix, branching: int, n_clusters: int) -> tuple[Features, float]:
+    """The tree and its threshold. One that is too fine is given up as soon as it overflows."""
+    most = most_subclusters(len(rows), n_clusters)
+    threshold, too_fine, too_coarse = _spacing(rows) / 2, 0.0, math.inf
+    for attempt in range(_TRIES):
+        tried = threshold
+        with stage(1 - 0.8**attempt, 1 - 0.8 ** (attempt + 1)):
+            tree = grown(no_features(rows.shape[1]), rows, tried, branching, most)
+        count = len(subclusters(tree))
+        # In many dimensions, a slightly larger threshold can swallow whole clusters.
+        if count < min(2 * n_clusters, most // 8) * bool(too_fine) or count < n_clusters:
+            too_coarse, threshold = tried, tried / 4 if attempt < 8 else 0.0
+        elif count > most:
+            too_fine, threshold = tried, tried * 1.25 * 1.1 ** max(attempt - 4, 0)
+        else:
+            break
+        if too_fine and too_coarse < math.inf:
+            threshold = math.sqrt(too_fine) * math.sqrt(too_coarse)
+    return tree, tried
+
+
+def _spacing(rows: Matrix) -> float:
+    """The median distance from a row of a sample to the nearest different one."""
+    rng = np.random.default_rng(0)
+    sample = rows[rng.choice(len(rows), SAMPLE, replace=False)] if len(rows) > SAMPLE else rows
+    first = distinct_rows(sample).first
+    if len(first) == 1:  # nearly all rows are alike, so take the rest
+        sample, first = rows, distinct_rows(rows).first[:SAMPLE]
+    if len(first) == 1:
+        return 0.0
+    with stage(0.0, 0.0):
+        return float(np.median(Index(sample[first], Metric()).nearest_others(1).distances))

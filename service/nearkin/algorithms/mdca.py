@@ -1,0 +1,176 @@
+"""MDCA, the maximum density clustering application (Wang, Xia and Jing 2009).
+
+It grows a cluster from each density peak in turn, and merges those that touch. The outcome is the
+connected components of the dense rows, which is how it is computed here.
+"""
+
+import math
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from nearkin.algorithms import contract
+from nearkin.algorithms.clusters import centres_of, numbering
+from nearkin.algorithms.contract import (
+    NOISE,
+    Algorithm,
+    Auto,
+    Count,
+    Fit,
+    Holds,
+    NonNegative,
+    Shape,
+    Training,
+)
+from nearkin.algorithms.kinds import kinds_of
+from nearkin.algorithms.landmarks import Landmarks, place
+from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.errors import InvalidInput
+from nearkin.kernels.pool import stage
+from nearkin.search.index import Index, index_memory, search_memory
+from nearkin.search.within import components
+
+DENSE, POWER, FLOOR = 0.85, 1.0, 1.2
+
+
+class Params(contract.MetricParams):
+    n_neighbors: Count = Field(
+        5, description="A row's density is 1 / its mean distance to this many other rows."
+    )
+    density_threshold: Annotated[NonNegative | Auto, Holds.DISTANCE] = Field(
+        "auto", description="Rows at least this dense make up the clusters."
+    )
+    merge_distance: Annotated[NonNegative | Auto, Holds.DISTANCE] = Field(
+        "auto", description="Dense rows at most this far apart are in one cluster."
+    )
+    keep_noise: bool = Field(
+        False, description="A row beyond `merge_distance` of every dense row is labelled -1."
+    )
+
+
+class Report(contract.Report):
+    peaks: Annotated[list[int], Holds.ROW_NUMBERS] = Field(
+        description="Each cluster's densest row."
+    )
+
+
+def fit(training: Training, params: Params) -> Fit[Landmarks]:
+    rows, metric = training.rows, training.metric
+    count, index = _neighbour_count(params, len(rows)), Index(rows, metric)
+    with stage(0.05, 0.6):
+        distances = _distances(index, count)
+        threshold, reach = _settle(training, distances, params)
+    densities = _densities(distances)
+    dense = densities >= threshold
+    if not (dense.any() or params.keep_noise):
+        raise InvalidInput(
+            f"No row is as dense as the `density_threshold` of {threshold:g}; the densest has "
+            f"{densities.max():g}. Lower it, or leave it out."
+        )
+    with stage(0.6, 0.85):
+        groups = components(index, reach, dense)
+    with stage(0.85, 1.0):
+        rest, radius = np.flatnonzero(~dense), reach if params.keep_noise else math.inf
+        nearest = index.nearest(rows.take(rest, axis=0), 1, radius, among=dense).indices[:, 0]
+        reached = nearest < len(rows)
+        groups[rest[reached]] = groups[nearest[reached]]
+    del index, distances
+
+    labels = numbering(groups, int(groups.max()) + 1)[groups]
+    model = Landmarks(rows, labels, metric)
+    if params.keep_noise:  # a left-over row must not extend its cluster's reach
+        model = Landmarks(rows[dense], labels[dense], metric, reach)
+    return Fit(
+        model,
+        labels,
+        centres_of(rows, labels, metric),
+        {"peaks": _peaks(labels, densities)},
+        {"n_neighbors": max(count, 1), "density_threshold": threshold, "merge_distance": reach},
+        _notes(labels),
+    )
+
+
+def _neighbour_count(params: Params, rows: int) -> int:
+    if params.n_neighbors >= rows and "n_neighbors" in params.model_fields_set:
+        raise InvalidInput(
+            f"`n_neighbors` is {params.n_neighbors}, but a row has only {rows - 1} others. "
+            "Lower it, or leave it out."
+        )
+    return min(params.n_neighbors, rows - 1)
+
+
+def _distances(index: Index, count: int) -> Matrix:
+    """From each row to its nearest others. A row alone has one, at 0."""
+    return index.nearest(index.rows, count + 1).distances[:, min(count, 1) :]
+
+
+def _densities(distances: Matrix) -> Floats:
+    with np.errstate(divide="ignore", over="ignore"):
+        densities: Floats = 1 / distances.mean(axis=1)
+    return densities
+
+
+def _settle(training: Training, distances: Matrix, params: Params) -> tuple[float, float]:
+    """The density threshold and the merge distance."""
+    threshold, reach = params.density_threshold, params.merge_distance
+    if threshold != "auto" and reach != "auto":
+        return threshold, reach
+    if np.mean(distances[:, 0] == 0) > 0.25:  # copies hide how far apart different rows are
+        rows = kinds_of(training).rows
+        distances = _distances(Index(rows, training.metric), min(distances.shape[1], len(rows) - 1))
+    densities = _densities(distances)
+    if threshold == "auto":
+        threshold = float(np.quantile(densities, 1 - DENSE, method="lower"))
+        threshold = threshold * (1 - 1e-9) if math.isfinite(threshold) else 0.0
+    if reach == "auto":
+        sparsest = densities[densities >= threshold].min(initial=math.inf)
+        reach = float(_widening(distances) / min(sparsest, densities.max()))
+    return threshold, reach
+
+
+def _widening(distances: Matrix) -> float:
+    """How many spacings it takes to connect rows that are spread at random.
+
+    That is the dimension's root of log n (Penrose 1997). The dimension is estimated from how the
+    distances to successive neighbours grow (Levina and Bickel 2004).
+    """
+    sample = distances[:: 1 + len(distances) // 4096]
+    sample = sample[sample[:, 0] > 0]
+    growth = np.log(sample[:, -1:] / sample[:, :-1])
+    inverse_dimension = min(growth.mean(), 1.0) if growth.size else 1.0
+    wanted = POWER * 3 * math.log(len(distances)) / ((distances.shape[1] + 1) / 2)
+    return float(FLOOR * max(wanted, 1.0) ** inverse_dimension)
+
+
+def _peaks(labels: Ints, densities: Floats) -> Ints:
+    """Of equally dense rows, the first."""
+    highest = np.zeros(labels.max() + 2)  # the last place takes the noise
+    np.maximum.at(highest, labels, densities)
+    tops = np.flatnonzero((densities == highest[labels]) & (labels != NOISE))
+    return tops[np.unique(labels[tops], return_index=True)[1]]
+
+
+def _notes(labels: Ints) -> tuple[str, ...]:
+    if np.mean(labels == NOISE) < 0.9:
+        return ()
+    return ("Nearly all rows are noise. Lower `density_threshold`, or raise `merge_distance`.",)
+
+
+def _memory(shape: Shape, params: Params) -> int:
+    search = index_memory(*shape) + search_memory(*shape, min(params.n_neighbors + 1, shape.rows))
+    return 2 * search + shape.rows * (8 * shape.columns + 64)  # a second one, past copies
+
+
+ALGORITHM = Algorithm(
+    name="mdca",
+    summary="Grow clusters of any shape from density peaks, with MDCA",
+    example={"data": "iris"},
+    params=Params,
+    report=Report,
+    model=Landmarks,
+    fit=fit,
+    memory=_memory,
+    predict=place,
+    leaner="a smaller `n_neighbors`, or dbscan",
+)

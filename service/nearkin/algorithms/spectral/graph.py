@@ -1,0 +1,58 @@
+"""The graphs of affinity between distinct rows, as SciPy's sparse matrices."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from nearkin.algorithms.kinds import Kinds
+from nearkin.kernels.pool import checkpoint
+from nearkin.search.metrics import Metric
+from nearkin.search.nearest import Neighbours
+
+Graph = Any  # a symmetric `scipy.sparse.csr_array` in which every node has an edge
+
+_FAINT = 1e-12  # a weight below this is left out, unless it is to one of a row's nearest
+LOCAL, LEAST, MUTUAL = 0.7, 1e-4, 0
+
+
+def neighbour_graph(found: Neighbours) -> Graph:
+    """Edges are weighted by the spacing at both ends (Zelnik-Manor and Perona 2004)."""
+    from scipy.sparse import csr_array
+
+    indices, distances = found
+    rows, count = indices.shape
+    spacing = distances[:, int(LOCAL * (count - 1))]
+    weights = np.exp(-distances / spacing[:, None] * (distances / spacing[indices]))
+    np.maximum(weights, LEAST, out=weights)  # an outlier hangs on, and does not use up a cluster
+    starts = np.arange(0, indices.size + 1, count)
+    directed = csr_array((weights.ravel(), indices.ravel(), starts), (rows, rows))
+    return directed + directed.T
+
+
+def gamma_for(found: Neighbours) -> float:
+    """Makes the weight 1 / e at the typical distance of a row's farthest neighbour."""
+    return 1 / max(float(np.median(found.distances[:, -1])), 1e-150) ** 2
+
+
+def rbf_graph(kinds: Kinds, found: Neighbours, gamma: float) -> Graph:
+    """Each pair of rows has the weight exp(-gamma x their squared distance)."""
+    from scipy.sparse import csr_array
+
+    rows, counts, _ = kinds
+    reach, step = found.distances[:, -1], 1 + 2**20 // (len(rows) * math.isqrt(rows.shape[1]))
+    weights, ends = np.empty(len(rows) ** 2), np.empty(len(rows) ** 2, np.int64)
+    starts = np.zeros(len(rows) + 1, np.int64)
+    for first in range(0, len(rows), step):
+        checkpoint(first / len(rows))
+        part = np.arange(first, min(first + step, len(rows)))
+        distances = Metric().between(rows[part], rows)
+        with np.errstate(over="ignore"):
+            block = np.exp(-np.minimum(gamma * distances * distances, 1 - math.log(_FAINT)))
+        kept = (block >= _FAINT) | (distances <= np.maximum(reach[part, None], reach))
+        block *= counts[part, None] * counts
+        block[part - first, part] -= counts[part]  # a row is tied to its copies, but not to itself
+        starts[part + 1] = starts[first] + np.cumsum(kept.sum(axis=1))
+        edges = slice(starts[first], starts[part[-1] + 1])
+        weights[edges], ends[edges] = block[kept], np.nonzero(kept)[1]
+    return csr_array((weights[: starts[-1]], ends[: starts[-1]], starts), (len(rows), len(rows)))
