@@ -45,30 +45,27 @@ def csv_reply(
 
 def _cells(values: Values, rows: slice) -> list[str]:
     if isinstance(values, Column):
-        if values.codes is not None:
-            return _text_cells(values.take(rows))
-        values = np.asarray(values.numbers)
-    part = values[rows]
+        plain = values.numbers if values.codes is None else None
+        part = values.take(rows).tolist() if plain is None else plain[rows]
+    else:
+        part = values[rows]
     if isinstance(part, np.ndarray) and part.dtype.kind in "biuf":
         return _number_cells(np.ascontiguousarray(part))
     items = part.tolist() if isinstance(part, np.ndarray) else part
-    if set(map(type, items)) <= {int, float, type(None)}:
+    types = set(map(type, items)) - {type(None)}
+    if types <= {int, float}:
         return _number_cells(items)
-    return list(map(_cell, items))
+    if types != {str}:
+        return list(map(_cell, items))
+    if all(items) and "".join(items).isalnum():
+        return items
+    cells = {text: _cell(text) for text in set(items)}
+    return list(map(cells.__getitem__, items))
 
 
 def _number_cells(numbers: NDArray[Any] | list[Any]) -> list[str]:
     text = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY).decode()
     return f"{text[1:-1]},".replace("null", "").replace(".0,", ",").split(",")[:-1]
-
-
-def _text_cells(column: Column) -> list[str]:
-    assert column.codes is not None
-    filled = np.flatnonzero(column.codes >= 0)
-    codes, values = column.take(filled).distinct()
-    places = np.full(len(column), -1)
-    places[filled] = codes
-    return list(map([*map(_cell, values), ""].__getitem__, places.tolist()))
 
 
 def _cell(value: object) -> str:

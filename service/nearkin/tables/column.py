@@ -2,9 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 import orjson
@@ -15,39 +15,13 @@ from nearkin.arrays import Flags, Floats, Ints, Ints32
 from nearkin.errors import InvalidInput
 from nearkin.lazy import lazy
 from nearkin.tables import numerals
+from nearkin.tables.words import Words, factorize, recode
 
 # "mixed" is numbers with something else among them. It is an error only when used as numbers.
 Kind = Literal["number", "text", "boolean", "mixed"]
-Item = TypeVar("Item", bound=Hashable)
 
 EXACT_INTEGERS = 2**53
-_END = "\udcff"  # becomes the byte 0xFF, which UTF-8 never uses
 _WITH_UNIT = re.compile(r"[-+]?[0-9][0-9.,]*\s?([^\s0-9]{1,4})")
-
-
-@dataclass(frozen=True, eq=False)
-class Words:
-    """Many strings in one array of bytes."""
-
-    encoded: NDArray[np.uint8]
-
-    @classmethod
-    def of(cls, words: Sequence[str]) -> "Words":
-        joined = _END.join([*words, ""]).encode(errors="surrogateescape")
-        return cls(np.frombuffer(bytearray(joined), np.uint8))
-
-    def tolist(self) -> list[str]:
-        return str(self.encoded.data, errors="surrogateescape").split(_END)[:-1]
-
-    def take(self, places: Ints32) -> list[str]:
-        if len(places) * 8 > len(self._bounds):
-            return list(map(self.tolist().__getitem__, places.tolist()))
-        spans = zip(self._bounds[places].tolist(), self._bounds[places + 1].tolist(), strict=True)
-        return [str(self.encoded.data[start : stop - 1], "utf-8") for start, stop in spans]
-
-    @lazy
-    def _bounds(self) -> Ints:
-        return np.append(0, np.flatnonzero(self.encoded == 0xFF) + 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,11 +66,8 @@ class Column:
         verbatim: bool = False,
     ) -> "Column":
         """From a file's text, in which only the spelling tells a number from a word."""
-        plain = None if verbatim or blanks is not None else numerals.parse_plain(cells, decimal)
-        if plain is not None and not numerals.has_codes(cells):
-            return cls("number", plain)
         codes, words = factorize(cells, "")
-        if (tidied := _tidied(words)) != words:
+        if (tidied := _tidied(words)) is not words:
             merged, words = factorize(tidied, "")
             codes = recode(codes, merged)
         spellings = numerals.BLANK_WORDS if blanks is None else blanks
@@ -105,8 +76,10 @@ class Column:
             return cls("boolean", None, recode(codes, merged), Words.of(words), literal=True)
         column = cls._classify(codes, words, words, decimal, blanks)
         if column.numbers is None:
-            longest = max(map(len, spellings), default=0)
-            short = np.flatnonzero(np.fromiter(map(len, words), np.int64, len(words)) <= longest)
+            assert column.words
+            short = np.flatnonzero(
+                column.words.sizes <= max(len(w.encode()) for w in {*spellings, ""})
+            )
             absent = [code for code in short.tolist() if words[code].lower() in spellings]
             return replace(column, absent=tuple(absent))
         if numerals.has_codes(words) or (verbatim and _respelled(words)):
@@ -130,9 +103,12 @@ class Column:
         sample = [word for word in map(str.strip, sample) if word.lower() not in blanks]
         if not _mostly_numbers(sample):
             return cls("mixed" if _share_a_unit(sample) else "text", None, codes, Words.of(words))
-        spellings = list(map(str.strip, spellings))
-        numbers = numerals.parse_all(spellings, decimal)
-        blank = np.fromiter(map(blanks.__contains__, map(str.lower, spellings)), bool, len(words))
+        numbers = numerals.parse_plain(spellings, decimal)
+        blank = np.zeros(len(words), dtype=bool)
+        if numbers is None or blanks is not numerals.BLANK_NUMBERS:
+            spellings = list(map(str.strip, spellings))
+            numbers = numerals.parse_all(spellings, decimal)
+            blank[:] = [word.lower() in blanks for word in spellings]
         if (np.isnan(numbers) & ~blank).any():
             kind: Kind = "mixed" if any(map(numerals.is_number, spellings)) else "text"
             return cls(kind, None, codes, Words.of(words))
@@ -252,21 +228,6 @@ def _spell(column: Column, literal: bool) -> tuple[Ints32, list[str]]:
     return column.codes, words
 
 
-def factorize(items: Sequence[Item], blank: Item) -> tuple[Ints32, list[Item]]:
-    """Each item's place among the distinct ones (-1 for `blank`), and those by first use."""
-    distinct = dict.fromkeys(items)
-    distinct.pop(blank, None)
-    if len(distinct) == len(items):
-        return np.arange(len(items), dtype=np.int32), list(distinct)
-    places = dict(zip(distinct, range(len(distinct)), strict=True))
-    places[blank] = -1
-    return np.fromiter(map(places.__getitem__, items), np.int32, len(items)), list(distinct)
-
-
-def recode(codes: Ints32, new_codes: Ints32) -> Ints32:
-    return np.append(new_codes, np.int32(-1))[codes]
-
-
 def _plain_numbers(numbers: Floats) -> list[Any]:
     blank = np.isnan(numbers)
     filled = np.where(blank, 0.0, numbers)
@@ -279,7 +240,10 @@ def _plain_numbers(numbers: Floats) -> list[Any]:
 def _tidied(words: list[str]) -> list[str]:
     """Without outer spaces, and with one spelling for words that differ only in Unicode form."""
     joined = "".join(words)
-    words = list(map(numerals.bare if "'" in joined or '"' in joined else str.strip, words))
+    if "'" in joined or '"' in joined:
+        words = list(map(numerals.bare, words))
+    elif joined.split(maxsplit=1) != [joined] and (bare := list(map(str.strip, words))) != words:
+        words = bare
     if unicodedata.is_normalized("NFC", joined):
         return words
     first: dict[str, str] = {}

@@ -62,15 +62,15 @@ def parse_all(words: Sequence[str], decimal: Decimal = ".") -> Floats:
     return np.array([parse(word, decimal) for word in words], dtype=np.float64)
 
 
-def parse_plain(words: Sequence[str], decimal: Decimal) -> Floats | None:
+def parse_plain(words: Sequence[str], decimal: Decimal | None) -> Floats | None:
     """Quickly, if all are numbers with no grouping or other signs."""
-    allowed = f"0123456789eE+- {decimal}".encode()
+    allowed = f"0123456789eE+- {decimal or ''}".encode()
     if "".join(words[:9]).encode().translate(None, allowed):
         return None
     if "".join(words).encode().translate(None, allowed):
         return None
     try:
-        plain = words if decimal == "." else [word.replace(",", ".") for word in words]
+        plain = words if decimal != "," else [word.replace(",", ".") for word in words]
         numbers = np.fromiter(map(float, plain), np.float64, len(words))
     except ValueError:
         return None

@@ -104,7 +104,7 @@ class Preparation:
 
     @lazy
     def _plain_layouts(self) -> set[object]:
-        """The headers, or widths, of earlier tables whose numbers were the features as they stood."""
+        """The headers or widths of earlier tables whose numbers were just the features."""
         return set()
 
     def _filled(self, rows: Matrix, missing: Missing, table: Table, notes: list[str]) -> Matrix:

@@ -9,9 +9,10 @@ from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.kernels.jit import kernel
 from nearkin.kernels.pool import map_chunks
 
-_CHUNK_CELLS = 2**17  # small enough to be in the cache for the second pass
-_MEDIAN_CELLS, _MEDIAN_ROWS = 2**18, 1000
-_COUNT, _LOW, _HIGH, _MEAN, _SQUARES = range(5)
+_CHUNK_CELLS = 2**18  # small enough to be in the cache for the second pass
+_MEDIAN_CELLS, _MEDIAN_ROWS = 2**18, 500
+_LANES = 64
+_MEAN = 3  # its row among the moments, which are in the order of the fields
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,12 +31,18 @@ class Statistics:
     def of(cls, rows: Matrix) -> "Statistics":
         width = max(rows.shape[1], 1)
 
-        def measure(start: int, stop: int) -> Matrix:
-            moments = np.zeros((5, rows.shape[1]))
-            _measure(rows[start:stop], moments)
-            return moments
+        # Narrow rows are laid side by side, so that the kernel's inner loop fills a vector.
+        fold = max(1, min(_LANES // width, len(rows) // 256))
+        folded = len(rows) - len(rows) % fold
 
-        moments = _pool(map_chunks(measure, len(rows), max(64, _CHUNK_CELLS // width)))
+        def measure(block: Matrix, fold: int) -> list[Matrix]:
+            moments = np.zeros((6, fold * rows.shape[1]))
+            _measure(block.reshape(len(block) // fold, fold * rows.shape[1]), moments)
+            return np.hsplit(moments[:5], fold) if fold > 1 else [moments[:5]]
+
+        step = fold * max(64, _CHUNK_CELLS // (fold * width))
+        parts = map_chunks(lambda start, stop: _pool(measure(rows[start:stop], fold)), folded, step)
+        moments = _pool(parts + (measure(rows[folded:], 1) if folded < len(rows) else []))
         size = max(_MEDIAN_ROWS, _MEDIAN_CELLS // width)
         exact = len(rows) <= size
         sample = rows if exact else rows[np.random.default_rng(0).integers(len(rows), size=size)]
@@ -73,7 +80,8 @@ class Statistics:
 
     @property
     def deviation(self) -> Floats:
-        return np.where(self.high > self.low, np.sqrt(self.squares / np.maximum(self.count, 1)), 0)
+        variance = np.abs(self.squares) / np.maximum(self.count, 1)
+        return np.where(self.high > self.low, np.sqrt(variance), 0)
 
 
 def medians(rows: Matrix) -> Floats:
@@ -102,24 +110,30 @@ def _pool(parts: list[Matrix]) -> Matrix:
 @kernel
 def _measure(rows: Matrix, moments: Matrix) -> None:
     """Two passes, the second of which also corrects the mean for its rounding."""
-    for column in range(rows.shape[1]):
-        count = total = 0.0
-        low, high = np.inf, -np.inf
-        for row in range(len(rows)):
-            value = rows[row, column]
-            if value == value:
-                count += 1
-                total += value
-                low = value if value < low else low
-                high = value if value > high else high
-        mean = low if low == high else total / count if count else 0.0
-        drift = squares = 0.0
-        for row in range(len(rows)):
-            gap = rows[row, column] - mean
-            if gap == gap:
-                drift += gap
-                squares += gap * gap
-        moments[_COUNT, column], moments[_LOW, column], moments[_HIGH, column] = count, low, high
-        if count:
-            moments[_MEAN, column] = mean + drift / count
-            moments[_SQUARES, column] = max(squares - drift * drift / count, 0.0)
+    count, low, high = moments[0], moments[1], moments[2]
+    mean, squares, drift = moments[3], moments[4], moments[5]
+    width = rows.shape[1]
+    for column in range(width):
+        low[column], high[column] = np.inf, -np.inf
+    for row in range(len(rows)):
+        values = rows[row]
+        for column in range(width):
+            value = values[column]
+            count[column] += 1.0 if value == value else 0.0
+            mean[column] += value if value == value else 0.0
+            low[column] = value if value < low[column] else low[column]
+            high[column] = value if value > high[column] else high[column]
+    for column in range(width):
+        constant = low[column] == high[column]
+        mean[column] = low[column] if constant else mean[column] / max(count[column], 1.0)
+    for row in range(len(rows)):
+        values = rows[row]
+        for column in range(width):
+            gap = values[column] - mean[column]
+            gap = gap if gap == gap else 0.0
+            drift[column] += gap
+            squares[column] += gap * gap
+    for column in range(width):
+        correction = drift[column] / max(count[column], 1.0)
+        mean[column] += correction
+        squares[column] -= correction * drift[column]

@@ -3,12 +3,12 @@
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Path, Query
-from nearkin.api.computing import Call, computing
-from nearkin.api.replies import json_reply
 from pydantic import BaseModel
 from starlette.requests import Request
 from starlette.responses import Response
 
+from nearkin.api.computing import Call, computing
+from nearkin.api.replies import json_reply
 from nearkin.operations import datasets
 from nearkin.operations.datasets import DatasetRequest, Description
 

@@ -1,36 +1,57 @@
-"""The body of a large delimited file, by DuckDB. It is told everything, and guesses nothing."""
+"""The body of a large, regular text file, by DuckDB. It is told everything, and guesses nothing."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.errors import InvalidInput, Unreadable
+from nearkin.arrays import Floats
 from nearkin.kernels.pool import thread_count
-from nearkin.tables import numerals
-from nearkin.tables.column import Column
-from nearkin.tables.files.cells import assemble, is_verbatim
+from nearkin.tables.files.cells import BYTES_A_NUMBER, BYTES_A_STRING, Fetched, Order
 from nearkin.tables.files.database import database, literal
-from nearkin.tables.files.layout import Layout, find_decimal
-from nearkin.tables.files.options import FileOptions
+from nearkin.tables.files.layout import Layout
 from nearkin.tables.files.upload import Upload
 from nearkin.tables.memory import claim
-from nearkin.tables.numerals import Decimal
-from nearkin.tables.table import Table
 
 _BUFFER = 2**23  # twice the longest line
-_BYTES_A_STRING = 130
 
 
-class Body(NamedTuple):
-    upload: Upload
-    delimiter: str
-    skipped: int  # lines
-    lines: Sequence[int]  # where the rows stood in the caller's file
-    cleaned: bool  # it holds the rows of data and nothing else
+class Irregular(Exception):
+    """Some line may be no plain row, so the file has to be read line by line."""
 
 
-def count_lines(upload: Upload) -> int:
+def fetch_bulk(upload: Upload, layout: Layout, delimiter: str, order: Order) -> Fetched:
+    import duckdb
+
+    lines = range(layout.first_line, _count_lines(upload) + 1)
+    row_bytes = BYTES_A_NUMBER * len(order.numbers) + BYTES_A_STRING * len(order.texts)
+    claim(len(lines) * row_bytes + (upload.size if order.texts else 0), "Reading the file")
+    selected = [_as_number(f"c{place}", layout.sample[place], order) for place in order.numbers]
+    selected += [f"coalesce(c{place}, '')" for place in order.texts]
+    columns = ", ".join(f"'c{place}': 'VARCHAR'" for place in range(layout.width))
+    buffers = thread_count() * (4 * min(_BUFFER, upload.size) + 2**17 * layout.width)
+    path = upload.path()
+    query = f"""
+        SELECT {", ".join(f"{sql} AS v{place}" for place, sql in enumerate(selected))}
+        FROM read_csv(
+            {literal(path)}, auto_detect = false, columns = {{{columns}}}, header = false,
+            skip = {layout.first_line - 1}, delim = {literal(delimiter)}, quote = '"', escape = '"',
+            strict_mode = true, compression = 'none', buffer_size = {_BUFFER},
+            max_line_size = {_BUFFER}
+        )"""
+    try:
+        with database(path, 4 * _BUFFER + buffers) as connection:
+            fetched = list(connection.execute(query).fetchnumpy().values())
+    except duckdb.Error:
+        raise Irregular from None
+    numbers: list[Floats] = list(map(np.asarray, fetched[: len(order.numbers)]))
+    if len(fetched[0]) != len(lines) or (numbers and _has_row_without_number(numbers)):
+        raise Irregular
+    if not numbers and len(order.texts) == layout.width:
+        raise Irregular
+    return Fetched(numbers, [cells.tolist() for cells in fetched[len(numbers) :]], lines)
+
+
+def _count_lines(upload: Upload) -> int:
     """Up to the last that is not empty."""
     file, breaks, trailing = upload.rewound(), 0, 0
     while chunk := file.read(2**20):
@@ -40,103 +61,22 @@ def count_lines(upload: Upload) -> int:
     return breaks - trailing + 1
 
 
-def read_columns(
-    body: Body,
-    sample: list[list[str]],
-    layout: Layout,
-    options: FileOptions,
-    delimiter: str,
-    ids: str | None,
-) -> Table | None:
-    """None if the body is not cleaned, and has a line that may be no plain row."""
-    import duckdb
-
-    if not body.lines:
-        raise InvalidInput("The file has a header but no rows.", code="empty_table")
-    first = list(zip(*sample, strict=True)) or [()] * layout.width
-    decimal = options.decimal or _certain_decimal(first)
-    plain = {
-        place: _as_number(f"c{place}", first[place], decimal, options)
-        for place in sorted(layout.numeric)
-        if place < layout.width and not is_verbatim(layout, place, ids)
-    }
-    try:
-        fetched = _fetch(body, layout.width, dict(enumerate([None] * layout.width)) | plain)
-        numbers = {place: fetched.pop(place) for place in plain}
-        if not body.cleaned and not _all_rows_have_numbers(list(numbers.values()), len(body.lines)):
-            return None
-        if dressed := [place for place in plain if np.isinf(numbers[place]).any()]:
-            fetched |= _fetch(body, layout.width, dict.fromkeys(dressed))
-    except duckdb.Error as error:
-        if not body.cleaned:
-            return None
-        raise Unreadable(f"The file cannot be read: {str(error).splitlines()[0][:200]}") from None
-    texts = {place: cells.tolist() for place, cells in fetched.items()}
-    decimal = decimal or find_decimal(texts.values(), delimiter) or "."
-    columns = [
-        Column.of_cells(
-            texts.pop(place), decimal, options.blanks, verbatim=is_verbatim(layout, place, ids)
-        )
-        if place in texts
-        else Column("number", numbers[place])
-        for place in range(layout.width)
-    ]
-    return assemble(columns, layout, body.lines)
-
-
-def _certain_decimal(columns: Sequence[Sequence[str]]) -> Decimal | None:
-    try:
-        return find_decimal(columns, ";")
-    except InvalidInput:  # later rows may tell
-        return None
-
-
-def _as_number(
-    name: str, first: Sequence[str], decimal: Decimal | None, options: FileOptions
-) -> str:
-    """SQL that gives NaN for a blank, and infinity for a cell that needs a closer look."""
-    blanks = numerals.BLANK_NUMBERS if options.blanks is None else options.blanks
-    words = ", ".join(literal(word.replace("\0", "")) for word in sorted(blanks | {""}))
-    blank = f"{name} IS NULL OR lower(trim({name})) IN ({words})"
-    odd = ["false" if options.blanks is None else blank]
-    if decimal != ".":
-        odd.append(f"contains({name}, '.')")
+def _as_number(name: str, first: Sequence[str], order: Order) -> str:
+    odd = ["false" if order.decimal == "." else f"contains({name}, '.')"]
     if not any("." in cell or "," in cell for cell in first):  # perhaps codes, such as 007
-        odd.append(
-            f"strlen({name}) > 15 OR ({name} < '1' AND regexp_matches({name}, '^ *(0\\d|\\+)'))"
-        )
-    text = f"replace({name}, ',', '.')" if decimal == "," else name
-    number = f"CASE WHEN {' OR '.join(odd)} THEN NULL ELSE TRY_CAST({text} AS DOUBLE) END"
-    return f"coalesce({number}, CASE WHEN {blank} THEN 'nan'::DOUBLE ELSE 'inf'::DOUBLE END)"
+        odd.append(rf"strlen({name}) > 15 OR ({name} < '1' AND {name} ~ ' *(0\d|\+).*')")
+    text = f"replace({name}, ',', '.')" if order.decimal == "," else name
+    blanks = ", ".join(literal(word) for word in sorted(order.blanks) if word.isprintable())
+    return f"""coalesce(
+        CASE WHEN {" OR ".join(odd)} THEN NULL ELSE TRY_CAST({text} AS DOUBLE) END,
+        CASE WHEN {name} IS NULL OR list_contains([{blanks}], lower(trim({name})))
+            THEN 'nan'::DOUBLE ELSE 'inf'::DOUBLE END
+    )"""
 
 
-def _fetch(body: Body, width: int, wanted: dict[int, str | None]) -> dict[int, Any]:
-    """Each wanted column by its SQL, or as text if it has none."""
-    n_texts, size = sum(sql is None for sql in wanted.values()), body.upload.size
-    row_bytes = 24 * (len(wanted) - n_texts) + _BYTES_A_STRING * n_texts
-    claim(len(body.lines) * row_bytes + (2 * size if n_texts else 0), "Reading the file")
-    selected = [
-        f"{sql or f'coalesce(c{place}, {literal(str())})'} AS v{place}"
-        for place, sql in wanted.items()
-    ]
-    columns = ", ".join(f"'c{place}': 'VARCHAR'" for place in range(width))
-    path = body.upload.path()
-    buffers = thread_count() * (min(4 * _BUFFER, 4 * size) + 2**17 * width)
-    with database(path, 4 * _BUFFER + buffers) as connection:
-        result = connection.execute(
-            f"SELECT {', '.join(selected)} FROM read_csv({literal(path)}, auto_detect = false, "
-            f"columns = {{{columns}}}, header = false, skip = {body.skipped}, strict_mode = true, "
-            f"delim = {literal(body.delimiter)}, quote = '\"', escape = '\"', compression = 'none', "
-            f"buffer_size = {_BUFFER}, max_line_size = {_BUFFER})"
-        ).fetchnumpy()
-    return {place: result[f"v{place}"] for place in wanted}
-
-
-def _all_rows_have_numbers(columns: list[Any], rows: int) -> bool:
-    """So no line was skipped or joined, and none is a note, a repeated header or empty."""
-    if not columns or len(columns[0]) != rows:
-        return False
+def _has_row_without_number(columns: list[Floats]) -> bool:
+    """It could be a note, a repeated header or an empty row."""
     lacking = np.flatnonzero(~np.isfinite(columns[0]))
     for numbers in columns[1:]:
         lacking = lacking[~np.isfinite(numbers[lacking])]
-    return not len(lacking)
+    return len(lacking) > 0

@@ -1,28 +1,25 @@
-"""CSV and other delimited text. Python's reader takes small files, and DuckDB large ones."""
+"""CSV and other delimited text. DuckDB reads large, regular files, and Python's reader all others."""
 
 import csv
 import io
 import itertools
 import re
-import tempfile
-from array import array
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, suppress
 
 from nearkin.errors import InvalidInput, NearkinError, Unreadable
 from nearkin.tables.files import layout as layouts
-from nearkin.tables.files.bulk import Body, count_lines, read_columns
-from nearkin.tables.files.cells import table_of_rows
+from nearkin.tables.files.bulk import Irregular, fetch_bulk
+from nearkin.tables.files.cells import Fetched, Order, fetch_rows, table_of_cells
 from nearkin.tables.files.layout import DELIMITERS, HEAD_ROWS, ONE_COLUMN, Layout, Row
 from nearkin.tables.files.options import FileOptions
 from nearkin.tables.files.upload import Upload
-from nearkin.tables.memory import claim
 from nearkin.tables.table import Table
 from nearkin.tables.wording import quote
 
 MAX_LINE = 2**22
 _SMALL = 2**18  # bytes that Python reads in the time that DuckDB takes to start
-_WIDEST_BULK = 4096  # DuckDB's buffers grow with the columns
+_WIDEST_BULK = 64  # DuckDB slows down with the square of the columns
 _STATED_DELIMITER = re.compile(r'"?sep=(.)"?\s*')  # a first line that Excel understands
 
 
@@ -39,26 +36,19 @@ def read_delimited(upload: Upload, options: FileOptions, ids: str | None) -> Tab
         with closing(_lines(upload, encoding, skipped)) as lines:
             yield from _rows(lines, delimiter, skipped)
 
-    head = list(itertools.islice(rows(), len(top)))
-    layout = layouts.find_layout(head, options)
-    body = layouts.body_rows(rows(), layout, options)
-    if upload.size <= _SMALL or layout.width > _WIDEST_BULK or len(top) < 3:
-        claim(4 * upload.size, "Reading the file")
-        return table_of_rows(body, layout, options, delimiter, ids)
-    sample = [cells for line, cells in head if line >= layout.first_line]
-    sample = [cells for cells in sample if len(cells) == layout.width]
-    if encoding.lower() in ("utf-8", "utf8") and _looks_regular(
-        upload, top, layout, delimiter, options
-    ):
-        lines_left = range(layout.first_line, count_lines(upload) + 1)
-        whole = Body(upload, delimiter, layout.first_line - 1, lines_left, cleaned=False)
-        if table := read_columns(whole, sample, layout, options, delimiter, ids):
-            return table
-    with tempfile.TemporaryFile() as file:
-        cleaned = _write_cleaned(body, Upload(file))
-        table = read_columns(cleaned, sample, layout, options, delimiter, ids)
-    assert table, "a cleaned body is regular"
-    return table
+    layout = layouts.find_layout(list(itertools.islice(rows(), len(top))), options)
+
+    def in_python(order: Order) -> Fetched:
+        return fetch_rows(layouts.body_rows(rows(), layout, options), order)
+
+    def in_bulk(order: Order) -> Fetched:
+        with suppress(Irregular):
+            return fetch_bulk(upload, layout, delimiter, order)
+        return in_python(order)
+
+    bulky = upload.size > _SMALL and layout.width <= _WIDEST_BULK and encoding.lower() == "utf-8"
+    regular = bulky and _looks_regular(upload, top, layout, delimiter, options)
+    return table_of_cells(in_bulk if regular else in_python, layout, options, delimiter, ids)
 
 
 def _lines(upload: Upload, encoding: str, skipped: int) -> Generator[str, None, None]:
@@ -146,16 +136,3 @@ def _looks_regular(
         return bool(list(layouts.body_rows(rows, layout, options)))
     except NearkinError:
         return False
-
-
-def _write_cleaned(rows: Iterable[Row], target: Upload) -> Body:
-    lines = array("q")
-    text = io.TextIOWrapper(target.file, "utf-8", newline="")
-    writer = csv.writer(text, quoting=csv.QUOTE_ALL)
-    for line, cells in rows:
-        writer.writerow(cells)
-        lines.append(line)
-        if not len(lines) % 2**17:
-            claim(2**20, "Reading the file")
-    text.detach()
-    return Body(target, ",", 0, lines, cleaned=True)

@@ -41,6 +41,7 @@ class Layout(NamedTuple):
     width: int
     header: list[str] | None
     numeric: frozenset[int]  # the columns that begin with numbers
+    sample: list[tuple[str, ...]]  # each column's first cells
 
 
 def find_delimiter(readings: Mapping[str, list[Row]], options: FileOptions) -> str:
@@ -93,13 +94,13 @@ def find_layout(head: Sequence[Row], options: FileOptions) -> Layout:
     start = 0 if options.skip_rows is not None else _start(rows, width, numeric, options.header)
     top, below = rows[start], [row.cells for row in rows[start + 1 :]]
     if not (_is_header(top, below, numeric) if options.header is None else options.header):
-        return Layout(top.line, width, None, numeric)
+        return Layout(top.line, width, None, numeric, _sample([top.cells, *below], width))
     header = [top.cells[0].removeprefix("# "), *top.cells[1:]]
     if len(header) == width - 1 and _has_row_names(below):
         header.insert(0, "")  # as R writes it
     if len(below) > 1 and numeric and all(map(_UNIT.fullmatch, below[0])):
-        top = rows[start + 1]
-    return Layout(top.line + 1, len(header), header, numeric)
+        top, below = rows[start + 1], below[1:]
+    return Layout(top.line + 1, len(header), header, numeric, _sample(below, len(header)))
 
 
 def _start(rows: list[Row], width: int, numeric: frozenset[int], header: bool | None) -> int:
@@ -266,9 +267,9 @@ def find_decimal(columns: Iterable[Sequence[str]], delimiter: str | None) -> Dec
     votes: Counter[Decimal] = Counter()
     doubtful = ""
     for cells in columns:
-        if sum(is_number(cell.strip()) for cell in cells[:20]) < sum(map(bool, cells[:20])) / 4:
-            if not any(map(is_blank, cells[:20])):
-                continue
+        numbers, words = _census([cell.strip() for cell in cells[:20]], range(20))
+        if words > 3 * numbers:
+            continue
         marked = (cell.strip() for cell in cells if "." in cell or "," in cell)
         for cell in marked:
             point, comma = (not math.isnan(numerals.parse(cell, mark)) for mark in (".", ","))
@@ -297,6 +298,11 @@ def _usual_width(rows: list[list[str]]) -> int:
     for place, cells in enumerate(rows):
         weights[len(cells)] += (1 + place / len(rows)) * min(len(cells), 3)
     return max(weights, key=weights.__getitem__, default=0)
+
+
+def _sample(rows: list[list[str]], width: int) -> list[tuple[str, ...]]:
+    full = [cells[:width] for cells in rows if len(cells) >= width]
+    return list(zip(*full, strict=True)) or [()] * width
 
 
 def _numeric_columns(rows: list[list[str]]) -> frozenset[int]:

@@ -8,6 +8,7 @@ import numpy as np
 from nearkin.errors import InvalidInput, Unreadable
 from nearkin.kernels.pool import thread_count
 from nearkin.tables.column import EXACT_INTEGERS, Column
+from nearkin.tables.files.cells import BYTES_A_NUMBER, BYTES_A_STRING
 from nearkin.tables.files.database import database, literal
 from nearkin.tables.files.options import FileOptions
 from nearkin.tables.files.upload import Upload
@@ -20,7 +21,11 @@ if TYPE_CHECKING:
 
 _NUMBER = re.compile(r"(U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\))(\[\d*\])?")
 _BASE_MEMORY = 2**25
-_BYTES_A_NUMBER, _BYTES_A_STRING = 24, 130
+# For each row group: its values, bytes and columns, and the values in one of DuckDB's batches.
+_ROW_GROUPS = """
+    SELECT sum(num_values), sum(total_uncompressed_size), count(*),
+        sum(num_values // greatest(row_group_num_rows // 2048, 1))
+    FROM parquet_metadata(?) GROUP BY row_group_id"""
 
 
 def read_parquet(upload: Upload, options: FileOptions, ids: str | None) -> Table:
@@ -29,16 +34,12 @@ def read_parquet(upload: Upload, options: FileOptions, ids: str | None) -> Table
     path = upload.path()
     try:
         with database(path, _BASE_MEMORY + upload.size) as connection:
-            groups = connection.execute(
-                "SELECT sum(num_values), sum(total_uncompressed_size), count(*), "
-                "sum(num_values * least(row_group_num_rows, 2048) // greatest(row_group_num_rows, 1)) "
-                f"FROM parquet_metadata({literal(path)}) GROUP BY row_group_id"
-            ).fetchall()
+            groups = connection.execute(_ROW_GROUPS, [path]).fetchall()
             if not (values := sum(group[0] for group in groups)):
                 raise InvalidInput("The table has no rows.", code="empty_table")
             _, pages, width, batch = np.max(np.abs(np.array(groups, dtype=object)), axis=0)
             check_width(width)
-            claim(_BYTES_A_NUMBER * abs(values), "Unpacking the Parquet file")
+            claim(BYTES_A_NUMBER * abs(values), "Unpacking the Parquet file")
             buffers = min(thread_count(), len(groups)) * (3 * pages + 2**17 * width + 64 * batch)
         with database(path, _BASE_MEMORY + buffers) as connection:
             return _read(connection, f"read_parquet({literal(path)})", abs(values))
@@ -92,7 +93,7 @@ def _values(connection: "DuckDBPyConnection", source: str, field: str) -> Column
     """One long string may stand for millions of cells, so the text is measured first."""
     measure = f"SELECT count(*), sum(strlen({field}::VARCHAR)) FROM {source}"
     rows, size = connection.execute(measure).fetchall()[0]
-    claim(_BYTES_A_STRING * rows + 3 * (size or 0), "Unpacking the Parquet file")
+    claim(BYTES_A_STRING * rows + 3 * (size or 0), "Unpacking the Parquet file")
     (cells,) = connection.execute(f"SELECT {field} FROM {source}").fetchnumpy().values()
     return Column.of(cells.tolist())
 
@@ -108,7 +109,7 @@ def _embedding(
             f"but row {ragged.argmax()} has {lengths[ragged.argmax()]}."
         )
     check_width(width)
-    claim(_BYTES_A_NUMBER * max(len(lengths) * width - most, 0), "Unpacking the Parquet file")
+    claim(BYTES_A_NUMBER * max(len(lengths) * width - most, 0), "Unpacking the Parquet file")
     (flat,) = _fetch(
         connection, source, [f"coalesce(unnest({field})::DOUBLE, 'nan'::DOUBLE)"], most
     )

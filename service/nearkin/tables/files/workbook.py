@@ -14,7 +14,7 @@ import orjson
 
 from nearkin.errors import InvalidInput, TooLarge, Unreadable
 from nearkin.tables.files import layout as layouts
-from nearkin.tables.files.cells import table_of_rows
+from nearkin.tables.files.cells import Fetched, Order, fetch_rows, table_of_cells
 from nearkin.tables.files.layout import HEAD_ROWS, Row
 from nearkin.tables.files.options import FileOptions
 from nearkin.tables.files.upload import Upload
@@ -41,7 +41,11 @@ def read_workbook(upload: Upload, options: FileOptions, ids: str | None) -> Tabl
             code="ambiguous_file",
         )
     layout = layouts.find_layout(rows[:HEAD_ROWS], options)
-    return table_of_rows(layouts.body_rows(rows, layout, options), layout, options, None, ids)
+
+    def fetch(order: Order) -> Fetched:
+        return fetch_rows(layouts.body_rows(rows, layout, options), order)
+
+    return table_of_cells(fetch, layout, options, None, ids)
 
 
 def _read_sheet(upload: Upload, name: str | None) -> tuple[list[str], list[tuple[int, list[str]]]]:

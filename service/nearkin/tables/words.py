@@ -1,0 +1,62 @@
+"""Text in bulk: each distinct string once, in one array of bytes, and a code for each use."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.arrays import Ints, Ints32
+from nearkin.lazy import lazy
+
+Item = TypeVar("Item", bound=Hashable)
+
+_END = "\udcff"  # becomes the byte 0xFF, which UTF-8 never uses
+
+
+@dataclass(frozen=True, eq=False)
+class Words:
+    encoded: NDArray[np.uint8]
+
+    @classmethod
+    def of(cls, words: Sequence[str]) -> "Words":
+        joined = _END.join([*words, ""]).encode(errors="surrogateescape")
+        return cls(np.frombuffer(bytearray(joined), np.uint8))
+
+    def tolist(self) -> list[str]:
+        return str(self.encoded.data, errors="surrogateescape").split(_END)[:-1]
+
+    @property
+    def sizes(self) -> Ints:
+        """Of each word, in bytes."""
+        return np.diff(self._bounds) - 1
+
+    def take(self, places: Ints32) -> list[str]:
+        if not len(places):
+            return []
+        first, last = places.min(), places.max()
+        if last - first < 8 * len(places):  # decoding a whole stretch is quicker
+            stretch = Words(self.encoded[self._bounds[first] : self._bounds[last + 1]]).tolist()
+            return list(map(stretch.__getitem__, (places - first).tolist()))
+        spans = zip(self._bounds[places].tolist(), self._bounds[places + 1].tolist(), strict=True)
+        return [str(self.encoded.data[start : stop - 1], "utf-8") for start, stop in spans]
+
+    @lazy
+    def _bounds(self) -> Ints:
+        return np.append(0, np.flatnonzero(self.encoded == 0xFF) + 1)
+
+
+def factorize(items: Sequence[Item], blank: Item) -> tuple[Ints32, list[Item]]:
+    """Each item's place among the distinct ones (-1 for `blank`), and those by first use."""
+    distinct = dict.fromkeys(items)
+    distinct.pop(blank, None)
+    if len(distinct) == len(items):
+        return np.arange(len(items), dtype=np.int32), list(distinct)
+    places = dict(zip(distinct, range(len(distinct)), strict=True))
+    places[blank] = -1
+    return np.fromiter(map(places.__getitem__, items), np.int32, len(items)), list(distinct)
+
+
+def recode(codes: Ints32, new_codes: Ints32) -> Ints32:
+    return np.append(new_codes, np.int32(-1))[codes]
