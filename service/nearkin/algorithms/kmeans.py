@@ -11,7 +11,7 @@ from nearkin.algorithms.centroids import starts
 from nearkin.algorithms.centroids.lloyd import Run, lloyd, onto_sphere
 from nearkin.algorithms.centroids.part import UNWEIGHTED, Part
 from nearkin.algorithms.centroids.parts import Parts
-from nearkin.algorithms.centroids.refine import breathe, polish
+from nearkin.algorithms.centroids.refine import refine
 from nearkin.algorithms.clusters import numbering, require_distinct, to_degrees, too_few_distinct
 from nearkin.algorithms.contract import (
     Algorithm,
@@ -29,7 +29,6 @@ from nearkin.algorithms.landmarks import Landmarks, place
 from nearkin.arrays import Cube, Ints, Matrix
 from nearkin.errors import InvalidInput, InvalidRow
 from nearkin.kernels.pool import stage
-from nearkin.search.copies import distinct_rows
 from nearkin.search.embedding import embed
 from nearkin.search.index import index_memory
 from nearkin.search.metrics import Metric
@@ -130,7 +129,8 @@ def find_centres(
         with stage(attempt / attempts, (attempt + 0.3) / attempts):
             centres = _start(parts, metric, params, rng)
         with stage((attempt + 0.3) / attempts, (attempt + 1) / attempts):
-            runs = [_best(*runs, iteration(parts, centres, params, rng))]
+            run = iteration(parts, centres, params, rng)
+        runs = [min([*runs, run], key=lambda run: run.inertia)]
     return runs[0]
 
 
@@ -184,44 +184,12 @@ def _start(parts: Parts, metric: Metric, params: Params, rng: np.random.Generato
     seed = starts.at_random if params.init == "random" else starts.plus_plus
     if first is None:
         first = seed(summary, count, rng)
-    spare = len(distinct_rows(summary.rows).first) - count
-    if not params.refines or spare <= 0 or count == 1:
-        return first
-    return _refined(summary, parts.spherical, first, spare, rng)
-
-
-def _refined(
-    summary: Part, spherical: bool, first: Matrix, spare: int, rng: np.random.Generator
-) -> Matrix:
-    parts, count = Parts.of(summary, spherical=spherical), len(first)
-    tolerance = 1e-4 * parts.variance(parts.totals(first))
-    work = summary.rows.size * count
-
-    def settle(centres: Matrix) -> Run:
-        run = lloyd(parts, centres, 30, tolerance)
-        if spherical or work > POLISH:
-            return run
-        return lloyd(parts, polish(summary, run.centres), 1, 0.0)
-
-    restarts = RESTARTS if count <= 16 else 0
-    runs = [
-        settle(first),
-        *(settle(starts.plus_plus(summary, count, rng)) for _ in range(restarts)),
-    ]
-    run = breathe(summary, parts, _best(*runs), spare, rng)
-    return _best(settle(run.centres), *runs).centres
-
-
-POLISH, RESTARTS = 2e6, 3
+    return refine(parts, summary, first, rng) if params.refines else first
 
 
 def _summary_size(rows: int, clusters: int) -> int:
-    size = max(min(rows // 16, 400 * clusters), 32 * clusters, 4096)
+    size = max(min(rows // 5, 400 * clusters), 32 * clusters, 4096)
     return size if rows > 2 * size else rows
-
-
-def _best(*runs: Run) -> Run:
-    return min(runs, key=lambda run: run.inertia)
 
 
 def _given(centres: Matrix, parts: Parts, metric: Metric) -> Matrix:

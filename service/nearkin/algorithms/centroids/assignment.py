@@ -77,11 +77,12 @@ def new_aim(centres: Matrix) -> Aim:
     )
 
 
-def new_scratch(rows: int, aim: Aim) -> Scratch:
-    block = aligned(aim.centres.shape[1] + LANES + 4, LANES)
-    doubtful, queue = np.empty((2, max(rows, len(aim.centres))), np.int64)
-    starts = np.empty(len(aim.centres) + 2, np.int64)
-    return Scratch(block[68:], block[:64], block[64], block[65:68], starts, doubtful, queue)
+def new_scratch(rows: int, centres: Matrix) -> Scratch:
+    count, width = centres.shape
+    block = aligned(LANES + 4 + width, LANES)
+    sums, bounds, ranking, packet = block[:LANES], block[LANES], block[-3:], block[LANES + 1 : -3]
+    doubtful, queue = np.empty((2, max(rows, count)), np.int64)
+    return Scratch(packet, sums, bounds, ranking, np.empty(count + 2, np.int64), doubtful, queue)
 
 
 @kernel

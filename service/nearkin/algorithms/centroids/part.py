@@ -11,6 +11,7 @@ import numpy as np
 
 from nearkin.algorithms.centroids.assignment import (
     FAR,
+    Aim,
     Assignment,
     new_aim,
     new_scratch,
@@ -112,32 +113,36 @@ class Part:
         return Drawn(self.rows[chosen], self._weights_of(chosen) * shares[chosen])
 
     def _assign(self, centres: Matrix) -> None:
-        state, (count, width) = self.state, centres.shape
+        state, rows, (count, width) = self.state, len(self.rows), centres.shape
+        # Enough rows a cluster to fill packets, and else few enough to stay in the cache.
+        size = min(max(256 * count, 2**15), max(rows // 4 + 1, 2**19 // (width + 24)))
+        size = min(size, rows, 1 + 2**31 // centres.size)
         before, fresh = self._centres, self._centres.shape != centres.shape
         self.forget()  # in case this is cancelled halfway
         if fresh:
             state.labels[:], state.upper[:], state.lower[:] = 0, FAR, 0
             before, self._radii = centres, np.full(count, FAR, np.float32)
-        aim = new_aim(centres)
-        take_aim(
-            state, before, self._radii, self.sketcher.sketch(centres), aim, new_scratch(0, aim)
-        )
+            self._aim, self._spare = new_aim(centres), [new_scratch(size, centres)]
+        aim, spare = Aim(centres, *self._aim[1:]), self._spare
+        take_aim(state, before, self._radii, self.sketcher.sketch(centres), aim, spare[0])
 
         def assign_chunk(start: int, stop: int) -> tuple[Floats32, Ints]:
-            radii, scratch = np.zeros(count, np.float32), new_scratch(stop - start, aim)
+            try:
+                scratch = spare.pop()
+            except IndexError:
+                scratch = new_scratch(size, centres)
+            radii = np.zeros(count, np.float32)
             changed = reassign(state, aim, start, stop, radii, scratch)
-            return radii, scratch.doubtful[: 0 if fresh else changed].copy()
+            moves = scratch.doubtful[: 0 if fresh else changed].copy()
+            spare.append(scratch)
+            return radii, moves
 
-        rows = len(self.rows)
-        # Enough rows a cluster to fill packets, and else few enough to stay in the cache.
-        size = min(max(256 * count, 2**14), max(rows // 4 + 1, 2**19 // (width + 24)))
-        size = min(size, 1 + 2**31 // centres.size)
         radii, moves = zip(*map_chunks(assign_chunk, rows, size), strict=True)
         if fresh:
             sums = map_chunks(lambda *span: self._sum(count, *span), rows, max(size, rows // 4 + 1))
             self._totals = reduce(Totals.plus, sums)
-        for batch in moves:
-            move_rows(self._totals, self.rows, self.weights, state.labels, batch)
+        else:
+            move_rows(self._totals, self.rows, self.weights, state.labels, np.concatenate(moves))
         self._centres, self._radii, self._errors = centres, reduce(np.maximum, radii), None
 
     def _sum(self, count: int, start: int, stop: int) -> Totals:

@@ -17,17 +17,21 @@ from nearkin.search.norms import L2, UNBOUNDED, aligned, measure
 
 
 def summarise(parts: Parts, clusters: int, size: int, rng: np.random.Generator) -> Part:
-    """About `size` weighted rows that stand for all (Bachem, Lucic and Krause 2017).
+    """About `size` weighted rows that stand for all."""
+    sample = Part(*parts.at_random(size, rng))
+    if size >= parts.count:
+        return sample
+    return weighted_sample(parts, plus_plus(sample, clusters, rng), size, rng)
+
+
+def weighted_sample(parts: Parts, rough: Matrix, size: int, rng: np.random.Generator) -> Part:
+    """Importance sampling (Bachem, Lucic and Krause 2017).
 
     Rough centres show which rows matter: those far from any, and those of small clusters. A sample
     at random would miss them.
     """
-    sample = Part(*parts.at_random(size, rng))
-    if size >= parts.count:
-        return sample
-    rough = plus_plus(sample, clusters, rng)
     weights, error = parts.totals(rough).weights, parts.errors(rough).sum()
-    per_weight = 0.3 / weights.sum() + 0.2 / clusters / np.where(weights > 0, weights, np.inf)
+    per_weight = 0.3 / weights.sum() + 0.2 / len(rough) / np.where(weights > 0, weights, np.inf)
     return Part(*parts.draw(rough, size * 0.5 / error if error else 0.0, size * per_weight, rng))
 
 
