@@ -25,9 +25,9 @@ def refusal(client, path, status=422, **fields):
     return problem(client.post(path, json=fields), status)["detail"]
 
 
-def eventually(condition):
+def eventually(condition, seconds=60):
     """The first true value of `condition`."""
-    deadline = time.monotonic() + 60
+    deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "it never came true"
         time.sleep(0.01)

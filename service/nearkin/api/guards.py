@@ -15,7 +15,7 @@ Headers = dict[bytes, bytes]
 
 _KEYLESS = frozenset({"/", "/livez", "/readyz", "/docs", "/openapi.json"})
 _DOCS_FILES = "/static-offline-docs/"
-_HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]*?)\.?)(?::\d*)?")
+_HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]*))(?::\d*)?")
 
 
 class Guards:

@@ -8,13 +8,12 @@ from nearkin.store.cache import Cache
 from nearkin.store.references import Address, referring
 from nearkin.store.shelf import address_of
 
-# Lower case only, since some file systems would take `Live` and `live` for one name.
-NAME = re.compile(r"[a-z0-9][a-z0-9_.-]{0,99}")
-_MODEL_ID = re.compile(r"([a-z]+[_-])?[0-9a-f]{16,}")
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
+_MODEL_ID = re.compile(r"[0-9a-f]{32}")
 
 
 class Aliases:
-    """Names ignore case. Every method but `peek` may wait for the disk or the network."""
+    """Names ignore case, as some file systems do. All methods but `peek` may wait for the store."""
 
     def __init__(self, backend: Backend, cache: Cache) -> None:
         self._backend = backend
@@ -64,6 +63,4 @@ class Aliases:
 
 
 def _is_alias(name: str) -> bool:
-    return bool(name.isascii() and NAME.fullmatch(name.lower())) and not _MODEL_ID.fullmatch(
-        name.lower()
-    )
+    return bool(_NAME.fullmatch(name)) and not _MODEL_ID.fullmatch(name.lower())

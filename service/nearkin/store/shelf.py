@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 from nearkin.errors import Conflict, InvalidInput, NotFound, StoreFull, Unavailable
 from nearkin.settings import Settings
 from nearkin.store.backend import Backend, Entry
-from nearkin.store.cache import Cache
+from nearkin.store.cache import FRESH, Cache
 from nearkin.store.packing import unpack
 from nearkin.store.quota import Quota
 from nearkin.store.references import Address, referring, unreferenced
@@ -70,8 +70,12 @@ class Shelf:
         key = address_of(self._noun, id).key
         version = self._stat(id).version
         if (record := self._cache.confirm(key, version)) is None:
+            inner_class = (
+                inner(self.summary(id)) if inner else None
+            )  # it may wait, so before the lock
             with self._loading[hash(id) % len(self._loading)]:  # many callers, one copy
-                record = self._cache.confirm(key, version) or self._load(id, cls, inner)
+                if (record := self._cache.confirm(key, version)) is None:
+                    record = self._load(id, cls, inner_class)
         self._note_use(id)
         return cast(Record, record)
 
@@ -106,7 +110,7 @@ class Shelf:
 
     def expire(self, cutoff: float) -> None:
         """Deletes the records that nothing refers to and that were last used before `cutoff`."""
-        cutoff -= self._use_interval  # a later use may not have been written down
+        cutoff -= self._use_interval + FRESH  # a later use may not have been written down
         for id, entry in list(self._entries()):
             if entry.modified < cutoff and self._last_use(id) < cutoff:
                 address = Address(self._noun, id)
@@ -114,11 +118,11 @@ class Shelf:
                     if max(self._stat(id).modified, self._last_use(id)) < cutoff:
                         self._remove(id)
 
-    def _load(self, id: str, cls: type, inner: Callable[[Summary], type] | None) -> Any:
+    def _load(self, id: str, cls: type, inner: type | None) -> Any:
         key = Address(self._noun, id).key
         self._cache.drop(key)
         with self._opened(id) as (reader, entry):
-            record = unpack(*reader.contents(), cls, inner(reader.summary) if inner else None)
+            record = unpack(*reader.contents(), cls, inner)
         self._cache.keep(key, record, entry.version, _IN_MEMORY * entry.size)
         return record
 

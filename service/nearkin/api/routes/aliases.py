@@ -4,8 +4,14 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Request
 from pydantic import BaseModel, ConfigDict, Field
+from starlette.responses import Response
 
-router = APIRouter(tags=["aliases"])
+from nearkin.api import bodies
+from nearkin.api.computing import Answer, Call, respond
+from nearkin.operations import models
+from nearkin.operations.admission import Share, charging
+
+router = APIRouter(tags=["Aliases"])
 
 Name = Annotated[
     str,
@@ -27,11 +33,29 @@ class Alias(BaseModel):
     model_id: str
 
 
-@router.put("/aliases/{name}", summary="Name a model")
-def put_alias(request: Request, name: Name, body: AliasRequest) -> Alias:
+_BODY = {"schema": AliasRequest.model_json_schema(), "example": {"model_id": "example-kmeans"}}
+
+
+@router.put(
+    "/aliases/{name}",
+    summary="Name a model",
+    response_model=Alias,
+    openapi_extra={"requestBody": {"required": True, "content": {bodies.JSON: _BODY}}},
+)
+async def put_alias(request: Request, name: Name) -> Response:
     """The name then stands wherever a model id does. Naming another model switches at once."""
-    model_id = request.app.state.store.aliases.put(name, body.model_id)
-    return Alias(name=name.lower(), model_id=model_id)
+    share = Share(request.app.state.admission)
+    try:
+        with charging(share):
+            body = await bodies.decode(request, AliasRequest)
+    finally:
+        share.shrink()
+
+    def work(call: Call) -> Answer:
+        model_id = call.store.aliases.put(name, models.resolve(call.store, body.model_id))
+        return {"name": name.lower(), "model_id": model_id}
+
+    return await respond(request, work)
 
 
 @router.get("/aliases/{name}", summary="Look up a name")

@@ -1,0 +1,128 @@
+"""`nearkin serve` as a process of its own."""
+
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack, suppress
+
+import httpx
+import pytest
+
+from tests.api.helpers import eventually, ok, post
+
+KNN = {"data": [[0], [1], [9]], "target": ["a", "a", "b"], "n_neighbors": 1}
+
+
+class Service:
+    def __init__(self, folder, arguments, variables):
+        self._log = folder / f"log-{len(list(folder.iterdir()))}"
+        own = {"PYTHONPATH": os.pathsep.join(sys.path), "NEARKIN_STORE": folder / "store"}
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(
+                [sys.executable, "-m", "nearkin", "serve", "--port", "0", *arguments],
+                env=os.environ | own | {"TMPDIR": folder / "tmp"} | variables,
+                cwd=folder,
+                stderr=log,
+                start_new_session=True,
+            )
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def connect(self, ready_workers=1):
+        # The kernel cache may be empty, so this can take as long as a first start.
+        eventually(lambda: self.log.count("Ready after") >= ready_workers or self._died(), 300)
+        self.port = int(eventually(lambda: re.search(r"running on \S+:(\d+)", self.log))[1])
+        url = f"http://127.0.0.1:{self.port}"
+        return httpx.Client(base_url=url, trust_env=False, verify=False, timeout=60)
+
+    def is_listening(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+    def kill(self):
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+
+    def _died(self):
+        assert self.process.poll() is None, self.log
+
+
+@pytest.fixture
+def start(tmp_path):
+    with ExitStack() as services:
+
+        def start(*arguments, **variables):
+            service = Service(tmp_path, arguments, variables)
+            services.callback(service.kill)
+            return service
+
+        yield start
+
+
+@pytest.mark.parametrize(
+    ("arguments", "variables", "message"),
+    [
+        (["--host", "0.0.0.0"], {}, "Set NEARKIN_API_KEY, or pass --no-auth"),
+        (["--host", "::"], {"NEARKIN_API_KEY": ""}, "Set NEARKIN_API_KEY, or pass --no-auth"),
+        ([], {"NEARKIN_MAX_BODY": "lots"}, "NEARKIN_MAX_BODY"),
+        (["--workers", "0"], {}, "NEARKIN_WORKERS"),
+    ],
+)
+def test_a_start_that_is_refused_says_why(start, arguments, variables, message):
+    service = start(*arguments, **variables)
+    assert service.process.wait(60) == 1
+    assert message in service.log
+    assert "Traceback" not in service.log
+
+
+def test_sigterm_finishes_a_request_and_a_restart_has_its_model(start, tmp_path):
+    service = start()
+    client, body = service.connect(), json.dumps(KNN).encode()
+
+    def interrupted_upload():
+        yield body[:5]
+        ok(httpx.get(client.base_url.join("/livez"), trust_env=False))  # ours has arrived by now
+        service.process.terminate()
+        eventually(lambda: not service.is_listening())
+        yield body[5:]
+
+    headers = {"content-type": "application/json"}
+    model_id = ok(client.post("/knn/fit", content=interrupted_upload(), headers=headers))[
+        "model_id"
+    ]
+    assert service.process.wait(60) == 0
+    assert all(json.loads(line)["time"] for line in service.log.splitlines())
+    assert not any((tmp_path / "tmp").iterdir())
+
+    (unusable := tmp_path / "file").touch()  # as on a read-only root
+    abandoned = tmp_path / "store/tmp/nearkin-serve-killed"
+    abandoned.mkdir(parents=True)
+    os.utime(abandoned, (0, 0))
+    client = start(TMPDIR=unusable / "tmp").connect()
+    assert post(client, f"/models/{model_id}/predict", query=[[8]])["predictions"] == ["b"]
+    assert not abandoned.exists()
+
+
+def test_workers_share_their_metrics_and_end_with_their_parent(start, tmp_path):
+    service = start("--workers", "2", NEARKIN_EXPIRE_AFTER="0.5")
+    client = service.connect(ready_workers=2)
+    client.headers["connection"] = "close"
+    workers, count = set(), 0
+    while len(workers) < 2:
+        workers.add(client.get("/livez").headers["x-request-id"].partition("-")[0])
+        count += 1
+    line = f'nearkin_requests_total{{method="GET",route="/livez",status="200"}} {count}.0'
+    eventually(lambda: line in client.get("/metrics").text)
+
+    post(client, "/knn/fit", **KNN)
+    eventually(lambda: not ok(client.get("/models"))["models"])  # it has expired
+
+    service.process.kill()
+    eventually(lambda: not service.is_listening())
