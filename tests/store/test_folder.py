@@ -24,8 +24,7 @@ import numpy as np
 from nearkin.settings import Settings
 from nearkin.store import Store
 
-Record = dataclasses.make_dataclass("Record", ["values"])
-Record.__annotations__["values"] = object
+Record = dataclasses.make_dataclass("Record", [("values", object)])
 settings = Settings(store=sys.argv[1], threads=1)
 random.seed(0)
 for life in range(50):
@@ -35,9 +34,9 @@ for life in range(50):
         for count in itertools.count(1000 * life):
             store.models.put(str(count), Record(np.full(30_000, count)), {})
             os.write(1, b"%d " % count)
-            os.write(starting, b".")
             store.models.put("shared", Record(np.full(30_000, count)), {})
             store.aliases.put("latest", str(count))
+            os.write(starting, b".")
     os.close(starting)
     os.read(started, 1)
     time.sleep(random.uniform(0, 0.01))

@@ -79,9 +79,9 @@ def _as_file(name: str, value: Any, opened: ExitStack) -> tuple[str, IO[bytes]] 
 
 
 def _is_number_array(value: Any) -> bool:
-    """False for a masked array, whose file would lose the mask."""
+    """False for booleans and masked arrays, whose files would be read as plain numbers."""
     is_array = hasattr(value, "flags") and hasattr(value, "tofile") and not hasattr(value, "mask")
-    return is_array and value.dtype.kind in "biuf"
+    return is_array and value.dtype.kind in "iuf"
 
 
 def _json(value: Any) -> bytes:
@@ -95,15 +95,15 @@ def _plain(value: Any) -> Any:
     """One step towards what JSON can hold."""
     if isinstance(value, Dataset):
         return value.dataset_id
-    if hasattr(value, "isna"):  # pandas, which has several kinds of blank
-        cells = value.astype(object).where(value.notna(), None).to_numpy().tolist()
-        if value.ndim == 2:
-            return {"columns": [str(name) for name in value.columns], "data": cells}
-        return cells
-    if hasattr(value, "to_list"):
-        return value.to_list()
+    if type(value).__name__ in ("NAType", "NaTType"):  # the blanks of pandas
+        return None
+    if hasattr(value, "to_parquet"):
+        cells = value.to_numpy(dtype=object).tolist()
+        return {"columns": [str(name) for name in value.columns], "data": cells}
     if hasattr(value, "tolist"):
         return value.tolist()
+    if hasattr(value, "to_list"):
+        return value.to_list()
     if hasattr(value, "isoformat"):
         return value.isoformat()
     if isinstance(value, range | tuple):
