@@ -1,5 +1,6 @@
 """k nearest neighbours (Cover and Hart 1967): classification, regression, or neighbours alone."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -135,10 +136,7 @@ def _vote(
         if total == 0:
             return query
         if len(tally) == 0:
-            amount = 0.0
-            for rank in range(rules.voters):
-                amount += weights[rank] * rules.targets[voters[rank]]
-            values[query] = amount / total
+            values[query] = _average(rules, voters, weights, total)
             continue
         for rank in range(rules.voters):
             tally[int(rules.targets[voters[rank]])] += weights[rank]
@@ -153,6 +151,19 @@ def _vote(
                 shares[query, choice] = tally[choice] / total
             tally[choice] = 0
     return -1
+
+
+@inline
+def _average(rules: _Rules, voters: Ints, weights: Floats, total: float) -> float:
+    """Kept within the voters' range, so that equal targets give exactly that target."""
+    shrink = math.ldexp(1.0, -math.frexp(total)[1])  # exact, and no product can overflow
+    amount, low, high = 0.0, math.inf, -math.inf
+    for rank in range(rules.voters):
+        if weights[rank]:
+            target = rules.targets[voters[rank]]
+            amount += weights[rank] * shrink * target
+            low, high = min(low, target), max(high, target)
+    return min(max(amount / (total * shrink), low), high)
 
 
 @inline
