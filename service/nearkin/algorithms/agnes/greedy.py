@@ -24,6 +24,7 @@ from nearkin.kernels.lanes import (
     store,
 )
 from nearkin.kernels.masks import first_lane
+from nearkin.kernels.memory import prefetch
 from nearkin.kernels.pool import checkpoint, map_chunks, stage
 from nearkin.search.metrics import Metric
 from nearkin.search.norms import aligned
@@ -196,7 +197,9 @@ def _merge(clusters: _Clusters, alive: Ints, a: int, b: int) -> None:
 
     place = 0
     while alive[place] != b:
-        c = alive[place]
+        c, soon = alive[place], alive[min(place + 24, len(alive) - 1)]
+        prefetch(table, offsets[min(a, soon)] + max(a, soon))  # a column is all cache misses
+        prefetch(table, offsets[soon] + b)
         to_a = np.uint64(offsets[min(a, c)] + max(a, c))
         table[to_a] = _blend(rule, table[to_a], table[np.uint64(offsets[c] + b)], share)
         place += 1

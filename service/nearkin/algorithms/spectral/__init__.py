@@ -1,10 +1,10 @@
 """Spectral clustering (Shi and Malik 2000): k-means on the lowest modes of a graph of the rows."""
 
-from functools import partial
-from typing import Annotated, Any, Literal, NamedTuple
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from nearkin.algorithms import contract, kmeans
 from nearkin.algorithms.agnes.single import single_linkage
@@ -22,18 +22,24 @@ from nearkin.algorithms.contract import (
 from nearkin.algorithms.hierarchy import Merges, cut, first_rows
 from nearkin.algorithms.kinds import Kinds, kinds_of
 from nearkin.algorithms.landmarks import Landmarks, place
-from nearkin.algorithms.spectral.graph import Graph, gamma_for, neighbour_graph, rbf_graph
+from nearkin.algorithms.spectral.graph import (
+    Graph,
+    gamma_for,
+    neighbour_graph,
+    pieces_of,
+    rbf_graph,
+)
 from nearkin.algorithms.spectral.modes import block_width, coarsest_size, lowest_modes
-from nearkin.arrays import Ints
+from nearkin.arrays import Floats, Ints
 from nearkin.errors import InvalidInput
 from nearkin.kernels.pool import map_items, stage
-from nearkin.lazy import lazy
+from nearkin.search.embedding import embed
 from nearkin.search.index import Index, index_memory
 from nearkin.search.metrics import Metric
 
 _MOST_AUTO = 50
 _AUTO_SAMPLE = 4000
-GAP, UNIT = 8.0, 1
+_CLEAR_JUMP = 6.5  # from one eigenvalue to the next; one long thin cluster shows up to about 4
 
 
 class Params(contract.Params):
@@ -48,61 +54,17 @@ class Params(contract.Params):
         "auto", description="Under `rbf`, a pair's weight is exp(-gamma x its squared distance)."
     )
 
-
-class _Web:
-    """The graph of some distinct rows, and the ways to part it."""
-
-    def __init__(self, kinds: Kinds, params: Params) -> None:
-        from scipy.sparse.csgraph import connected_components
-
-        self.kinds, self.seed = kinds, params.random_state
-        self.index, count = Index(kinds.rows, Metric()), _neighbour_count(params, len(kinds.rows))
-        with stage(0.0, 0.3):
-            found = self.index.nearest_others(count)
-        gamma = None
-        if params.affinity == "rbf":
-            gamma = params.gamma if isinstance(params.gamma, float) else gamma_for(found)
-        with stage(0.3, 0.4):
-            self.graph = neighbour_graph(found) if gamma is None else rbf_graph(kinds, found, gamma)
-        self.chosen = {"n_neighbors": count, "gamma": gamma}
-        self.n_pieces, pieces = connected_components(self.graph, connection="strong")
-        self.pieces = pieces.astype(np.int64)
-
-    def partitions(self, counts: list[int]) -> list[Ints]:
-        """Each row's group, for each count of groups."""
-        if min(counts) < self.n_pieces:  # every cut between pieces is free, so take the widest gaps
-            ends, heights = single_linkage(self.index, first_rows(self.pieces)[self.pieces])
-            merges = Merges(self.pieces[ends], heights)
-        if max(counts) > self.n_pieces:
-            with stage(0.4, 0.9):
-                vectors = lowest_modes(self.graph, max(counts)).vectors
-
-        def partition(count: int) -> Ints:
-            if count <= self.n_pieces:
-                return self.pieces if count == self.n_pieces else cut(merges, count)[self.pieces]
-            points = vectors[:, :count].copy()
-            if UNIT:
-                points /= np.linalg.norm(points, axis=1, keepdims=True)
-            params = kmeans.Params(
-                n_clusters=count, random_state=self.seed, refine=len(counts) == 1
-            )
-            labels = kmeans.fit(Training(points, Metric(), self.kinds.counts), params).labels
-            assert labels is not None
-            return labels
-
-        with stage(0.9, 1.0):
-            return [partition(count)[self.kinds.of_row] for count in counts]
+    @model_validator(mode="after")
+    def _gamma_is_used(self) -> Self:
+        if isinstance(self.gamma, float) and self.affinity != "rbf":
+            raise ValueError("`gamma` belongs to `affinity` rbf. Send that too, or leave it out")
+        return self
 
 
 def fit(training: Training, params: Params) -> Fit[Landmarks]:
     count = _clear_count(training, params) if params.n_clusters == "auto" else params.n_clusters
     assert count, "resolved before the fit"
-    kinds = kinds_of(training, count)
-    if len(kinds.rows) == 1:
-        groups, chosen = kinds.of_row, {"n_neighbors": 1, "gamma": None}
-    else:
-        web = _Web(kinds, params)
-        (groups,), chosen = web.partitions([count]), web.chosen
+    (groups,), chosen = _cluster(training, params, [count])
     labels = numbering(groups, count)[groups]
     return Fit(
         Landmarks(training.rows, labels, training.metric),
@@ -113,7 +75,60 @@ def fit(training: Training, params: Params) -> Fit[Landmarks]:
 
 
 def sweep(training: Training, params: Params, counts: list[int]) -> list[Ints]:
-    return _Web(kinds_of(training, max(counts)), params).partitions(counts)
+    return _cluster(training, params, counts)[0]
+
+
+def _cluster(
+    training: Training, params: Params, counts: list[int]
+) -> tuple[list[Ints], dict[str, Any]]:
+    """Each row's group for each count of groups, and the parameters that were chosen."""
+    if params.n_neighbors != "auto" and params.n_neighbors > len(training.rows):
+        raise InvalidInput(
+            f"`n_neighbors` is {params.n_neighbors}, but there are only {len(training.rows)} rows. "
+            "Lower it, or leave it out."
+        )
+    kinds = kinds_of(training, max(counts))
+    if len(kinds.rows) == 1:
+        return [kinds.of_row], {"n_neighbors": 1, "gamma": None}
+    index, neighbours = Index(kinds.rows, Metric()), _neighbour_count(params, len(kinds.rows))
+    with stage(0.0, 0.3):
+        found = index.nearest_others(neighbours)
+    with stage(0.3, 0.4):
+        if params.affinity == "rbf":
+            gamma = params.gamma if isinstance(params.gamma, float) else gamma_for(found)
+            graph = rbf_graph(kinds, found, gamma)
+        else:
+            gamma, graph = None, neighbour_graph(found, neighbours - 1)
+    del found
+    partitions = _partitions(graph, index, kinds.counts, counts, params.random_state)
+    chosen = {"n_neighbors": neighbours, "gamma": gamma}
+    return [groups[kinds.of_row] for groups in partitions], chosen
+
+
+def _partitions(
+    graph: Graph, index: Index, weights: Floats, counts: list[int], seed: int
+) -> Iterator[Ints]:
+    """Each node's group, for each count of groups."""
+    pieces = pieces_of(graph)
+    n_pieces = int(pieces.max()) + 1
+    if min(counts) < n_pieces:  # every cut between pieces is free, so take the widest gaps
+        with stage(0.4, 0.5):
+            ends, heights = single_linkage(index, first_rows(pieces)[pieces])
+    if max(counts) > n_pieces:
+        with stage(0.5, 0.9):
+            vectors = lowest_modes(graph, max(counts)).vectors
+    for count in counts:
+        if count == n_pieces:
+            yield pieces
+        elif count < n_pieces:
+            yield cut(Merges(pieces[ends], heights), count)[pieces]
+        else:
+            directions = embed(Metric("cosine"), vectors[:, :count].copy())
+            params = kmeans.Params(n_clusters=count, random_state=seed, refine=len(counts) == 1)
+            with stage(0.9, 1.0):
+                labels = kmeans.fit(Training(directions, Metric(), weights), params).labels
+            assert labels is not None
+            yield labels
 
 
 def _clear_count(training: Training, params: Params) -> int | None:
@@ -121,23 +136,20 @@ def _clear_count(training: Training, params: Params) -> int | None:
     rows = training.rows
     if len(rows) > _AUTO_SAMPLE:
         rows = rows[np.random.default_rng(0).choice(len(rows), _AUTO_SAMPLE, replace=False)]
-    kinds = kinds_of(Training(rows, training.metric))
-    if len(kinds.rows) < 20:
+    rows = kinds_of(Training(rows, training.metric)).rows
+    if len(rows) < 20:
         return None
     with stage(0.0, 0.0):
-        web = _Web(kinds, params)
-        if web.n_pieces > _MOST_AUTO:
-            return None
-        values = lowest_modes(web.graph, _MOST_AUTO + 1).values[: _MOST_AUTO + 1]
-    values = np.maximum(values, 1e-10)
-    jumps = np.flatnonzero(values[2:] > GAP * values[1:-1])
+        neighbours = _neighbour_count(params, len(rows))
+        graph = neighbour_graph(Index(rows, Metric()).nearest_others(neighbours), neighbours // 3)
+        values = np.maximum(lowest_modes(graph, _MOST_AUTO + 1).values[: _MOST_AUTO + 1], 1e-10)
+    jumps = np.flatnonzero(values[2:] > _CLEAR_JUMP * values[1:-1])
     return int(jumps[-1]) + 2 if len(jumps) else None
 
 
 def _neighbour_count(params: Params, rows: int) -> int:
-    if params.n_neighbors == "auto":
-        return min(max(min(rows // 5, 10), 2), rows - 1)
-    return min(params.n_neighbors, rows - 1)
+    wanted = max(min(rows // 5, 10), 2) if params.n_neighbors == "auto" else params.n_neighbors
+    return min(wanted, rows - 1)
 
 
 def _memory(shape: Shape, params: Params) -> int:

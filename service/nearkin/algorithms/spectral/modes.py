@@ -21,7 +21,7 @@ from nearkin.search.norms import aligned
 _GAIN = 5.0  # the log of how much one filter may favour the lowest mode
 _DEGREE = 16  # of a filter, at most
 _PASSES = 12  # of filters on the finest level, at most
-TOL = 0.01
+_SETTLED = 0.01  # the change of an eigenvalue in one pass, as a share of the highest wanted
 
 
 class Modes(NamedTuple):
@@ -62,7 +62,7 @@ def lowest_modes(graph: Graph, count: int, passes: int = _PASSES) -> Modes:
     for done in range(passes):
         before, (values, block) = values, _refine(edges, block, values[-1])
         checkpoint(1 - 0.7 ** (done + 2))
-        if done and (before - values <= TOL * values[count - 1] + 1e-12)[:count].all():
+        if done and (before - values <= _SETTLED * values[count - 1] + 1e-12)[:count].all():
             break
     return Modes(values, block)
 

@@ -23,15 +23,13 @@ from nearkin.algorithms.contract import (
     Shape,
     Training,
 )
-from nearkin.algorithms.kinds import kinds_of
 from nearkin.algorithms.landmarks import Landmarks, place
-from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.algorithms.mdca.defaults import choose_reach, choose_threshold, neighbour_distances
+from nearkin.arrays import Floats, Ints
 from nearkin.errors import InvalidInput
 from nearkin.kernels.pool import stage
 from nearkin.search.index import Index, index_memory, search_memory
 from nearkin.search.within import components
-
-DENSE, POWER, FLOOR = 0.85, 1.0, 1.2
 
 
 class Params(contract.MetricParams):
@@ -58,16 +56,22 @@ class Report(contract.Report):
 def fit(training: Training, params: Params) -> Fit[Landmarks]:
     rows, metric = training.rows, training.metric
     count, index = _neighbour_count(params, len(rows)), Index(rows, metric)
-    with stage(0.05, 0.6):
-        distances = _distances(index, count)
-        threshold, reach = _settle(training, distances, params)
-    densities = _densities(distances)
+    with stage(0.05, 0.55):
+        distances = neighbour_distances(index, count)
+    with np.errstate(divide="ignore", over="ignore"):
+        densities = 1 / distances.mean(axis=1)
+    threshold, reach = params.density_threshold, params.merge_distance
+    if threshold == "auto":
+        threshold = choose_threshold(densities)
     dense = densities >= threshold
     if not (dense.any() or params.keep_noise):
         raise InvalidInput(
             f"No row is as dense as the `density_threshold` of {threshold:g}; the densest has "
             f"{densities.max():g}. Lower it, or leave it out."
         )
+    if reach == "auto":
+        with stage(0.55, 0.6):
+            reach = choose_reach(training, distances, dense)
     with stage(0.6, 0.85):
         groups = components(index, reach, dense)
     with stage(0.85, 1.0):
@@ -98,49 +102,6 @@ def _neighbour_count(params: Params, rows: int) -> int:
             "Lower it, or leave it out."
         )
     return min(params.n_neighbors, rows - 1)
-
-
-def _distances(index: Index, count: int) -> Matrix:
-    """From each row to its nearest others. A row alone has one, at 0."""
-    return index.nearest(index.rows, count + 1).distances[:, min(count, 1) :]
-
-
-def _densities(distances: Matrix) -> Floats:
-    with np.errstate(divide="ignore", over="ignore"):
-        densities: Floats = 1 / distances.mean(axis=1)
-    return densities
-
-
-def _settle(training: Training, distances: Matrix, params: Params) -> tuple[float, float]:
-    """The density threshold and the merge distance."""
-    threshold, reach = params.density_threshold, params.merge_distance
-    if threshold != "auto" and reach != "auto":
-        return threshold, reach
-    if np.mean(distances[:, 0] == 0) > 0.25:  # copies hide how far apart different rows are
-        rows = kinds_of(training).rows
-        distances = _distances(Index(rows, training.metric), min(distances.shape[1], len(rows) - 1))
-    densities = _densities(distances)
-    if threshold == "auto":
-        threshold = float(np.quantile(densities, 1 - DENSE, method="lower"))
-        threshold = threshold * (1 - 1e-9) if math.isfinite(threshold) else 0.0
-    if reach == "auto":
-        sparsest = densities[densities >= threshold].min(initial=math.inf)
-        reach = float(_widening(distances) / min(sparsest, densities.max()))
-    return threshold, reach
-
-
-def _widening(distances: Matrix) -> float:
-    """How many spacings it takes to connect rows that are spread at random.
-
-    That is the dimension's root of log n (Penrose 1997). The dimension is estimated from how the
-    distances to successive neighbours grow (Levina and Bickel 2004).
-    """
-    sample = distances[:: 1 + len(distances) // 4096]
-    sample = sample[sample[:, 0] > 0]
-    growth = np.log(sample[:, -1:] / sample[:, :-1])
-    inverse_dimension = min(growth.mean(), 1.0) if growth.size else 1.0
-    wanted = POWER * 3 * math.log(len(distances)) / ((distances.shape[1] + 1) / 2)
-    return float(FLOOR * max(wanted, 1.0) ** inverse_dimension)
 
 
 def _peaks(labels: Ints, densities: Floats) -> Ints:

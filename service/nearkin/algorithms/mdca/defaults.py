@@ -1,0 +1,65 @@
+"""Chooses MDCA's density threshold and merge distance from the spacing of the rows."""
+
+import math
+
+import numpy as np
+
+from nearkin.algorithms.agnes.single import single_linkage
+from nearkin.algorithms.contract import Training
+from nearkin.algorithms.kinds import kinds_of
+from nearkin.arrays import Flags, Floats, Matrix
+from nearkin.search.index import Index
+
+_SPARSE_SHARE = 0.05
+_SMALL = 5000  # dense rows, up to which chance gaps within a cluster rival those between clusters
+
+
+def neighbour_distances(index: Index, count: int) -> Matrix:
+    """From each row to its `count` nearest others. The row of a one-row table has one, at 0."""
+    return index.nearest(index.rows, count + 1).distances[:, min(count, 1) :]
+
+
+def choose_threshold(densities: Floats) -> float:
+    """Leaves out the sparsest rows, which are those that bridge clusters."""
+    finite = densities[np.isfinite(densities)]  # a row with enough copies is infinitely dense
+    sparse = int(_SPARSE_SHARE * len(densities))
+    if sparse >= len(finite):
+        return 2 * float(finite.max(initial=0.0))
+    return float(np.partition(finite, sparse)[sparse]) * (1 - 1e-9)  # rounding must not part ties
+
+
+def choose_reach(training: Training, distances: Matrix, dense: Flags) -> float:
+    """Just enough to hold together dense rows that are spread at random."""
+    if not dense.any():
+        return 0.0
+    spacing, sample = distances.mean(axis=1)[dense].max(), distances[:: 1 + len(dense) // 4096]
+    count, copied = int(dense.sum()), np.mean(sample[:, 0] == 0) > 0.25
+    if count > _SMALL and not copied:
+        return math.prod(np.sqrt(_plausible(spacing, sample, count)))
+
+    index = Index(kinds_of(Training(training.rows[dense], training.metric)).rows, training.metric)
+    count = len(index.rows)
+    if count == 1:
+        return float(spacing)
+    if copied:  # copies hide how far apart different rows are
+        sample = neighbour_distances(index, min(distances.shape[1], count - 1))
+        spacing = np.quantile(sample.mean(axis=1), 1 - _SPARSE_SHARE)
+    low, high = _plausible(spacing, sample, count)
+    links = single_linkage(index, np.arange(count)).heights if count <= _SMALL else np.empty(0)
+    # The middle of the longest range of distances that all give the same clusters.
+    steps = np.concatenate([[low], links[(low < links) & (links < high)], [high]])
+    longest = np.argmax(steps[1:] / steps[:-1])
+    return math.prod(np.sqrt(steps[longest : longest + 2]))
+
+
+def _plausible(spacing: float, distances: Matrix, count: int) -> tuple[float, float]:
+    """The range of distances at which `count` random rows of this spacing become connected.
+
+    A ball must then hold some multiple of log(count) rows (Penrose 1997). The dimension is
+    estimated from how the distances to successive neighbours grow (Levina and Bickel 2004).
+    """
+    distances = distances[distances[:, 0] > 0]
+    growth = np.log(distances[:, -1:] / distances[:, :-1])
+    root = min(growth.mean(), 1.0) if growth.size else 1.0
+    volume = math.log(count) / ((distances.shape[1] + 1) / 2)  # a ball of `spacing` is the unit
+    return spacing * max(volume, 1) ** root, 1.2 * spacing * max(4 * volume, 1) ** root
