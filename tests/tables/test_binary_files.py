@@ -44,12 +44,10 @@ def xlsx(**sheets):
 
 def rewritten(workbook, change):
     def write(file):
-        with zipfile.ZipFile(io.BytesIO(workbook)) as old:
-            with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as new:
-                for name in old.namelist():
-                    new.writestr(
-                        name, change(old.read(name)) if "sheet1" in name else old.read(name)
-                    )
+        old = zipfile.ZipFile(io.BytesIO(workbook))
+        with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as new:
+            for name in old.namelist():
+                new.writestr(name, change(old.read(name)) if "sheet1" in name else old.read(name))
 
     return saved(write)
 

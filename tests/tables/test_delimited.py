@@ -66,6 +66,7 @@ FORMS = {
     "empty rows": CLEAN.replace("Bo", "\n  \n,,,\nBo") + ",,,\n\n",
     "footer": CLEAN + "\nSource: the tree register, 2026\n",
     "padded footer": CLEAN + ",,,\nAll prices are in euros,,,\n",
+    "an empty row and a grouped number": CLEAN.replace("Bo", ",,,\nBo").replace("7,", "$7,"),
     "repeated header": CLEAN.replace("Cy", HEADER + "Cy"),
     "margins": "".join(f",,{line},\n" for line in CLEAN.splitlines()),
 }

@@ -103,7 +103,9 @@ def test_a_constant_column_adds_nothing_to_any_distance(client):
     ],
 )
 def test_auto_scales_only_named_columns_of_uneven_spread(client, data, fields, scale):
-    reply = client.post("/dbscan/fit", json={"data": data, "min_samples": 2, **fields}).json()
+    route = "/dbscan/fit" if "eps" in fields else "/knn/fit"
+    count = {"min_samples" if "eps" in fields else "n_neighbors": 2}
+    reply = client.post(route, json={"data": data, **count, **fields}).json()
     assert reply["params"]["scale"] == scale
     assert any("standardised" in note for note in reply["notes"]) == (scale == "standard")
 
@@ -185,7 +187,9 @@ def test_a_bad_row_is_named_as_the_caller_counts(client):
     assert reply.json()["detail"].startswith("Row 2 (line 4) is all zeros")
 
 
-@pytest.mark.parametrize("target", [["1", "2"], [1, 2], [True, False], [2**60 + 1, 2**60]])
+@pytest.mark.parametrize(
+    "target", [["1", "2"], ["none", "-"], ["NA", "1"], [1, 2], [True, False], [2**60 + 1, 2**60]]
+)
 def test_classes_keep_their_type(client, target):
     predictions = predict(client, [[0], [9]], [[0], [9]], target=target)["predictions"]
     assert list(map(repr, predictions)) == list(map(repr, target))
@@ -219,3 +223,9 @@ def test_many_whole_numbers_need_a_task(client):
 
 def test_classes_that_look_alike_get_a_note(client):
     assert '"gold", "Gold"' in fit(client, [[0], [1]], target=["gold", "Gold"])["notes"][0]
+
+
+def test_a_category_may_be_called_none(client):
+    files = {"data": ("t", "size,pet\n0,none\n0,cat\n"), "query": ("q", "size,pet\n0,none\n")}
+    form = {"features": "size,pet", "target": '["a", "b"]', "n_neighbors": 1}
+    assert client.post("/knn/predict", files=files, data=form).json()["predictions"] == ["a"]

@@ -1,18 +1,23 @@
 """JSON bodies. A large matrix of numbers goes straight to an array, never through Python floats."""
 
 import codecs
+import io
+import mmap
 import os
 import re
 import secrets
 from collections.abc import Collection
 from contextlib import suppress
-from typing import IO, Any
+from typing import IO, Annotated, Any
 
 import numpy as np
 import orjson
+from numpy.typing import NDArray
 
-from nearkin.arrays import Floats, Matrix
+from nearkin.arrays import Matrix
 from nearkin.errors import TooLarge, Unreadable
+from nearkin.kernels.jit import kernel
+from nearkin.kernels.pool import map_chunks
 from nearkin.tables.column import EXACT_INTEGERS
 from nearkin.tables.memory import claim
 from nearkin.tables.wording import quote
@@ -22,8 +27,13 @@ try:
 except ImportError:  # it has no build for the newest Python
     Parser = None  # type: ignore[assignment, misc]
 
+Bytes = Annotated[NDArray[np.uint8], 1]
+Text = mmap.mmap | bytearray
+
+_IS_MARK = np.array([byte not in b"0123456789.eE+- \t\r\n" for byte in range(256)], np.uint8)
 _MATRIX_START = re.compile(rb"\s*:\s*(\[)\s*\[")
 _SMALLEST_MATRIX = 2**14
+_MAPPED = 2**21  # a longer text is in a real file, and is not copied out of it
 _PIECE = 2**18  # bytes parsed at a time: they stay in the cache, and the GIL is soon let go
 _BYTES_A_VALUE, _BYTES_A_CONTAINER = 100, 250  # as Python objects, and then as a table
 
@@ -48,15 +58,19 @@ def read_json(file: IO[bytes], table_fields: Collection[str], limit: int) -> Any
             f"The JSON has {size:,} bytes, and the limit is {limit:,}. Send a .npy or Parquet file."
         )
     claim(size, "Reading the JSON")
+    file.flush()
     file.seek(0)
-    text = file.read()
+    if size < _MAPPED or isinstance(file, io.BytesIO):
+        text: Text = bytearray(file.read())
+    else:
+        text = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_COPY)
     rest, matrices = _cut_matrices(text, table_fields)
     if matrices:
         with suppress(Unreadable):  # the whole text gives the right place of the fault
             document = _parse_claimed(rest)
             if _put_back(document, table_fields, matrices):
                 return document
-    return _parse_claimed(text)
+    return _parse_claimed(bytes(text))
 
 
 def _parse_claimed(text: bytes) -> Any:
@@ -66,7 +80,7 @@ def _parse_claimed(text: bytes) -> Any:
     return parse_json(text)
 
 
-def _cut_matrices(text: bytes, fields: Collection[str]) -> tuple[bytes, dict[str, Matrix]]:
+def _cut_matrices(text: Text, fields: Collection[str]) -> tuple[bytes, dict[str, Matrix]]:
     """The text with a unique string in place of each matrix, and the matrices by those strings."""
     keys = {field.encode() for field in (*fields, "data")}  # "data" is the split form's too
     pieces, matrices = [], {}
@@ -81,18 +95,18 @@ def _cut_matrices(text: bytes, fields: Collection[str]) -> tuple[bytes, dict[str
         large = closing - opening > _SMALLEST_MATRIX
         if large and (matrix := _matrix(text, opening + 1, closing)) is not None:
             matrices[token := secrets.token_hex(16)] = matrix
-            pieces += [text[done:opening], f'"{token}"'.encode()]
+            pieces += [bytes(text[done:opening]), f'"{token}"'.encode()]
             done = closing + 1
-    return b"".join([*pieces, text[done:]]) if matrices else text, matrices
+    return b"".join([*pieces, text[done:]]) if matrices else b"", matrices
 
 
-def _next_matrix(text: bytes, keys: set[bytes], position: int) -> int:
+def _next_matrix(text: Text, keys: set[bytes], position: int) -> int:
     pattern = b'"(?:' + b"|".join(sorted(keys)) + b')"' + _MATRIX_START.pattern
     match = re.compile(pattern).search(text, position)
     return match.start(1) if match else -1
 
 
-def _find(text: bytes, sought: bytes, start: int, stop: int) -> int:
+def _find(text: Text, sought: bytes, start: int, stop: int) -> int:
     found = text.find(sought, start, stop)
     return stop if found < 0 else found
 
@@ -107,48 +121,53 @@ def _put_back(document: Any, fields: Collection[str], matrices: dict[str, Matrix
     return not matrices
 
 
-def _matrix(text: bytes, start: int, stop: int) -> Matrix | None:
+def _matrix(text: Text, start: int, stop: int) -> Matrix | None:
     """The rows in `text[start:stop]`, or None unless all are flat, equally long and numeric."""
-    width = text.count(b",", start, _find(text, b"]", start, stop)) + 1
-    view = np.frombuffer(text, np.uint8)[:stop]
-    steps = range(start, stop, _PIECE)
-    rows = sum(int(np.count_nonzero(view[at : at + _PIECE] == ord("["))) for at in steps)
-    if 2 * rows * width > stop - start:
-        return None
-    claim(8 * rows * width + 16 * width, "Reading the JSON")
-    matrix, filled = np.empty(rows * width), 0
-    parser = Parser() if Parser is not None else None
+    view = np.frombuffer(text, np.uint8)
+    width = 1 + int(np.count_nonzero(view[start : _find(text, b"]", start, stop)] == ord(",")))
+    pieces, rows = [], 0
     while start <= stop:
         end = _find(text, b",", _find(text, b"]", start + _PIECE, stop), stop)
-        piece = b"".join([b"[", view[start:end].data, b"]"])
-        numbers = _numbers(piece, width, parser)
-        if numbers is None or (np.abs(numbers) >= EXACT_INTEGERS).any():
+        count = int(np.count_nonzero(view[start:end] == ord("[")))
+        if not 0 < 2 * count * width <= end - start:
             return None
-        matrix[filled : filled + len(numbers)] = numbers
-        start, filled = end + 1, filled + len(numbers)
-    return matrix.reshape(rows, width)
+        pieces.append((view[start:end], slice(rows, rows + count)))
+        start, rows = end + 1, rows + count
+    claim(8 * rows * width + 30 * max(len(piece) for piece, _ in pieces), "Reading the JSON")
+    matrix = np.empty((rows, width))
+
+    def fill(first: int, last: int) -> bool:
+        parser = None if Parser is None else Parser()
+        return all(_fill(matrix[place], piece, parser) for piece, place in pieces[first:last])
+
+    return matrix if all(map_chunks(fill, len(pieces), 16)) else None
 
 
-def _numbers(piece: bytes, width: int, parser: Any) -> Floats | None:
+def _fill(rows: Matrix, piece: Bytes, parser: Any) -> bool:
     """simdjson flattens any nesting without complaint, so the punctuation is checked here."""
-    view = np.frombuffer(piece, np.uint8)[1:-1]
-    opens, closes, commas = (np.flatnonzero(view == mark) for mark in b"[],")
-    between = commas[width - 1 :: width]
-    if not (
-        len(opens) == len(closes) > 0
-        and len(commas) == len(opens) * width - 1
-        and (closes[:-1] < between).all()
-        and (between < opens[1:]).all()
-        and (width == 1 or (opens[0] < commas[0] and commas[-1] < closes[-1]))
-        and b"t" not in piece  # true and false, which NumPy would take for numbers
-        and b"f" not in piece
-    ):
-        return None
+    marks = np.empty(len(piece), np.uint8)
+    punctuation = marks[: _punctuation(piece, _IS_MARK, marks)].tobytes()
+    blanks = b"n" in punctuation
+    expected = (b",[" + b"," * (rows.shape[1] - 1) + b"]") * len(rows)
+    if (punctuation.replace(b"null", b"") if blanks else punctuation) != expected[1:]:
+        return False
+    text = b"".join([b"[", piece.data, b"]"])
     try:
-        if parser is None or b"n" in piece:
-            numbers = np.array(orjson.loads(piece), dtype=np.float64).reshape(-1)
+        if parser is None or blanks:
+            numbers = np.array(orjson.loads(text), dtype=np.float64)
         else:
-            numbers = np.frombuffer(parser.parse(piece).as_buffer(of_type="d"))
+            numbers = np.frombuffer(parser.parse(text).as_buffer(of_type="d"))
+        rows[:] = numbers.reshape(rows.shape)
     except (ValueError, TypeError, RuntimeError):
-        return None
-    return numbers if len(numbers) == len(opens) * width else None
+        return False
+    return not (np.abs(rows) >= EXACT_INTEGERS).any()
+
+
+@kernel
+def _punctuation(text: Bytes, is_mark: Bytes, marks: Bytes) -> int:
+    """Copies the bytes that are marks, and counts them."""
+    count = np.uint64(0)
+    for byte in text:
+        marks[count] = byte
+        count += is_mark[byte]
+    return int(count)

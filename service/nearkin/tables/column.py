@@ -75,16 +75,19 @@ class Column:
             merged, words = factorize(truths, "")
             return cls("boolean", None, recode(codes, merged), Words.of(words), literal=True)
         column = cls._classify(codes, words, words, decimal, blanks)
-        if column.numbers is None:
-            assert column.words
-            short = np.flatnonzero(
-                column.words.sizes <= max(len(w.encode()) for w in {*spellings, ""})
-            )
-            absent = [code for code in short.tolist() if words[code].lower() in spellings]
-            return replace(column, absent=tuple(absent))
-        if numerals.has_codes(words) or (verbatim and _respelled(words)):
-            return column
-        return cls("number", column.numbers)
+        assert column.words
+        if column.numbers is not None and not np.isnan(column.numbers).all():
+            if not numerals.has_codes(words) and not (verbatim and _respelled(words)):
+                return cls("number", column.numbers)
+            if not np.isnan(column.numbers).any():
+                return column
+            spellings = numerals.BLANK_NUMBERS if blanks is None else blanks
+        longest = max((len(word.encode()) for word in spellings), default=0)
+        short = np.flatnonzero(column.words.sizes <= longest).tolist()
+        absent = tuple(code for code in short if words[code].lower() in spellings)
+        if len(absent) == len(words) and not verbatim:
+            return cls("number", np.full(len(codes), np.nan))
+        return replace(column, absent=absent)
 
     @classmethod
     def _classify(
@@ -135,9 +138,9 @@ class Column:
         return replace(self, numbers=numbers, codes=codes)
 
     def blank(self) -> Flags:
-        if self.numbers is not None and (self.codes is None or not np.isnan(self.numbers).all()):
+        if self.codes is None:
+            assert self.numbers is not None
             return np.isnan(self.numbers)
-        assert self.codes is not None
         return np.isin(self.codes, (-1, *self.absent)) if self.absent else self.codes < 0
 
     def tolist(self) -> list[Any]:
@@ -181,7 +184,9 @@ class Column:
                 merged, words = factorize(
                     ["" if code in self.absent else word for code, word in enumerate(words)], ""
                 )
-                return Column(self.kind, None, recode(self.codes, merged), Words.of(words)).digest
+                return Column(
+                    self.kind, self.numbers, recode(self.codes, merged), Words.of(words)
+                ).digest
         digest = xxhash.xxh3_128(orjson.dumps([self.kind, len(self), self.literal, self.absent]))
         for array in self._arrays():
             digest.update(np.ascontiguousarray(array).data)

@@ -201,7 +201,7 @@ def _is_identifier(table: Table, name: str) -> bool:
         return False
     column = table.column(name)
     filled = column.take(np.flatnonzero(~column.blank()))
-    if filled.numbers is not None and (filled.numbers != np.rint(filled.numbers)).any():
+    if filled.numbers is not None and (filled.numbers % 1 > 0).any():
         return False
     held: Any = filled.numbers if filled.codes is None else filled.codes
     return len(held) > 0 and bool(np.diff(np.sort(held)).all())

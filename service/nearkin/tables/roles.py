@@ -1,11 +1,12 @@
 """Columns that are no features: a target, labels, predictions, weights and ids."""
 
+import re
 from collections.abc import Mapping
 from typing import Literal
 
 import numpy as np
 
-from nearkin.algorithms.contract import Target
+from nearkin.algorithms.contract import Class, Target
 from nearkin.arrays import Floats
 from nearkin.errors import InvalidInput, InvalidRow
 from nearkin.search.metrics import LARGEST
@@ -17,6 +18,7 @@ Task = Literal["auto", "classification", "regression"]
 Roles = Mapping[str, Column | str | None]  # by the name of the request's field
 
 MOST_WHOLE_CLASSES = 20
+_FRACTION = re.compile(r"-?\d*[.,]\d+")
 
 
 def role_columns(table: Table | None, roles: Roles) -> dict[str, Column]:
@@ -46,7 +48,7 @@ def to_target(column: Column, task: Task = "auto", field: str = "target") -> Tar
     if (blank := column.blank()).any():
         raise InvalidRow(int(blank.argmax()), f"has no `{field}`.")
     numbers = column.numbers
-    fractions = numbers is not None and bool((numbers != np.rint(numbers)).any())
+    fractions = numbers is not None and bool((np.abs(numbers - np.rint(numbers)) > 0).any())
     if task == "regression" or (task == "auto" and fractions and column.codes is None):
         return Target(_amounts(column, field))
     codes, classes = column.distinct()
@@ -66,7 +68,7 @@ def to_target(column: Column, task: Task = "auto", field: str = "target") -> Tar
             f"has {quote(value)} among the numbers of `{field}`. Correct it, "
             "or send `task`: classification if they are all classes.",
         )
-    if task == "auto" and numbers is not None and (many or fractions):
+    if task == "auto" and (fractions or (many and not isinstance(classes[0], str))):
         raise InvalidInput(
             f"`{field}` has {len(classes):,} different numbers, which could be classes or amounts. "
             "Send `task`: classification or regression.",
@@ -92,7 +94,7 @@ def lookalike_notes(columns: Mapping[str, Column]) -> list[str]:
 
 def to_weights(column: Column) -> Floats:
     weights = _amounts(column, "sample_weight")
-    if (negative := ~(weights >= 0)).any():
+    if (negative := weights < 0).any():
         raise InvalidRow(int(negative.argmax()), "needs a `sample_weight` of 0 or more.")
     if not weights.any():
         raise InvalidInput("Every `sample_weight` is 0, so no row counts.")
@@ -103,12 +105,12 @@ def _amounts(column: Column, field: str) -> Floats:
     if column.numbers is None:
         row, value = column.first_stray()
         raise InvalidRow(row, f"has {quote(value)} as its `{field}`, where a number is needed.")
+    if (blank := np.isnan(column.numbers)).any():
+        raise InvalidRow(int(blank.argmax()), f"has no number as its `{field}`.")
     if (huge := np.abs(column.numbers) > LARGEST).any():
         raise InvalidRow(int(huge.argmax()), f"has a `{field}` beyond {LARGEST:g}.")
     return column.numbers
 
 
-def _has_fraction(classes: list[str]) -> bool:
-    return any(
-        name.replace(",", ".").replace(".", "", 1).isdigit() != name.isdigit() for name in classes
-    )
+def _has_fraction(classes: list[Class]) -> bool:
+    return any(_FRACTION.fullmatch(str(name)) for name in classes)

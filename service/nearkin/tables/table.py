@@ -41,7 +41,7 @@ class Table:
         _check_shape(*array.shape)
         if array.dtype.kind in "iu" and max(int(array.max()), -int(array.min())) >= EXACT_INTEGERS:
             return cls.of_columns([Column.of(values) for values in array.T.tolist()], header)
-        return cls._assemble(np.require(array, np.float64, "CAW"), header, {})
+        return cls._assemble(np.require(array, np.float64, ["C", "A", "W"]), header, {})
 
     @classmethod
     def of_columns(cls, columns: Sequence[Column], header: Sequence[str] | None = None) -> "Table":

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import TypeVar
 
 import numpy as np
@@ -12,6 +13,7 @@ from nearkin.lazy import lazy
 
 Item = TypeVar("Item", bound=Hashable)
 
+_TRIAL = 1000
 _END = "\udcff"  # becomes the byte 0xFF, which UTF-8 never uses
 
 
@@ -49,10 +51,13 @@ class Words:
 
 def factorize(items: Sequence[Item], blank: Item) -> tuple[Ints32, list[Item]]:
     """Each item's place among the distinct ones (-1 for `blank`), and those by first use."""
+    if len(items) > _TRIAL and len(set(items[:_TRIAL])) == _TRIAL:
+        # Likely ids. Sorting their hashes shows that they differ, in a fraction of a dict's time.
+        hashes = np.fromiter(map(hash, chain([blank], items)), np.int64, len(items) + 1)
+        if np.diff(np.sort(hashes)).all():
+            return np.arange(len(items), dtype=np.int32), list(items)
     distinct = dict.fromkeys(items)
     distinct.pop(blank, None)
-    if len(distinct) == len(items):
-        return np.arange(len(items), dtype=np.int32), list(distinct)
     places = dict(zip(distinct, range(len(distinct)), strict=True))
     places[blank] = -1
     return np.fromiter(map(places.__getitem__, items), np.int32, len(items)), list(distinct)

@@ -22,6 +22,8 @@ class Irregular(Exception):
 def fetch_bulk(upload: Upload, layout: Layout, delimiter: str, order: Order) -> Fetched:
     import duckdb
 
+    if len(order.texts) == layout.width:  # nothing would tell a row from a note
+        raise Irregular
     lines = range(layout.first_line, _count_lines(upload) + 1)
     row_bytes = BYTES_A_NUMBER * len(order.numbers) + BYTES_A_STRING * len(order.texts)
     claim(len(lines) * row_bytes + (upload.size if order.texts else 0), "Reading the file")
@@ -45,8 +47,6 @@ def fetch_bulk(upload: Upload, layout: Layout, delimiter: str, order: Order) -> 
         raise Irregular from None
     numbers: list[Floats] = list(map(np.asarray, fetched[: len(order.numbers)]))
     if len(fetched[0]) != len(lines) or (numbers and _has_row_without_number(numbers)):
-        raise Irregular
-    if not numbers and len(order.texts) == layout.width:
         raise Irregular
     return Fetched(numbers, [cells.tolist() for cells in fetched[len(numbers) :]], lines)
 

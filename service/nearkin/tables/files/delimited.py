@@ -1,6 +1,7 @@
-"""CSV and other delimited text. DuckDB reads large, regular files, and Python's reader all others."""
+"""CSV and other delimited text. DuckDB reads large, regular files, and Python all others."""
 
 import csv
+import functools
 import io
 import itertools
 import re
@@ -38,17 +39,16 @@ def read_delimited(upload: Upload, options: FileOptions, ids: str | None) -> Tab
 
     layout = layouts.find_layout(list(itertools.islice(rows(), len(top))), options)
 
-    def in_python(order: Order) -> Fetched:
+    bulky = upload.size > _SMALL and layout.width <= _WIDEST_BULK and encoding.lower() == "utf-8"
+    if bulky and _looks_regular(upload, top, layout, delimiter, options):
+        with suppress(Irregular):
+            in_bulk = functools.partial(fetch_bulk, upload, layout, delimiter)
+            return table_of_cells(in_bulk, layout, options, delimiter, ids)
+
+    def fetch(order: Order) -> Fetched:
         return fetch_rows(layouts.body_rows(rows(), layout, options), order)
 
-    def in_bulk(order: Order) -> Fetched:
-        with suppress(Irregular):
-            return fetch_bulk(upload, layout, delimiter, order)
-        return in_python(order)
-
-    bulky = upload.size > _SMALL and layout.width <= _WIDEST_BULK and encoding.lower() == "utf-8"
-    regular = bulky and _looks_regular(upload, top, layout, delimiter, options)
-    return table_of_cells(in_bulk if regular else in_python, layout, options, delimiter, ids)
+    return table_of_cells(fetch, layout, options, delimiter, ids)
 
 
 def _lines(upload: Upload, encoding: str, skipped: int) -> Generator[str, None, None]:

@@ -6,7 +6,7 @@ A row is only ever left out when it cannot be data. All else that does not fit i
 import itertools
 import math
 import re
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -96,6 +96,8 @@ def find_layout(head: Sequence[Row], options: FileOptions) -> Layout:
     if not (_is_header(top, below, numeric) if options.header is None else options.header):
         return Layout(top.line, width, None, numeric, _sample([top.cells, *below], width))
     header = [top.cells[0].removeprefix("# "), *top.cells[1:]]
+    if len(header) == width + 1 and header[0] == "#":
+        del header[0]  # as NumPy writes it
     if len(header) == width - 1 and _has_row_names(below):
         header.insert(0, "")  # as R writes it
     if len(below) > 1 and numeric and all(map(_UNIT.fullmatch, below[0])):
@@ -112,7 +114,7 @@ def _start(rows: list[Row], width: int, numeric: frozenset[int], header: bool | 
 
     def is_data(cells: list[str]) -> bool:
         numbers, words = _census(cells, numeric)
-        return len(cells) >= used and numbers >= max(words, 1) and not cells[0].startswith("# ")
+        return len(cells) >= used and numbers >= max(words, 1) and not _is_comment(cells)
 
     wide = [place for place, row in enumerate(rows) if is_wide(row.cells)]
     first = next((place for place in wide if is_data(rows[place].cells)), wide[0] + 1)
@@ -127,7 +129,7 @@ def _start(rows: list[Row], width: int, numeric: frozenset[int], header: bool | 
         # Of equally full rows that touch, the first has the names and the next their units.
         def rank(place: int) -> tuple[bool, bool, int, int]:
             line, cells = rows[place]
-            return not cells[0].startswith("# "), len(cells) == width, _filled(cells), line - place
+            return not _is_comment(cells), len(cells) == width, _filled(cells), line - place
 
         return max(headers, key=rank) if used > 1 else headers[-1]
     titles = itertools.takewhile(
@@ -157,19 +159,17 @@ def _is_numbered_header(top: Row, below: list[list[str]], numeric: frozenset[int
         steps = set(np.diff(values := list(map(int, names))).tolist())
         return values if min(steps) > 0 and (len(steps) == 1 or _are_years(values)) else None
 
-    values = series(top.cells)
-    if (
-        not values
-        or not below
-        or 2 * sum(series(cells) is not None for cells in below) >= len(below)
-    ):
+    if not (values := series(top.cells)) or not below:
         return False
+    if _are_years(values):
+        beneath = [cells[max(numeric)] for cells in below if len(cells) > max(numeric)]
+        return not any(1800 <= numerals.parse(cell) <= 2200 for cell in beneath[:3])
     counts = values == list(range(len(values)))
-    fractions = all(any("." in cell or "," in cell for cell in cells) for cells in below)
     if counts and not top.cells[0]:
         return True
-    if _are_years(values):
-        return not any(is_number(c) and 1900 <= numerals.parse(c) <= 2100 for c in below[0][-2:])
+    if 2 * sum(series(cells) is not None for cells in below) >= len(below):
+        return False
+    fractions = all(any("." in cell or "," in cell for cell in cells) for cells in below)
     if len(below) < 5 or len(values) < (4 if not counts else 2 if fractions else 3):
         return False
     if counts and fractions:
@@ -211,6 +211,10 @@ def _is_padding(cells: list[str], width: int) -> bool:
     if not _filled(cells):
         return not (width == 1 and cells == [""])  # "" is how one column's blank is written
     return cells[0].startswith("#") and (len(cells) < width or _filled(cells) == 1 < width)
+
+
+def _is_comment(cells: list[str]) -> bool:
+    return cells[0].startswith("# ")
 
 
 def _is_repeat(cells: list[str], header: list[str]) -> bool:
@@ -289,12 +293,12 @@ def find_decimal(columns: Iterable[Sequence[str]], delimiter: str | None) -> Dec
 
 
 def _filled(cells: Sequence[str]) -> int:
-    return sum(1 for cell in cells if cell and not cell.isspace())
+    return sum(map(bool, map(str.strip, cells)))
 
 
 def _usual_width(rows: list[list[str]]) -> int:
     """Later rows count for more, as titles come first."""
-    weights: Counter[int] = Counter()
+    weights: defaultdict[int, float] = defaultdict(float)
     for place, cells in enumerate(rows):
         weights[len(cells)] += (1 + place / len(rows)) * min(len(cells), 3)
     return max(weights, key=weights.__getitem__, default=0)

@@ -4,6 +4,7 @@ A few bytes of a workbook can make calamine allocate without bound, and then abo
 sheet's far corner is enough. So it runs in a process of its own, with no more than was claimed.
 """
 
+import re
 import signal
 import subprocess
 import sys
@@ -24,6 +25,7 @@ from nearkin.tables.table import Table
 from nearkin.tables.wording import listing, quote
 
 _SCRIPT = Path(__file__).with_name("worksheet.py")
+_OUT_OF_ROOM = re.compile(rb"(?i)MemoryError|limit exceeded|alloc")
 _BASE_MEMORY = 2**25
 _BYTES_A_BYTE_OF_XML = 10
 
@@ -65,10 +67,8 @@ def _read_sheet(upload: Upload, name: str | None) -> tuple[list[str], list[tuple
         pass_fds=[upload.file.fileno()],
         check=False,
     )
-    if (
-        done.returncode in (-signal.SIGABRT, -signal.SIGSEGV, -signal.SIGXCPU)
-        or b"MemoryError" in done.stderr
-    ):
+    stopped = done.returncode in (-signal.SIGABRT, -signal.SIGSEGV, -signal.SIGXCPU)
+    if stopped or (done.returncode and _OUT_OF_ROOM.search(done.stderr)):
         raise TooLarge(
             f"The workbook unpacks to more than the {memory:,} bytes that its {unpacked:,} bytes "
             "of content account for. Is there a stray cell far from the table?",

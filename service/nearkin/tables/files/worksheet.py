@@ -33,9 +33,10 @@ def main() -> None:
     names |= {name.casefold(): name for name in workbook.sheet_names}
     rows = None
     if name := names.get((wanted or "0").casefold(), None if wanted else shown[0]):
-        sheet = workbook.get_sheet_by_name(name)
+        sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
         first_line = sheet.start[0] + 1 if sheet.start else 1
-        cells = enumerate(sheet.to_python(preserve_errors=True), first_line)
+        grid = sheet.to_python(preserve_errors=True)
+        cells = enumerate(grid, first_line)
         rows = [(line, list(map(_text, row))) for line, row in cells if row.count("") < len(row)]
     sys.stdout.buffer.write(orjson.dumps([workbook.sheet_names, rows]))
 

@@ -1,0 +1,129 @@
+"""How quickly, and in how much memory, request bodies become tables."""
+
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import orjson
+import psutil
+from fastapi import FastAPI
+from pydantic import BaseModel
+
+from benchmarks.harness import free_port, npy, running, serving, timed
+from nearkin.tables.files import Upload, read_table
+from nearkin.tables.files.options import FileOptions
+
+plain_app = FastAPI()
+
+
+class PlainRequest(BaseModel):
+    data: list[list[float]]
+
+
+@plain_app.post("/read")
+def read_plainly(request: PlainRequest):
+    return {"n_samples": len(np.array(request.data))}
+
+
+def run(bench):
+    for name, measure in SECTIONS.items():
+        if bench.wants(name):
+            measure(bench)
+
+
+def json_matrix(bench):
+    """The body goes to a route that has only to hold the rows: k-NN, not stored."""
+    comparison = bench.comparison("A 60 MB JSON matrix, over HTTP")
+    port = free_port()
+    command = [sys.executable, "-m", "uvicorn", f"{__name__}:plain_app", "--port", str(port)]
+    with running(command, port, "/openapi.json") as plain:
+        for shape in ((1_000_000, 3), (100_000, 30), (2_000, 1_536)):
+            fields = {"data": _normal(shape), "store": False}
+            body = orjson.dumps(fields, option=orjson.OPT_SERIALIZE_NUMPY)
+            ours, reply = timed(lambda body=body: bench.server.send("/knn/fit", body))
+            theirs, expected = timed(lambda body=body: plain.send("/read", body))
+            assert reply["n_samples"] == expected["n_samples"]
+            comparison.add(f"{shape[0]:,} x {shape[1]:,}", ours, {"FastAPI": theirs}, "same rows")
+
+
+def csv_reading(bench):
+    bench.table(
+        "CSV, 1,000,000 rows, in process", "Columns", "DuckDB alone, s", "Nearkin, s", "Cost"
+    )
+    floats = ", ".join(f"round(random() * 100, 5) AS f{place}" for place in range(6))
+    kinds = {
+        "6 decimals": floats,
+        "6 whole numbers": ", ".join(f"(random() * 9999)::INT AS n{place}" for place in range(6)),
+        "6 decimals and a class": f"{floats}, 'class ' || (range % 5) AS kind",
+        "6 decimals and a text id": f"'c' || range AS key, {floats}",
+        "6 decimals and an id like 0001": f"lpad(range::VARCHAR, 7, '0') AS key, {floats}",
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "table.csv"
+        for name, columns in kinds.items():
+            duckdb.sql(f"SELECT {columns} FROM range(1000000)").write_csv(str(path))
+            bare, expected = timed(lambda: duckdb.connect().read_csv(path).fetchnumpy())
+            ours, table = timed(lambda: _read(path))
+            last = table.names[-1]
+            assert table.column(last).tolist() == expected[last].tolist()
+            bench.row(name, bare, ours, f"{ours / bare:.2f}x")
+
+
+def scaling(bench):
+    columns = "Encoding", "10 rows, ms", "100,000 rows, ms", "1,000,000 rows, ms", "Tenfold costs"
+    bench.table("Uploading 8 columns to a k-NN fit, over HTTP", *columns)
+    tables = [_normal((rows, 8)).round(5) for rows in (10, 100_000, 1_000_000)]
+    for media_type, encode in ENCODINGS.items():
+        seconds = [
+            timed(lambda b=body, m=media_type: bench.server.send("/knn/fit", b, m, store=False))[0]
+            for body in map(encode, tables)
+        ]
+        growth = f"{seconds[2] / seconds[1]:.1f}x"
+        bench.row(media_type, *(1000 * each for each in seconds), growth)
+
+
+def upload_memory(bench):
+    bench.table(
+        "Keeping a 300 MB .npy file as a dataset", "Sent as", "Added memory, MB", "Of its size"
+    )
+    body = npy(_normal((1_250_000, 30)))
+    requests = {
+        "the whole body": {"content": body, "headers": {"Content-Type": "application/x-npy"}},
+        "a form": {"files": {"data": ("table.npy", body)}},
+    }
+    for name, request in requests.items():
+        with serving() as server:
+            process = psutil.Process(server.process.pid)
+            before = peak = process.memory_info().rss
+            upload = threading.Thread(target=server.http.post, args=["/datasets"], kwargs=request)
+            upload.start()
+            while upload.is_alive():
+                peak = max(peak, process.memory_info().rss)
+                time.sleep(0.002)
+            assert server.http.get("/datasets").json()["datasets"]
+        bench.row(name, (peak - before) / 1e6, f"{(peak - before) / len(body):.2f}x")
+
+
+def _normal(shape):
+    return np.random.default_rng(0).normal(size=shape)
+
+
+def _read(path):
+    with path.open("rb") as file:
+        return read_table(Upload(file), FileOptions())
+
+
+def _json(table):
+    return orjson.dumps({"data": table}, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def _csv(table):
+    return _json(table).removeprefix(b'{"data":[[').removesuffix(b"]]}").replace(b"],[", b"\n")
+
+
+ENCODINGS = {"application/json": _json, "text/csv": _csv, "application/x-npy": npy}
+SECTIONS = {"json": json_matrix, "csv": csv_reading, "scaling": scaling, "memory": upload_memory}
