@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
-from nearkin.algorithms.contract import Class, Holds
+from nearkin.algorithms.contract import Class
 from nearkin.algorithms.registry import ALGORITHMS
 from nearkin.operations import markers
 from nearkin.operations.jobs import Status
@@ -127,15 +127,13 @@ class Health(Reply):
 
 @functools.cache
 def fit_reply(name: str) -> type[FitReply]:
-    """What all fits share, and the algorithm's report as it reads in the caller's rows."""
+    """What all fits share, and the algorithm's report."""
     algorithm = ALGORITHMS[name]
     report = algorithm.report
     fields: dict[str, Any] = {}
     for key, field in report.model_fields.items():
-        kind: Any = field.annotation
-        if key in markers.holding(report, Holds.ROW_VALUES):
-            kind = list[Class | None]
         required = field.is_required() and key not in markers.flags(report)
-        fields[key] = kind, Field(... if required else None, description=field.description)
+        about = Field(... if required else None, description=field.description)
+        fields[key] = field.annotation, about
     base = ClusteringReply if algorithm.predict else FitReply
     return create_model(f"{name.title().replace('-', '')}Reply", __base__=base, **fields)

@@ -30,6 +30,8 @@ def _add_route(algorithm: Algorithm[Any, Any]) -> None:
 
         The model is stored under its `model_id`, and the same fit again is answered from the store.
         """
+        if call.prefers(CSV) and algorithm.predict:  # which is nothing without the labels
+            body = body.model_copy(update={"return_labels": True})
         return row_reply(call, fit(call.store, algorithm, body))
 
 

@@ -74,5 +74,7 @@ def update_model(call: Call, body: UpdateRequest) -> Answer:
     The result is a new model with the same preparation and cluster numbers. `labels` are those of
     this batch.
     """
+    if call.prefers(CSV):
+        body = body.model_copy(update={"return_labels": True})
     old = models.load_model(call.store, call.path["model_id"])
     return row_reply(call, update(call.store, old, datasets.resolve(call.store, body.data), body))
