@@ -111,7 +111,8 @@ def _reply(
 def _clipped(text: str, limit: int) -> str:
     """At most about `limit` bytes as JSON. The middle goes, since the way out comes last."""
     text = text.encode(errors="replace").decode()  # a caller's text may hold lone surrogates
+    kept = min(len(text), limit)
     while len(orjson.dumps(text)) > limit:
-        kept = min(len(text), limit) * 2 // 5
+        kept = kept * 2 // 5
         text = f"{text[:kept]} ... {text[-kept:]}"
     return text
