@@ -20,7 +20,9 @@ def predictions(client, model, query):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_kmeans_on_iris(client, seed):
-    reply = post(client, "/kmeans/fit", data="iris", scale="minmax", n_clusters=3, random_state=seed)
+    reply = post(
+        client, "/kmeans/fit", data="iris", scale="minmax", n_clusters=3, random_state=seed
+    )
     assert (reply["inertia"], reply["sizes"]) == (approx(6.982216, abs=1e-6), [61, 50, 39])
     assert list(reply["ignored"]) == ["species"]
 

@@ -1,0 +1,112 @@
+"""The document is complete, its examples succeed, and the service keeps to it."""
+
+import re
+import threading
+from pathlib import Path
+
+import hypothesis
+import pytest
+import schemathesis
+from schemathesis.checks import not_a_server_error
+from schemathesis.specs.openapi.checks import (
+    content_type_conformance,
+    response_schema_conformance,
+    status_code_conformance,
+)
+
+from nearkin.algorithms.registry import ALGORITHMS
+from tests.api.helpers import eventually, ok, post, problem
+from tests.conftest import live_server
+
+CHECKS = [
+    not_a_server_error,
+    status_code_conformance,
+    content_type_conformance,
+    response_schema_conformance,
+]
+
+
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
+    """Its own server, since these tests delete things, with little memory to keep work small."""
+    with live_server(store=tmp_path_factory.mktemp("store"), max_memory="256MiB") as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def document(client):
+    return ok(client.get("/openapi.json"))
+
+
+def operations(document):
+    for path, methods in document["paths"].items():
+        for method, operation in methods.items():
+            yield method.upper(), path, operation
+
+
+def example_of(described):
+    """What the docs page fills in for a parameter or a body."""
+    if "examples" in described:
+        return next(iter(described["examples"].values()))["value"]
+    return described.get("example") or described["schema"].get("examples", [None])[0]
+
+
+def test_every_route_is_in_the_manual_and_has_a_summary(document):
+    manual = (Path(__file__).parents[2] / "docs/api.md").read_text()
+    for _, path, operation in operations(document):
+        name = path.split("/")[1]
+        is_fit = path.endswith("/fit") and name in ALGORITHMS
+        assert (f"`{name}`" if is_fit else f"{path}`") in manual
+        assert operation["summary"].istitle() is False, "FastAPI made it up from a function's name"
+
+
+def test_every_example_succeeds(client, document):
+    job = client.post("/knn/fit?async=true", json={"data": "iris"}).json()["job_id"]
+    eventually(lambda: client.get(f"/jobs/{job}/result").status_code == 200)
+    made = {"job_id": job, "dataset_id": post(client, "/datasets", data=[[1]])["dataset_id"]}
+    schema = schemathesis.openapi.from_dict(document)
+    order = ["PUT", "POST", "GET", "DELETE"]
+    for method, path, operation in sorted(
+        operations(document), key=lambda found: (order.index(found[0]), found[1])
+    ):
+        inputs = [found for found in operation.get("parameters", []) if found["in"] == "path"]
+        values = {found["name"]: example_of(found) or made[found["name"]] for found in inputs}
+        body = operation.get("requestBody") and operation["requestBody"]["content"]
+        sent = body and example_of(body["application/json"])
+        reply = client.request(method, path.format(**values), json=sent)
+        assert reply.is_success, (method, path, reply.text)
+        schema[path][method].validate_response(reply)
+
+
+def test_the_docs_page_needs_no_other_host(client):
+    page = client.get("/", follow_redirects=True)
+    assert page.url.path == "/docs"
+    links = re.findall(r'(?:src|href)="([^"]+)"', page.text)
+    assert len(links) == 3
+    for link in links:
+        assert re.match(r"/\w", link)
+        assert client.get(link).status_code == 200
+
+
+def test_readiness_waits_for_the_kernels(serve, monkeypatch):
+    warm = threading.Event()
+    monkeypatch.setattr("nearkin.api.app.warm_up", warm.wait)
+    client = serve()
+    ok(client.get("/livez"))
+    assert problem(client.get("/readyz"), 503)["code"] == "not_ready"
+    warm.set()
+    eventually(lambda: client.get("/readyz").status_code == 200)
+
+
+@pytest.fixture(scope="module")
+def described(client, document):
+    schema = schemathesis.openapi.from_dict(document)
+    schema.config.update(base_url=str(client.base_url))
+    schema.config.phases.update(phases=["examples", "fuzzing"])
+    return schema
+
+
+@schemathesis.pytest.from_fixture("described").parametrize()
+@hypothesis.settings(max_examples=8, suppress_health_check=list(hypothesis.HealthCheck))
+def test_generated_requests_get_documented_replies(case):
+    case.call_and_validate(checks=CHECKS)
