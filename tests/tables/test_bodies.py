@@ -73,6 +73,11 @@ def test_a_target_can_be_a_file(client, target):
     assert client.post("/knn/predict", files=fields).json()["predictions"] == ["a", "c"]
 
 
+def test_an_array_of_booleans_gives_boolean_classes(client):
+    fields = form(data="[[0], [9]]", target=("y.npy", saved_array([True, False])), n_neighbors="1")
+    assert repr(client.post("/knn/fit", files=fields).json()["classes"]) == "[False, True]"
+
+
 def test_a_repeated_field_is_a_list(client):
     fields = {"target": [3, 4], "query": "[[8]]", "n_neighbors": 1}
     reply = client.post("/knn/predict", files=form(data="[[0], [9]]"), data=fields)

@@ -172,7 +172,11 @@ def _numbers(column: Column, name: str, table: Table) -> Floats:
     raise InvalidInput(
         f"Column {quote(name)} must hold numbers, but {table.place(row)} is {quote(value)}. "
         "Correct that cell, or leave the column out of the fit with `exclude`."
-        + ("" if table.lines is None else " For a file, see also `decimal` and `na_values`."),
+        + (
+            ""
+            if table.lines is None
+            else " For a file, see `decimal`, `na_values` and `skip_rows`."
+        ),
         code="not_a_number",
         faults=[Fault((row, name[:100]), f"{quote(value)} is not a number")],
     )

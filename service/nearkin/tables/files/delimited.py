@@ -37,7 +37,8 @@ def read_delimited(upload: Upload, options: FileOptions, ids: str | None) -> Tab
         with closing(_lines(upload, encoding, skipped)) as lines:
             yield from _rows(lines, delimiter, skipped)
 
-    layout = layouts.find_layout(list(itertools.islice(rows(), len(top))), options)
+    head = itertools.takewhile(lambda row: row.line <= skipped + len(top), rows())
+    layout = layouts.find_layout(list(head), options)
 
     bulky = upload.size > _SMALL and layout.width <= _WIDEST_BULK and encoding.lower() == "utf-8"
     if bulky and _looks_regular(upload, top, layout, delimiter, options):
@@ -85,7 +86,8 @@ def _top(lines: Iterable[str]) -> list[str]:
         top.append(line)
         size += len(line)
         filled += bool(line.strip(f"{DELIMITERS} \r\n"))
-        if filled >= HEAD_ROWS or size > (2**16 if filled >= 12 else MAX_LINE):
+        enough = filled >= HEAD_ROWS or (filled and len(top) >= 20 * HEAD_ROWS)
+        if enough or size > (2**16 if filled >= 12 else MAX_LINE):
             break
     return top
 
@@ -101,7 +103,8 @@ def _rows(lines: Iterable[str], delimiter: str, skipped: int = 0) -> Iterator[Ro
     line = skipped + 1
     try:
         for cells in reader:
-            yield Row(line, cells)
+            if cells:
+                yield Row(line, cells)
             line = skipped + reader.line_num + 1
     except csv.Error as error:
         raise Unreadable(

@@ -27,6 +27,7 @@ _FOREIGN_DELIMITER = re.compile(f"[{DELIMITERS}]")
 _NOTE = re.compile(
     r"(?i)#|```|\*|©|\(?\d+ (rows?|records?)\b|(source|notes?|generated|exported)\b.*[: ]"
 )
+_USUAL_NAME = re.compile(r"(?i)(\w+[ _])?(id|name)|label|class|sample|country|region|date|time")
 _UNIT = re.compile(r"-*|\[.*\]|\(\D.*\)")
 _TOTAL = re.compile(r"(?i)(grand |overall )?(totals?|sum|summe|gesamt|totale|totaal):?")
 
@@ -84,7 +85,8 @@ def _merit(rows: list[Row], delimiter: str) -> float:
 
 def find_layout(head: Sequence[Row], options: FileOptions) -> Layout:
     """From the first rows that `skip_rows` leaves."""
-    rows = [Row(line, list(map(numerals.bare, cells))) for line, cells in head if _filled(cells)]
+    rows = [Row(line, list(map(numerals.bare, cells))) for line, cells in head]
+    rows = [row for row in rows if any(row.cells)]
     if not rows:
         raise InvalidInput("The file has no rows.", code="empty_table")
     width = _usual_width([row.cells for row in rows])
@@ -114,7 +116,8 @@ def _start(rows: list[Row], width: int, numeric: frozenset[int], header: bool | 
 
     def is_data(cells: list[str]) -> bool:
         numbers, words = _census(cells, numeric)
-        return len(cells) >= used and numbers >= max(words, 1) and not _is_comment(cells)
+        titled = _is_comment(cells) or cells[0].endswith(":")
+        return len(cells) >= used and numbers >= max(words, 1) and not titled
 
     wide = [place for place, row in enumerate(rows) if is_wide(row.cells)]
     first = next((place for place in wide if is_data(rows[place].cells)), wide[0] + 1)
@@ -129,9 +132,9 @@ def _start(rows: list[Row], width: int, numeric: frozenset[int], header: bool | 
         # Of equally full rows that touch, the first has the names and the next their units.
         def rank(place: int) -> tuple[bool, bool, int, int]:
             line, cells = rows[place]
-            return not _is_comment(cells), len(cells) == width, _filled(cells), line - place
+            return not _is_comment(cells), len(cells) == width, 1 + _filled(cells[1:]), line - place
 
-        return max(headers, key=rank) if used > 1 else headers[-1]
+        return max(headers, key=rank)
     titles = itertools.takewhile(
         lambda row: _is_note(row.cells, width, numeric, True), rows[:first]
     )
@@ -146,6 +149,9 @@ def _is_header(top: Row, below: list[list[str]], numeric: frozenset[int]) -> boo
         )
     if not numbers or words > numbers:
         return words > 0
+    first = top.cells[0]
+    if _USUAL_NAME.fullmatch(first) and all(cells[0] != first for cells in below):
+        return True
     return _is_numbered_header(top, below, numeric)
 
 
@@ -210,7 +216,9 @@ def body_rows(rows: Iterable[Row], layout: Layout, options: FileOptions) -> Iter
 def _is_padding(cells: list[str], width: int) -> bool:
     if not _filled(cells):
         return not (width == 1 and cells == [""])  # "" is how one column's blank is written
-    return cells[0].startswith("#") and (len(cells) < width or _filled(cells) == 1 < width)
+    if len(cells) < width:
+        return cells[0].startswith("#")
+    return _is_comment(cells) and _filled(cells) == 1 < width
 
 
 def _is_comment(cells: list[str]) -> bool:
@@ -233,9 +241,8 @@ def _is_note(cells: list[str], width: int, numeric: frozenset[int], apart: bool)
         return True
     if apart and short and not any(is_number(cell.strip()) for cell in cells):
         return True
-    return alone and (
-        (place in numeric and (apart or " " in text)) or (apart and text.count(" ") > 1)
-    )
+    prose = text.count(" ") > 1
+    return alone and (apart or prose if place in numeric else apart and prose and width > 2)
 
 
 def _is_total(row: Row, layout: Layout) -> bool:
@@ -323,7 +330,7 @@ def _census(cells: list[str], places: Iterable[int]) -> tuple[int, int]:
 
 def _has_row_names(rows: list[list[str]]) -> bool:
     names = [cells[0] for cells in rows]
-    counting = names == [str(number + 1) for number in range(len(names))]
+    counting = len(names) > 4 and names == [str(number + 1) for number in range(len(names))]
     named = len(set(names)) == len(names) and not any(map(is_number, names))
     return (counting or named) and any(cells[-1] for cells in rows)
 

@@ -46,7 +46,8 @@ def read_npy(upload: Upload, options: FileOptions, ids: str | None) -> Table:
     flat = np.empty(cells, dtype)
     file.readinto(flat.view(np.uint8))  # type: ignore[attr-defined]
     array = flat.reshape((shape[0], -1), order="F" if fortran else "C")
-    if dtype.kind in "biuf":  # booleans are bits, as for the hamming and jaccard metrics
+    # A matrix of booleans is bits, as for the hamming metric, but a list of them is classes.
+    if dtype.kind in "iuf" or (dtype.kind == "b" and len(shape) == 2):
         return Table.of_array(array)
     values = held // min(field.itemsize for field in fields)
     claim(_BYTES_A_PYTHON_VALUE * values + 2 * held, "Reading the array")
