@@ -62,7 +62,14 @@ def _load(kernels: list[Kernel[..., Any]], folder: Path) -> None:
             fcntl.flock(lock, fcntl.LOCK_EX)  # other workers and replicas wait for the result
             if not filled.exists():
                 _compile_in_children(kernels)
+                _compile_here(kernels)  # Ctrl-C may have ended the children early
                 filled.touch()
+                return
+    _compile_here(kernels)
+
+
+def _compile_here(kernels: list[Kernel[..., Any]]) -> None:
+    """Loads each kernel that is in the cache, and compiles any other."""
     _say(f"Loading {len(kernels)} kernels.")
     for kernel in kernels:
         kernel.compile()
@@ -118,7 +125,7 @@ def _compile_in_children(kernels: list[Kernel[..., Any]]) -> None:
                 text=True,
             ) as child,
         ):
-            assert child.stdin and child.stdout  # noqa: PT018
+            assert child.stdout
             while True:
                 print(_name(waiting.popleft()), file=child.stdin, flush=True)
                 if not (name := child.stdout.readline()):
