@@ -3,15 +3,17 @@
 import asyncio
 import logging
 import threading
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from typing import Any
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from nearkin.api import openapi, problems
-from nearkin.api.routes import ROUTERS
+from nearkin.api.routes import ROUTERS, predictions
 from nearkin.api.shell import Shell
 from nearkin.kernels.warmup import warm_up
 from nearkin.operations.admission import WORKERS, Admission
@@ -39,8 +41,28 @@ def create_app(settings: Settings) -> FastAPI:
     app.router.routes[:0] = [route for router in ROUTERS for route in router.routes]
     problems.install(app)
     openapi.install(app)
+    app.add_middleware(_Express, routes=predictions.router.routes)
     app.add_middleware(Shell, settings=settings)
     return app
+
+
+class _Express:
+    """Hands predictions straight to their routes, since the layers between add a fifth to one.
+
+    The shell around this turns their errors into problems.
+    """
+
+    def __init__(self, app: ASGIApp, routes: Sequence[Any]) -> None:
+        self._app = app
+        self._routes = routes
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self._app
+        for route in self._routes if scope.get("method") == "POST" else ():
+            if found := route.path_regex.match(scope["path"]):
+                app, scope["route"], scope["path_params"] = route.app, route, found.groupdict()
+                break
+        await app(scope, receive, send)
 
 
 @asynccontextmanager

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 from fastapi import APIRouter
 from pydantic import BaseModel
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
@@ -90,7 +90,10 @@ def computing(
             return found if isinstance(found, Response) else json_reply(found)
 
         async def serve(scope: Scope, receive: Receive, send: Send) -> None:
-            response = await answer(Request(scope, receive))
+            try:
+                response = await answer(Request(scope, receive))
+            except ClientDisconnect:
+                return
             await response(scope, receive, send)
 
         first_line, _, description = (inspect.getdoc(work) or "").partition("\n\n")

@@ -61,7 +61,7 @@ class WeightFields(BaseModel):
 
 
 @functools.cache
-def _request_class(name: str, *bases: type[Any]) -> type[FitRequest]:
+def _request_class(name: str, *bases: Any) -> type[FitRequest]:
     return create_model(f"{name.title().replace('-', '')}Request", __base__=(*bases, FitRequest))
 
 
@@ -69,7 +69,8 @@ def request_class(algorithm: Algorithm[Any, Any]) -> type[FitRequest]:
     """The schema of this algorithm's fit."""
     rows = LabelFields if algorithm.predict else TargetFields
     weights = [WeightFields] if algorithm.weighted else []
-    return _request_class(algorithm.name, rows, *weights, algorithm.params)
+    bases: list[Any] = [rows, *weights, algorithm.params]
+    return _request_class(algorithm.name, *bases)
 
 
 def fit(store: Store, algorithm: Algorithm[Any, Any], request: FitRequest) -> Result:

@@ -7,13 +7,14 @@ from pydantic import Field, model_validator
 from nearkin.algorithms import knn
 from nearkin.errors import InvalidInput
 from nearkin.operations import datasets, fit, models, records
-from nearkin.operations.predict import PredictRequest, predict
+from nearkin.operations.predict import Wishes, predict
 from nearkin.operations.records import StoredModel
 from nearkin.operations.results import Keep, Result
 from nearkin.store import Store
 from nearkin.tables.fields import TableField
 
-_PER_QUERY = frozenset(PredictRequest.model_fields)
+_CHOICES = ("ids", "missing", "n_neighbors", "weights")
+_WITH_MODEL_ID = frozenset({"model_id", "query", *Wishes._fields})
 
 
 class KnnPredictRequest(fit.TargetFields, fit.WeightFields, knn.Params, fit.FitRequest):
@@ -31,7 +32,7 @@ class KnnPredictRequest(fit.TargetFields, fit.WeightFields, knn.Params, fit.FitR
         if (self.data is None) == (self.model_id is None):
             raise ValueError("Send either `data` and `target`, or the `model_id` of a stored model")
         if self.model_id is not None:
-            fixed = self.model_fields_set - _PER_QUERY - {"model_id"}
+            fixed = self.model_fields_set - _WITH_MODEL_ID
             if sent := sorted(name for name in fixed if getattr(self, name) is not None):
                 raise ValueError(
                     f"`{sent[0]}` was settled by the fit. With `model_id`, leave it out"
@@ -40,22 +41,21 @@ class KnnPredictRequest(fit.TargetFields, fit.WeightFields, knn.Params, fit.FitR
                 raise ValueError("With `model_id`, `n_neighbors` is a number or is left out")
         return self
 
-    def about_query(self) -> PredictRequest:
+    def wishes(self) -> Wishes:
         """With `data`, the fields that a fit takes too are the fit's, and so the model's."""
-        names = self.model_fields_set & _PER_QUERY
-        if self.model_id is None:
-            names -= {"ids", "missing", "n_neighbors", "weights"}
-        return PredictRequest(**{name: getattr(self, name) for name in names})
+        sent = self.model_fields_set if self.model_id else ()
+        choices = [getattr(self, name) if name in sent else None for name in _CHOICES]
+        return Wishes._make([*choices, self.return_probabilities, self.return_neighbors, self.keep])
 
 
 def knn_predict(store: Store, request: KnnPredictRequest) -> Result:
     query = datasets.resolve(store, request.query)
     if request.data is None:
         stored = models.load_model(store, request.model_id or "")
-        return predict(checked(stored), query, request.about_query())
+        return predict(checked(stored), query, request.wishes())
     table = datasets.resolve(store, request.data)
     stored, cached, _ = fit.obtain(store, knn.ALGORITHM, request, table, store_if_room=True)
-    result = predict(stored, query, request.about_query())
+    result = predict(stored, query, request.wishes())
     fitted = records.describe(stored)
     reply = result.reply | {name: fitted[name] for name in ("params", "features", "ignored")}
     notes = (*stored.notes, *reply["notes"])

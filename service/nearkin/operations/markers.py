@@ -2,16 +2,14 @@
 
 import functools
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 import numpy as np
 from pydantic import BaseModel
 
-from nearkin.algorithms.contract import Holds, Params, Report, ShownBy
+from nearkin.algorithms.contract import Holds, P, Params, Report, ShownBy
 from nearkin.tables.kept import Kept
 from nearkin.tables.preparation import Preparation
-
-P = TypeVar("P", bound=Params)
 
 
 def states_distance(params: Params) -> bool:

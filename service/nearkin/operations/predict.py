@@ -2,7 +2,7 @@
 
 import dataclasses
 import time
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -56,22 +56,37 @@ class PredictRequest(QueryRequest):
     return_neighbors: bool = Field(False, description="k-NN: the nearest training rows.")
     keep: Keep = None
 
+    def wishes(self) -> "Wishes":
+        return Wishes._make(map(vars(self).get, Wishes._fields))
 
-def predict(stored: StoredModel, table: Table, request: PredictRequest) -> Result:
+
+class Wishes(NamedTuple):
+    """What a request asks of a prediction. None leaves the choice to the model."""
+
+    ids: Column | str | None
+    missing: Missing | None
+    n_neighbors: int | None
+    weights: knn.Weighting | None
+    return_probabilities: bool
+    return_neighbors: bool
+    keep: list[str] | None
+
+
+def predict(stored: StoredModel, table: Table, wishes: Wishes) -> Result:
     start = time.thread_time()
-    columns = echoed(table, request.keep)
-    query = prepare_query(stored, table, request.missing, request.ids)
+    columns = echoed(table, wishes.keep)
+    query = prepare_query(stored, table, wishes.missing, wishes.ids)
     with query.restating():
-        found = (_clusters if stored.kind.predict else _targets)(stored, query, request)
+        found = (_clusters if stored.kind.predict else _targets)(stored, query, wishes)
     reply = {"model_id": stored.model_id, **found, **listed(query.ids), "notes": query.notes}
-    if len(query.rows) and (kind := _tiny_kind(table, request)):
+    if len(query.rows) and (kind := _tiny_kind(table, wishes)):
         _paces.setdefault(stored, {})[kind] = (time.thread_time() - start) / len(query.rows)
-    return Result(reply, columns, request.ids if isinstance(request.ids, str) else stored.id_name)
+    return Result(reply, columns, wishes.ids if isinstance(wishes.ids, str) else stored.id_name)
 
 
-def is_instant(stored: StoredModel, table: Table, request: PredictRequest) -> bool:
+def is_instant(stored: StoredModel, table: Table, wishes: Wishes) -> bool:
     """Whether this prediction is known to take less time than a hop to another thread is worth."""
-    pace = _paces.get(stored, {}).get(_tiny_kind(table, request))
+    pace = _paces.get(stored, {}).get(_tiny_kind(table, wishes))
     return pace is not None and pace * len(table) < _AT_ONCE
 
 
@@ -111,16 +126,18 @@ def place(stored: StoredModel, rows: Matrix) -> Placement:
 
 
 def reserve_search(stored: StoredModel, rows: Matrix, count: int) -> None:
-    size = _unbuilt_indexes(stored.model) + search_memory(*rows.shape, count)
+    size = search_memory(len(rows), rows.shape[1], count)
+    if stored not in _paces:  # if it has predicted, its indexes are built
+        size += _unbuilt_indexes(stored.model)
     reserve(size, f"Searching for the neighbours of {len(rows):,} rows")
 
 
-def _tiny_kind(table: Table, request: PredictRequest) -> object:
+def _tiny_kind(table: Table, wishes: Wishes) -> object:
     """What sets the cost of a row of this request, or None if the request is not tiny."""
-    count = request.n_neighbors or 0
+    count = wishes.n_neighbors or 0
     if len(table) > _TINY_ROWS or table.numbers.size > _TINY_VALUES or count > _TINY_COUNT:
         return None
-    return count, request.return_probabilities, request.return_neighbors
+    return count, wishes.return_probabilities, wishes.return_neighbors
 
 
 def _unbuilt_indexes(part: Any) -> int:
@@ -132,21 +149,21 @@ def _unbuilt_indexes(part: Any) -> int:
     return sum(map(_unbuilt_indexes, vars(part).values()))
 
 
-def _clusters(stored: StoredModel, query: Prepared, request: PredictRequest) -> dict[str, Any]:
+def _clusters(stored: StoredModel, query: Prepared, wishes: Wishes) -> dict[str, Any]:
     for name in ("n_neighbors", "weights", "return_probabilities", "return_neighbors"):
-        if getattr(request, name):
+        if getattr(wishes, name):
             raise InvalidInput(f"`{name}` is for k-NN, but this is a {stored.algorithm} model.")
     reserve_reply(query.kept, 1, LABEL_BYTES + NUMBER_BYTES)
     labels, distances = place(stored, query.rows)
     return {"predictions": query.kept.spread(labels), "distances": query.kept.spread(distances)}
 
 
-def _targets(stored: StoredModel, query: Prepared, request: PredictRequest) -> dict[str, Any]:
+def _targets(stored: StoredModel, query: Prepared, wishes: Wishes) -> dict[str, Any]:
     model: knn.Model = stored.model
-    count = request.n_neighbors or stored.params["n_neighbors"]
+    count = wishes.n_neighbors or stored.params["n_neighbors"]
     found_count = min(count, len(model.rows))  # more is refused by the search
-    show_neighbours = request.return_neighbors or model.target is None
-    _check_vote(model.target, query.kept, request)
+    show_neighbours = wishes.return_neighbors or model.target is None
+    _check_vote(model.target, query.kept, wishes)
     if show_neighbours:
         size = LABEL_BYTES + NUMBER_BYTES + (0 if stored.ids is None else id_bytes(stored.ids))
         reserve_reply(query.kept, found_count, size, "Send fewer rows, or a lower `n_neighbors`.")
@@ -154,8 +171,8 @@ def _targets(stored: StoredModel, query: Prepared, request: PredictRequest) -> d
     found = knn.neighbours(model, query.rows, count)
     reply: dict[str, Any] = {"predictions": None}
     if model.target:
-        weighting = request.weights or stored.params["weights"]
-        shares = request.return_probabilities
+        weighting = wishes.weights or stored.params["weights"]
+        shares = wishes.return_probabilities
         vote = knn.vote(found, model.target, weighting, model.row_weights, probabilities=shares)
         reply = _vote_reply(vote, model.target, query.kept)
     if show_neighbours:
@@ -163,9 +180,9 @@ def _targets(stored: StoredModel, query: Prepared, request: PredictRequest) -> d
     return reply
 
 
-def _check_vote(target: Target | None, kept: Kept, request: PredictRequest) -> None:
+def _check_vote(target: Target | None, kept: Kept, wishes: Wishes) -> None:
     classes = (target and target.classes) or ()
-    if request.return_probabilities:
+    if wishes.return_probabilities:
         if not classes:
             raise InvalidInput(
                 "`return_probabilities` needs a model with classes. "

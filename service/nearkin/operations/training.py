@@ -1,18 +1,16 @@
 """From a request to the prepared input of an algorithm."""
 
-from typing import TypeVar
+from typing import cast
 
 from pydantic import BaseModel, Field
 
-from nearkin.algorithms.contract import Params, Training
+from nearkin.algorithms.contract import P, Params, Training
 from nearkin.operations import markers
-from nearkin.search.metrics import Metric
+from nearkin.search.metrics import Metric, MetricName
 from nearkin.tables.fields import PreparationFields, TableField
 from nearkin.tables.preparation import Prepared, prepare
 from nearkin.tables.roles import Roles
 from nearkin.tables.table import Table
-
-P = TypeVar("P", bound=Params)
 
 
 class TrainingRequest(PreparationFields):
@@ -22,7 +20,7 @@ class TrainingRequest(PreparationFields):
 def params_of(request: BaseModel, kind: type[P]) -> P:
     """The algorithm's own fields of a request that has been validated."""
     values = {name: getattr(request, name) for name in kind.model_fields if hasattr(request, name)}
-    return kind.model_construct(request.model_fields_set & values.keys(), **values)
+    return cast(P, kind.model_construct(request.model_fields_set & values.keys(), **values))
 
 
 def roles_of(request: BaseModel) -> Roles:
@@ -30,11 +28,11 @@ def roles_of(request: BaseModel) -> Roles:
     return {role: value for role, value in sent.items() if value is not None}
 
 
-def stated_metric(params: Params) -> str | None:
+def stated_metric(params: Params) -> MetricName | None:
     """None if the caller could have chosen a metric, and did not."""
     if "metric" not in type(params).model_fields:
         return "euclidean"
-    return getattr(params, "metric") if "metric" in params.model_fields_set else None  # noqa: B009
+    return vars(params)["metric"] if "metric" in params.model_fields_set else None
 
 
 def prepare_table(table: Table, request: PreparationFields, params: Params) -> Prepared:
@@ -52,8 +50,8 @@ def training_of(prepared: Prepared, params: Params, metric: Metric | None = None
     """Learns the metric from the rows, unless they join a model that has one."""
     with prepared.restating():
         if metric is None:
-            name, power = getattr(params, "metric", "euclidean"), getattr(params, "p", None)
-            metric = Metric.learn(name, prepared.rows, power)
+            name = stated_metric(params) or vars(params)["metric"]
+            metric = Metric.learn(name, prepared.rows, getattr(params, "p", None))
         else:
             metric.check(prepared.rows)
     target = prepared.target(getattr(params, "task", "auto"))

@@ -8,7 +8,14 @@ from nearkin.api.row_replies import CSV, row_reply
 from nearkin.operations import datasets
 from nearkin.operations.knn_predict import KnnPredictRequest, checked, knn_predict
 from nearkin.operations.models import load_model, peek_model
-from nearkin.operations.predict import PredictRequest, QueryRequest, is_instant, predict, transform
+from nearkin.operations.predict import (
+    PredictRequest,
+    QueryRequest,
+    Wishes,
+    is_instant,
+    predict,
+    transform,
+)
 from nearkin.operations.records import StoredModel
 from nearkin.tables.table import Table
 
@@ -17,15 +24,20 @@ router = APIRouter(tags=["Predict"])
 _FLOWER = {"sepal_length": 5.1, "sepal_width": 3.5, "petal_length": 1.4, "petal_width": 0.2}
 
 
-def _at_once(call: Call, stored: StoredModel | None, body: PredictRequest) -> Answer | None:
-    if stored and isinstance(body.query, Table) and is_instant(stored, body.query, body):
-        return row_reply(call, predict(stored, body.query, body))
+def _at_once(call: Call, stored: StoredModel, query: Table | str, wishes: Wishes) -> Answer | None:
+    if isinstance(query, Table) and is_instant(stored, query, wishes):
+        return row_reply(call, predict(stored, query, wishes))
     return None
+
+
+def _model_at_once(call: Call, body: PredictRequest) -> Answer | None:
+    stored = peek_model(call.store, call.path["model_id"])
+    return _at_once(call, stored, body.query, body.wishes()) if stored else None
 
 
 def _knn_at_once(call: Call, body: KnnPredictRequest) -> Answer | None:
     stored = body.model_id and peek_model(call.store, body.model_id)
-    return _at_once(call, checked(stored), body.about_query()) if stored else None
+    return _at_once(call, checked(stored), body.query, body.wishes()) if stored else None
 
 
 @computing(
@@ -54,7 +66,7 @@ def predict_by_neighbors(call: Call, body: KnnPredictRequest) -> Answer:
     example={"query": [_FLOWER]},
     also=[CSV],
     table="query",
-    shortcut=lambda call, body: _at_once(call, peek_model(call.store, call.path["model_id"]), body),
+    shortcut=_model_at_once,
 )
 def predict_by_model(call: Call, body: PredictRequest) -> Answer:
     """Predict new rows with any stored model.
@@ -62,7 +74,8 @@ def predict_by_model(call: Call, body: PredictRequest) -> Answer:
     The rows are prepared as the training rows were. Named columns are matched by name.
     """
     stored = load_model(call.store, call.path["model_id"])
-    return row_reply(call, predict(stored, datasets.resolve(call.store, body.query), body))
+    query = datasets.resolve(call.store, body.query)
+    return row_reply(call, predict(stored, query, body.wishes()))
 
 
 @computing(
