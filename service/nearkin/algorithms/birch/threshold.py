@@ -1,4 +1,4 @@
-"""Chooses BIRCH's threshold: as fine as the rows' spacing, unless that leaves too many subclusters."""
+"""Chooses BIRCH's threshold: as fine as the rows' spacing, unless the tree then grows too large."""
 
 import math
 

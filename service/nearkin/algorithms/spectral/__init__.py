@@ -20,7 +20,7 @@ from nearkin.algorithms.contract import (
     Training,
 )
 from nearkin.algorithms.hierarchy import Merges, cut, first_rows
-from nearkin.algorithms.kinds import Kinds, kinds_of
+from nearkin.algorithms.kinds import kinds_of
 from nearkin.algorithms.landmarks import Landmarks, place
 from nearkin.algorithms.spectral.graph import (
     Graph,
@@ -32,7 +32,7 @@ from nearkin.algorithms.spectral.graph import (
 from nearkin.algorithms.spectral.modes import block_width, coarsest_size, lowest_modes
 from nearkin.arrays import Floats, Ints
 from nearkin.errors import InvalidInput
-from nearkin.kernels.pool import map_items, stage
+from nearkin.kernels.pool import stage
 from nearkin.search.embedding import embed
 from nearkin.search.index import Index, index_memory
 from nearkin.search.metrics import Metric
