@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from nearkin.algorithms import canopy, contract
 from nearkin.algorithms.centroids import starts
+from nearkin.algorithms.centroids.descent import descend
 from nearkin.algorithms.centroids.lloyd import Run, lloyd, onto_sphere
 from nearkin.algorithms.centroids.part import UNWEIGHTED, Part
 from nearkin.algorithms.centroids.parts import Parts
@@ -215,6 +216,12 @@ def _from_canopies(parts: Parts, params: Params, rng: np.random.Generator) -> Ma
     return np.resize(centres, (params.n_clusters, parts.width))  # Lloyd's step moves the repeats
 
 
+def sweep(training: Training, params: Params, counts: list[int]) -> list[Ints]:
+    """Every row must have some weight."""
+    rng = np.random.default_rng(params.random_state)
+    return descend(part_of(training), training.metric.name != "euclidean", counts, rng)
+
+
 def settles_count(_: Training, params: Params) -> bool:
     return isinstance(params.init, list) or params.init == "canopy"
 
@@ -241,6 +248,7 @@ ALGORITHM = Algorithm(
     fit=fit,
     memory=memory,
     predict=place,
+    sweep=sweep,
     settles_count=settles_count,
     weighted=True,
     leaner="birch, which can take the rows in batches through /models/{id}/update",

@@ -114,6 +114,7 @@ ALGORITHM = Algorithm(
     memory=_memory,
     predict=predict,
     update=update,
+    sweep=kmeans.sweep,
     settles_count=kmeans.settles_count,
     weighted=True,
     leaner="a first batch here, and the rest through /models/{id}/update",

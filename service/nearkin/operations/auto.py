@@ -1,15 +1,25 @@
-"""Turns the parameters that every algorithm leaves to the service from `auto` into numbers."""
+"""Turns `auto` into numbers, where choosing means comparing the results of many fits."""
 
 from typing import Any
 
-from nearkin.algorithms.contract import Algorithm, P, Shape, Training
+from nearkin.algorithms import dbscan, knn
+from nearkin.algorithms.contract import Algorithm, P, Training
+from nearkin.operations.cluster_count import choose_count
+from nearkin.operations.neighbour_count import choose_neighbours
+from nearkin.operations.radius import choose_eps
 
 
 def resolve(algorithm: Algorithm[P, Any], training: Training, params: P) -> tuple[P, list[str]]:
-    """The parameters to fit with, and notes on how they were chosen."""
-    return params, []
-
-
-def memory(algorithm: Algorithm[P, Any], shape: Shape, params: P) -> int:
-    """The peak bytes of `resolve`, which are free again before the fit."""
-    return 0
+    """The parameters to fit with, and notes. Any other `auto` is left to the algorithm."""
+    value: float
+    if isinstance(params, knn.Params) and params.n_neighbors == "auto":
+        name, value, notes = "n_neighbors", choose_neighbours(training, params), list[str]()
+    elif isinstance(params, dbscan.Params) and params.eps == "auto":
+        name, (value, notes) = "eps", choose_eps(training, params)
+    elif getattr(params, "n_clusters", None) == "auto" and not (
+        algorithm.settles_count and algorithm.settles_count(training, params)
+    ):
+        name, (value, notes) = "n_clusters", choose_count(algorithm, training, params)
+    else:
+        return params, []
+    return params.model_copy(update={name: value}), notes

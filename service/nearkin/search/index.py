@@ -52,10 +52,10 @@ class Index:
         run_paced(search_chunk, -(-len(queries) // LANES), report=True)
         return found
 
-    def nearest_others(self, count: int) -> Neighbours:
-        """Each row's `count` nearest other rows; its copies are among them."""
-        indices, distances = self.nearest(self.rows, count + 1)
-        others = indices != np.arange(len(indices))[:, None]
+    def nearest_others(self, count: int, of: Ints | None = None) -> Neighbours:
+        """The `count` nearest other rows of each row, or each one in `of`. Its copies are others."""
+        indices, distances = self.nearest(self.rows if of is None else self.rows[of], count + 1)
+        others = indices != (np.arange(len(indices)) if of is None else of)[:, None]
         others[others.all(axis=1), -1] = False  # earlier copies have pushed the row itself out
         return Neighbours(indices[others].reshape(-1, count), distances[others].reshape(-1, count))
 

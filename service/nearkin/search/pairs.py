@@ -15,7 +15,7 @@ from nearkin.kernels.powers import power
 from nearkin.search import metrics
 from nearkin.search.embedding import embed, norm_of
 from nearkin.search.metrics import EARTH_RADIUS, Formula, Metric
-from nearkin.search.norms import GAP_COUNT, L1, L2, LARGEST_GAP, accumulate, aligned
+from nearkin.search.norms import L2, LARGEST_GAP, accumulate, aligned, per_norm
 
 
 class Pairs(NamedTuple):
@@ -64,15 +64,7 @@ def fill_part(
     for first in range(start, stop, LANES64):
         tile = pairs.tiles[first // LANES64]
         sums = load(out, first - start) if left else splat(0.0)
-        # Each call is a loop of its own: a choice of norm within the loop halves the speed.
-        if pairs.norm == L2:
-            sums = _add_gaps(L2, sums, tile, point, left, right)
-        elif pairs.norm == L1:
-            sums = _add_gaps(L1, sums, tile, point, left, right)
-        elif pairs.norm == LARGEST_GAP:
-            sums = _add_gaps(LARGEST_GAP, sums, tile, point, left, right)
-        else:
-            sums = _add_gaps(GAP_COUNT, sums, tile, point, left, right)
+        sums = _add_gaps(pairs.norm, sums, tile, point, left, right)
         if right == len(point):
             sums = _finish(pairs, sums, tile, point)
         store(out, first - start, sums)
@@ -81,7 +73,7 @@ def fill_part(
             out[place] = 2 * EARTH_RADIUS * math.asin(out[place] / 2 if out[place] < 2 else 1.0)
 
 
-@inline
+@per_norm
 def _add_gaps(norm: int, sums: Lanes, tile: Matrix, point: Floats, left: int, right: int) -> Lanes:
     for column in range(np.uint64(left), np.uint64(right)):
         gaps = splat(point[column]) - load(tile, np.int64(column) * LANES64)

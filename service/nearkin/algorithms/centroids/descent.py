@@ -1,0 +1,43 @@
+"""k-means for many counts in one go, from too many centres down.
+
+Spare centres leave no cluster without one. Merging those that are missed least, and letting the
+rest settle, then reaches each count near a good minimum.
+"""
+
+import numpy as np
+
+from nearkin.algorithms.centroids.lloyd import lloyd
+from nearkin.algorithms.centroids.part import Part
+from nearkin.algorithms.centroids.parts import Parts
+from nearkin.algorithms.centroids.starts import plus_plus
+from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.search.copies import distinct_rows
+from nearkin.search.metrics import Metric
+
+
+def descend(part: Part, spherical: bool, counts: list[int], rng: np.random.Generator) -> list[Ints]:
+    """The labels for each of `counts`, which rise and do not exceed the distinct rows."""
+    parts = Parts.of(part, spherical=spherical)
+    spare = min(counts[-1] + 14, len(distinct_rows(part.rows).first))
+    centres = lloyd(parts, plus_plus(part, spare, rng), 2, 0.0).centres
+    found = []
+    for count in reversed(counts):
+        centres = _merged(centres, part.totals(centres).weights, count)
+        # A merge disturbs little among many centres, and much among few.
+        centres = lloyd(parts, centres, 1 + 40 // count, 0.0).centres
+        found.append(part.labels(centres).astype(np.int64))
+    return found[::-1]
+
+
+def _merged(centres: Matrix, weights: Floats, count: int) -> Matrix:
+    """Ward's rule: the pair whose merging adds least to the inertia goes first."""
+    centres, weights = centres.copy(), weights.copy()
+    while len(centres) > count:
+        costs = Metric().between(centres, centres) ** 2 / (1 / weights + 1 / weights[:, None])
+        np.fill_diagonal(costs, np.inf)
+        a, b = sorted(divmod(int(costs.argmin()), len(centres)))
+        weights[a] += weights[b]
+        centres[a] += (centres[b] - centres[a]) * (weights[b] / weights[a])
+        centres[b], weights[b] = centres[-1], weights[-1]
+        centres, weights = centres[:-1], weights[:-1]
+    return centres

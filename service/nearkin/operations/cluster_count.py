@@ -1,0 +1,119 @@
+"""Chooses `n_clusters` for any algorithm: the count with the best silhouette, on a sample."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nearkin.algorithms.contract import Algorithm, P, Shape, Training
+from nearkin.arrays import Ints, Matrix
+from nearkin.kernels.pool import checkpoint, map_items
+from nearkin.operations.admission import reserve, scratch
+from nearkin.scores.silhouette import Distances
+from nearkin.search.copies import distinct_rows
+from nearkin.search.embedding import embed
+from nearkin.search.metrics import Metric
+
+MOST_CLUSTERS = 50
+_CLEAR = 0.75  # evenly spread rows never reach this silhouette
+
+
+def choose_count(
+    algorithm: Algorithm[P, Any], training: Training, params: P
+) -> tuple[int, list[str]]:
+    """The count, and notes."""
+    rng = np.random.default_rng(params.random_state)
+    size, width = _sample_size(training), training.rows.shape[1]
+    with scratch():
+        largest = params.model_copy(update={"n_clusters": min(MOST_CLUSTERS, size)})
+        memory = algorithm.memory(Shape(size, width), largest) + size * (8 * size + 64 * width)
+        reserve(memory + 2**22, "Choosing `n_clusters`", "Send it as a number.")
+        sample = _draw(training, size, rng)
+        counts = list(range(2, min(MOST_CLUSTERS, most_clusters(sample)) + 1))
+        if not counts:
+            return 1, ["There are too few different rows to compare clusterings, so there is one."]
+        score, count = _best(algorithm, sample, params, counts)
+        if count < 2 or not lacks_clusters(algorithm, sample, params, count, score):
+            return count, []
+    return count, [no_clusters_note(count, score)]
+
+
+def most_clusters(training: Training) -> int:
+    """The largest count that has a silhouette."""
+    return min(
+        len(distinct_rows(embed(training.metric, training.rows)).first), len(training.rows) - 1
+    )
+
+
+def lacks_clusters(
+    algorithm: Algorithm[P, Any], training: Training, params: P, count: int, score: float
+) -> bool:
+    """Whether rows of the same extent, but evenly spread, would score about as well."""
+    if score > _CLEAR:
+        return False
+    rng = np.random.default_rng(params.random_state)
+    sample = _draw(training, min(_sample_size(training), 600), rng)
+    even = Training(_evenly_spread(sample.rows, sample.metric, rng), sample.metric)
+    if most_clusters(even) < count:
+        return False
+    chance, _ = _best(algorithm, even, params, [count])
+    return score < chance + (1 - chance) * (0.03 + 0.5 / len(sample.rows) ** 0.5)
+
+
+def no_clusters_note(count: int, score: float) -> str:
+    return (
+        f"The data shows no clear clusters: the best silhouette, {score:.2f} with {count} clusters, "
+        "is about what evenly spread rows would get. If they may be long or curved, try DBSCAN."
+    )
+
+
+def _sample_size(training: Training) -> int:
+    rows, width = training.rows.shape
+    return min(rows, int(np.clip(2**18 // width, 1000, 2000)))
+
+
+def _draw(training: Training, size: int, rng: np.random.Generator) -> Training:
+    """Up to `size` of the rows that have any weight."""
+    weights = training.weights
+    pool = len(training.rows) if weights is None else np.flatnonzero(weights)
+    size = size if isinstance(pool, int) else min(size, len(pool))
+    chosen = np.sort(rng.choice(pool, size, replace=False, shuffle=False))
+    weights = None if weights is None else weights[chosen]
+    return replace(training, rows=training.rows[chosen], weights=weights)
+
+
+def _best(
+    algorithm: Algorithm[P, Any], sample: Training, params: P, counts: list[int]
+) -> tuple[float, int]:
+    """The best silhouette, and how many clusters gave it; the fewest, in a tie."""
+    labellings = _labellings(algorithm, sample, params, counts)
+    distances = Distances(sample.rows, sample.metric)
+    scores = map_items(distances.silhouette, labellings)
+    best = int(np.argmax(scores))
+    return scores[best], min(counts[best], len(np.unique(labellings[best])))
+
+
+def _labellings(
+    algorithm: Algorithm[P, Any], sample: Training, params: P, counts: list[int]
+) -> list[Ints]:
+    if algorithm.sweep:
+        return algorithm.sweep(sample, params.model_copy(update={"n_clusters": counts[-1]}), counts)
+    labellings = []
+    for count in counts:
+        checkpoint()
+        labels = algorithm.fit(sample, params.model_copy(update={"n_clusters": count})).labels
+        assert labels is not None
+        labellings.append(labels)
+    return labellings
+
+
+def _evenly_spread(rows: Matrix, metric: Metric, rng: np.random.Generator) -> Matrix:
+    """Uniform along the rows' principal axes, with their variances (Tibshirani et al. 2001)."""
+    if metric.name in ("hamming", "jaccard"):  # values must stay as they are
+        return rng.permuted(rows, axis=0)
+    some = rows[:: 1 if rows.shape[1] <= 128 else 1 + len(rows) // 256]
+    middle = some.mean(axis=0)
+    _, lengths, axes = np.linalg.svd(some - middle, full_matrices=False)
+    reach = lengths * (3 / len(some)) ** 0.5
+    even: Matrix = middle + rng.uniform(-reach, reach, (len(rows), len(reach))) @ axes
+    return even.clip([-90, -360], [90, 360]) if metric.name == "haversine" else even

@@ -1,0 +1,198 @@
+"""How well each `eps` would serve DBSCAN, judged from its results at all of them at once.
+
+Those results are the cuts of one spanning tree (Campello, Moulavi and Sander 2013). Two groups that
+meet in it are distinct clusters if each is much denser than the place where they meet. A good `eps`
+puts many rows into distinct clusters, and lies where a change of `eps` changes little.
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.kernels.jit import kernel
+from nearkin.kernels.lanes import (
+    LANES64,
+    at_most,
+    load,
+    maximum,
+    minimum,
+    smallest,
+    splat,
+    store,
+    where_less,
+)
+from nearkin.kernels.masks import first_lane
+from nearkin.search.index import Index
+from nearkin.search.metrics import Metric
+from nearkin.search.pairs import Pairs, fill_distances, pairs_of
+
+# These were settled on generated tables of many shapes; benchmarks/choosing.py checks them.
+_CONTRAST = 1.3  # how much denser than chance allows a distinct cluster is
+_JOINING = 1.5  # the cost of a row whose cluster joins another, over that of one left out
+_WINDOW, _CAUTION = 0.5, 1.5  # the levels around an eps in which change counts, and its cost
+_RELUCTANCE = 0.01  # the share of the rows that a level must bring in, while many are left out
+_MOST_DIMENSIONS = 16  # beyond this, a trifling change of eps would pass for a great one
+
+
+class Radius(NamedTuple):
+    eps: float
+    has_clusters: bool  # whether any eps gives two distinct ones
+    resolution: float  # the least distance, other than 0, between rows
+
+
+def best_radius(rows: Matrix, metric: Metric, min_samples: int) -> Radius:
+    """For a few thousand rows, and at least `min_samples`."""
+    # Density is too unsteady to judge from fewer than five rows, where there are enough.
+    counted = max(min_samples, min(5, len(rows) // 4), min(2, len(rows)))
+    widest = max(counted, min(17, len(rows) // 12 + 1))
+    distances = Index(rows, metric).nearest(rows, widest).distances
+    parents, heights = _spanning_tree(pairs_of(metric, rows), distances[:, min_samples - 1])
+    if not heights.any():
+        return Radius(0.0, False, 0.0)
+    resolution = min(float(some[some > 0].min(initial=np.inf)) for some in (heights, distances))
+    dimension = _dimension(distances, min(rows.shape[1], _MOST_DIMENSIONS))
+
+    def level(radii: Floats) -> Floats:
+        """The logarithm of a volume, so that a step is the same change of density in any table."""
+        return dimension * np.log(np.maximum(radii, resolution / 2))
+
+    order = np.argsort(heights, kind="stable")
+    levels = level(heights[order])
+    # Chance leaves wider gaps in a line of rows than in a plane, where there is a way round them.
+    contrast = _CONTRAST * (1 + 1 / dimension) / (counted - 1)
+    forest = _Forest(level(distances[:, counted - 1]), counted, contrast)
+    gains = forest.gains(order + 1, parents[order], levels) / len(rows)
+    has_clusters = bool((gains < 0).any())
+    if not has_clusters and np.count_nonzero(heights) < min(len(rows) / 2 / min_samples, 50):
+        return Radius(resolution / 2, True, resolution)  # a few different rows, with many copies
+    return Radius(math.exp(_best_level(levels, gains) / dimension), has_clusters, resolution)
+
+
+def _dimension(distances: Matrix, columns: int) -> float:
+    """How many dimensions the rows fill, from how fast their neighbourhoods grow."""
+    far = distances.shape[1] - 1
+    near = max(far // 4, 1)
+    apart = distances[distances[:, near] > 0]
+    widening = np.median(np.log(apart[:, far] / apart[:, near])) if len(apart) else 0
+    growth = sum(1 / rank for rank in range(near, far))
+    return float(np.clip(growth / widening, 1, columns)) if widening else 1.0
+
+
+@dataclass
+class _Group:
+    size: int
+    level_sum: float
+    credit: float = 0.0  # the rows that it counts for, once it is known to hold a distinct cluster
+    growth: list[tuple[int, int]] = field(default_factory=list)  # until then, steps and their gains
+
+
+class _Forest:
+    """The groups of rows that the tree's edges join, from the lowest up."""
+
+    def __init__(self, row_levels: Floats, least_size: int, contrast: float) -> None:
+        self._roots = list(range(len(row_levels)))
+        self._groups = [_Group(1, level) for level in row_levels.tolist()]
+        self._least_size, self._contrast = least_size, contrast
+        self._gains = np.zeros(len(row_levels) - 1)
+
+    def gains(self, lefts: Ints, rights: Ints, levels: Floats) -> Floats:
+        """The rows that each edge adds to a distinct cluster; negative where it joins two."""
+        groups = self._groups
+        for step, edge in enumerate(
+            zip(lefts.tolist(), rights.tolist(), levels.tolist(), strict=True)
+        ):
+            a, b = self._root(edge[0]), self._root(edge[1])
+            if (groups[a].credit, groups[a].size) < (groups[b].credit, groups[b].size):
+                a, b = b, a
+            self._roots[b] = a
+            self._absorb(groups[a], groups[b], step, edge[2])
+        self._confirm(groups[self._root(0)])
+        return self._gains
+
+    def _root(self, row: int) -> int:
+        roots = self._roots
+        while roots[row] != row:
+            roots[row] = roots[roots[row]]
+            row = roots[row]
+        return row
+
+    def _absorb(self, host: _Group, guest: _Group, step: int, level: float) -> None:
+        size = host.size + guest.size
+        if self._stands_out(guest, level, size) and self._stands_out(host, level, size):
+            self._confirm(host)
+            self._confirm(guest)
+            self._gains[step] = -min(host.credit, guest.credit)
+            host.credit = max(host.credit, guest.credit)
+        elif host.credit:
+            gain = guest.size * host.credit / host.size
+            self._gains[step], host.credit = gain, host.credit + gain
+        else:
+            host.growth.append((step, guest.size))
+        host.size, host.level_sum = size, host.level_sum + guest.level_sum
+
+    def _stands_out(self, group: _Group, level: float, rows: int) -> bool:
+        """The deepest valley that chance leaves among `rows` grows with their logarithm."""
+        if group.credit or group.size < self._least_size:
+            return group.credit > 0
+        return level - group.level_sum / group.size > math.log1p(self._contrast * math.log(rows))
+
+    def _confirm(self, group: _Group) -> None:
+        if not group.credit:
+            group.credit = group.size
+            for step, gain in group.growth:
+                self._gains[step] = gain
+
+
+def _best_level(levels: Floats, gains: Floats) -> float:
+    """Where most rows are in distinct clusters, and few come or go nearby."""
+    joins = levels[gains < 0]
+    ceiling = joins[-1] if len(joins) else levels[-1] + 2 * _WINDOW
+    candidates, step = np.linspace(levels[0], ceiling, 1000, endpoint=False, retstep=True)
+
+    def until(values: Floats, limits: Any) -> Any:
+        return np.append(0, values.cumsum())[np.searchsorted(levels, limits, "right")]
+
+    held = until(np.where(gains < 0, _JOINING * gains, gains), candidates)
+    margins, moves = np.linspace(0, _WINDOW, 9)[1:, None], np.abs(gains)
+    change = (until(moves, candidates + margins) - until(moves, candidates - margins)).mean(axis=0)
+    unlinked = 1 - np.searchsorted(levels, candidates, "right") / len(levels)
+    climb = step * np.minimum(unlinked / 4, _RELUCTANCE).cumsum()
+    return float(candidates[np.argmax(held - _CAUTION * change - climb)])
+
+
+def _spanning_tree(pairs: Pairs, cores: Floats) -> tuple[Ints, Floats]:
+    """Edge i links row i + 1 to its parent, at any eps from its height on."""
+    count, room = len(cores), len(pairs.tiles) * LANES64
+    floors = np.append(cores, np.full(room - count, np.inf))
+    heights, parents = np.empty(count), np.zeros(room)
+    _grow(pairs, floors, np.full(room, np.inf), np.empty(room), parents, heights)
+    return parents[1:count].astype(np.int64), heights[1:]
+
+
+@kernel
+def _grow(
+    pairs: Pairs, floors: Floats, costs: Floats, gaps: Floats, parents: Floats, heights: Floats
+) -> None:
+    """Prim's algorithm, where an edge is no shorter than the floor of either end.
+
+    A row in the tree has an infinite floor and cost. `parents` are floats, to share the lanes.
+    """
+    newest = 0
+    for _ in range(len(heights) - 1):
+        floor, link = splat(floors[newest]), splat(float(newest))
+        floors[newest] = costs[newest] = np.inf
+        fill_distances(pairs, pairs.points[newest], 0, len(heights), gaps)
+        least = np.inf
+        for first in range(0, len(costs), LANES64):
+            offered = maximum(maximum(load(gaps, first), floor), load(floors, first))
+            known = load(costs, first)
+            store(parents, first, where_less(offered, known, link, load(parents, first)))
+            known = minimum(offered, known)
+            store(costs, first, known)
+            if at_most(known, splat(least)) and smallest(known) < least:
+                least = smallest(known)
+                newest = first + first_lane(at_most(known, splat(least)))
+        heights[newest] = least
