@@ -16,7 +16,9 @@ from nearkin.search.index import Index
 from nearkin.search.metrics import Metric
 
 BLOBS = (labelled.blobs, labelled.few_blobs, labelled.unequal_density)
-CLEAN = {shape.__name__: shape for shape in (*BLOBS, labelled.moons, labelled.rings, labelled.chains)}
+CLEAN = {
+    shape.__name__: shape for shape in (*BLOBS, labelled.moons, labelled.rings, labelled.chains)
+}
 NOISY = {f"{name} with noise": labelled.with_noise(shape) for name, shape in CLEAN.items()}
 
 

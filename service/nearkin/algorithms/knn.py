@@ -69,7 +69,9 @@ def update(model: Model, batch: Training, params: Params) -> Fit[Model]:
         parts = ((model.row_weights, model.rows), (batch.weights, batch.rows))
         weights = np.concatenate([np.ones(len(rows)) if w is None else w for w, rows in parts])
     rows = np.concatenate([model.rows, batch.rows])
-    return fit(Training(rows, model.metric, weights, _join(model.target, batch.target)), params)
+    return fit(
+        Training(rows, model.metric, weights, join_targets(model.target, batch.target)), params
+    )
 
 
 def neighbours(model: Model, queries: Matrix, count: int) -> Neighbours:
@@ -191,7 +193,7 @@ def _check_count(count: int, rows: int) -> None:
         )
 
 
-def _join(old: Target | None, new: Target | None) -> Target | None:
+def join_targets(old: Target | None, new: Target | None) -> Target | None:
     if old is None and new is None:
         return None
     if old is None or new is None:

@@ -1,11 +1,25 @@
 """The routes, in the order in which they are matched and listed."""
 
-from nearkin.api.routes import aliases, datasets, fits, health, jobs, models, predictions
+from nearkin.api.routes import (
+    aliases,
+    datasets,
+    evaluation,
+    fits,
+    health,
+    jobs,
+    models,
+    plots,
+    predictions,
+    tuning,
+)
 
 ROUTERS = (
     predictions.router,
     fits.router,
+    evaluation.router,
+    tuning.router,
     models.router,
+    plots.router,
     datasets.router,
     aliases.router,
     jobs.router,

@@ -1,0 +1,48 @@
+"""Pictures of stored models."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from starlette.requests import Request
+from starlette.responses import Response
+
+from nearkin.api import openapi
+from nearkin.api.computing import Call, respond
+from nearkin.api.openapi import ModelId
+from nearkin.operations import pictures
+from nearkin.operations.models import load_model
+from nearkin.plots.canvas import PNG, SVG, Drawing
+
+router = APIRouter(tags=["Models"])
+
+Axis = Annotated[str | None, Query(description="A feature; by default a principal component.")]
+
+
+def picture_reply(drawing: Drawing, media_type: str) -> Response:
+    return Response(pictures.picture(drawing, media_type), 200, {"Vary": "Accept"}, media_type)
+
+
+@router.get(
+    "/models/{model_id}/plot",
+    summary="Draw a model",
+    response_class=Response,
+    responses=openapi.replies(None, [PNG, SVG]),
+)
+async def plot_model(
+    request: Request,
+    model_id: ModelId,
+    kind: pictures.Kind = "clusters",
+    x: Axis = None,
+    y: Axis = None,
+) -> Response:
+    """A PNG, or an SVG by `Accept`.
+
+    `clusters` shows the rows with their centres and noise, or a k-NN model's target. `history` is
+    for k-means, `dendrogram` for AGNES and DIANA, and `silhouette` for any clustering.
+    """
+
+    def work(call: Call) -> Response:
+        drawing = pictures.drawing_of(load_model(call.store, model_id), kind, x, y)
+        return picture_reply(drawing, call.prefers(PNG, SVG) or PNG)
+
+    return await respond(request, work)

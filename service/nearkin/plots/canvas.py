@@ -1,0 +1,59 @@
+"""The figure that every picture is drawn on, and how it becomes bytes.
+
+Matplotlib takes a second to import, so only `render` imports it.
+"""
+
+import io
+import threading
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from nearkin.kernels.pool import checkpoint
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+PNG, SVG = "image/png", "image/svg+xml"
+Drawing = Callable[["Figure"], None]
+
+_STYLE: dict[Any, Any] = {
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titleweight": "bold",
+    "axes.titlesize": 11,
+    "legend.fontsize": 9,
+    "legend.frameon": False,
+    "svg.fonttype": "none",  # text stays text
+    "svg.hashsalt": "nearkin",  # the same picture is the same bytes
+    "text.parse_math": False,  # a dollar sign is a dollar sign
+    "text.usetex": False,
+}
+_drawing = threading.Lock()  # Matplotlib's settings and caches are shared by all threads
+
+warnings.filterwarnings("ignore", r"Glyph \d+ .* missing from font")  # it is drawn as a box
+
+
+def render(drawing: Drawing, media_type: str) -> bytes:
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    picture = io.BytesIO()
+    with _drawing, rc_context(_STYLE):
+        checkpoint()
+        figure = Figure(figsize=(9, 5.6), dpi=110, layout="constrained")
+        drawing(figure)
+        if media_type == SVG:
+            figure.savefig(picture, format="svg", metadata={"Date": None, "Creator": None})
+        else:
+            figure.savefig(picture, format="png", metadata={"Software": None})
+    return picture.getvalue()
+
+
+def plain(name: object, most: int = 60) -> str:
+    """The caller's text on one short line, without the characters that XML cannot hold."""
+    text = str(name).lower() if isinstance(name, bool) else str(name)
+    if len(text) > most:  # names often differ at their ends alone
+        text = f"{text[: most * 2 // 3]}…{text[-(most // 3 - 1) :]}"
+    return "".join(letter if letter.isprintable() else " " for letter in text)

@@ -1,0 +1,74 @@
+"""The top of a tree of clusters, and where it was cut."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nearkin.algorithms.hierarchy import Crown
+from nearkin.plots.canvas import plain
+from nearkin.plots.groups import GREY, INK, Groups, add_legend
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MIXED = -1
+
+
+def draw_dendrogram(
+    figure: "Figure",
+    title: str,
+    measure: str,
+    groups: Groups,
+    crown: Crown,
+    names: Sequence[object],
+) -> None:
+    """`names` are those of each leaf's first row."""
+    axes = figure.add_subplot(title=title, xlabel="Rows (a group shows its size)", ylabel=measure)
+    order, styles = _leaf_order(crown), groups.styles()
+    xs, ys = np.argsort(order).astype(float).tolist(), [0.0] * len(order)
+    labels = crown.labels.tolist()
+    strokes: dict[str, list[tuple[float, float]]] = defaultdict(list)
+    for left, right, height, _ in crown.linkage.tolist():
+        a, b = int(left), int(right)
+        labels.append(labels[a] if labels[a] == labels[b] else _MIXED)
+        colour = styles[labels[-1]].colour if labels[-1] in styles else GREY
+        strokes[colour] += [(xs[a], ys[a]), (xs[a], height), (xs[b], height), (xs[b], ys[b])]
+        strokes[colour].append((np.nan, np.nan))
+        xs.append((xs[a] + xs[b]) / 2)
+        ys.append(height)
+    for colour, stroke in strokes.items():
+        axes.plot(*np.transpose(stroke), color=colour, lw=1.3)
+
+    parts = [(style, leaves) for style, leaves in groups.split(crown.labels[order]) if leaves.any()]
+    for style, leaves in parts:
+        places = np.flatnonzero(leaves)
+        axes.plot(
+            places,
+            0 * places,
+            ls="",
+            marker=style.marker,
+            color=style.colour,
+            ms=5,
+            clip_on=False,
+            zorder=3,
+        )
+    sizes = crown.sizes.tolist()
+    ticks = [plain(names[leaf], 18) if sizes[leaf] == 1 else f"({sizes[leaf]:,})" for leaf in order]
+    axes.set_xticks(range(len(order)), ticks, rotation=90, size=7)
+    axes.set(xlim=(-1, len(order)), ylim=(0, max(ys) * 1.04 or 1))
+    keys, merged = [], len(order) - len(groups.sizes)
+    if merged >= 0 and len(groups.sizes) > 1:
+        cut = np.mean(ys[len(order) + merged - 1 :][:2])
+        keys = [axes.axhline(float(cut), color=INK, ls="--", lw=1, label="cut")]
+    if parts or keys:
+        add_legend(figure, [style for style, _ in parts], groups.kind, keys)
+
+
+def _leaf_order(crown: Crown) -> list[int]:
+    """From left to right, so that no branches cross."""
+    below = [[leaf] for leaf in range(len(crown.sizes))]
+    for left, right in crown.linkage[:, :2].astype(int).tolist():
+        below.append(below[left] + below[right])
+    return below[-1]

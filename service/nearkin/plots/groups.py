@@ -1,0 +1,84 @@
+"""How clusters and classes are told apart: by colour and by shape, and in the legend."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from nearkin.algorithms.contract import NOISE
+from nearkin.arrays import Flags, Ints
+from nearkin.plots.canvas import plain
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's colours for colour-blind readers, with a wine red for their pale yellow.
+BLUE, ORANGE, GREEN, VERMILION = "#0072B2", "#E69F00", "#009E73", "#D55E00"
+_COLOURS = (BLUE, ORANGE, GREEN, "#CC79A7", "#56B4E9", VERMILION, "#661133")
+_MARKERS = "o^sDvP<>"  # one more than colours, so that neighbours differ in both
+GREY, INK = "#8C8C8C", "#222222"
+MOST_GROUPS = 50
+_LEGEND_ROWS = 26
+
+
+class Style(NamedTuple):
+    label: str
+    colour: str
+    marker: str
+
+
+@dataclass(frozen=True)
+class Groups:
+    """The largest groups have a style each. The rest share one, and so does the noise."""
+
+    kind: str  # the legend's title
+    names: Sequence[object]
+    sizes: Ints
+    noise: int = 0
+
+    def styles(self) -> dict[int, Style]:
+        largest = np.sort(np.argsort(-self.sizes, kind="stable")[:MOST_GROUPS]).tolist()
+        return {
+            group: Style(
+                f"{plain(self.names[group], 24)} ({self.sizes[group]:,})",
+                _COLOURS[place % len(_COLOURS)],
+                _MARKERS[place % len(_MARKERS)],
+            )
+            for place, group in enumerate(largest)
+        }
+
+    def split(self, labels: Ints) -> list[tuple[Style, Flags]]:
+        """Each style, with the rows that are drawn in it."""
+        styles = self.styles()
+        parts = [(style, labels == group) for group, style in styles.items()]
+        if smaller := len(self.sizes) - len(styles):
+            others = ~np.isin(labels, [NOISE, *styles])
+            parts.append((Style(f"{smaller:,} smaller", INK, "."), others))
+        if self.noise:
+            parts.append((Style(f"noise ({self.noise:,})", GREY, "x"), labels == NOISE))
+        return parts
+
+
+def add_legend(
+    figure: "Figure", styles: Sequence[Style], title: str, more: Sequence[Any] = ()
+) -> None:
+    """Beside the axes, which keep their width. `more` are artists with a label."""
+    from matplotlib.lines import Line2D
+
+    keys = [Line2D([], [], ls="", color=s.colour, marker=s.marker, label=s.label) for s in styles]
+    keys += more
+    columns = -(-len(keys) // _LEGEND_ROWS)
+    letters = max(len(key.get_label()) for key in keys)  # type: ignore[arg-type]
+    figure.set_figwidth(7.4 + columns * (0.5 + 0.075 * letters))
+    figure.legend(
+        keys,
+        [key.get_label() for key in keys],  # type: ignore[misc]
+        title=title,
+        loc="outside right upper",
+        ncols=columns,
+        alignment="left",
+        labelspacing=0.45,
+        columnspacing=0.8,
+        handletextpad=0.4,
+    )

@@ -1,0 +1,40 @@
+"""The two directions in which rows are shown."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.arrays import Matrix
+from nearkin.plots.canvas import plain
+
+
+class Plane(NamedTuple):
+    x_label: str
+    y_label: str
+    project: Callable[[Matrix], Matrix]  # from rows to two columns, or one if `y_label` is empty
+
+
+def of_columns(names: list[str], places: list[int], convert: Callable[[Matrix], Matrix]) -> Plane:
+    labels = [plain(names[place]) or " " for place in places]
+    return Plane(labels[0], "".join(labels[1:]), lambda rows: convert(rows)[:, places])
+
+
+def of_components(sample: Matrix, convert: Callable[[Matrix], Matrix]) -> Plane:
+    """The first two principal components, by subspace iteration: quick at any width."""
+    points = convert(sample)
+    middle = points.mean(axis=0)
+    centred = (points - middle) / (np.abs(points - middle).max() or 1)
+    basis = np.random.default_rng(0).normal(size=(points.shape[1], min(points.shape[1], 16)))
+    for _ in range(6):
+        basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
+    along = centred @ basis
+    variances, turns = np.linalg.eigh(along.T @ along)
+    axes = basis @ turns[:, :-3:-1]
+    axes *= np.sign(axes[np.abs(axes).argmax(axis=0), [0, 1]])  # the sign is arbitrary, so fix it
+    shares = np.abs(variances[:-3:-1]) / (np.square(centred).sum() or 1)
+    first, second = (
+        f"Principal component {rank} ({share:.0%} of the variance)"
+        for rank, share in enumerate(shares, start=1)
+    )
+    return Plane(first, second, lambda rows: (convert(rows) - middle) @ axes)

@@ -1,0 +1,104 @@
+"""Rows as points: by group or by amount, and with the way that the centres took."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nearkin.arrays import Cube, Floats, Ints, Matrix
+from nearkin.plots.groups import BLUE, INK, Groups, Style, add_legend
+from nearkin.plots.plane import Plane
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_MOST_STEPS = 60  # of a centre's way that are marked
+
+
+@dataclass(frozen=True)
+class Scatter:
+    title: str
+    plane: Plane
+    rows: Matrix
+
+    def of_groups(
+        self, figure: "Figure", groups: Groups, labels: Ints, centres: Matrix | None
+    ) -> None:
+        axes = self._axes(figure)
+        styles, keys = self._draw_groups(axes, groups, labels, 0.8), []
+        if centres is not None and len(centres):
+            keys = [self._draw_centres(axes, groups, centres, "centre")]
+        add_legend(figure, styles, groups.kind, keys)
+
+    def of_history(self, figure: "Figure", groups: Groups, labels: Ints, history: Cube) -> None:
+        axes = self._axes(figure)
+        styles, shown = self._draw_groups(axes, groups, labels, 0.35), list(groups.styles())
+        steps = np.unique(np.geomspace(1, len(history), _MOST_STEPS).round().astype(int)) - 1
+        history = history if len(history) <= _MOST_STEPS else history[steps]
+        ways = np.stack([self._place(step[shown]) for step in history])
+        (step, *_) = axes.plot(*ways.transpose(2, 0, 1), ".-", color=INK, lw=1, ms=5, label="step")
+        (start,) = axes.plot(*ways[0].T, "s", color=INK, mfc="white", ms=6, label="start")
+        end = self._draw_centres(axes, groups, history[-1], "end")
+        add_legend(figure, styles, groups.kind, [start, step, end])
+
+    def of_amounts(self, figure: "Figure", name: str, amounts: Floats) -> None:
+        axes, points = self._axes(figure), self._spread()
+        if not self.plane.y_label:  # the free axis can show the amounts themselves
+            points[:, 1] = amounts
+            axes.set_ylabel(name)
+            axes.yaxis.set_major_locator(type(axes.xaxis.get_major_locator())())
+        dots = axes.scatter(*points.T, c=amounts, s=self._size**2, cmap="viridis", linewidths=0)
+        figure.colorbar(dots, label=name)
+
+    def of_rows(self, figure: "Figure") -> None:
+        self._axes(figure).plot(*self._spread().T, "o", color=BLUE, ms=self._size, mew=0, alpha=0.8)
+        add_legend(figure, [Style("training row", BLUE, "o")], "")
+
+    @property
+    def _size(self) -> float:
+        return float(np.clip(75 / len(self.rows) ** 0.4, 3, 7))
+
+    def _axes(self, figure: "Figure") -> "Axes":
+        axes = figure.add_subplot(title=self.title, xlabel=self.plane.x_label)
+        axes.set_ylabel(self.plane.y_label or "Rows, spread out at random")
+        if not self.plane.y_label:
+            axes.set_yticks([])
+        return axes
+
+    def _place(self, rows: Matrix) -> Matrix:
+        points = self.plane.project(rows)
+        return points if self.plane.y_label else np.column_stack([points, np.zeros(len(rows))])
+
+    def _spread(self) -> Matrix:
+        points = self._place(self.rows)
+        if not self.plane.y_label:
+            points[:, 1] = np.random.default_rng(0).uniform(-1, 1, len(points))
+        return points
+
+    def _draw_groups(self, axes: "Axes", groups: Groups, labels: Ints, alpha: float) -> list[Style]:
+        points, parts = self._spread(), groups.split(labels)
+        for style, members in reversed(parts):  # noise lies underneath
+            edge = 0.8 if style.marker == "x" else 0
+            look: dict[str, Any] = {"color": style.colour, "ms": self._size, "mew": edge}
+            axes.plot(*points[members].T, ls="", marker=style.marker, alpha=alpha, **look)
+        return [style for style, _ in parts]
+
+    def _draw_centres(self, axes: "Axes", groups: Groups, centres: Matrix, label: str) -> Any:
+        """Each as its cluster's number in a ring."""
+        shown = list(groups.styles())
+        points = self._place(centres[shown])
+        size = 14 if len(shown) <= 12 else 11
+        look: dict[str, Any] = {"color": INK, "mfc": "#FFFFFFD0", "mew": 0.9, "ms": size}
+        (rings,) = axes.plot(*points.T, "o", label=label, **look)
+        for group, (x, y) in zip(shown, points, strict=True):
+            axes.text(
+                x,
+                y,
+                str(group),
+                size=size * 0.6,
+                ha="center",
+                va="center_baseline",
+                in_layout=False,
+            )
+        return rings
