@@ -18,12 +18,14 @@ from nearkin.kernels.lanes import (
     Lanes,
     at_most,
     load,
+    maximum,
+    minimum,
     multiply_add,
     smallest,
     splat,
     store,
 )
-from nearkin.kernels.masks import first_lane
+from nearkin.kernels.masks import first_lane, lanes_below, without_first
 from nearkin.kernels.memory import prefetch
 from nearkin.kernels.pool import checkpoint, map_chunks, stage
 from nearkin.search.metrics import Metric
@@ -31,6 +33,7 @@ from nearkin.search.norms import aligned
 from nearkin.search.pairs import Pairs, fill_distances, pairs_of
 
 WARD, AVERAGE, COMPLETE = range(3)
+_BLOCK = LANES64 * LANES64  # the clusters under one tile of boxes
 _WORK = 2**25  # values read between two chances to cancel
 
 
@@ -40,6 +43,8 @@ class _Clusters(NamedTuple):
     rule: int
     sizes: Floats  # padded to whole vectors
     centroids: Cube  # as tiles
+    low: Cube  # the corners of a box around each of those tiles, as tiles themselves
+    high: Cube
     table: Floats  # the distance of a and a later b is at `offsets[a] + b`
     offsets: Ints
 
@@ -49,7 +54,7 @@ class _Queue(NamedTuple):
     barred: Floats  # 0 for those, and infinite for the rest
     nearest: Ints
     bounds: Floats
-    floors: Floats  # the least of each vector of `bounds`
+    minima: Floats  # the least of each vector of `bounds`
     measured: Ints  # how many merges there had been when `nearest` was found
     changed: Ints  # and when the cluster last merged
     costs: Floats  # scratch for one vector
@@ -57,8 +62,12 @@ class _Queue(NamedTuple):
 
 def merge_by_centroids(centroids: Matrix, sizes: Floats) -> Merges:
     """Ward's linkage, in linear memory."""
-    tiles = pairs_of(Metric(), centroids).tiles
-    clusters = _Clusters(WARD, _padded(sizes, 1), tiles, np.empty(0), np.empty(0, np.int64))
+    firsts = np.arange(0, len(sizes), LANES64)
+    corners = np.minimum.reduceat(centroids, firsts), np.maximum.reduceat(centroids, firsts)
+    tiles, low, high = (pairs_of(Metric(), points).tiles for points in (centroids, *corners))
+    clusters = _Clusters(
+        WARD, _padded(sizes, 1), tiles, low, high, np.empty(0), np.empty(0, np.int64)
+    )
     ends, squares = _merge_all(clusters, len(sizes))
     return Merges(ends, np.sqrt(squares))
 
@@ -69,9 +78,10 @@ def merge_by_table(rule: int, rows: Matrix, sizes: Floats, metric: Metric) -> Me
     starts = np.arange(count) // LANES64 * LANES64
     stops = np.cumsum(len(padded_sizes) - starts)
     table = aligned(int(stops[-1]), dtype=np.float64)
-    clusters = _Clusters(rule, padded_sizes, np.empty((0, 0, 0)), table, stops - len(padded_sizes))
+    offsets, unused = stops - len(padded_sizes), np.empty((0, 0, 0))
+    clusters = _Clusters(rule, padded_sizes, unused, unused, unused, table, offsets)
     with stage(0.0, 0.3):
-        fill = partial(_fill_table, pairs_of(metric, rows), table, clusters.offsets)
+        fill = partial(_fill_table, pairs_of(metric, rows), table, offsets)
         map_chunks(fill, count, min(max(2**24 // rows.size, 1), 128), report=True)
     with stage(0.3, 1.0):
         return _merge_all(clusters, count)
@@ -88,7 +98,7 @@ def _merge_all(clusters: _Clusters, count: int) -> Merges:
         barred=bounds.copy(),
         nearest=np.zeros(count, np.int64),
         bounds=bounds,
-        floors=_padded(bounds[::LANES64], np.inf),
+        minima=_padded(bounds[::LANES64], np.inf),
         measured=np.full(count, -1),
         changed=np.zeros(count, np.int64),
         costs=np.empty(LANES64),
@@ -133,39 +143,62 @@ def _advance(clusters: _Clusters, queue: _Queue, merges: Merges, done: int, turn
             queue.barred[b] = cost = np.inf
             a = b
         queue.bounds[a] = cost
-        queue.floors[a // LANES64] = smallest(load(queue.bounds, a - a % LANES64))
+        queue.minima[a // LANES64] = smallest(load(queue.bounds, a - a % LANES64))
     return done
 
 
 @inline
 def _least(queue: _Queue) -> int:
     place, least = 0, np.inf
-    for first in range(0, len(queue.floors), LANES64):
-        place, least = _improve(load(queue.floors, first), first, place, least)
-    first = place * LANES64
-    return int(first + first_lane(at_most(load(queue.bounds, first), splat(least))))
+    for first in range(0, len(queue.minima), LANES64):
+        if _any_below(load(queue.minima, first), least):
+            place, least = _first_least(load(queue.minima, first), first)
+    return _first_least(load(queue.bounds, place * LANES64), place * LANES64)[0]
 
 
 @inline
-def _improve(costs: Lanes, first: int, place: int, least: float) -> tuple[int, float]:
-    if at_most(splat(least), costs) == (1 << LANES64) - 1:
-        return place, least
+def _any_below(costs: Lanes, limit: float) -> bool:
+    return bool(at_most(splat(limit), costs) != lanes_below(LANES64))
+
+
+@inline
+def _first_least(costs: Lanes, first: int) -> tuple[int, float]:
     least = smallest(costs)
     return first + first_lane(at_most(costs, splat(least))), least
 
 
 @inline
 def _nearest_later(clusters: _Clusters, queue: _Queue, a: int) -> tuple[int, float]:
-    place, least = a, np.inf
-    for first in range(a - a % LANES64, len(queue.barred), LANES64):
-        costs = _costs(clusters, a, first) + load(queue.barred, first)
-        if first <= a:
-            store(queue.costs, 0, costs)
-            for lane in range(a - first + 1):
-                queue.costs[lane] = np.inf
-            costs = load(queue.costs, 0)
-        place, least = _improve(costs, first, place, least)
+    place, least, end = a, np.inf, len(queue.barred)
+    for block in range(a - a % _BLOCK, end, _BLOCK):
+        floors = _floors(clusters, a, block // _BLOCK)
+        tiles = lanes_below((end - block) // LANES64) & ~lanes_below(max(a - block, 0) // LANES64)
+        tiles &= at_most(floors, splat(least))
+        while tiles:
+            first = block + first_lane(tiles) * LANES64
+            costs = _costs(clusters, a, first) + load(queue.barred, first)
+            if first <= a:
+                store(queue.costs, 0, costs)
+                for lane in range(a - first + 1):
+                    queue.costs[lane] = np.inf
+                costs = load(queue.costs, 0)
+            tiles = without_first(tiles)
+            if _any_below(costs, least):
+                place, least = _first_least(costs, first)
+                tiles &= at_most(floors, splat(least))
     return place, least
+
+
+@inline
+def _floors(clusters: _Clusters, a: int, block: int) -> Lanes:
+    """For each tile of a block, a cost below which it holds none."""
+    sums = splat(0.0)
+    for column in range(clusters.centroids.shape[1]):
+        value = splat(clusters.centroids[a // LANES64, column, a % LANES64])
+        low, high = clusters.low[block, column], clusters.high[block, column]
+        gaps = value - minimum(maximum(value, load(low, 0)), load(high, 0))
+        sums = multiply_add(gaps, gaps, sums)
+    return sums  # Ward's weight is at least 1
 
 
 @inline
@@ -185,7 +218,7 @@ def _costs(clusters: _Clusters, a: int, first: int) -> Lanes:
 @inline
 def _merge(clusters: _Clusters, alive: Ints, a: int, b: int) -> None:
     """Merges `b` into the earlier `a`."""
-    rule, sizes, centroids, table, offsets = clusters
+    rule, sizes, centroids, low, high, table, offsets = clusters
     sizes[a] += sizes[b]
     share = sizes[b] / sizes[a]
     if rule == WARD:
@@ -193,6 +226,8 @@ def _merge(clusters: _Clusters, alive: Ints, a: int, b: int) -> None:
         for column in range(len(own)):
             gap = other[column, b % LANES64] - own[column, a % LANES64]
             own[column, a % LANES64] += share * gap
+            value, box = own[column, a % LANES64], (a // _BLOCK, column, a // LANES64 % LANES64)
+            low[box], high[box] = min(low[box], value), max(high[box], value)
         return
 
     place = 0

@@ -33,6 +33,7 @@ class _Quest(NamedTuple):
     sizes: Floats
     slack: Floats32
     ceilings: Floats
+    pair_off: bool
     # These three are in the tree's order.
     asking: Flags
     groups: Ints
@@ -47,11 +48,12 @@ def no_partners(count: int) -> Partners:
 
 
 def find_partners(
-    index: Index, groups: Ints, sizes: Floats, ceilings: Floats, partners: Partners
+    index: Index, groups: Ints, sizes: Floats, ceilings: Floats, partners: Partners, pair_off: bool
 ) -> None:
     """Fills in every UNKNOWN partner that would be the cheapest of its whole group.
 
-    Nothing dearer than a group's ceiling is sought, and each find lowers that ceiling.
+    Nothing dearer than a group's ceiling is sought, and each find lowers that ceiling. A tie goes
+    to the earlier row or, with `pair_off`, by a rank that lets rows of a grid choose each other.
     """
     tree = index.space.tree
     order = np.concatenate([tree.order, np.full(-len(tree.order) % LANES, tree.order[-1])])
@@ -60,7 +62,7 @@ def find_partners(
     lightness = (0.5 / sizes[order]).astype(np.float32)
     lowest, highest = _over_nodes(tree, groups, np.minimum), _over_nodes(tree, groups, np.maximum)
     by_node = np.where(lowest == highest, lowest, -1), _over_nodes(tree, lightness, np.maximum)
-    quest = _Quest(sizes, index.slack, ceilings, asking, groups, lightness, *by_node)
+    quest = _Quest(sizes, index.slack, ceilings, pair_off, asking, groups, lightness, *by_node)
 
     def search_leaves(start: int, stop: int) -> None:
         limits = np.zeros(LANES, np.float32)
@@ -147,6 +149,7 @@ def _offer(
     row, group, lane = space.tree.order[place], quest.groups[place], place % LANES
     lightness = splat(quest.half_lightness[place]) + load(quest.half_lightness, leaf * LANES)
     left = space.tree.live[leaf] & ~_lanes_of(quest.groups[leaf * LANES :], group)
+    salt = row if quest.pair_off else 0
     while True:
         left &= at_most(load(sums, 0), splat(limits[lane]) * lightness)
         if not left:
@@ -154,8 +157,7 @@ def _offer(
         other, left = space.tree.order[leaf * LANES + first_lane(left)], without_first(left)
         weight = math.sqrt(2 / (1 / quest.sizes[row] + 1 / quest.sizes[other]))
         cost = weight * distance(space.formula, space.rows[row], space.rows[other])
-        # Both rows of a pair rank a tie alike, so evenly spaced rows pair off all at once.
-        wins_tie = partners.rows[row] == UNKNOWN or row ^ other < row ^ partners.rows[row]
+        wins_tie = partners.rows[row] == UNKNOWN or salt ^ other < salt ^ partners.rows[row]
         if cost < partners.costs[row] or (cost == partners.costs[row] and wins_tie):
             partners.rows[row], partners.costs[row] = other, cost
             limits[lane] = _limit(space, quest, row, cost)

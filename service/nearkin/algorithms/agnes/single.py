@@ -25,7 +25,7 @@ def single_linkage(index: Index, groups: Ints) -> Merges:
         ceilings = np.full(count, np.inf)
         np.minimum.at(ceilings, groups, np.where(partners.rows == UNKNOWN, np.inf, partners.costs))
         ceilings[sizes.argmax()] = -1  # the largest group has the dearest search, and can wait
-        find_partners(index, groups, ones, ceilings, partners)
+        find_partners(index, groups, ones, ceilings, partners, pair_off=False)
 
         known = np.flatnonzero(partners.rows != UNKNOWN)
         np.minimum.at(ceilings, groups[known], partners.costs[known])

@@ -14,6 +14,8 @@ from nearkin.arrays import Floats, Matrix
 from nearkin.kernels.pool import checkpoint, stage
 from nearkin.search.index import Index, index_memory
 from nearkin.search.metrics import Metric
+from nearkin.search.sketch import Sketcher
+from nearkin.search.tree import build_tree
 
 _FEW = 1000  # clusters, below which merging a pair at a time is quicker than building an index
 _LEAN_ROUND = 32  # merges, below which the same holds
@@ -28,7 +30,7 @@ def ward_linkage(points: Matrix, sizes: Floats) -> Merges:
     while len(names) > _FEW and (not parts or len(parts[-1].heights) >= _LEAN_ROUND):
         checkpoint(1 - len(names) / len(points))
         places, ceilings = np.arange(len(names)), np.full(len(names), np.inf)
-        find_partners(Index(centroids, Metric()), places, sizes, ceilings, partners)
+        find_partners(Index(centroids, Metric()), places, sizes, ceilings, partners, pair_off=True)
         a = np.flatnonzero((partners.rows[partners.rows] == places) & (places < partners.rows))
         b = partners.rows[a]
         parts.append(Merges(np.column_stack([names[a], names[b]]), partners.costs[a]))
@@ -42,6 +44,9 @@ def ward_linkage(points: Matrix, sizes: Floats) -> Merges:
         partners = Partners(moved[partners.rows[kept]], partners.costs[kept])
         centroids, sizes, names = centroids.take(kept, axis=0), sizes[kept], names[kept]
 
+    if len(names) > _FEW:  # as along a smooth curve; in this order, most tiles can be skipped
+        order = build_tree(Sketcher.learn(Metric(), centroids).sketch(centroids).points).order
+        centroids, sizes, names = centroids.take(order, axis=0), sizes[order], names[order]
     with stage(1 - len(names) / len(points), 1.0):
         ends, heights = merge_by_centroids(centroids, sizes)
     return in_order([*parts, Merges(names[ends], heights)])

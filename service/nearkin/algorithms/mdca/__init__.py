@@ -33,8 +33,10 @@ from nearkin.search.within import components
 
 
 class Params(contract.MetricParams):
-    n_neighbors: Count = Field(
-        5, description="A row's density is 1 / its mean distance to this many other rows."
+    n_neighbors: Count | Auto = Field(
+        "auto",
+        description="A row's density is 1 / its mean distance to this many other rows. "
+        "`auto` is 5, or all the others on a smaller table.",
     )
     density_threshold: Annotated[NonNegative | Auto, Holds.DISTANCE] = Field(
         "auto", description="Rows at least this dense make up the clusters."
@@ -96,12 +98,12 @@ def fit(training: Training, params: Params) -> Fit[Landmarks]:
 
 
 def _neighbour_count(params: Params, rows: int) -> int:
-    if params.n_neighbors >= rows and "n_neighbors" in params.model_fields_set:
+    if params.n_neighbors != "auto" and params.n_neighbors > max(rows - 1, 1):
         raise InvalidInput(
             f"`n_neighbors` is {params.n_neighbors}, but a row has only {rows - 1} others. "
             "Lower it, or leave it out."
         )
-    return min(params.n_neighbors, rows - 1)
+    return min(5 if params.n_neighbors == "auto" else params.n_neighbors, rows - 1)
 
 
 def _peaks(labels: Ints, densities: Floats) -> Ints:
@@ -119,7 +121,7 @@ def _notes(labels: Ints) -> tuple[str, ...]:
 
 
 def _memory(shape: Shape, params: Params) -> int:
-    search = index_memory(*shape) + search_memory(*shape, min(params.n_neighbors + 1, shape.rows))
+    search = index_memory(*shape) + search_memory(*shape, _neighbour_count(params, shape.rows) + 1)
     return 2 * search + shape.rows * (8 * shape.columns + 64)  # a second one, past copies
 
 

@@ -11,7 +11,8 @@ from nearkin.arrays import Flags, Floats, Matrix
 from nearkin.search.index import Index
 
 _SPARSE_SHARE = 0.05
-_SMALL = 5000  # dense rows, up to which chance gaps within a cluster rival those between clusters
+# Up to this many narrow rows, chance gaps within a cluster rival those between clusters.
+_SMALL = 5000
 
 
 def neighbour_distances(index: Index, count: int) -> Matrix:
@@ -34,7 +35,8 @@ def choose_reach(training: Training, distances: Matrix, dense: Flags) -> float:
         return 0.0
     spacing, sample = distances.mean(axis=1)[dense].max(), distances[:: 1 + len(dense) // 4096]
     count, copied = int(dense.sum()), np.mean(sample[:, 0] == 0) > 0.25
-    if count > _SMALL and not copied:
+    small = _SMALL // (1 + training.rows.shape[1] // 16)
+    if count > small and not copied:
         return math.prod(np.sqrt(_plausible(spacing, sample, count)))
 
     index = Index(kinds_of(Training(training.rows[dense], training.metric)).rows, training.metric)
@@ -45,7 +47,7 @@ def choose_reach(training: Training, distances: Matrix, dense: Flags) -> float:
         sample = neighbour_distances(index, min(distances.shape[1], count - 1))
         spacing = np.quantile(sample.mean(axis=1), 1 - _SPARSE_SHARE)
     low, high = _plausible(spacing, sample, count)
-    links = single_linkage(index, np.arange(count)).heights if count <= _SMALL else np.empty(0)
+    links = single_linkage(index, np.arange(count)).heights if count <= small else np.empty(0)
     # The middle of the longest range of distances that all give the same clusters.
     steps = np.concatenate([[low], links[(low < links) & (links < high)], [high]])
     longest = np.argmax(steps[1:] / steps[:-1])
