@@ -23,72 +23,18 @@ def choose_count(
 ) -> tuple[int, list[str]]:
     """The count, and notes."""
     rng = np.random.default_rng(params.random_state)
-<<<<<<< Updated upstream
-    size, width = _sample_size(training), training.rows.shape[1]
-    with scratch():
-        largest = params.model_copy(update={"n_clusters": min(MOST_CLUSTERS, size)})
-        memory = algorithm.memory(Shape(size, width), largest) + size * (8 * size + 64 * width)
-        reserve(memory + 2**22, "Choosing `n_clusters`", "Send it as a number.")
-        sample = _draw(training, size, rng)
-=======
     size = int(np.clip(2**18 // training.rows.shape[1], 1000, 2000))
     with scratch():
         sample = _draw(algorithm, training, params, size, rng)
->>>>>>> Stashed changes
         counts = list(range(2, min(MOST_CLUSTERS, most_clusters(sample)) + 1))
         if not counts:
             return 1, ["There are too few different rows to compare clusterings, so there is one."]
         score, count = _best(algorithm, sample, params, counts)
-<<<<<<< Updated upstream
-        if count < 2 or not lacks_clusters(algorithm, sample, params, count, score):
-            return count, []
-    return count, [no_clusters_note(count, score)]
-=======
     return count, evenness_notes(algorithm, sample, params, count, score) if count > 1 else []
->>>>>>> Stashed changes
 
 
 def most_clusters(training: Training) -> int:
     """The largest count that has a silhouette."""
-<<<<<<< Updated upstream
-    return min(
-        len(distinct_rows(embed(training.metric, training.rows)).first), len(training.rows) - 1
-    )
-
-
-def lacks_clusters(
-    algorithm: Algorithm[P, Any], training: Training, params: P, count: int, score: float
-) -> bool:
-    """Whether rows of the same extent, but evenly spread, would score about as well."""
-    if score > _CLEAR:
-        return False
-    rng = np.random.default_rng(params.random_state)
-    sample = _draw(training, min(_sample_size(training), 600), rng)
-    even = Training(_evenly_spread(sample.rows, sample.metric, rng), sample.metric)
-    if most_clusters(even) < count:
-        return False
-    chance, _ = _best(algorithm, even, params, [count])
-    return score < chance + (1 - chance) * (0.03 + 0.5 / len(sample.rows) ** 0.5)
-
-
-def no_clusters_note(count: int, score: float) -> str:
-    return (
-        f"The data shows no clear clusters: the best silhouette, {score:.2f} with {count} clusters, "
-        "is about what evenly spread rows would get. If they may be long or curved, try DBSCAN."
-    )
-
-
-def _sample_size(training: Training) -> int:
-    rows, width = training.rows.shape
-    return min(rows, int(np.clip(2**18 // width, 1000, 2000)))
-
-
-def _draw(training: Training, size: int, rng: np.random.Generator) -> Training:
-    """Up to `size` of the rows that have any weight."""
-    weights = training.weights
-    pool = len(training.rows) if weights is None else np.flatnonzero(weights)
-    size = size if isinstance(pool, int) else min(size, len(pool))
-=======
     rows = training.rows if training.weights is None else training.rows[training.weights > 0]
     return min(len(distinct_rows(embed(training.metric, rows)).first), len(rows) - 1)
 
@@ -124,7 +70,6 @@ def _draw(
     largest = params.model_copy(update={"n_clusters": min(MOST_CLUSTERS, size)})
     memory = algorithm.memory(Shape(size, width), largest) + size * (8 * size + 48 * width + 4096)
     reserve(memory, "Choosing `n_clusters`", "Send it as a number.")
->>>>>>> Stashed changes
     chosen = np.sort(rng.choice(pool, size, replace=False, shuffle=False))
     weights = None if weights is None else weights[chosen]
     return replace(training, rows=training.rows[chosen], weights=weights)
