@@ -38,13 +38,13 @@ def run(bench):
 def json_matrix(bench):
     """The body goes to a route that has only to hold the rows: k-NN, not stored."""
     comparison = bench.comparison("A 60 MB JSON matrix, over HTTP")
-    port = free_port()
+    server, port = bench.server, free_port()
     command = [sys.executable, "-m", "uvicorn", f"{__name__}:plain_app", "--port", str(port)]
     with running(command, port, "/openapi.json") as plain:
         for shape in ((1_000_000, 3), (100_000, 30), (2_000, 1_536)):
             fields = {"data": _normal(shape), "store": False}
             body = orjson.dumps(fields, option=orjson.OPT_SERIALIZE_NUMPY)
-            ours, reply = timed(lambda body=body: bench.server.send("/knn/fit", body))
+            ours, reply = timed(lambda body=body: server.send("/knn/fit", body))
             theirs, expected = timed(lambda body=body: plain.send("/read", body))
             assert reply["n_samples"] == expected["n_samples"]
             comparison.add(f"{shape[0]:,} x {shape[1]:,}", ours, {"FastAPI": theirs}, "same rows")
@@ -76,10 +76,11 @@ def csv_reading(bench):
 def scaling(bench):
     columns = "Encoding", "10 rows, ms", "100,000 rows, ms", "1,000,000 rows, ms", "Tenfold costs"
     bench.table("Uploading 8 columns to a k-NN fit, over HTTP", *columns)
+    server = bench.server
     tables = [_normal((rows, 8)).round(5) for rows in (10, 100_000, 1_000_000)]
     for media_type, encode in ENCODINGS.items():
         seconds = [
-            timed(lambda b=body, m=media_type: bench.server.send("/knn/fit", b, m, store=False))[0]
+            timed(lambda b=body, m=media_type: server.send("/knn/fit", b, m, store=False))[0]
             for body in map(encode, tables)
         ]
         growth = f"{seconds[2] / seconds[1]:.1f}x"

@@ -10,7 +10,7 @@ from nearkin.api.forms import fields_of
 from nearkin.tables.files import FILE_TYPES
 from nearkin.tables.files.options import FileOptions
 
-_FILE = {"type": "string", "format": "binary"}
+_FILE = {"type": "string", "format": "binary", "contentMediaType": "application/octet-stream"}
 
 
 def openapi_extra(

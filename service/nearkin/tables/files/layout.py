@@ -116,8 +116,7 @@ def _start(rows: list[Row], width: int, numeric: frozenset[int], header: bool | 
 
     def is_data(cells: list[str]) -> bool:
         numbers, words = _census(cells, numeric)
-        titled = _is_comment(cells) or cells[0].endswith(":")
-        return len(cells) >= used and numbers >= max(words, 1) and not titled
+        return len(cells) >= used and numbers >= max(words, 1) and not _is_caption(cells)
 
     wide = [place for place, row in enumerate(rows) if is_wide(row.cells)]
     first = next((place for place in wide if is_data(rows[place].cells)), wide[0] + 1)
@@ -132,7 +131,7 @@ def _start(rows: list[Row], width: int, numeric: frozenset[int], header: bool | 
         # Of equally full rows that touch, the first has the names and the next their units.
         def rank(place: int) -> tuple[bool, bool, int, int]:
             line, cells = rows[place]
-            return not _is_comment(cells), len(cells) == width, 1 + _filled(cells[1:]), line - place
+            return not _is_caption(cells), len(cells) == width, 1 + _filled(cells[1:]), line - place
 
         return max(headers, key=rank)
     titles = itertools.takewhile(
@@ -143,14 +142,12 @@ def _start(rows: list[Row], width: int, numeric: frozenset[int], header: bool | 
 
 def _is_header(top: Row, below: list[list[str]], numeric: frozenset[int]) -> bool:
     numbers, words = _census(top.cells, numeric)
-    if not numeric:  # a name does not come back as a value
-        return not any(cells[:1] == top.cells[:1] and cells != top.cells for cells in below) and (
-            len(top.cells) > 1 or top.cells not in below
-        )
+    unique = all(cells[0] != top.cells[0] for cells in below)  # a name does not recur as a value
+    if not numeric:
+        return unique
     if not numbers or words > numbers:
         return words > 0
-    first = top.cells[0]
-    if _USUAL_NAME.fullmatch(first) and all(cells[0] != first for cells in below):
+    if unique and _USUAL_NAME.fullmatch(top.cells[0]):
         return True
     return _is_numbered_header(top, below, numeric)
 
@@ -218,11 +215,12 @@ def _is_padding(cells: list[str], width: int) -> bool:
         return not (width == 1 and cells == [""])  # "" is how one column's blank is written
     if len(cells) < width:
         return cells[0].startswith("#")
-    return _is_comment(cells) and _filled(cells) == 1 < width
+    return cells[0].startswith("# ") and _filled(cells) == 1 < width
 
 
-def _is_comment(cells: list[str]) -> bool:
-    return cells[0].startswith("# ")
+def _is_caption(cells: list[str]) -> bool:
+    """Such as "# a comment" or "Year:, 2026"."""
+    return cells[0].startswith("# ") or (cells[0].endswith(":") and _filled(cells) <= 2)
 
 
 def _is_repeat(cells: list[str], header: list[str]) -> bool:
