@@ -38,10 +38,16 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
 @inline
 def prefetch_row(table: Any, row: int) -> None:
     """The start of a row; the processor's own prefetcher follows a long one."""
-    width = table.shape[1]
-    for column in range(0, min(width, 512 // table.itemsize), 64 // table.itemsize):
-        prefetch(table, row * width + column)
+    width, line = table.shape[1], 64 // _itemsize(table)
     prefetch(table, (row + 1) * width - 1)
+    for step in range(min((width + line - 1) // line, 8)):
+        prefetch(table, row * width + step * line)
+
+
+@instruction
+def _itemsize(_: Any, array: Any) -> Any:
+    """A constant, which `array.itemsize` is not."""
+    return types.int64(array), lambda *_: ir.IntType(64)(array.dtype.bitwidth // 8)
 
 
 @subroutine

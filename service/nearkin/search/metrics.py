@@ -111,6 +111,14 @@ def distance(formula: Formula, a: Floats, b: Floats) -> float:
 
 
 @inline
+def distance_up_to(formula: Formula, a: Floats, b: Floats, limit: float) -> float:
+    """`distance`, or else infinity if a quicker sum shows that it is over `limit`."""
+    if len(a) >= 32 and _surely_beyond(formula.code, a, b, limit):
+        return math.inf
+    return distance(formula, a, b)
+
+
+@inline
 def squared_distance(a: Floats, b: Floats) -> float:
     total = 0.0
     for column in range(len(a)):
@@ -121,6 +129,14 @@ def squared_distance(a: Floats, b: Floats) -> float:
 
 # At vector speed, in any order of summing: for totals, never for settling which row is nearer.
 quick_squared_distance = reordered(squared_distance)
+
+
+@subroutine
+def _surely_beyond(code: int, a: Floats, b: Floats, limit: float) -> bool:
+    rounding = len(a) * 1e-15
+    if code == EUCLIDEAN:
+        return math.sqrt(quick_squared_distance(a, b)) > limit * (1 + rounding)
+    return code == COSINE and _quick_cosine(a, b, 0.0, 0.0) > limit + rounding
 
 
 @subroutine
@@ -192,6 +208,9 @@ def _cosine(a: Floats, b: Floats, a_origin: float, b_origin: float) -> float:
     lengths = aa if aa == bb else math.sqrt(aa) * math.sqrt(bb)
     cosine = ab / lengths
     return 0.0 if cosine > 1 else 2.0 if cosine < -1 else 1 - cosine
+
+
+_quick_cosine = reordered(_cosine)
 
 
 @inline

@@ -9,7 +9,7 @@ from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import LANES, Lanes, at_most, largest, load, smallest, splat
 from nearkin.kernels.masks import first_lane, lane_count, lanes_below, without_first
 from nearkin.kernels.memory import gather, prefetch, prefetch_row
-from nearkin.search.metrics import Formula, distance
+from nearkin.search.metrics import Formula, distance_up_to
 from nearkin.search.norms import aligned, measure
 from nearkin.search.sketch import Gauge, Sketch, outer_bound
 from nearkin.search.tree import DEPTH, Tree, push_children, reaching_node
@@ -147,7 +147,7 @@ def _offer_leaf(
         while batch:
             row = space.tree.order[leaf * LANES + first_lane(batch)]
             batch = without_first(batch)
-            gap = distance(space.formula, query, space.rows[row])
+            gap = distance_up_to(space.formula, query, space.rows[row], distances[0])
             while row >= 0 and _precedes(gap, row, distances[0], indices[0]):
                 _sift(distances, indices, len(indices), gap, row)
                 row = space.next_copy[row] if len(space.next_copy) else -1

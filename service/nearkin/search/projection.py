@@ -9,9 +9,9 @@ from nearkin.arrays import Floats, Matrix, Matrix32
 from nearkin.search.embedding import embed
 from nearkin.search.metrics import Metric
 
-_SAMPLE, _PROBES = 2048, 48
-_WIDTHS = (4, 8, 12, 16, 24, 32, 48, 64)
-_EXACT_COST = 48  # measuring a row exactly, over filtering it at full width
+_PROBES = 64
+_FEW, _MANY = (4, 8, 12, 16, 24, 32), (48, 64, 96, 128, 192, 256)
+_EXACT_COST = 24  # measuring a row exactly, over filtering it at full width
 
 
 def spaced_sample(rows: Matrix, count: int) -> Matrix:
@@ -25,26 +25,38 @@ def spaced_sample(rows: Matrix, count: int) -> Matrix:
 
 def principal_axes(metric: Metric, rows: Matrix, origin: Floats) -> Matrix | None:
     """The orthonormal axes that make a search cheapest, or None if all the columns do."""
-    width = rows.shape[1]
-    if width < 24 or len(rows) < 2 * _SAMPLE:
+    if rows.shape[1] < 24 or len(rows) < 4096:
         return None
-    sample = embed(metric, spaced_sample(rows, _SAMPLE)) - origin
-    lengths = np.sqrt(np.einsum("ij,ij->i", sample, sample))
-    if not (typical := np.median(lengths)):
-        return None
-    # Far rows are pulled in, so that they neither take the axes nor overflow float32.
-    points = (sample / np.maximum(lengths, 4 * typical)[:, None]).astype(np.float32)
-    axes = _leading_axes(points[1::4], min(_WIDTHS[-1], width // 2))
+    cost, axes = _cheapest(metric, spaced_sample(rows, 1024), origin, _FEW)
+    if cost > 0.2 and rows.shape[1] >= 2 * _MANY[0]:
+        more = _cheapest(metric, spaced_sample(rows, 4096), origin, _FEW[-2:] + _MANY)
+        cost, axes = min((cost, axes), more, key=lambda choice: choice[0])
+    return axes if cost < 0.6 else None
 
-    nearest = _probe_distances(points).min(axis=1, keepdims=True)
-    projected = points @ axes.astype(np.float32)
+
+def _cheapest(
+    metric: Metric, sample: Matrix, origin: Floats, widths: tuple[int, ...]
+) -> tuple[float, Matrix | None]:
+    """The best of these numbers of axes, and the cost of a search there as a share of a full one."""
+    width = sample.shape[1]
+    widths = tuple(kept for kept in widths if 2 * kept <= width)
+    offsets = embed(metric, sample) - origin
+    lengths = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
+    if not (typical := np.median(lengths)):
+        return 1.0, None
+    # Far rows are pulled in, so that they neither take the axes nor overflow float32.
+    offsets /= np.maximum(lengths, 4 * typical)[:, None]
+    seen, unseen = offsets[::2].astype(np.float32), offsets[1::2].astype(np.float32)
+    axes = _leading_axes(seen, widths[-1])
+    projected = unseen @ axes.astype(np.float32)
+    # Slightly inside the nearest row, which itself, like its ties, passes any filter.
+    reach = _probe_distances(unseen).min(axis=1, keepdims=True) * np.float32(0.99)
     costs = {
-        kept: kept / width + _EXACT_COST * np.mean(_probe_distances(projected[:, :kept]) <= nearest)
-        for kept in _WIDTHS
-        if kept <= axes.shape[1]
+        kept: kept / width + _EXACT_COST * np.mean(_probe_distances(projected[:, :kept]) < reach)
+        for kept in widths
     }
     best = min(costs, key=costs.__getitem__)
-    return np.ascontiguousarray(axes[:, :best]) if costs[best] < 0.6 else None
+    return float(costs[best]), np.ascontiguousarray(axes[:, :best])
 
 
 def _leading_axes(points: Matrix32, count: int) -> Matrix:
@@ -56,8 +68,8 @@ def _leading_axes(points: Matrix32, count: int) -> Matrix:
 
 
 def _probe_distances(points: Matrix32) -> Matrix32:
-    """Squared, from a few of the points (none that the axes were learnt on) to all the others."""
-    probes = np.arange(_PROBES) * (len(points) // _PROBES // 4 * 4)
+    """Squared, from a few of the points to all the others."""
+    probes = np.arange(_PROBES) * (len(points) // _PROBES)
     squares = np.einsum("ij,ij->i", points, points)
     table: Matrix32 = squares[probes, None] + squares - 2 * (points[probes] @ points.T)
     table[np.arange(_PROBES), probes] = np.inf

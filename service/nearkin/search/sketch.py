@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.arrays import Floats, Floats32, Matrix, Matrix32
-from nearkin.kernels.jit import inline, kernel
+from nearkin.kernels.jit import inline, kernel, reordered
 from nearkin.kernels.pool import map_chunks
 from nearkin.lazy import lazy
 from nearkin.search import metrics
@@ -85,11 +85,10 @@ class Sketcher:
             if self.axes is None:
                 _round(self.gauge.norm, part, self.origin, self.scale, *out)
                 return
-            part = part - self.origin
-            _round(L2, part @ self.axes, np.zeros(width), self.scale, *out)
-            # The product rounds in float64, by an amount that a short result does not reveal.
-            drift = np.abs(part, out=part) @ self._gains
-            out[1][:] += np.minimum(drift, _CLAMP)
+            offsets, drift = np.empty_like(part), np.empty(len(part))
+            _centre(part, self.origin, self._gains, offsets, drift)
+            _round(L2, offsets @ self.axes, np.zeros(width), self.scale, *out)
+            slack[start:stop] += drift
 
         map_chunks(sketch_chunk, len(rows), 16 + 2**16 // rows.shape[1])
         return Sketch(points, slack)
@@ -117,6 +116,24 @@ def inner_bound(gauge: Gauge, distance: float, slack: float) -> float:
     if not (gauge.faithful and bound > 0):
         return -1.0
     return bound * bound if gauge.norm == L2 else bound
+
+
+@kernel
+def _centre(rows: Matrix, origin: Floats, gains: Floats, offsets: Matrix, drift: Floats) -> None:
+    """Also bounds the rounding of the product to come, which a short result would not reveal."""
+    for row in range(len(rows)):
+        bound = _subtract(rows[row], origin, gains, offsets[row])
+        drift[row] = bound if bound < _CLAMP else np.inf
+
+
+@reordered
+@inline
+def _subtract(row: Floats, origin: Floats, gains: Floats, offset: Floats) -> float:
+    total = 0.0
+    for column in range(len(row)):
+        offset[column] = gap = row[column] - origin[column]
+        total += abs(gap) * gains[column]
+    return total
 
 
 @kernel

@@ -15,7 +15,7 @@ from nearkin.arrays import Cube32, Floats, Floats32, Ints, Ints32, Matrix32
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import LANES, largest, load, smallest
 from nearkin.kernels.masks import first_lane
-from nearkin.kernels.memory import gather
+from nearkin.kernels.memory import gather, prefetch, prefetch_row
 from nearkin.kernels.pool import map_chunks
 from nearkin.search.norms import aligned, reaching
 
@@ -51,7 +51,7 @@ def build_tree(points: Matrix32) -> Tree:
     if count % LANES:
         tree.live[-1] = (1 << count % LANES) - 1
 
-    def split(start: int, stop: int, size: int) -> None:
+    def split(points: Matrix32, size: int, start: int, stop: int) -> None:
         _make_keys(tree, points, start, stop, size, np.empty(2 * width))
         ragged = stop - (stop - start) % size
         tree.order[start:ragged].reshape(-1, size).partition(size // 2, axis=1)
@@ -60,13 +60,17 @@ def build_tree(points: Matrix32) -> Tree:
         _note_splits(tree, points, start, stop, size)
 
     def finish(start: int, stop: int) -> None:
+        order = tree.order[start:stop]
+        rows = order & _ROW_BITS
+        nearby, order[:] = points.take(rows, axis=0), np.arange(len(rows))  # these fit the cache
         for level in range(size.bit_length() - LANES.bit_length()):
-            split(start, stop, size >> level)
-        _fill_leaves(tree, points, start, stop)
+            split(nearby, size >> level, start, stop)
+        _fill_leaves(tree, nearby, start, stop)
+        order[:] = rows.take(order)
 
     size = first_leaf * LANES
     while size > min(_BLOCK, max(2**20 // width, LANES)):
-        map_chunks(partial(split, size=size), count, size)
+        map_chunks(partial(split, points, size), count, size)
         size //= 2
     map_chunks(finish, count, size)
     _enclose(tree)
@@ -87,6 +91,8 @@ def push_children(
     """Stacks both children, so that the one nearer to the first asking lane comes off first."""
     near = _child_towards(tree, node, packet[tree.split_columns[node], first_lane(asking)])
     stack[top], stack[top + 1] = near ^ 1, near
+    prefetch_row(tree.low, near ^ 1)
+    prefetch_row(tree.high, near ^ 1)
     return top + 2
 
 
@@ -120,11 +126,13 @@ def _make_keys(
     tree: Tree, points: Matrix32, start: int, stop: int, size: int, scratch: Floats
 ) -> None:
     """Picks each node's column, and puts a row's value there above its number in `order`."""
+    width = points.shape[1]
     for first in range(start, stop, size):
         keys = tree.order[first : min(first + size, stop)]
         column = _widest_column(points, keys, scratch)
         tree.split_columns[_node_at(tree, first, size)] = column
         for place in range(len(keys)):
+            prefetch(points, (keys[min(place + 24, len(keys) - 1)] & _ROW_BITS) * width + column)
             row = keys[place] & _ROW_BITS
             bits = np.int64(np.float32(points[row, column]).view(np.int32))
             keys[place] = (bits ^ (bits >> 31 & 0x7FFFFFFF)) << 32 | row

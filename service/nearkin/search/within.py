@@ -14,7 +14,7 @@ from nearkin.kernels.masks import first_lane, lane_count, without_first
 from nearkin.kernels.pool import run_paced
 from nearkin.kernels.union_find import find, flatten, join
 from nearkin.search.index import Index
-from nearkin.search.metrics import distance
+from nearkin.search.metrics import distance_up_to
 from nearkin.search.nearest import Scratch, Space, new_scratch
 from nearkin.search.norms import measure
 from nearkin.search.sketch import inner_bound, outer_bound
@@ -249,7 +249,8 @@ def _near(
     while doubtful and lane_count(near) < wanted:
         other, doubtful = first_lane(doubtful), without_first(doubtful)
         a, b = space.tree.order[home * LANES + lane], space.tree.order[leaf * LANES + other]
-        near |= (distance(space.formula, space.rows[a], space.rows[b]) <= reach.radius) << other
+        gap = distance_up_to(space.formula, space.rows[a], space.rows[b], reach.radius)
+        near |= (gap <= reach.radius) << other
     return int(near)
 
 

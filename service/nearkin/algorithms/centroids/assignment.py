@@ -7,7 +7,7 @@ again in float64, so a label is always the exact nearest centre, the first of eq
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,12 +17,10 @@ from nearkin.kernels.lanes import (
     LANES,
     at_most,
     load,
-    maximum,
     minimum,
     splat,
     square_root,
     store,
-    where_less,
 )
 from nearkin.kernels.masks import first_lane, lanes_below, without_first
 from nearkin.kernels.memory import gather, prefetch, prefetch_row
@@ -32,11 +30,11 @@ from nearkin.search.sketch import Sketch
 
 FAR = 1e30  # an upper bound that proves nothing
 _HORIZON = 2.5
-_TRUSTED = 1e13  # a sketched distance beyond this may have been clamped
+_TRUSTED = np.float32(1e13)  # a sketched distance beyond this may have been clamped
 
 
 class Assignment(NamedTuple):
-    """The rows and their state. Bounds are in the sketch's units."""
+    """The rows and their state. Bounds are in the sketch's units, and padded to whole vectors."""
 
     rows: Matrix
     sketch: Sketch
@@ -79,8 +77,9 @@ def new_aim(centres: Matrix) -> Aim:
 
 def new_scratch(rows: int, centres: Matrix) -> Scratch:
     count, width = centres.shape
-    block = aligned(LANES + 4 + width, LANES)
-    sums, bounds, ranking, packet = block[:LANES], block[LANES], block[-3:], block[LANES + 1 : -3]
+    block = aligned(LANES + 5 + width, LANES)
+    block[-4:] = 0
+    sums, bounds, ranking, packet = block[:LANES], block[LANES], block[-4:], block[LANES + 1 : -4]
     doubtful, queue = np.empty((2, max(rows, count)), np.int64)
     return Scratch(packet, sums, bounds, ranking, np.empty(count + 2, np.int64), doubtful, queue)
 
@@ -131,29 +130,34 @@ def reassign(
     waiting = _queue_doubtful(state, aim, start, stop, radii, scratch)
     for lane in range(LANES):
         scratch.bounds[lane] = UNBOUNDED
+    grow, shrink = np.float32(1 + state.margin), np.float32(1 - state.margin)
     changed = 0
     for first in range(0, waiting, LANES):
         members = scratch.queue[first : min(first + LANES, waiting)]
         gather(state.sketch.points, members, scratch.packet)
         for row in scratch.queue[first + LANES : min(first + 2 * LANES, waiting)]:
             prefetch_row(state.sketch.points, row)
-            prefetch(state.sketch.slack, row)
         _rank_rivals(state, aim, members, scratch)
+        moved = 0
         for lane in range(len(members)):
             row = np.uint64(members[lane])
             old, slack = np.uint32(state.labels[row]), state.sketch.slack[row]
-            label = int(scratch.ranking[2, lane])
-            upper = (scratch.ranking[0, lane] + slack) * (1 + state.margin)
-            lower = scratch.ranking[1, lane] * (1 - state.margin) - slack
+            label = np.uint32(scratch.ranking[2, lane])
+            upper = (scratch.ranking[0, lane] + slack) * grow
+            lower = scratch.ranking[1, lane] * shrink - slack
             if not (upper < lower and upper < _TRUSTED):
                 label, upper, lower = _decide_exactly(state, aim, row)
-            beyond = aim.horizons[old] * (1 - state.margin) - state.upper[row]
+            beyond = aim.horizons[old] * shrink - state.upper[row]
             lower = lower if lower < beyond else beyond
             state.labels[row], state.upper[row] = label, upper
             state.lower[row] = lower if lower < _TRUSTED else _TRUSTED
-            radii[label] = upper if upper > radii[label] else radii[label]
-            scratch.doubtful[changed] = np.int64(old) << 32 | members[lane]
-            changed += label != old
+            if upper > radii[label]:
+                radii[label] = upper
+            moved |= (label != old) << lane
+            members[lane] |= np.int64(old) << 32
+        while moved:
+            scratch.doubtful[changed] = members[first_lane(moved)]
+            changed, moved = changed + 1, without_first(moved)
     return changed
 
 
@@ -162,19 +166,17 @@ def _queue_doubtful(
     state: Assignment, aim: Aim, start: int, stop: int, radii: Floats32, scratch: Scratch
 ) -> int:
     """Loosens the bounds, and queues the rows that they no longer settle, cluster by cluster."""
-    grow, shrink = np.float32(1 + 2.0**-22), np.float32(1 - 2.0**-22)
-    waiting = np.uint64(0)
-    for row in range(np.uint64(start), np.uint64(stop)):
-        label = np.uint32(state.labels[row])
-        upper = (state.upper[row] + aim.moves[label]) * grow
-        lower = state.lower[row] * shrink - aim.rival_moves[label]
-        beyond = aim.horizons[label] * shrink - upper
-        lower = lower if lower < beyond else beyond
-        state.upper[row], state.lower[row] = upper, lower
-        scratch.doubtful[waiting] = row
-        waiting += np.uint64(not upper < lower)
-        if upper * np.float32(upper < lower) > radii[label]:  # no branch on what is unpredictable
-            radii[label] = upper
+    span = slice(start, stop)
+    labels, upper, lower = state.labels[span], state.upper[span], state.lower[span]
+    waiting = 0
+    for first in range(0, len(labels), LANES):
+        block = slice(first, first + LANES)
+        doubtful = _loosen(aim, labels[block], upper[block], lower[block], radii, scratch.ranking)
+        for line in range(0, LANES if doubtful else 0, 16):
+            prefetch(state.sketch.slack, start + first + line)
+        while doubtful:
+            scratch.doubtful[np.uint64(waiting)] = start + first + first_lane(doubtful)
+            waiting, doubtful = waiting + 1, without_first(doubtful)
 
     starts = scratch.starts  # counted one place up, so that each ends as its cluster's start
     for label in range(len(starts)):
@@ -187,12 +189,38 @@ def _queue_doubtful(
         place = np.uint32(state.labels[np.uint64(row)] + 1)
         scratch.queue[np.uint64(starts[place])] = row
         starts[place] += 1
-    return int(np.int64(waiting))
+    return waiting
+
+
+@inline
+def _loosen(
+    aim: Aim, labels: Ints32, upper: Floats32, lower: Floats32, radii: Floats32, terms: Matrix32
+) -> int:
+    """Returns the mask of the rows, up to 64, whose bounds now cross."""
+    for lane in range(len(labels)):
+        label = np.uint32(labels[lane])
+        terms[0, lane], terms[1, lane] = aim.moves[label], aim.rival_moves[label]
+        terms[2, lane], terms[3, lane] = aim.horizons[label], radii[label]
+    grow, shrink = splat(np.float32(1 + 2.0**-22)), splat(np.float32(1 - 2.0**-22))
+    near = (load(upper, 0) + load(terms, 0)) * grow
+    store(upper, 0, near)
+    far = load(lower, 0) * shrink - load(terms, LANES)
+    far = minimum(far, load(terms, 2 * LANES) * shrink - near)
+    store(lower, 0, far)
+    doubtful = at_most(far, near)
+    outermost = ~(doubtful | at_most(near, load(terms, 3 * LANES))) & lanes_below(len(labels))
+    while outermost:
+        lane, outermost = first_lane(outermost), without_first(outermost)
+        radii[labels[lane]] = max(radii[labels[lane]], upper[lane])
+    return int(doubtful & lanes_below(len(labels)))
 
 
 @inline
 def _rank_rivals(state: Assignment, aim: Aim, members: Ints, scratch: Scratch) -> None:
-    nearest = second = winner = splat(np.float32(UNBOUNDED))
+    ranking = scratch.ranking
+    store(ranking, 0, splat(np.float32(UNBOUNDED)))
+    store(ranking, LANES, splat(np.float32(UNBOUNDED)))
+    store(ranking, 2 * LANES, splat(np.float32(0)))
     for tile in range(len(aim.tiles)):
         rivals = 0
         for label in range(state.labels[members[0]], state.labels[members[-1]] + 1):
@@ -202,17 +230,25 @@ def _rank_rivals(state: Assignment, aim: Aim, members: Ints, scratch: Scratch) -
         measure(L2, scratch.packet, aim.tiles[tile], rivals, scratch.bounds, scratch.sums)
         while rivals:
             lane, rivals = first_lane(rivals), without_first(rivals)
-            sums = load(scratch.sums, lane * LANES)
-            winner = where_less(sums, nearest, splat(np.float32(tile * LANES + lane)), winner)
-            second = minimum(second, maximum(sums, nearest))
-            nearest = minimum(sums, nearest)
-    store(scratch.ranking, 0, square_root(nearest))
-    store(scratch.ranking, LANES, square_root(second))
-    store(scratch.ranking, 2 * LANES, winner)
+            _rank(scratch.sums[lane], np.float32(tile * LANES + lane), ranking)
+    store(ranking, 0, square_root(load(ranking, 0)))
+    store(ranking, LANES, square_root(load(ranking, LANES)))
 
 
 @inline
-def _decide_exactly(state: Assignment, aim: Aim, row: int) -> tuple[int, float, float]:
+def _rank(sums: Floats32, rival: Any, ranking: Matrix32) -> None:
+    """A plain loop, which LLVM vectorises: three whole vectors would overflow the registers."""
+    for lane in range(len(sums)):
+        value, nearest, second = sums[lane], ranking[0, lane], ranking[1, lane]
+        loser, winner = value if value > nearest else nearest, ranking[2, lane]
+        ranking[0, lane] = value if value < nearest else nearest
+        ranking[1, lane] = loser if loser < second else second
+        # Written as a choice, this would be a slow masked store.
+        ranking[2, lane] = winner + (rival - winner) * np.float32(value < nearest)
+
+
+@inline
+def _decide_exactly(state: Assignment, aim: Aim, row: Any) -> tuple[Any, Any, Any]:
     """The row's label, and its upper and lower bounds among its cluster's rivals."""
     winner, nearest, second = 0, np.inf, np.inf
     for tile in range(len(aim.tiles)):
@@ -225,4 +261,5 @@ def _decide_exactly(state: Assignment, aim: Aim, row: int) -> tuple[int, float, 
             elif gap < second:
                 second = gap
     upper = nearest * state.scale * (1 + state.margin) + 1e-30
-    return winner, upper if upper < FAR else FAR, second * state.scale * (1 - state.margin)
+    lower = second * state.scale * (1 - state.margin)
+    return np.uint32(winner), np.float32(upper if upper < FAR else FAR), np.float32(lower)

@@ -21,9 +21,11 @@ from nearkin.algorithms.centroids.assignment import (
 from nearkin.algorithms.centroids.totals import Totals, add_rows, move_rows, no_totals
 from nearkin.arrays import Floats, Floats32, Ints, Ints32, Matrix
 from nearkin.kernels.jit import kernel
+from nearkin.kernels.lanes import LANES
 from nearkin.kernels.pool import map_chunks
 from nearkin.search.copies import distinct_rows
 from nearkin.search.metrics import Metric, quick_squared_distance
+from nearkin.search.norms import aligned
 from nearkin.search.sketch import Sketcher
 
 UNWEIGHTED = np.empty(0)
@@ -51,7 +53,7 @@ class Part:
         self.rows, self.weights = rows, weights
         self.sketcher = sketcher or Sketcher.learn(Metric(), rows, project=False)
         labels = np.empty(len(rows), np.int32)
-        upper, lower = np.empty((2, len(rows)), np.float32)
+        upper, lower = aligned(2, len(rows) + -len(rows) % LANES)
         sketch, gauge = self.sketcher.sketch(rows), self.sketcher.gauge
         self.state = Assignment(rows, sketch, gauge.scale, gauge.margin, labels, upper, lower)
         self.forget()
@@ -69,6 +71,10 @@ class Part:
         if centres is not self._centres and not np.array_equal(centres, self._centres):
             self._assign(centres)
         return self.state.labels
+
+    def bounds(self) -> Matrix:
+        """On each row's distance to its centre and to the next, in some unit."""
+        return np.array([self.state.upper, self.state.lower], np.float64)[:, : len(self.rows)]
 
     def totals(self, centres: Matrix) -> Totals:
         """Valid until the next call with other centres."""
@@ -117,6 +123,7 @@ class Part:
         # Enough rows a cluster to fill packets, and else few enough to stay in the cache.
         size = min(max(256 * count, 2**15), max(rows // 4 + 1, 2**19 // (width + 24)))
         size = min(size, rows, 1 + 2**31 // centres.size)
+        size += -size % LANES
         before, fresh = self._centres, self._centres.shape != centres.shape
         self.forget()  # in case this is cancelled halfway
         if fresh:

@@ -114,7 +114,7 @@ def _least_useful(part: Part, centres: Matrix, count: int) -> list[int]:
     """The centres that would be missed least. The nearest to one that goes must stay."""
     part.forget()
     part.labels(centres)
-    upper, lower = part.state.upper.astype(np.float64), part.state.lower.astype(np.float64)
+    upper, lower = part.bounds()
     usefulness = part.by_cluster(centres, lower * lower - upper * upper)
     leaving: list[int] = []
     staying: set[int] = set()
