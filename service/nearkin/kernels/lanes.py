@@ -128,6 +128,18 @@ def maximum(_: Any, a: Any, b: Any) -> Any:
 
 
 @instruction
+def lesser(_: Any, a: Any, b: Any) -> Any:
+    """Of two scalars. In a loop, `min` may become a masked store, which is slow on AMD."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        kind = ir.FunctionType(args[0].type, [args[0].type] * 2)
+        least = builder.module.declare_intrinsic("llvm.minnum", [args[0].type], kind)
+        return builder.call(least, args, fastmath=("nnan", "nsz"))
+
+    return a(a, a), emit
+
+
+@instruction
 def at_most(_: Any, a: Any, b: Any) -> Any:
     """The mask of the lanes where a <= b."""
 

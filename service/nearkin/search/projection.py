@@ -37,7 +37,7 @@ def principal_axes(metric: Metric, rows: Matrix, origin: Floats) -> Matrix | Non
 def _cheapest(
     metric: Metric, sample: Matrix, origin: Floats, widths: tuple[int, ...]
 ) -> tuple[float, Matrix | None]:
-    """The best of these numbers of axes, and the cost of a search there as a share of a full one."""
+    """The cost of a search on the best of these many axes, as a share of one on all columns."""
     width = sample.shape[1]
     widths = tuple(kept for kept in widths if 2 * kept <= width)
     offsets = embed(metric, sample) - origin

@@ -16,6 +16,7 @@ from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import (
     LANES,
     at_most,
+    lesser,
     load,
     minimum,
     splat,
@@ -239,12 +240,10 @@ def _rank_rivals(state: Assignment, aim: Aim, members: Ints, scratch: Scratch) -
 def _rank(sums: Floats32, rival: Any, ranking: Matrix32) -> None:
     """A plain loop, which LLVM vectorises: three whole vectors would overflow the registers."""
     for lane in range(len(sums)):
-        value, nearest, second = sums[lane], ranking[0, lane], ranking[1, lane]
-        loser, winner = value if value > nearest else nearest, ranking[2, lane]
-        ranking[0, lane] = value if value < nearest else nearest
-        ranking[1, lane] = loser if loser < second else second
-        # Written as a choice, this would be a slow masked store.
-        ranking[2, lane] = winner + (rival - winner) * np.float32(value < nearest)
+        value, nearest = sums[lane], ranking[0, lane]
+        ranking[2, lane] += (rival - ranking[2, lane]) * np.float32(value < nearest)
+        ranking[1, lane] = lesser(value if value > nearest else nearest, ranking[1, lane])
+        ranking[0, lane] = lesser(value, nearest)
 
 
 @inline
