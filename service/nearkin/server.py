@@ -20,10 +20,10 @@ from typing import Any
 
 import orjson
 import uvicorn
-from platformdirs import user_cache_path
 from starlette.types import ASGIApp
 
 from nearkin.errors import NearkinError
+from nearkin.kernels.jit import cache_folder
 from nearkin.kernels.pool import set_threads
 from nearkin.settings import Settings
 from nearkin.store import Store
@@ -101,8 +101,8 @@ def _writable_folders(settings: Settings) -> Iterator[Path]:
     ) as scratch:
         fcntl.flock(os.open(scratch, os.O_RDONLY), fcntl.LOCK_EX)  # until this process ends
         os.environ["TMPDIR"] = tempfile.tempdir = scratch
-        kernels = os.environ.get("NEARKIN_KERNEL_CACHE") or user_cache_path("nearkin") / "kernels"
-        if not _can_write(Path(kernels)):
+        if not _can_write(cache_folder()):
+            cache_folder.cache_clear()
             os.environ["NEARKIN_KERNEL_CACHE"] = str((volume or Path(scratch)) / "kernels")
         yield Path(scratch)
 
