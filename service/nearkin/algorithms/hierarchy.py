@@ -12,9 +12,11 @@ from nearkin.algorithms.contract import Auto, Count, Fit, Holds, NonNegative, Sh
 from nearkin.algorithms.landmarks import Landmarks
 from nearkin.arrays import Floats, IntMatrix, Ints, Matrix
 from nearkin.kernels.jit import kernel
+from nearkin.kernels.pool import checkpoint
 from nearkin.kernels.union_find import find, flatten
 
 CROWN_LEAVES = 64
+_STEPS = 2**18  # merges replayed between two chances to cancel
 
 
 class Params(contract.MetricParams):
@@ -130,13 +132,18 @@ def first_rows(groups: Ints) -> Ints:
 def _replay(ends: IntMatrix, leaves: int) -> tuple[Ints, Matrix]:
     """The disjoint sets that these merges leave, and their linkage matrix without its heights."""
     parents, matrix = np.arange(leaves), np.zeros((len(ends), 4))
-    _merge_all(ends, parents, np.arange(leaves), np.ones(leaves), matrix)
+    names, sizes = np.arange(leaves), np.ones(leaves)
+    for start in range(0, len(ends), _STEPS):
+        checkpoint()
+        _merge_all(ends[: start + _STEPS], start, parents, names, sizes, matrix)
     return parents, matrix
 
 
 @kernel
-def _merge_all(ends: IntMatrix, parents: Ints, names: Ints, sizes: Floats, matrix: Matrix) -> None:
-    for step in range(len(ends)):
+def _merge_all(
+    ends: IntMatrix, start: int, parents: Ints, names: Ints, sizes: Floats, matrix: Matrix
+) -> None:
+    for step in range(start, len(ends)):
         a, b = find(parents, ends[step, 0]), find(parents, ends[step, 1])
         matrix[step, 0], matrix[step, 1] = min(names[a], names[b]), max(names[a], names[b])
         root = min(a, b)

@@ -29,7 +29,7 @@ def grown_to_size(rows: Matrix, branching: int, n_clusters: int) -> tuple[Featur
             tree = grown(no_features(rows.shape[1]), rows, tried, branching, most)
         count = len(subclusters(tree))
         # In many dimensions, a slightly larger threshold can swallow whole clusters.
-        if count < min(2 * n_clusters, most // 8) * bool(too_fine) or count < n_clusters:
+        if count < (max(n_clusters, most // 8) if too_fine else n_clusters):
             too_coarse, threshold = tried, tried / 4 if attempt < 8 else 0.0
         elif count > most:
             too_fine, threshold = tried, tried * 1.25 * 1.1 ** max(attempt - 4, 0)

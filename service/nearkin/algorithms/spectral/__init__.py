@@ -20,7 +20,7 @@ from nearkin.algorithms.contract import (
     Training,
 )
 from nearkin.algorithms.hierarchy import Merges, cut, first_rows
-from nearkin.algorithms.kinds import kinds_of
+from nearkin.algorithms.kinds import Kinds, kinds_of
 from nearkin.algorithms.landmarks import Landmarks, place
 from nearkin.algorithms.spectral.graph import (
     Graph,
@@ -90,6 +90,7 @@ def _cluster(
     kinds = kinds_of(training, max(counts))
     if len(kinds.rows) == 1:
         return [kinds.of_row], {"n_neighbors": 1, "gamma": None}
+    kinds = _in_spatial_order(kinds)
     index, neighbours = Index(kinds.rows, Metric()), _neighbour_count(params, len(kinds.rows))
     with stage(0.0, 0.3):
         found = index.nearest_others(neighbours)
@@ -103,6 +104,14 @@ def _cluster(
     partitions = _partitions(graph, index, kinds.counts, counts, params.random_state)
     chosen = {"n_neighbors": neighbours, "gamma": gamma}
     return [groups[kinds.of_row] for groups in partitions], chosen
+
+
+def _in_spatial_order(kinds: Kinds) -> Kinds:
+    """Puts neighbours close together in memory, which speeds up every walk over the graph."""
+    order = Index(kinds.rows, Metric()).space.tree.order
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    return Kinds(kinds.rows.take(order, axis=0), kinds.counts[order], places[kinds.of_row])
 
 
 def _partitions(
