@@ -1,0 +1,133 @@
+"""One-row predictions: how many a second, and how long they wait while a large fit runs."""
+
+import asyncio
+import itertools
+import re
+import sys
+import time
+from functools import cache
+
+import numpy as np
+import orjson
+import uvloop
+from fastapi import FastAPI
+from pydantic import BaseModel
+from sklearn.neighbors import KNeighborsClassifier
+
+from benchmarks.harness import free_port, running
+from benchmarks.tables import blobs, split
+
+CONNECTIONS, SECONDS = 16, 2
+ROWS, QUERIES = split(blobs(10_500, 16), 500)
+CLASSES = (ROWS[:, 0] > 0).astype(int) + (ROWS[:, 1] > 0)
+
+plain_app = FastAPI()
+
+
+class PlainRequest(BaseModel):
+    query: list[list[float]]
+
+
+@cache
+def classifier():
+    return KNeighborsClassifier().fit(ROWS, CLASSES)
+
+
+@plain_app.post("/threaded")
+def predict_in_a_thread(request: PlainRequest):
+    return {"predictions": classifier().predict(request.query).tolist()}
+
+
+@plain_app.post("/inline")
+async def predict_on_the_loop(request: PlainRequest):
+    return predict_in_a_thread(request)
+
+
+def run(bench):
+    model_id = bench.server.post("/knn/fit", data=ROWS, target=CLASSES)["model_id"]
+    if bench.wants("rate"):
+        rates(bench, model_id)
+    if bench.wants("latency"):
+        latencies(bench, model_id)
+
+
+def rates(bench, model_id):
+    """The plain service runs scikit-learn in a thread or on its loop, whichever is faster."""
+    title = f"One-row k-NN predictions, 10,000 x 16, one worker, {CONNECTIONS} connections"
+    bench.table(title, "Route", "A second", "FastAPI and scikit-learn", "Ratio")
+    port = free_port()
+    command = [sys.executable, "-m", "uvicorn", f"{__name__}:plain_app", "--port", str(port)]
+    with running([*command, "--no-access-log"], port, "/openapi.json") as plain:
+        theirs = max(_rate(plain, _predictions(route)) for route in ("/threaded", "/inline"))
+    for route, requests in {
+        "/knn/predict": _predictions("/knn/predict", model_id=model_id),
+        "/models/{id}/predict": _predictions(f"/models/{model_id}/predict"),
+    }.items():
+        ours = _rate(bench.server, requests)
+        bench.row(route, ours, theirs, f"{ours / theirs:.1f}x")
+
+
+def latencies(bench, model_id):
+    title = "Waiting during a fit of 2,000,000 x 8 that stores its model and returns its labels"
+    bench.table(title, "Fit", "Its time, s", "/livez p99, ms", "One-row p99, ms", "Longest, ms")
+    server, alive = bench.server, [(_request("GET /livez"), b"alive")]
+    probes = alive, _predictions(f"/models/{model_id}/predict")
+    fits = {"kmeans": {"n_clusters": 200}, "dbscan": {"eps": 0.6}, "birch": {"n_clusters": 40}}
+    with server.stored(blobs(2_000_000, 8)) as dataset:
+        for name, fields in fits.items():
+            large = _request(f"POST /{name}/fit", data=dataset, return_distances=True, **fields)
+            seconds, waits = uvloop.run(_during(server, large, probes))
+            worst = [1000 * float(np.quantile(times, 0.99)) for times in waits]
+            bench.row(name, seconds, *worst, 1000 * max(map(max, waits)))
+
+
+def _rate(server, requests):
+    async def load():
+        end = time.perf_counter() + SECONDS
+        callers = (
+            _call(server, requests, lambda: time.perf_counter() < end) for _ in range(CONNECTIONS)
+        )
+        return sum(map(len, await asyncio.gather(*callers))) / SECONDS
+
+    return max(uvloop.run(load()) for _ in range(2))
+
+
+async def _during(server, large, probes):
+    once = iter([True, False]).__next__
+    fit = asyncio.create_task(_call(server, [(large, b'"labels"')], once))
+    callers = (_call(server, probe, lambda: not fit.done(), pause=0.002) for probe in probes)
+    waits = await asyncio.gather(*callers)
+    return fit.result()[0], waits
+
+
+async def _call(server, requests, going_on, pause=0):
+    """The seconds of each call on one connection. A client library would cost more than they do."""
+    reader, writer = await asyncio.open_connection("127.0.0.1", server.http.base_url.port)
+    seconds = []
+    for request, expected in itertools.cycle(requests):
+        if not going_on():
+            break
+        began = time.perf_counter()
+        writer.write(request)
+        head = await reader.readuntil(b"\r\n\r\n")
+        body = await reader.readexactly(int(re.search(rb"content-length: (\d+)", head)[1]))
+        seconds.append(time.perf_counter() - began)
+        assert expected in body, body
+        if pause:
+            await asyncio.sleep(pause)
+    writer.close()
+    return seconds
+
+
+def _predictions(route, **fields):
+    """Requests, each with what its reply must hold."""
+    return [
+        (_request(f"POST {route}", query=query[None], **fields), b'"predictions":[%d]' % label)
+        for query, label in zip(QUERIES, classifier().predict(QUERIES), strict=True)
+    ]
+
+
+def _request(line, **fields):
+    body = orjson.dumps(fields, option=orjson.OPT_SERIALIZE_NUMPY) if fields else b""
+    head = f"{line} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+    return f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body
