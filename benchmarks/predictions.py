@@ -19,7 +19,7 @@ from benchmarks.tables import blobs, split
 
 CONNECTIONS, SECONDS = 16, 2
 ROWS, QUERIES = split(blobs(10_500, 16), 500)
-CLASSES = (ROWS[:, 0] > 0).astype(int) + (ROWS[:, 1] > 0)
+CLASSES = (ROWS[:, 0] > 0).astype(int)  # two, as scikit-learn settles a tied vote otherwise
 
 plain_app = FastAPI()
 

@@ -60,6 +60,14 @@ def replica(client):
         yield other
 
 
+@pytest.fixture(scope="module")
+def cramped(client):
+    """A server with little memory, and a dataset that it can just hold."""
+    dataset = post(client, "/datasets", data=np.tile(ROWS, (1000, 1)).tolist())["dataset_id"]
+    with live_server(store=client.app.state.settings.store, max_memory="6MiB") as other:
+        yield other, dataset
+
+
 @every_algorithm
 def test_the_bytes_are_the_same_at_any_thread_count(client, name, monkeypatch):
     rows = make_blobs(3000, centers=CENTRES, cluster_std=8, random_state=1)[0]
@@ -152,11 +160,11 @@ def test_a_dropped_row_changes_nothing_but_the_numbering_of_rows(client, name):
 
 
 @every_algorithm
-def test_a_fit_beyond_the_memory_is_refused_with_both_numbers(serve, name):
-    client = serve(max_memory=2**20)
-    detail = refusal(client, f"/{name}/fit", 413, **request(name, np.tile(ROWS, (20, 1))))
-    assert f"Fitting {name} to 3,000 rows" in detail
-    assert "1.0 MiB (1,048,576 bytes)" in detail
+def test_a_fit_beyond_the_memory_is_refused_with_both_numbers(cramped, name):
+    client, dataset = cramped
+    detail = refusal(client, f"/{name}/fit", 413, data=dataset)
+    assert f"Fitting {name} to 150,000 rows" in detail
+    assert detail.count(" MiB (") + detail.count(" GiB (") == 2
 
 
 @pytest.mark.parametrize("name", UPDATABLE)

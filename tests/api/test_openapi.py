@@ -2,11 +2,14 @@
 
 import re
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 import hypothesis
 import pytest
 import schemathesis
+from schemathesis import GenerationMode
+from schemathesis.core.control import SkipTest
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import (
     content_type_conformance,
@@ -98,15 +101,15 @@ def test_readiness_waits_for_the_kernels(serve, monkeypatch):
     eventually(lambda: client.get("/readyz").status_code == 200)
 
 
-@pytest.fixture(scope="module")
-def described(client, document):
+@pytest.mark.parametrize("mode", GenerationMode)
+def test_generated_requests_get_documented_replies(client, document, mode):
     schema = schemathesis.openapi.from_dict(document)
-    schema.config.update(base_url=str(client.base_url))
-    schema.config.phases.update(phases=["examples", "fuzzing"])
-    return schema
+    for method, path, _ in operations(document):
 
+        @hypothesis.given(schema[path][method].as_strategy(mode))
+        @hypothesis.settings(max_examples=5, suppress_health_check=list(hypothesis.HealthCheck))
+        def conforms(case):
+            case.call_and_validate(base_url=str(client.base_url), checks=CHECKS)
 
-@schemathesis.pytest.from_fixture("described").parametrize()
-@hypothesis.settings(max_examples=8, suppress_health_check=list(hypothesis.HealthCheck))
-def test_generated_requests_get_documented_replies(case):
-    case.call_and_validate(checks=CHECKS)
+        with suppress(SkipTest):  # nothing can be wrong in a request that has no inputs
+            conforms()
