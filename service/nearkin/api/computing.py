@@ -7,7 +7,7 @@ a job or for as long as the caller stays on the line.
 import asyncio
 import inspect
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -61,7 +61,7 @@ def computing(
     example: Mapping[str, Any],
     also: Sequence[str] = (),
     table: str = "data",
-    shortcut: Callable[[Call, Body], Answer | None] | None = None,
+    shortcut: Callable[[Call, Body], Awaitable[Answer | None]] | None = None,
     name: str = "",
     summary: str = "",
 ) -> Callable[[Callable[[Call, Body], Answer]], None]:
@@ -81,7 +81,7 @@ def computing(
                     body = await bodies.decode(incoming, request, table)
                 if as_job:
                     return await _start_job(incoming, share, partial(work, call, body))
-                if not shortcut or (found := shortcut(call, body)) is None:
+                if not shortcut or (found := await shortcut(call, body)) is None:
                     return await _while_caller_waits(incoming, share, partial(work, call, body))
             except BaseException:
                 share.shrink()

@@ -6,38 +6,33 @@ from nearkin.api import schemas
 from nearkin.api.computing import Answer, Call, computing
 from nearkin.api.row_replies import CSV, row_reply
 from nearkin.operations import datasets
+from nearkin.operations.instant import predict_at_once
 from nearkin.operations.knn_predict import KnnPredictRequest, checked, knn_predict
 from nearkin.operations.models import load_model, peek_model
 from nearkin.operations.predict import (
     PredictRequest,
     QueryRequest,
-    Wishes,
-    is_instant,
     predict,
     transform,
 )
-from nearkin.operations.records import StoredModel
-from nearkin.tables.table import Table
 
 router = APIRouter(tags=["Predict"])
 
 _FLOWER = {"sepal_length": 5.1, "sepal_width": 3.5, "petal_length": 1.4, "petal_width": 0.2}
 
 
-def _at_once(call: Call, stored: StoredModel, query: Table | str, wishes: Wishes) -> Answer | None:
-    if isinstance(query, Table) and is_instant(stored, query, wishes):
-        return row_reply(call, predict(stored, query, wishes))
-    return None
+async def _knn_at_once(call: Call, body: KnnPredictRequest) -> Answer | None:
+    if not (body.model_id and (stored := peek_model(call.store, body.model_id))):
+        return None
+    result = await predict_at_once(checked(stored), body.query, body.wishes())
+    return row_reply(call, result) if result else None
 
 
-def _model_at_once(call: Call, body: PredictRequest) -> Answer | None:
-    stored = peek_model(call.store, call.path["model_id"])
-    return _at_once(call, stored, body.query, body.wishes()) if stored else None
-
-
-def _knn_at_once(call: Call, body: KnnPredictRequest) -> Answer | None:
-    stored = body.model_id and peek_model(call.store, body.model_id)
-    return _at_once(call, checked(stored), body.query, body.wishes()) if stored else None
+async def _model_at_once(call: Call, body: PredictRequest) -> Answer | None:
+    if not (stored := peek_model(call.store, call.path["model_id"])):
+        return None
+    result = await predict_at_once(stored, body.query, body.wishes())
+    return row_reply(call, result) if result else None
 
 
 @computing(
