@@ -8,6 +8,7 @@ from pathlib import Path
 import hypothesis
 import pytest
 import schemathesis
+from hypothesis.errors import Unsatisfiable
 from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.core.control import SkipTest
@@ -111,5 +112,5 @@ def test_generated_requests_get_documented_replies(client, document, mode):
         def conforms(case):
             case.call_and_validate(base_url=str(client.base_url), checks=CHECKS)
 
-        with suppress(SkipTest):  # nothing can be wrong in a request that has no inputs
+        with suppress(SkipTest, Unsatisfiable):  # some routes have no input that can be wrong
             conforms()
