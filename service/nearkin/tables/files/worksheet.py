@@ -6,6 +6,7 @@ It imports nothing of Nearkin, so that it starts in a few milliseconds.
 import datetime
 import resource
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -35,7 +36,7 @@ def main() -> None:
     if name := names.get((wanted or "0").casefold(), None if wanted else shown[0]):
         sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
         first_line = sheet.start[0] + 1 if sheet.start else 1
-        grid = sheet.to_python(preserve_errors=True)
+        grid: Sequence[Sequence[object]] = sheet.to_python(preserve_errors=True)
         cells = enumerate(grid, first_line)
         rows = [(line, list(map(_text, row))) for line, row in cells if row.count("") < len(row)]
     sys.stdout.buffer.write(orjson.dumps([workbook.sheet_names, rows]))
