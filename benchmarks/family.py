@@ -58,7 +58,7 @@ def against_truth(server, name, shape, peer, **params):
     seconds, fit = ours(server, name, rows, n_clusters=CLUSTERS, **params)
     peer_seconds, expected = timed(lambda: peer.fit_predict(rows))
     scores = [adjusted_rand_score(truth, labels) for labels in (fit.labels, expected)]
-    assert scores[0] > scores[1] - 0.02, scores
+    assert scores[0] > scores[1] - 0.01, scores
     return seconds, {"scikit-learn": peer_seconds}, "ARI {:.3f} against {:.3f}".format(*scores)
 
 

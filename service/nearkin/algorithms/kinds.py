@@ -42,4 +42,4 @@ def kinds_of(training: Training, n_clusters: int | str | None = None) -> Kinds:
 
 def _has_specks(rows: Matrix) -> bool:
     """Whether two values might differ by a gap whose square rounds to 0."""
-    return np.count_nonzero((rows > -SMALLEST) & (rows < SMALLEST)) > np.count_nonzero(rows == 0)
+    return bool(((rows > -SMALLEST) & (rows < SMALLEST) & (rows != 0)).any())

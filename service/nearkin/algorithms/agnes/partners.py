@@ -175,5 +175,5 @@ def _limit(space: Space, quest: _Quest, row: int, cost: float) -> float:
 def _lanes_of(groups: Ints, group: int) -> int:
     lanes = 0
     for lane in range(LANES):
-        lanes |= np.int64(groups[lane] == group) << lane
+        lanes |= int(groups[lane] == group) << lane
     return lanes

@@ -73,7 +73,7 @@ def fit(training: Training, params: Params) -> Fit[Model]:
             f"{count} clusters were asked for, but a `threshold` of {threshold:g} leaves only "
             f"{len(in_use)} of BIRCH's subclusters. Lower it, or ask for fewer."
         )
-    groups = _group(means, tree.counts[in_use], count)
+    groups = _group(*_as_assigned(rows, homes), count)
     numbers = numbering(groups[homes], count)[groups]
     return Fit(
         Model(tree, threshold, in_use, Landmarks(means, numbers, training.metric)),
@@ -90,7 +90,8 @@ def update(model: Model, batch: Training, params: Params) -> Fit[Model]:
     with stage(0.0, 0.5):
         tree = grown(model.tree, batch.rows, model.threshold, params.branching_factor, most)
     in_use, homes = _assign(tree, batch.rows, model.in_use)
-    means, counts, notes = tree.means[in_use], tree.counts[in_use], ()
+    means, counts = tree.means[in_use], tree.counts[in_use]
+    notes: tuple[str, ...] = ()
     kept, count = np.searchsorted(in_use, model.in_use), int(old.labels.max()) + 1
     new = np.delete(np.arange(len(in_use)), kept)
     numbers = np.empty(len(in_use), np.int64)
@@ -120,7 +121,7 @@ def predict(model: Model, queries: Matrix) -> Placement:
 def sweep(training: Training, params: Params, counts: list[int]) -> list[Ints]:
     tree, _ = _summarise(training.rows, params, max(counts))
     in_use, homes = _assign(tree, training.rows, np.empty(0, np.int64))
-    merges = ward_linkage(tree.means[in_use], tree.counts[in_use])
+    merges = ward_linkage(*_as_assigned(training.rows, homes))
     return [cut(merges, min(count, len(in_use)))[homes] for count in counts]
 
 
@@ -141,6 +142,11 @@ def _assign(tree: Features, rows: Matrix, in_use: Ints) -> tuple[Ints, Ints]:
     used = np.zeros(len(tree.counts), bool)
     used[in_use] = used[nearest] = True
     return np.flatnonzero(used), (np.cumsum(used) - 1)[nearest]
+
+
+def _as_assigned(rows: Matrix, homes: Ints) -> tuple[Matrix, Floats]:
+    """The mean and count of the rows nearest to each subcluster, which it may not have absorbed."""
+    return centres_of(rows, homes, Metric()), np.bincount(homes).astype(float)
 
 
 def _group(means: Matrix, counts: Floats, n_clusters: int) -> Ints:

@@ -74,14 +74,13 @@ class Divider:
             return self._measured(members[:1], 0.0), self._measured(members[1:], 0.0)
         table = self._table(members)
         sizes = np.array([table.counts.sum(), 0.0])
-        split = _Split(
-            np.full(len(table.counts), -np.inf), *np.zeros((2, len(table.counts))), sizes
-        )
+        to_splinter, distances = np.zeros((2, len(table.counts)))
+        split = _Split(np.full_like(distances, -np.inf), to_splinter, distances, sizes)
         split.sums[:count] = cluster.sums
         moves = 1 + _WORK // table.pairs.tiles.size
         while _move(table, split, _TIE * cluster.diameter, moves):
             checkpoint(sizes[1] / sizes.sum())
-        left, to_splinter = np.isinf(split.sums[:count]), split.to_splinter[:count]
+        left, to_splinter = np.isinf(split.sums[:count]), to_splinter[:count]
         return (
             self._half(cluster, members[left], to_splinter[left]),
             self._half(cluster, members[~left], (cluster.sums - to_splinter)[~left]),
