@@ -61,7 +61,7 @@ def report(title, trial, kinds, seed, sets):
     print(f"  {'all':28}{sum(everything):4} of {len(everything)}: {np.mean(everything):.1%}")
 
 
-def main(seed=1000, sets=50):
+def main(seed=1000, sets=25):
     blobs, empty = {shape.__name__: shape for shape in BLOBS}, {"none": labelled.no_clusters}
     report("n_clusters: the true count", finds_count, blobs, seed, 2 * sets)
     report("eps: an ARI of 0.9, where some eps has it", finds_eps, CLEAN | NOISY, seed, sets)

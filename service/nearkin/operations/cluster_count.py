@@ -55,7 +55,7 @@ def evenness_notes(
     if score > chance + (1 - chance) * (0.03 + 0.5 / len(rows) ** 0.5):
         return []
     return [
-        f"The data shows no clear clusters: the best silhouette, {score:.2f} with {count} clusters, "
+        f"The data shows no clear clusters: the best silhouette, {score:.2f} for {count} of them, "
         "is about what evenly spread rows would get. If they may be long or curved, try DBSCAN."
     ]
 

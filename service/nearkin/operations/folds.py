@@ -21,7 +21,7 @@ NEVER = -1  # the fold of a row that is only trained on
 
 
 def assign_folds(target: Target, scheme: Scheme, seed: int) -> Ints:
-    """Each row's fold. k folds are those of scikit-learn's shuffled `KFold` or `StratifiedKFold`."""
+    """Each row's fold. k folds are as in scikit-learn's shuffled `KFold` or `StratifiedKFold`."""
     count, random = len(target.values), np.random.RandomState(seed)
     if count < 2 or (isinstance(scheme, int) and scheme > count):
         raise InvalidInput(

@@ -39,20 +39,23 @@ def _fields_of(params: type[Params], *left_out: str) -> Any:
     return create_model("TuneRequest", __base__=TrainingRequest, **fields)
 
 
-class KnnTuneRequest(WeightFields, _fields_of(knn.Params, "n_neighbors")):  # type: ignore[misc]
+_KnnFields: Any = _fields_of(knn.Params, "n_neighbors")
+_KmeansFields: Any = _fields_of(kmeans.Params, "n_clusters", "init")
+_DbscanFields: Any = _fields_of(dbscan.Params, "eps")
+
+
+class KnnTuneRequest(WeightFields, _KnnFields):  # type: ignore[misc]
     target: ColumnField = Field(description="What to predict.")
     candidates: Candidates | None = Field(None, description="For `n_neighbors`; 1 to 20.")
     cv: Scheme = Field(10, description=SCHEMES)
 
 
-class KmeansTuneRequest(
-    SampleFields, WeightFields, _fields_of(kmeans.Params, "n_clusters", "init")
-):  # type: ignore[misc]
+class KmeansTuneRequest(SampleFields, WeightFields, _KmeansFields):  # type: ignore[misc]
     init: Literal["k-means++", "k-means||", "random", "canopy"] = "k-means++"
     candidates: Candidates | None = Field(None, description="For `n_clusters`; 2 to 14.")
 
 
-class DbscanTuneRequest(_fields_of(dbscan.Params, "eps")):  # type: ignore[misc]
+class DbscanTuneRequest(_DbscanFields):  # type: ignore[misc]
     pass
 
 
@@ -105,9 +108,8 @@ def tune_kmeans(store: Store, request: KmeansTuneRequest) -> Tuned:
         notes += cluster_count.evenness_notes(
             kmeans.ALGORITHM, training, params, best, scores[best]
         ) or _edge_notes(best, counts, most)
-    # The inertia of one cluster lets the first count be the elbow.
-    start = [] if counts[0] == 1 else [_kmeans_point(training, params, 1, None)]
-    reply = {"best": _best(request, prepared, n_clusters=best), "elbow": _elbow(start + curve)}
+    whole = curve[0] if counts[0] == 1 else _kmeans_point(training, params, 1, None)
+    reply = {"best": _best(request, prepared, n_clusters=best), "elbow": _elbow(whole, curve)}
     return Tuned(reply | {"curve": curve, "notes": notes}, "Inertia")
 
 
@@ -172,15 +174,18 @@ def _kmeans_point(
     return {"n_clusters": count, "inertia": found.details["inertia"], "silhouette": silhouette}
 
 
-def _elbow(curve: list[dict[str, Any]]) -> int | None:
-    """The count after which the inertia's relative fall slows most."""
-    if len(curve) < 3:
+def _elbow(whole: dict[str, Any], curve: list[dict[str, Any]]) -> int | None:
+    """The count after which the inertia's relative fall slows most. `whole` is for one cluster."""
+    points = [whole, *(point for point in curve if point["n_clusters"] > 1)]
+    if len(points) < 3:
         return None
-    counts = np.array([point["n_clusters"] for point in curve])
-    inertias = np.array([point["inertia"] for point in curve])
+    counts = np.array([point["n_clusters"] for point in points])
+    inertias = np.array([point["inertia"] for point in points])
     falls = -np.diff(np.log(np.maximum(inertias, inertias[0] * 1e-15))) / np.diff(counts)
     # The constant keeps two tiny falls from making a large ratio.
-    return int(counts[1 + np.argmax(falls[:-1] / (np.maximum(falls[1:], 0) + 0.05))])
+    slowing = falls[:-1] / (np.maximum(falls[1:], 0) + 0.05)
+    slowing[0] /= 2  # the first split of any long table gains much
+    return int(counts[1 + slowing.argmax()])
 
 
 def _k_distances(training: Training, params: dbscan.Params) -> list[dict[str, Any]]:

@@ -48,7 +48,7 @@ def draw_dbscan(figure: "Figure", reply: Reply, measure: str) -> None:
     if 0 < 20 * eps < distances[-1]:  # a far outlier would flatten all the rest
         axes.set_ylim(0, 5 * eps)
     axes.grid(alpha=0.25)
-    axes.legend(loc="upper left", frameon=True, edgecolor="none")
+    figure.legend(loc="outside lower center", ncols=2)
 
 
 def _series(reply: Reply, name: str) -> Floats:

@@ -19,7 +19,7 @@ _COLOURS = (BLUE, ORANGE, GREEN, "#CC79A7", "#56B4E9", VERMILION, "#661133")
 _MARKERS = "o^sDvP<>"  # one more than colours, so that neighbours differ in both
 GREY, INK = "#8C8C8C", "#222222"
 MOST_GROUPS = 50
-_LEGEND_ROWS = 26
+_LEGEND_ROWS = 27
 
 
 class Style(NamedTuple):
@@ -69,16 +69,16 @@ def add_legend(
     keys = [Line2D([], [], ls="", color=s.colour, marker=s.marker, label=s.label) for s in styles]
     keys += more
     columns = -(-len(keys) // _LEGEND_ROWS)
-    letters = max(len(key.get_label()) for key in keys)  # type: ignore[arg-type]
-    figure.set_figwidth(7.4 + columns * (0.5 + 0.075 * letters))
+    labels = [str(key.get_label()) for key in keys]
+    figure.set_figwidth(7.4 + columns * (0.5 + 0.075 * max(map(len, labels))))
     figure.legend(
         keys,
-        [key.get_label() for key in keys],  # type: ignore[misc]
+        labels,
         title=title,
         loc="outside right upper",
         ncols=columns,
         alignment="left",
-        labelspacing=0.45,
+        labelspacing=0.4,
         columnspacing=0.8,
         handletextpad=0.4,
     )

@@ -43,12 +43,13 @@ class Scatter:
         add_legend(figure, styles, groups.kind, [start, step, end])
 
     def of_amounts(self, figure: "Figure", name: str, amounts: Floats) -> None:
-        axes, points = self._axes(figure), self._spread()
-        if not self.plane.y_label:  # the free axis can show the amounts themselves
-            points[:, 1] = amounts
-            axes.set_ylabel(name)
-            axes.yaxis.set_major_locator(type(axes.xaxis.get_major_locator())())
-        dots = axes.scatter(*points.T, c=amounts, s=self._size**2, cmap="viridis", linewidths=0)
+        if self.plane.y_label:
+            axes, points = self._axes(figure), self._spread()
+        else:  # the free axis can show the amounts themselves
+            axes = figure.add_subplot(title=self.title, xlabel=self.plane.x_label, ylabel=name)
+            points = np.column_stack([self.plane.project(self.rows), amounts])
+        x, y = points.T
+        dots = axes.scatter(x, y, c=amounts, s=self._size**2, cmap="viridis", linewidths=0)
         figure.colorbar(dots, label=name)
 
     def of_rows(self, figure: "Figure") -> None:
@@ -85,20 +86,20 @@ class Scatter:
         return [style for style, _ in parts]
 
     def _draw_centres(self, axes: "Axes", groups: Groups, centres: Matrix, label: str) -> Any:
-        """Each as its cluster's number in a ring."""
+        """Each with its cluster's number. Among many, rings would hide the clusters."""
         shown = list(groups.styles())
-        points = self._place(centres[shown])
-        size = 14 if len(shown) <= 12 else 11
-        look: dict[str, Any] = {"color": INK, "mfc": "#FFFFFFD0", "mew": 0.9, "ms": size}
-        (rings,) = axes.plot(*points.T, "o", label=label, **look)
-        for group, (x, y) in zip(shown, points, strict=True):
-            axes.text(
-                x,
-                y,
+        points, few = self._place(centres[shown]), len(shown) <= 12
+        mark: dict[str, Any] = {"marker": "o", "ms": 14} if few else {"marker": "+", "ms": 5}
+        (marks,) = axes.plot(*points.T, ls="", color=INK, mfc="#FFFFFFD0", label=label, **mark)
+        for group, point in zip(shown, points, strict=True):
+            axes.annotate(
                 str(group),
-                size=size * 0.6,
+                tuple(point),
+                (0, 0) if few else (8, 7),
+                textcoords="offset points",
+                size=8,
                 ha="center",
                 va="center_baseline",
                 in_layout=False,
             )
-        return rings
+        return marks

@@ -16,13 +16,15 @@ def draw_silhouettes(
 ) -> None:
     axes = figure.add_subplot(title=title, xlabel="Silhouette", ylabel="Rows, by cluster")
     styles = {g: s._replace(marker="s") for g, s in groups.styles().items() if g in labels}
-    gap, top, ticks = np.isin(labels, list(styles)).sum() / 150, 0.0, {}
+    gap, top, ticks = np.isin(labels, list(styles)).sum() / 150, 0.0, dict[str, float]()
     for group, style in styles.items():
         bars = np.sort(values[labels == group])[::-1]
         edges = top + np.arange(len(bars) + 1)
         axes.fill_betweenx(edges, np.append(bars, bars[-1]), step="post", color=style.colour, lw=0)
-        ticks[str(group)], top = edges.mean(), edges[-1] + gap
-    axes.set_yticks(list(ticks.values()), list(ticks), size=9 if len(ticks) <= 20 else 6)
+        if edges.mean() - max(ticks.values(), default=-np.inf) > 5 * gap:  # room for its number
+            ticks[str(group)] = edges.mean()
+        top = edges[-1] + gap
+    axes.set_yticks(list(ticks.values()), list(ticks), size=9)
     axes.set(xlim=(min(values.min(), 0) - 0.05, 1), ylim=(top, -gap))
     axes.axvline(0, color=INK, lw=0.6)
     mean = axes.axvline(values.mean(), color=INK, ls="--", label=f"mean {values.mean():.3f}")

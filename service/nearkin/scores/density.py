@@ -25,6 +25,7 @@ from nearkin.kernels.lanes import (
     where_less,
 )
 from nearkin.kernels.masks import first_lane
+from nearkin.search.copies import distinct_rows
 from nearkin.search.index import Index
 from nearkin.search.metrics import Metric
 from nearkin.search.pairs import Pairs, fill_distances, pairs_of
@@ -34,6 +35,7 @@ _CONTRAST = 1.3  # how much denser than chance allows a distinct cluster is
 _JOINING = 1.5  # the cost of a row whose cluster joins another, over that of one left out
 _WINDOW, _CAUTION = 0.5, 1.5  # the levels around an eps in which change counts, and its cost
 _RELUCTANCE = 0.01  # the share of the rows that a level must bring in, while many are left out
+_FEW = 50  # different rows, which may be a cluster each
 _MOST_DIMENSIONS = 16  # beyond this, a trifling change of eps would pass for a great one
 
 
@@ -45,6 +47,16 @@ class Radius(NamedTuple):
 
 def best_radius(rows: Matrix, metric: Metric, min_samples: int) -> Radius:
     """For a few thousand rows, and at least `min_samples`."""
+    # Where copies are the rule each would pass for a cluster, so the different rows speak first.
+    first = distinct_rows(rows).first
+    if max(_FEW, min_samples) <= len(first) < len(rows) / 2:
+        radius = _best_radius(rows[first], metric, min_samples)
+        if radius.has_clusters:
+            return radius
+    return _best_radius(rows, metric, min_samples)
+
+
+def _best_radius(rows: Matrix, metric: Metric, min_samples: int) -> Radius:
     # Density is too unsteady to judge from fewer than five rows, where there are enough.
     counted = max(min_samples, min(5, len(rows) // 4), min(2, len(rows)))
     widest = max(counted, min(17, len(rows) // 12 + 1))
@@ -57,7 +69,7 @@ def best_radius(rows: Matrix, metric: Metric, min_samples: int) -> Radius:
 
     def level(radii: Floats) -> Floats:
         """The logarithm of a volume, so that a step is the same change of density in any table."""
-        return dimension * np.log(np.maximum(radii, resolution / 2))
+        return dimension * np.log(np.maximum(radii, resolution))
 
     order = np.argsort(heights, kind="stable")
     levels = level(heights[order])
@@ -66,7 +78,7 @@ def best_radius(rows: Matrix, metric: Metric, min_samples: int) -> Radius:
     forest = _Forest(level(distances[:, counted - 1]), counted, contrast)
     gains = forest.gains(order + 1, parents[order], levels) / len(rows)
     has_clusters = bool((gains < 0).any())
-    if not has_clusters and np.count_nonzero(heights) < min(len(rows) / 2 / min_samples, 50):
+    if not has_clusters and np.count_nonzero(heights) < min(len(rows) / 2 / min_samples, _FEW):
         return Radius(resolution / 2, True, resolution)  # a few different rows, with many copies
     return Radius(math.exp(_best_level(levels, gains) / dimension), has_clusters, resolution)
 

@@ -53,7 +53,7 @@ class Index:
         return found
 
     def nearest_others(self, count: int, of: Ints | None = None) -> Neighbours:
-        """The `count` nearest other rows of each row, or each one in `of`. Its copies are others."""
+        """The `count` nearest other rows, copies too, of each row or of each one in `of`."""
         indices, distances = self.nearest(self.rows if of is None else self.rows[of], count + 1)
         others = indices != (np.arange(len(indices)) if of is None else of)[:, None]
         others[others.all(axis=1), -1] = False  # earlier copies have pushed the row itself out

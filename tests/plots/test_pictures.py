@@ -1,0 +1,114 @@
+from concurrent.futures import ThreadPoolExecutor
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_digits, make_blobs
+from sklearn.decomposition import PCA
+
+from nearkin.plots import plane
+from tests.api.helpers import post, problem
+
+SVG = {"Accept": "image/svg+xml"}
+
+
+def path(client, name, **fields):
+    return f"/models/{post(client, f'/{name}/fit', **fields)['model_id']}/plot"
+
+
+def texts(response):
+    assert response.status_code == 200, response.text
+    assert response.headers["content-type"] == "image/svg+xml"
+    return {node.text for node in ElementTree.fromstring(response.content).findall(".//{*}text")}
+
+
+@pytest.mark.parametrize(
+    ("model", "query", "shown"),
+    [
+        ("kmeans", "", {"0 (61)", "centre", "Principal component 1 (84% of the variance)"}),
+        ("kmeans", "x=Petal_Length&y=sepal_width", {"petal_length", "sepal_width", "7"}),
+        ("kmeans", "kind=history", {"start", "step", "end"}),
+        ("kmeans", "kind=silhouette", {"mean 0.505"}),
+        ("dbscan", "", {"noise (64)", "1 (41)"}),
+        ("dbscan", "kind=silhouette", {"mean 0.781"}),
+        ("agnes", "kind=dendrogram", {"cut", "Average linkage (euclidean)"}),
+        ("knn", "", {"species (rows)", "setosa (50)"}),
+    ],
+)
+def test_each_kind_shows_its_facts(client, model, query, shown):
+    assert shown <= texts(client.get(f"/models/example-{model}/plot?{query}", headers=SVG))
+
+
+@pytest.mark.parametrize(
+    ("name", "fields"), [("knn", {"target": "species"}), ("kmeans", {}), ("dbscan", {})]
+)
+def test_a_tuning_marks_its_choice(client, name, fields):
+    body = {"data": "iris", **fields}
+    choice = next(iter(post(client, f"/{name}/tune", **body)["best"].values()))
+    drawn = texts(client.post(f"/{name}/tune", json=body, headers=SVG))
+    assert any(text.startswith("best: ") and str(choice) in text for text in drawn)
+
+
+def test_the_callers_text_stays_text(client):
+    columns, classes = ["$ in $\\frac", "</text><script>\x01日本"], ["_$a$", "b&<"]
+    url = path(
+        client,
+        "knn",
+        data={"columns": columns, "data": [[0, 1], [2, 3]]},
+        target=classes,
+        n_neighbors=1,
+    )
+    shown = {columns[0], "</text><script> 日本", "_$a$ (1)", "b&< (1)"}
+    assert shown <= texts(client.get(url, headers=SVG))
+
+
+def test_png_is_the_default_and_the_same_from_many_threads(client):
+    with ThreadPoolExecutor(3) as threads:
+        replies = list(threads.map(client.get, ["/models/example-kmeans/plot"] * 3))
+    assert replies[0].headers["content-type"] == "image/png"
+    assert replies[0].content.startswith(b"\x89PNG")
+    assert len({reply.content for reply in replies}) == 1
+
+
+def test_a_large_model_names_its_sample_and_its_smaller_clusters(client):
+    rows = make_blobs(6000, centers=np.arange(120).reshape(60, 2) * 20, random_state=0)[0]
+    drawn = texts(client.get(path(client, "dbscan", data=rows.tolist(), eps=5), headers=SVG))
+    assert {"dbscan: 60 clusters (5,000 of 6,000 rows)", "10 smaller"} <= drawn
+
+
+@pytest.mark.parametrize(
+    ("name", "fields", "query", "shown"),
+    [
+        ("kmeans", {"data": [[1, 1, 1]]}, "", "0 (1)"),
+        ("kmeans", {"data": [[0], [1], [9]], "n_clusters": 2}, "kind=history", "x0"),
+        ("dbscan", {"data": [[0, 1e140], [1, -1e140]], "eps": 1}, "", "noise (2)"),
+        ("diana", {"data": [[0], [1], [9]], "ids": ["$p$", "q", "r"]}, "kind=dendrogram", "$p$"),
+        ("agnes", {"data": [[1], [1]]}, "kind=dendrogram", "(2)"),
+        ("knn", {"data": "iris", "target": "petal_width"}, "", "petal_width"),
+        ("knn", {"data": [[0]], "target": [0.5], "n_neighbors": 1}, "", "target"),
+        ("knn", {"data": "iris"}, "", "training row"),
+    ],
+)
+def test_odd_models(client, name, fields, query, shown):
+    assert shown in texts(client.get(f"{path(client, name, **fields)}?{query}", headers=SVG))
+
+
+@pytest.mark.parametrize(
+    ("model", "query", "said"),
+    [
+        ("kmeans", "x=petal_length", "both"),
+        ("kmeans", "x=petal_length&y=species", "sepal_length"),
+        ("kmeans", "kind=dendrogram", "agnes"),
+        ("kmeans", "kind=silhouette&x=petal_length", "Leave"),
+        ("dbscan", "kind=history", "return_history"),
+        ("knn", "kind=silhouette", "two clusters"),
+    ],
+)
+def test_refusals(client, model, query, said):
+    assert said in problem(client.get(f"/models/example-{model}/plot?{query}"), 422)["detail"]
+
+
+def test_components_are_the_principal_ones():
+    rows = load_digits().data
+    found = plane.of_components(rows + 1e9, lambda same: same).project(rows + 1e9)
+    assert np.abs(found) == pytest.approx(np.abs(PCA(2).fit_transform(rows)), abs=0.01)
