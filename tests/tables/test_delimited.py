@@ -233,3 +233,15 @@ def test_whatever_a_csv_writer_wrote_is_read_back(client, rows, delimiter, quoti
     rows, text = [(0.5, "w", 1), *rows], io.StringIO()
     csv.writer(text, delimiter=delimiter, quoting=quoting).writerows(["abc", *rows])
     assert_read_as(client, upload(client, text.getvalue()), rows, ["a", "b", "c"])
+
+
+def test_a_leading_zero_after_the_only_comma_asks_for_the_decimal_mark(client):
+    text = "1,5\n2,05\n3,25\n"
+    assert "`decimal`" in upload(client, text).json()["detail"]
+    assert_read_as(client, upload(client, text, decimal=","), [[1.5], [2.05], [3.25]])
+
+
+def test_a_stored_dataset_keeps_ids_with_a_point_as_written(client):
+    dataset = upload(client, "item_id,size\n1.1,3\n1.10,4\n2.20,9\n").json()["dataset_id"]
+    fit = client.post("/kmeans/fit", json={"data": dataset, "ids": "item_id", "n_clusters": 2})
+    assert fit.json()["ids"] == ["1.1", "1.10", "2.20"]

@@ -55,7 +55,8 @@ def centres_of(rows: Matrix, labels: Ints, metric: Metric, weights: Floats | Non
 def to_degrees(points: Matrix) -> Matrix:
     """The latitude and longitude above each point in space."""
     x, y, z = points.T
-    return np.degrees(np.column_stack([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)]))
+    angles = np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)
+    return np.column_stack([np.degrees(angle) for angle in angles])
 
 
 @kernel

@@ -36,7 +36,7 @@ def cover(index: Index, outer: float, inner: float) -> Iterator[Balls]:
     scratch, start = new_scratch(space.tree), 0
     scratch.packet[:] = 0  # only the first lane is used, and stray bits in the rest may be slow
     batch = min(1 + 2**28 // index.rows.size, rows)
-    out = Balls(*np.empty((2, batch), np.int64), np.empty(rows + 2**14, np.int64))
+    out = Balls(*(np.empty(size, np.int64) for size in (batch, batch, rows + 2**14)))
     while start < rows:
         checkpoint(start / rows)
         start, balls, filled = _cover(space, sketch, outer, inner, listed, start, scratch, out)

@@ -64,7 +64,8 @@ def _leading_axes(points: Matrix32, count: int) -> Matrix:
     mixed = np.random.default_rng(0).standard_normal((len(points), count), np.float32)
     basis = np.linalg.qr((points.T @ (points @ (points.T @ mixed))).astype(np.float64))[0]
     along = points @ basis
-    return basis @ np.linalg.eigh(along.T @ along)[1][:, ::-1]
+    axes: Matrix = basis @ np.linalg.eigh(along.T @ along)[1][:, ::-1]
+    return axes
 
 
 def _probe_distances(points: Matrix32) -> Matrix32:

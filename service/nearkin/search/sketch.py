@@ -96,7 +96,8 @@ class Sketcher:
     @lazy
     def _gains(self) -> Floats:
         assert self.axes is not None
-        return np.abs(self.axes).sum(axis=1) * self.scale * (len(self.origin) + 2) * 2.0**-50
+        gains: Floats = np.abs(self.axes).sum(axis=1)
+        return gains * (self.scale * (len(self.origin) + 2) * 2.0**-50)
 
 
 @inline

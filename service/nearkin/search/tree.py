@@ -81,7 +81,7 @@ def build_tree(points: Matrix32) -> Tree:
 def reaching_node(norm: int, tree: Tree, node: int, packet: Matrix32, bounds: Floats32) -> int:
     if tree.low[node, 0] == np.inf:
         return 0
-    return reaching(norm, packet, bounds, tree.low[node], tree.high[node])
+    return int(reaching(norm, packet, bounds, tree.low[node], tree.high[node]))
 
 
 @inline

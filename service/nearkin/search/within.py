@@ -3,6 +3,8 @@
 No list of neighbours is ever kept, so memory is linear in the rows however dense they are.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -60,10 +62,12 @@ def components(index: Index, radius: float, chosen: Flags) -> Ints:
         np.arange(places), np.empty(places, np.int64), np.full(len(space.tree.low), _EMPTY)
     )
     sets.joined[: len(space.tree.split_columns)] = _UNKNOWN
-    run_paced(lambda *part: _join_inside(space, *_tools(index, radius), *part, sets), leaves)
-    run_paced(
-        lambda *part: _join_across(space, *_tools(index, radius), *part, sets), leaves, report=True
-    )
+
+    def join_chunk(step: Callable[..., None], start: int, stop: int) -> None:
+        step(space, *_tools(index, radius), start, stop, sets)
+
+    run_paced(partial(join_chunk, _join_inside), leaves)
+    run_paced(partial(join_chunk, _join_across), leaves, report=True)
     flatten(sets.parents)
     groups = np.empty(len(index.rows), np.int64)
     groups[space.tree.order] = sets.parents

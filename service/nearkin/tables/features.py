@@ -198,10 +198,14 @@ def _unfit_columns(table: Table, metric: str | None) -> dict[str, str]:
     return reasons
 
 
-def _is_identifier(table: Table, name: str) -> bool:
+def is_identifier_name(name: str) -> bool:
     if len(name) > _LONGEST_TELLING_NAME or name.endswith("]"):
         return False
-    if not (_IDENTIFIER.fullmatch(name) or _EXPORTED_INDEX.fullmatch(name)):
+    return bool(_IDENTIFIER.fullmatch(name) or _EXPORTED_INDEX.fullmatch(name))
+
+
+def _is_identifier(table: Table, name: str) -> bool:
+    if not is_identifier_name(name):
         return False
     column = table.column(name)
     filled = column.take(np.flatnonzero(~column.blank()))

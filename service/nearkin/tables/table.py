@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from nearkin.arrays import Ints, Matrix
 from nearkin.errors import InvalidInput
+from nearkin.kernels.pool import map_chunks
 from nearkin.lazy import lazy
 from nearkin.tables.column import EXACT_INTEGERS, Column, join_columns
 from nearkin.tables.memory import claim
@@ -185,7 +186,18 @@ class Table:
         if len(slots) == self.numbers.shape[1] and (slots[1:] > slots[:-1]).all():
             return self.numbers
         claim(8 * len(self) * len(slots), "Selecting the features")
-        return self.numbers.take(slots, axis=1)
+        selected = np.empty((len(self), len(slots)))
+        # A run of wide columns is a plain copy, several times as fast as picking each cell.
+        is_run = len(slots) >= 8 and (np.diff(slots) == 1).all()
+
+        def copy(start: int, stop: int) -> None:
+            if is_run:
+                selected[start:stop] = self.numbers[start:stop, slots[0] : slots[-1] + 1]
+            else:
+                self.numbers[start:stop].take(slots, 1, selected[start:stop], "clip")
+
+        map_chunks(copy, len(self), 1 + 2**19 // len(slots))
+        return selected
 
     @lazy
     def _folded(self) -> dict[str, list[str]]:

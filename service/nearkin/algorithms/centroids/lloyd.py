@@ -68,7 +68,9 @@ def without_empty_clusters(parts: Parts, centres: Matrix) -> Matrix:
 def onto_sphere(means: Matrix, before: Matrix) -> Matrix:
     """Unit-length centres. A mean of 0 has no direction, so that centre stays where it was."""
     lengths = np.linalg.norm(means, axis=1, keepdims=True)
-    return np.divide(means, lengths, out=before.copy(), where=lengths > 0)
+    centres = before.copy()
+    np.divide(means, lengths, out=centres, where=lengths > 0)
+    return centres
 
 
 def _step(parts: Parts, centres: Matrix) -> Matrix:

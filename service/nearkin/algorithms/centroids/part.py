@@ -56,6 +56,7 @@ class Part:
         upper, lower = aligned(2, len(rows) + -len(rows) % LANES)
         sketch, gauge = self.sketcher.sketch(rows), self.sketcher.gauge
         self.state = Assignment(rows, sketch, gauge.scale, gauge.margin, labels, upper, lower)
+        self._errors: Floats | None = None
         self.forget()
 
     def subset(self, chosen: Ints | slice) -> "Part":

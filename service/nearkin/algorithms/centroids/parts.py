@@ -26,10 +26,12 @@ class Parts:
 
     @classmethod
     def of(cls, part: Part, *, spherical: bool = False) -> "Parts":
-        return cls(lambda question: [question(part, 0)], *part.rows.shape, spherical)
+        count, width = part.rows.shape
+        return cls(lambda question: [question(part, 0)], count, width, spherical)
 
     def totals(self, centres: Matrix) -> Totals:
-        return reduce(Totals.plus, self.each(lambda part, _: part.totals(centres)))
+        totals: list[Totals] = self.each(lambda part, _: part.totals(centres))
+        return reduce(Totals.plus, totals)
 
     def errors(self, centres: Matrix) -> Floats:
         errors: Floats = reduce(np.add, self.each(lambda part, _: part.errors(centres)))
@@ -46,7 +48,7 @@ class Parts:
         found = _joined(self.each(lambda part, _: part.strays(centres, count)))
         order = np.argsort(-found.squared, kind="stable")
         order = order[distinct_rows(found.rows[order]).first[:count]]
-        return Strays(*(values[order[found.squared[order] > 0]] for values in found))  # type: ignore[arg-type]
+        return Strays(*(values[order[found.squared[order] > 0]] for values in found))
 
     def at_random(self, count: int, rng: np.random.Generator) -> Drawn:
         return self._sample(partial(Part.at_random, share=count / self.count), rng)
@@ -59,7 +61,10 @@ class Parts:
 
     def _sample(self, draw: Callable[..., Drawn], rng: np.random.Generator) -> Drawn:
         seed = int(rng.integers(2**63))
-        return _joined(self.each(lambda part, n: draw(part, rng=np.random.default_rng([seed, n]))))
+        pieces: list[Drawn] = self.each(
+            lambda part, number: draw(part, rng=np.random.default_rng([seed, number]))
+        )
+        return _joined(pieces)
 
 
 def _joined(pieces: list[Arrays]) -> Arrays:

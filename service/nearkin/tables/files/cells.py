@@ -18,6 +18,7 @@ from nearkin.arrays import Floats, Matrix
 from nearkin.errors import InvalidInput
 from nearkin.tables import numerals
 from nearkin.tables.column import Column
+from nearkin.tables.features import is_identifier_name
 from nearkin.tables.files.layout import Layout, Row, find_decimal
 from nearkin.tables.files.options import FileOptions
 from nearkin.tables.memory import claim
@@ -49,9 +50,13 @@ Fetch = Callable[[Order], Fetched]
 def table_of_cells(
     fetch: Fetch, layout: Layout, options: FileOptions, delimiter: str | None, ids: str | None
 ) -> Table:
-    """The column named `ids` is kept as it is written."""
+    """The column named `ids` is kept as it is written, and so is one of ids like 1.1 and 1.10."""
     names = [name or f"x{place}" for place, name in enumerate(layout.header or [""] * layout.width)]
-    verbatim = [ids is not None and name.casefold() == ids.strip().casefold() for name in names]
+    verbatim = [
+        (ids is not None and name.casefold() == ids.strip().casefold())
+        or (is_identifier_name(name) and "." in "".join(cells))
+        for name, cells in zip(names, layout.sample, strict=True)
+    ]
     decimal = options.decimal or _certain_decimal(layout.sample)
     blanks = numerals.BLANK_NUMBERS if options.blanks is None else options.blanks | {""}
     plain = [

@@ -27,6 +27,7 @@ _FOREIGN_DELIMITER = re.compile(f"[{DELIMITERS}]")
 _NOTE = re.compile(
     r"(?i)#|```|\*|©|\(?\d+ (rows?|records?)\b|(source|notes?|generated|exported)\b.*[: ]"
 )
+_PADDED_FRACTION = re.compile(r"-?\d+,0\d+")
 _USUAL_NAME = re.compile(r"(?i)(\w+[ _])?(id|name)|label|class|sample|country|region|date|time")
 _UNIT = re.compile(r"-*|\[.*\]|\(\D.*\)")
 _TOTAL = re.compile(r"(?i)(grand |overall )?(totals?|sum|summe|gesamt|totale|totaal):?")
@@ -61,6 +62,12 @@ def find_delimiter(readings: Mapping[str, list[Row]], options: FileOptions) -> s
         raise InvalidInput(
             f"The header names one column, so {quote(lines[1])} could be one number or two. "
             "Send `decimal` (a comma or a point) for one, or `delimiter` for two.",
+            code="ambiguous_file",
+        )
+    if is_number(lines[0]) and (padded := next(filter(_PADDED_FRACTION.fullmatch, lines), None)):
+        raise InvalidInput(
+            f"{quote(padded)} could be one number or two. Send `decimal`: a comma for one, or "
+            "`delimiter`: a comma for two.",
             code="ambiguous_file",
         )
     return best
