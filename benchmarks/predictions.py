@@ -68,12 +68,12 @@ def rates(bench, model_id):
 
 
 def latencies(bench, model_id):
-    title = "Waiting during a fit of 2,000,000 x 8 that stores its model and returns its labels"
+    title = "Waiting during a fit of 1,000,000 x 8 that stores its model and returns its labels"
     bench.table(title, "Fit", "Its time, s", "/livez p99, ms", "One-row p99, ms", "Longest, ms")
     server, alive = bench.server, [(_request("GET /livez"), b"alive")]
     probes = alive, _predictions(f"/models/{model_id}/predict")
-    fits = {"kmeans": {"n_clusters": 200}, "dbscan": {"eps": 0.6}, "birch": {"n_clusters": 40}}
-    with server.stored(blobs(2_000_000, 8)) as dataset:
+    fits = {"kmeans": {"n_clusters": 40}, "dbscan": {"eps": 0.6}, "birch": {"n_clusters": 40}}
+    with server.stored(blobs(1_000_000, 8)) as dataset:
         for name, fields in fits.items():
             large = _request(f"POST /{name}/fit", data=dataset, return_distances=True, **fields)
             seconds, waits = uvloop.run(_during(server, large, probes))

@@ -146,15 +146,15 @@ def reserve(amount: int, what: str, advice: str = "") -> None:
 
 
 @contextmanager
-def scratch() -> Iterator[None]:
-    """Gives back what is reserved inside as soon as the block ends."""
+def scratch() -> Iterator[Callable[[int], None]]:
+    """Gives back what is reserved inside when the block ends, less the bytes it is told to keep."""
     share = _share.get()
-    before = share.held if share else 0
+    kept = [share.held if share else 0]
     try:
-        yield
+        yield kept.append
     finally:
         if share:
-            share.shrink(before)
+            share.shrink(sum(kept))
 
 
 @contextmanager

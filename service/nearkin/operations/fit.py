@@ -185,11 +185,13 @@ def _run(
     shape = Shape(*training.rows.shape)
     with scratch():
         reserve_fit(algorithm, shape, asked)  # so that a refusal comes before any choosing
-        with stage(0.0, 0.0):
-            params, notes = auto.resolve(algorithm, training, asked)
-    reserve_fit(algorithm, shape, params)
-    with stage(0.0, 0.95):
-        return params, notes, algorithm.fit(training, params)
+    with stage(0.0, 0.05):
+        params, notes = auto.resolve(algorithm, training, asked)
+    with scratch() as keep, stage(0.05, 0.95):
+        reserve_fit(algorithm, shape, params)
+        found = algorithm.fit(training, params)
+        keep(records.array_bytes(found))  # the rest makes room for the reply
+    return params, notes, found
 
 
 def _lasting(params: Params) -> dict[str, Any]:

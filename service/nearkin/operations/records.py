@@ -14,6 +14,7 @@ from nearkin.algorithms.registry import ALGORITHMS
 from nearkin.arrays import Ints, Matrix
 from nearkin.operations import markers
 from nearkin.operations.admission import reserve
+from nearkin.operations.results import NUMBER_BYTES
 from nearkin.operations.sample import Sample
 from nearkin.search.metrics import Metric
 from nearkin.store import Store
@@ -57,9 +58,13 @@ def model_id_of(*ingredients: object) -> str:
 
 
 def array_bytes(part: object) -> int:
-    """The bytes of the arrays in an algorithm's model."""
+    """The bytes of the arrays in a model, a fit or a reply."""
     if is_dataclass(part):
-        return sum(map(array_bytes, vars(part).values()))
+        part = vars(part)
+    if isinstance(part, Mapping):
+        part = list(part.values())
+    if isinstance(part, list | tuple):
+        return sum(map(array_bytes, part))
     return getattr(part, "nbytes", 0)
 
 
@@ -105,4 +110,5 @@ def describe(stored: StoredModel, request: BaseModel | None = None) -> dict[str,
     if request is None:
         hidden |= set(markers.holding(report, Holds.ROW_VALUES))
     shown = {name: value for name, value in stored.details.items() if name not in hidden}
+    reserve(array_bytes([stored.centers, shown]) // 8 * NUMBER_BYTES, "The reply")
     return reply | dict(markers.restated(report, shown, preparation, stored.kept))
