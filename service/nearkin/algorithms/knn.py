@@ -52,7 +52,7 @@ class Vote(NamedTuple):
 
 def fit(training: Training, params: Params) -> Fit[Model]:
     assert params.n_neighbors != "auto", "resolved before the fit"
-    _check_count(params.n_neighbors, len(training.rows))
+    check_count(params.n_neighbors, len(training.rows))
     model = Model(training.rows, training.metric, training.target, training.weights)
     if training.target is None:
         return Fit(model)
@@ -75,7 +75,7 @@ def update(model: Model, batch: Training, params: Params) -> Fit[Model]:
 
 
 def neighbours(model: Model, queries: Matrix, count: int) -> Neighbours:
-    _check_count(count, len(model.rows))
+    check_count(count, len(model.rows))
     return model.index.nearest(queries, count)
 
 
@@ -184,7 +184,7 @@ def _weigh(rules: _Rules, voters: Ints, distances: Floats, weights: Floats) -> f
     return total
 
 
-def _check_count(count: int, rows: int) -> None:
+def check_count(count: int, rows: int) -> None:
     if count > rows:
         raise InvalidInput(
             f"`n_neighbors` is {count}, but there are only {rows} training rows. "

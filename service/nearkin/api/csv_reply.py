@@ -3,7 +3,7 @@
 import codecs
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,19 +28,23 @@ def csv_reply(
     columns: Sequence[tuple[str, Values]], model_id: str | None = None, notes: Sequence[str] = ()
 ) -> Response:
     """A header and one line a row. None and NaN are empty cells."""
-    blocks = [",".join(_cell(name) for name, _ in columns)]
-    for start in range(0, len(columns[0][1]), _BLOCK):
-        cells = [_cells(values, slice(start, start + _BLOCK)) for _, values in columns]
-        if len(cells) == 1:  # readers skip an empty line, and the rows would shift
-            blocks.append("\n".join([cell or '""' for cell in cells[0]]))
-        else:
-            blocks.append("\n".join(map(",".join, zip(*cells, strict=True))))
-    text = "\n".join([*blocks, ""])
+    header = ",".join(_cell(name) for name, _ in columns)
+    text = "\n".join([header, *csv_lines([values for _, values in columns]), ""])
     # Without the mark, Excel reads UTF-8 as its local code page.
     body = text.encode() if text.isascii() else codecs.BOM_UTF8 + text.encode()
     headers = {"Nearkin-Model-Id": model_id, "Nearkin-Notes": _header_text(" ".join(notes))}
     sent = {name: value for name, value in headers.items() if value}
     return Response(body, headers=sent, media_type="text/csv")
+
+
+def csv_lines(columns: Sequence[Values]) -> Iterator[str]:
+    """Blocks of lines, each without its last line break."""
+    for start in range(0, len(columns[0]), _BLOCK):
+        cells = [_cells(values, slice(start, start + _BLOCK)) for values in columns]
+        if len(cells) == 1:  # readers skip an empty line, and the rows would shift
+            yield "\n".join([cell or '""' for cell in cells[0]])
+        else:
+            yield "\n".join(map(",".join, zip(*cells, strict=True)))
 
 
 def _cells(values: Values, rows: slice) -> list[str]:

@@ -17,15 +17,17 @@ _KEEP_NOTE = f"`keep` adds columns to a CSV reply only. Send `Accept: {CSV}` for
 
 
 def row_reply(call: Call, result: Result) -> Answer:
-    reply, echoed, id_name = result
-    if not (call.prefers(CSV) and (found := list(_findings(reply)))):
+    reply, echoed, _ = result
+    if not (call.prefers(CSV) and (found := next(_findings(reply), None))):
         return reply | {"notes": (*reply["notes"], _KEEP_NOTE)} if echoed else reply
     text = sum(3 * column.size for column in echoed.values())
-    reserve(text + len(found[0][1]) * len(echoed) * NUMBER_BYTES, "The reply")
-    columns: list[tuple[str, Values]] = [*echoed.items(), *found]
-    if "ids" in reply:
-        columns.insert(0, (id_name, reply["ids"]))
-    return csv_reply(columns, reply["model_id"], reply.get("notes", ()))
+    reserve(text + len(found[1]) * len(echoed) * NUMBER_BYTES, "The reply")
+    return csv_reply(columns_of(result), reply["model_id"], reply.get("notes", ()))
+
+
+def columns_of(result: Result) -> list[tuple[str, Values]]:
+    ids = [(result.id_name, result.reply["ids"])] if "ids" in result.reply else []
+    return [*ids, *result.echoed.items(), *_findings(result.reply)]
 
 
 def _findings(reply: Mapping[str, Any]) -> Iterator[tuple[str, Values]]:

@@ -17,6 +17,11 @@ def _optional(description: str) -> Any:
     return Field(default_factory=list, description=description)
 
 
+_RESULT_URL = Field(
+    None, description="Stands for the per-row lists of over a million rows on a Dask cluster."
+)
+
+
 class Reply(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
@@ -42,6 +47,7 @@ class ClusteringReply(FitReply):
     labels: list[int | None] = _optional("-1 is noise, and null a row that was dropped.")
     ids: list[Id] = _optional("Your own row names.")
     distances: list[float | None] = _optional("With `return_distances`.")
+    result_url: str | None = _RESULT_URL
 
 
 class AnyFitReply(FitReply):
@@ -58,13 +64,15 @@ class Neighbors(Reply):
 
 class PredictReply(ModelReply):
     predictions: list[Class | None] | None = Field(
-        description="A class, an amount or a cluster for each row. Null for k-NN with no target."
+        None,
+        description="A class, an amount or a cluster for each row. Null for k-NN with no target.",
     )
     ids: list[Id] = _optional("The query's row names.")
     distances: list[float | None] = _optional("Clusterings: to whatever decided the row.")
     classes: list[Class] = _optional("The columns of `probabilities`.")
     probabilities: list[list[float] | None] = _optional("With `return_probabilities`.")
     neighbors: Neighbors | None = None
+    result_url: str | None = _RESULT_URL
 
 
 class KnnPredictReply(PredictReply):
@@ -87,6 +95,16 @@ class LabelsReply(Reply):
     total: int = Field(description="The number of rows on all pages.")
     labels: list[int | None]
     ids: list[Id] = _optional("If the model has ids.")
+
+
+class ResultReply(Reply):
+    """With these rows of each list that the reply would have had."""
+
+    model_config = ConfigDict(extra="allow")
+
+    model_id: str
+    offset: int
+    total: int = Field(description="The number of rows on all pages.")
 
 
 class ModelSummary(Reply):

@@ -14,10 +14,11 @@ from nearkin.errors import InvalidInput, InvalidRow
 from nearkin.operations import datasets
 from nearkin.operations.admission import reserve
 from nearkin.operations.cross_validation import CrossValidation
+from nearkin.operations.engine.shards import search
 from nearkin.operations.fit import WeightFields
 from nearkin.operations.folds import NEVER, SCHEMES, Scheme
 from nearkin.operations.models import load_model
-from nearkin.operations.predict import place, prepare_query, reserve_search
+from nearkin.operations.predict import place, prepare_query
 from nearkin.operations.records import StoredModel
 from nearkin.operations.results import LABEL_BYTES, NUMBER_BYTES, listed, reserve_reply
 from nearkin.operations.scoring import Noise, SampleFields, Scorecard
@@ -108,7 +109,7 @@ def _of_model(store: Store, table: Table | None, request: EvaluateRequest) -> Sc
     with query.restating():
         if stored.kind.predict:
             return _of_clustering(query, place(stored, query.rows).labels, stored.metric, request)
-        return _of_knn(stored, query, request)
+        return _of_knn(store, stored, query, request)
 
 
 def _of_folds(_: Store, table: Table | None, request: EvaluateRequest) -> Scorecard:
@@ -152,7 +153,9 @@ def _of_clustering(
     return card
 
 
-def _of_knn(stored: StoredModel, query: Prepared, request: EvaluateRequest) -> Scorecard:
+def _of_knn(
+    store: Store, stored: StoredModel, query: Prepared, request: EvaluateRequest
+) -> Scorecard:
     model: knn.Model = stored.model
     if model.target is None:
         raise InvalidInput("This model has no target, so it predicts nothing that can be scored.")
@@ -163,9 +166,8 @@ def _of_knn(stored: StoredModel, query: Prepared, request: EvaluateRequest) -> S
     if request.n_neighbors == "auto":
         raise InvalidInput("`n_neighbors` can be auto at a fit, but here it must be a number.")
     used = {**stored.params, **request.model_dump(include=_VOTE, exclude_unset=True)}
-    reserve_search(stored, query.rows, min(used["n_neighbors"], len(model.rows)))
-    found = knn.neighbours(model, query.rows, used["n_neighbors"])
-    values = knn.vote(found, model.target, used["weights"], model.row_weights).values
+    voters, found = search(store, stored, query.rows, used["n_neighbors"])
+    values = knn.vote(found, voters.model.target, used["weights"], voters.model.row_weights).values
     card = Scorecard(list(query.notes))
     card.add_predictions(*_on_common_classes(Target(values, model.target.classes), truth))
     return card

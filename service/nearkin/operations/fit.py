@@ -94,17 +94,35 @@ def obtain(
     """The model, whether it was in the store, and a way to its prepared training rows."""
     params = params_of(request, algorithm.params)
     prepare = functools.cache(lambda: prepare_table(table, request, params))
+
+    def compute(model_id: str | None) -> StoredModel:
+        return _compute(algorithm, params, prepare(), model_id)
+
     if not request.store:
-        return _compute(algorithm, params, prepare(), None), False, prepare
+        return compute(None), False, prepare
     inputs = input_digest(table, request, roles_of(request))
-    model_id = records.model_id_of(algorithm.name, algorithm.revision, _lasting(params), inputs)
+    stored, cached = stored_fit(store, algorithm, request, inputs, compute, store_if_room)
+    if cached and stated_metric(params) is None:  # some tables must state it, also the second time
+        Features.choose(table, request, stored.preparation.roles, None)
+    return stored, cached, prepare
+
+
+def stored_fit(
+    store: Store,
+    algorithm: Algorithm[Any, Any],
+    request: FitRequest,
+    inputs: object,
+    compute: Callable[[str], StoredModel],
+    store_if_room: bool,
+) -> tuple[StoredModel, bool]:
+    """The model of these inputs, and whether it was in the store already."""
+    params = _lasting(params_of(request, algorithm.params))
+    model_id = records.model_id_of(algorithm.name, algorithm.revision, params, inputs)
     with one_at_a_time(model_id):
         found = find(store, model_id)
         if found and found.details.keys() >= set(markers.requested(algorithm.report, request)):
-            if stated_metric(params) is None:  # some tables must state it, also the second time
-                Features.choose(table, request, found.preparation.roles, None)
-            return found, True, prepare
-        stored = _compute(algorithm, params, prepare(), model_id)
+            return found, True
+        stored = compute(model_id)
         if found:
             stored = replace(stored, details={**found.details, **stored.details})
         try:
@@ -114,7 +132,7 @@ def obtain(
                 raise
             note = "The store is full, so the model was not kept."
             stored = replace(stored, model_id=None, notes=(*stored.notes, note))
-    return stored, False, prepare
+    return stored, False
 
 
 def find(store: Store, model_id: str) -> StoredModel | None:
@@ -151,6 +169,11 @@ def sizes_of(found: Fit[Any]) -> Ints | None:
     return np.bincount(found.labels + 1, minlength=len(found.centers) + 1)[1:]
 
 
+def resolved(asked: Params, used: Params, found: Fit[Any]) -> dict[str, Any]:
+    """A model's `params`."""
+    return _lasting(used) | markers.points_of(asked) | dict(found.chosen)
+
+
 def _compute(
     algorithm: Algorithm[Any, Any], asked: Params, prepared: Prepared, model_id: str | None
 ) -> StoredModel:
@@ -159,11 +182,10 @@ def _compute(
         params, notes, found = _run(
             algorithm, training, markers.scaled(asked, prepared.preparation)
         )
-    resolved = _lasting(params) | markers.points_of(asked) | dict(found.chosen)
     return StoredModel(
         model_id=model_id,
         algorithm=algorithm.name,
-        params=resolved,
+        params=resolved(asked, params, found),
         preparation=prepared.preparation,
         metric=training.metric,
         model=found.model,

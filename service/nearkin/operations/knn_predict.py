@@ -1,16 +1,15 @@
 """k-NN in one call: fits `data`, or takes a stored model, and predicts `query`."""
 
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
 from nearkin.algorithms import knn
 from nearkin.errors import InvalidInput
-from nearkin.operations import datasets, fit, models, records
-from nearkin.operations.predict import Wishes, predict
+from nearkin.operations import fit, records
+from nearkin.operations.predict import Wishes
 from nearkin.operations.records import StoredModel
-from nearkin.operations.results import Keep, Result
-from nearkin.store import Store
+from nearkin.operations.results import Keep
 from nearkin.tables.fields import TableField
 
 _CHOICES = ("ids", "missing", "n_neighbors", "weights")
@@ -48,18 +47,11 @@ class KnnPredictRequest(fit.TargetFields, fit.WeightFields, knn.Params, fit.FitR
         return Wishes._make([*choices, self.return_probabilities, self.return_neighbors, self.keep])
 
 
-def knn_predict(store: Store, request: KnnPredictRequest) -> Result:
-    query = datasets.resolve(store, request.query)
-    if request.data is None:
-        stored = models.load_model(store, request.model_id or "")
-        return predict(checked(stored), query, request.wishes())
-    table = datasets.resolve(store, request.data)
-    stored, cached, _ = fit.obtain(store, knn.ALGORITHM, request, table, store_if_room=True)
-    result = predict(stored, query, request.wishes())
+def with_fit(reply: dict[str, Any], stored: StoredModel, cached: bool) -> dict[str, Any]:
+    """The reply of a prediction, when the same request made the model."""
     fitted = records.describe(stored)
-    reply = result.reply | {name: fitted[name] for name in ("params", "features", "ignored")}
-    notes = (*stored.notes, *reply["notes"])
-    return result._replace(reply=reply | {"cached": cached, "notes": notes})
+    reply = reply | {name: fitted[name] for name in ("params", "features", "ignored")}
+    return reply | {"cached": cached, "notes": (*stored.notes, *reply["notes"])}
 
 
 def checked(stored: StoredModel) -> StoredModel:

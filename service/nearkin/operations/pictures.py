@@ -59,6 +59,8 @@ def _rows(stored: StoredModel, sample: Sample, view: plane.Plane) -> Drawing:
     if classes is None:
         return partial(scatter(name).of_amounts, name=name, amounts=sample.target.values)
     sizes = np.bincount(stored.model.target.values.astype(np.int64), minlength=len(classes))
+    if stored.origin and stored.origin.class_sizes is not None:
+        sizes = stored.origin.class_sizes
     groups, labels = Groups(f"{name} (rows)", classes, sizes), sample.target.values.astype(np.int64)
     return partial(
         scatter(f"classes of {name}").of_groups, groups=groups, labels=labels, centres=None

@@ -2,6 +2,7 @@
 
 import dataclasses
 import time
+from collections.abc import Callable
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -72,14 +73,28 @@ class Wishes(NamedTuple):
     keep: list[str] | None
 
 
-def predict(stored: StoredModel, table: Table, wishes: Wishes) -> Result:
+# Finds neighbours, and gives the model whose rows their indices count.
+Search = Callable[[StoredModel, Matrix, int], tuple[StoredModel, Neighbours]]
+
+
+def search_rows(stored: StoredModel, rows: Matrix, count: int) -> tuple[StoredModel, Neighbours]:
+    reserve_search(stored, rows, min(count, stored.n_samples))  # more is refused by the search
+    return stored, knn.neighbours(stored.model, rows, count)
+
+
+def predict(
+    stored: StoredModel, table: Table, wishes: Wishes, search: Search = search_rows
+) -> Result:
     start = time.thread_time()
     columns = echoed(table, wishes.keep)
     query = prepare_query(stored, table, wishes.missing, wishes.ids)
     with query.restating():
-        found = (_clusters if stored.kind.predict else _targets)(stored, query, wishes)
+        if stored.kind.predict:
+            found = _clusters(stored, query, wishes)
+        else:
+            found = _targets(stored, query, wishes, search)
     reply = {"model_id": stored.model_id, **found, **listed(query.ids), "notes": query.notes}
-    if len(query.rows) and (kind := _tiny_kind(table, wishes)):
+    if len(query.rows) and not stored.origin and (kind := _tiny_kind(table, wishes)):
         _paces.setdefault(stored, {})[kind] = (time.thread_time() - start) / len(query.rows)
     return Result(reply, columns, wishes.ids if isinstance(wishes.ids, str) else stored.id_name)
 
@@ -158,17 +173,19 @@ def _clusters(stored: StoredModel, query: Prepared, wishes: Wishes) -> dict[str,
     return {"predictions": query.kept.spread(labels), "distances": query.kept.spread(distances)}
 
 
-def _targets(stored: StoredModel, query: Prepared, wishes: Wishes) -> dict[str, Any]:
+def _targets(
+    stored: StoredModel, query: Prepared, wishes: Wishes, search: Search
+) -> dict[str, Any]:
     model: knn.Model = stored.model
     count = wishes.n_neighbors or stored.params["n_neighbors"]
-    found_count = min(count, len(model.rows))  # more is refused by the search
+    found_count = min(count, stored.n_samples)
     show_neighbours = wishes.return_neighbors or model.target is None
     _check_vote(model.target, query.kept, wishes)
     if show_neighbours:
         size = LABEL_BYTES + NUMBER_BYTES + (0 if stored.ids is None else id_bytes(stored.ids))
         reserve_reply(query.kept, found_count, size, "Send fewer rows, or a lower `n_neighbors`.")
-    reserve_search(stored, query.rows, found_count)
-    found = knn.neighbours(model, query.rows, count)
+    stored, found = search(stored, query.rows, count)
+    model = stored.model
     reply: dict[str, Any] = {"predictions": None}
     if model.target:
         weighting = wishes.weights or stored.params["weights"]
@@ -208,6 +225,7 @@ def _neighbours_reply(stored: StoredModel, found: Neighbours, kept: Kept) -> dic
     indices = stored.kept.renumber(found.indices)
     reply = {"indices": kept.spread(indices), "distances": kept.spread(found.distances)}
     if stored.ids is not None:
-        names = np.array(stored.ids.take(indices.ravel()).tolist(), dtype=object)
+        places = found.indices if stored.origin else indices  # a cluster sends the voters' ids only
+        names = np.array(stored.ids.take(places.ravel()).tolist(), dtype=object)
         reply["ids"] = kept.spread(names.reshape(indices.shape))
     return reply

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from nearkin.algorithms.contract import Algorithm, Holds
 from nearkin.algorithms.registry import ALGORITHMS
 from nearkin.arrays import Ints, Matrix
+from nearkin.distributed.source import Origin
 from nearkin.operations import markers
 from nearkin.operations.admission import reserve
 from nearkin.operations.results import NUMBER_BYTES
@@ -43,6 +44,8 @@ class StoredModel:
     ids: Column | None
     labels: Ints | None
     sample: Sample | None
+    # Fitted on a cluster, a clustering has its labels and ids in sheets, and k-NN has this.
+    origin: Origin | None = None
 
     @property
     def kind(self) -> Algorithm[Any, Any]:
@@ -79,7 +82,8 @@ def save(store: Store, stored: StoredModel) -> None:
     }
     if stored.sizes is not None:
         summary["n_clusters"] = len(stored.sizes)
-    store.models.put(stored.model_id, stored, summary)
+    parts = stored.origin.source.parts if stored.origin else ()
+    store.models.put(stored.model_id, stored, summary, parts)
 
 
 def load(store: Store, model_id: str) -> StoredModel:

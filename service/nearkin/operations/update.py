@@ -11,6 +11,7 @@ from nearkin.algorithms.registry import ALGORITHMS
 from nearkin.errors import InvalidInput
 from nearkin.operations import fit, markers, records, sample
 from nearkin.operations.admission import one_at_a_time, reserve
+from nearkin.operations.engine.shards import whole
 from nearkin.operations.predict import place
 from nearkin.operations.records import StoredModel
 from nearkin.operations.results import Result, echoed
@@ -38,6 +39,7 @@ class UpdateRequest(fit.LabelFields):
 
 def update(store: Store, old: StoredModel, table: Table, request: UpdateRequest) -> Result:
     _check(old, request)
+    old = whole(store, old)
     columns, roles = echoed(table, request.keep), _roles(old, table, request)
     prepare = functools.cache(
         lambda: old.preparation.apply(table, request.missing, request.ids, roles)

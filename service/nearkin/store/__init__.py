@@ -9,6 +9,7 @@ from nearkin.store.cache import Cache
 from nearkin.store.folder import Folder
 from nearkin.store.jobs import Jobs
 from nearkin.store.quota import Quota
+from nearkin.store.sheets import Sheets
 from nearkin.store.shelf import Page, Shelf
 from nearkin.store.tensors import Damaged
 
@@ -19,19 +20,20 @@ class Store:
     """Any number of these, in any processes, may share one place."""
 
     def __init__(self, settings: Settings) -> None:
-        self._expire_after = settings.expire_after
+        self.settings = settings
         self.backend = backend = _backend_at(settings.store)
         cache, quota = Cache(settings.worker_cache), Quota(backend, settings.max_store)
-        self.models = Shelf("model", backend, cache, quota, settings)
+        self.sheets = Sheets(backend, quota)
+        self.models = Shelf("model", backend, cache, quota, settings, self.sheets.delete)
         self.datasets = Shelf("dataset", backend, cache, quota, settings)
         self.aliases = Aliases(backend, cache)
         self.jobs = Jobs(backend, quota)
 
     def expire(self) -> None:
         """Deletes what has gone unused for `expire_after`, if that is set."""
-        if self._expire_after:
+        if period := self.settings.expire_after:
             for part in (self.models, self.datasets, self.jobs):
-                part.expire(time.time() - self._expire_after)
+                part.expire(time.time() - period)
 
 
 def _backend_at(place: str) -> Backend:

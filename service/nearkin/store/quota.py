@@ -10,7 +10,7 @@ from pydantic import ByteSize
 from nearkin.errors import StoreFull
 from nearkin.store.backend import Backend
 
-_COUNTED = ("models", "datasets", "results")
+_COUNTED = ("models", "datasets", "results", "sheets")
 
 
 class Quota:

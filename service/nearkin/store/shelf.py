@@ -35,12 +35,19 @@ class Shelf:
     """Every method but `peek` may wait for the disk or the network."""
 
     def __init__(
-        self, noun: str, backend: Backend, cache: Cache, quota: Quota, settings: Settings
+        self,
+        noun: str,
+        backend: Backend,
+        cache: Cache,
+        quota: Quota,
+        settings: Settings,
+        remove_belongings: Callable[[str], None] = lambda id: None,
     ) -> None:
         self._noun = noun
         self._backend = backend
         self._cache = cache
         self._quota = quota
+        self._remove_belongings = remove_belongings
         # A use is written down this often at most, also while nothing expires: that may change.
         self._use_interval = min(3600, (settings.expire_after or 36_000) / 10)
         self._uses: dict[str, float] = {}
@@ -128,7 +135,9 @@ class Shelf:
 
     def _remove(self, id: str) -> None:
         key = Address(self._noun, id).key
+        self._remove_belongings(id)  # first, so that a crash leaves none without their record
         self._backend.delete(key)
+        self._remove_belongings(id)  # those that were written meanwhile
         self._cache.drop(key)
         self._quota.forget()
         self._uses.pop(id, None)

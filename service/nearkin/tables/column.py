@@ -137,6 +137,16 @@ class Column:
         codes = None if self.codes is None else self.codes[rows]
         return replace(self, numbers=numbers, codes=codes)
 
+    def excerpt(self, rows: Ints | slice) -> "Column":
+        """As `take`, but with only these rows' words, so that it is small to send."""
+        taken = self.take(rows)
+        if taken.codes is None or taken.words is None:
+            return taken
+        codes, used = factorize(taken.codes.tolist(), -1)
+        words = Words.of(taken.words.take(np.array(used, np.int32)))
+        absent = tuple(code for code, old in enumerate(used) if old in self.absent)
+        return replace(taken, codes=codes, words=words, absent=absent)
+
     def blank(self) -> Flags:
         if self.codes is None:
             assert self.numbers is not None

@@ -165,6 +165,26 @@ class Features:
         return matrix
 
 
+def witnesses(part: Table, fields: PreparationFields) -> Table:
+    """A few rows of a part, such that all parts' lead `choose` to what it finds in the whole.
+
+    Only a repeat among ids can go unseen, if no one part has it.
+    """
+    rows = {0} if part.complete else {0, *np.isnan(part.numbers).argmin(axis=0).tolist()}
+    wanted = set(part.expand(fields.features or (), "features"))
+    for name in part.texts:
+        column = part.column(name)
+        filled = np.flatnonzero(~column.blank())
+        rows.update(filled[:1])
+        if name in wanted and column.kind == "text" and _categories(part, name):
+            rows.update(filled[np.unique(column.take(filled).distinct()[0], return_index=True)[1]])
+    for name in filter(is_identifier_name, part.header or ()):
+        rows.update(_unlike_an_id(part.column(name)))
+    chosen = np.array(sorted(rows))
+    texts = {name: column.excerpt(chosen) for name, column in part.texts.items()}
+    return Table(part.numbers[chosen], part.header, texts, part.complete, part.row_names)
+
+
 def _numbers(column: Column, name: str, table: Table) -> Floats:
     if column.numbers is not None:
         return column.numbers
@@ -208,11 +228,19 @@ def _is_identifier(table: Table, name: str) -> bool:
     if not is_identifier_name(name):
         return False
     column = table.column(name)
-    filled = column.take(np.flatnonzero(~column.blank()))
-    if filled.numbers is not None and (filled.numbers % 1 > 0).any():
-        return False
+    return not (column.blank().all() or _unlike_an_id(column))
+
+
+def _unlike_an_id(column: Column) -> list[int]:
+    """A row with a fraction, or two rows with one value, if there are any."""
+    rows = np.flatnonzero(~column.blank())
+    filled = column.take(rows)
+    if filled.numbers is not None and (fractions := filled.numbers % 1 > 0).any():
+        return [rows[fractions.argmax()]]
     held: Any = filled.numbers if filled.codes is None else filled.codes
-    return len(held) > 0 and bool(np.diff(np.sort(held)).all())
+    ordered = np.sort(held)
+    repeated = ordered[1:][np.diff(ordered) == 0]
+    return list(rows[held == repeated[0]][:2]) if len(repeated) else []
 
 
 def _coordinates(columns: list[str], metric: str | None, *, chosen: bool) -> list[str] | None:

@@ -28,6 +28,11 @@ from nearkin.tables.wording import counted, listing, quote
 _SCALED_BY_DEFAULT = (None, "euclidean", "manhattan", "chebyshev", "minkowski")
 _NEVER_SCALED = ("haversine", "hamming", "jaccard")
 
+STANDARDISED = (
+    "The columns were standardised, as their spreads differ more than tenfold. "
+    "Send `scale`: none to keep their units."
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Preparation:
@@ -189,29 +194,30 @@ def prepare(
 ) -> Prepared:
     """Learns a preparation from training rows. `metric` is None if the caller left it out."""
     roles = roles or {}
-    named = _named_roles(table, {**roles, "ids": fields.ids})
+    named = named_roles(table, {**roles, "ids": fields.ids})
     features = Features.choose(table, fields, named, metric)
     scale = settle_scale(fields.scale, features, metric, states_distance)
     notes: list[str] = []
     encoded = features.encode(table, features.columns, notes)
     rows, kept, columns = _drop_blanks(encoded, features, table, roles, fields.missing, notes)
     if not len(rows):
-        raise InvalidInput(
-            "Every row has a blank cell, so none is left. Leave out the emptiest columns with "
-            "`exclude`, or send `missing`: mean or median.",
-            code="missing_values",
-        )
+        raise no_rows_left()
     slots = features.slots(table, features.columns) if kept.rows is None else None
     known = None if slots is None else table.statistics.take(slots)
     preparation, rows = _learn(features, rows, known, scale, fields.missing, named, table, notes)
     if scale == "auto" and preparation.scaling:
-        notes.append(
-            "The columns were standardised, as their spreads differ more than tenfold. "
-            "Send `scale`: none to keep their units."
-        )
+        notes.append(STANDARDISED)
     notes += lookalike_notes(columns)
     ids = role_columns(table, {"ids": fields.ids}).get("ids")
     return Prepared(preparation, table, rows, kept, ids, columns, tuple(notes), scale)
+
+
+def no_rows_left() -> InvalidInput:
+    return InvalidInput(
+        "Every row has a blank cell, so none is left. Leave out the emptiest columns with "
+        "`exclude`, or send `missing`: mean or median.",
+        code="missing_values",
+    )
 
 
 def settle_scale(scale: Scale, features: Features, metric: str | None, distance: bool) -> Scale:
@@ -257,7 +263,7 @@ def _learn(
     return preparation, preparation._scaled(rows, table)
 
 
-def _named_roles(table: Table, roles: Roles) -> dict[str, str]:
+def named_roles(table: Table, roles: Roles) -> dict[str, str]:
     return {role: table.require(v, role) for role, v in roles.items() if isinstance(v, str)}
 
 

@@ -33,14 +33,17 @@ def role_columns(table: Table | None, roles: Roles) -> dict[str, Column]:
                 raise InvalidInput(f"`{role}` names a column, {quote(value)}, so send `data` too.")
             value = table.column(table.require(value, role))
         first = first or (f"`{role}`", len(value))
-        if len(value) != first[1]:
-            raise InvalidInput(
-                f"`{role}` has {counted(len(value), 'value')}, "
-                f"but {first[0]} has {counted(first[1], 'row')}.",
-                code="wrong_length",
-            )
+        check_length(role, value, *first)
         columns[role] = value
     return columns
+
+
+def check_length(role: str, column: Column, other: str, rows: int) -> None:
+    if len(column) != rows:
+        raise InvalidInput(
+            f"`{role}` has {counted(len(column), 'value')}, but {other} has {counted(rows, 'row')}.",
+            code="wrong_length",
+        )
 
 
 def to_target(column: Column, task: Task = "auto", field: str = "target") -> Target:

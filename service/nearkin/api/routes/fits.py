@@ -8,8 +8,10 @@ from nearkin.algorithms.contract import Algorithm
 from nearkin.algorithms.registry import ALGORITHMS
 from nearkin.api import schemas
 from nearkin.api.computing import Answer, Call, computing
-from nearkin.api.row_replies import CSV, row_reply
-from nearkin.operations.fit import FitRequest, fit, request_class
+from nearkin.api.paged_replies import rows_reply
+from nearkin.api.row_replies import CSV
+from nearkin.operations import engine
+from nearkin.operations.fit import FitRequest, request_class
 
 router = APIRouter(tags=["Fit"])
 
@@ -32,7 +34,7 @@ def _add_route(algorithm: Algorithm[Any, Any]) -> None:
         """
         if call.prefers(CSV) and algorithm.predict:  # which is nothing without the labels
             body = body.model_copy(update={"return_labels": True})
-        return row_reply(call, fit(call.store, algorithm, body))
+        return rows_reply(call, engine.fit(call.store, algorithm, body))
 
 
 for _algorithm in ALGORITHMS.values():

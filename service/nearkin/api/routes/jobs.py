@@ -8,8 +8,10 @@ from starlette.responses import Response
 
 from nearkin.api import openapi
 from nearkin.api.computing import Call, respond
+from nearkin.api.paged_replies import CsvStream
 from nearkin.api.replies import json_reply
 from nearkin.api.schemas import Job
+from nearkin.operations.engine.paged import Paged
 
 router = APIRouter(tags=["Jobs"])
 
@@ -31,6 +33,10 @@ async def get_job_result(request: Request, job_id: JobId) -> Response:
 
     def work(call: Call) -> Response:
         body, headers = request.app.state.jobs.result(job_id)
+        if url := headers.get("content-location"):
+            stream = CsvStream(Paged.at(call.store, url))
+            stream.headers.update(headers)
+            return stream
         return Response(body, headers=headers)
 
     return await respond(request, work)

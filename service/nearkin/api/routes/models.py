@@ -2,19 +2,25 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Path, Query
 from starlette.requests import Request
 from starlette.responses import Response
 
 from nearkin.api import openapi, schemas
 from nearkin.api.computing import Answer, Call, computing, respond
 from nearkin.api.openapi import ModelId
+from nearkin.api.paged_replies import page_reply
 from nearkin.api.replies import json_reply
 from nearkin.api.row_replies import CSV, row_reply
-from nearkin.operations import datasets, models, records
+from nearkin.operations import datasets, engine, models, records
+from nearkin.operations.engine.paged import Paged
 from nearkin.operations.update import UpdateRequest, update
 
 router = APIRouter(tags=["Models"])
+
+Offset = Annotated[int, Query(ge=0, le=2**53)]
+Limit = Annotated[int | None, Query(ge=0, le=2**53, description="By default, all.")]
+ResultId = Annotated[str, Path(description="The end of a reply's `result_url`.")]
 
 
 @router.get("/models", summary="List the stored models", response_model=schemas.ModelList)
@@ -48,16 +54,43 @@ def delete_model(request: Request, model_id: ModelId) -> None:
     responses=openapi.replies(schemas.LabelsReply, [CSV]),
 )
 async def get_labels(
-    request: Request,
-    model_id: ModelId,
-    offset: Annotated[int, Query(ge=0, le=2**53)] = 0,
-    limit: Annotated[int | None, Query(ge=0, le=2**53, description="By default, all.")] = None,
+    request: Request, model_id: ModelId, offset: Offset = 0, limit: Limit = None
 ) -> Response:
     def work(call: Call) -> Answer:
         stored = models.load_model(call.store, model_id)
+        if paged := engine.labels(call.store, stored):
+            return page_reply(call, paged, offset, limit)
         return row_reply(call, models.labels_page(stored, offset, limit))
 
     return await respond(request, work)
+
+
+@router.get(
+    "/models/{model_id}/results/{result_id}",
+    summary="Read the predictions for a large dataset made of parts",
+    responses=openapi.replies(schemas.ResultReply, [CSV]),
+)
+async def get_result(
+    request: Request,
+    model_id: ModelId,
+    result_id: ResultId,
+    offset: Offset = 0,
+    limit: Limit = None,
+) -> Response:
+    def work(call: Call) -> Answer:
+        paged = Paged.open(call.store, models.resolve(call.store, model_id), result_id)
+        return page_reply(call, paged, offset, limit)
+
+    return await respond(request, work)
+
+
+@router.delete(
+    "/models/{model_id}/results/{result_id}", summary="Delete stored predictions", status_code=204
+)
+def delete_result(request: Request, model_id: ModelId, result_id: ResultId) -> None:
+    """They also go when their model is deleted."""
+    store = request.app.state.store
+    store.sheets.delete_result(models.resolve(store, model_id), result_id)
 
 
 @computing(

@@ -4,10 +4,11 @@ from fastapi import APIRouter
 
 from nearkin.api import schemas
 from nearkin.api.computing import Answer, Call, computing
+from nearkin.api.paged_replies import rows_reply
 from nearkin.api.row_replies import CSV, row_reply
-from nearkin.operations import datasets
+from nearkin.operations import datasets, engine
 from nearkin.operations.instant import predict_at_once
-from nearkin.operations.knn_predict import KnnPredictRequest, checked, knn_predict
+from nearkin.operations.knn_predict import KnnPredictRequest, checked
 from nearkin.operations.models import load_model, peek_model
 from nearkin.operations.predict import (
     PredictRequest,
@@ -50,7 +51,7 @@ def predict_by_neighbors(call: Call, body: KnnPredictRequest) -> Answer:
 
     Send `data` and `target`, which also fits and stores the model, or a `model_id`.
     """
-    return row_reply(call, knn_predict(call.store, body))
+    return rows_reply(call, engine.knn_predict(call.store, body))
 
 
 @computing(
@@ -69,8 +70,7 @@ def predict_by_model(call: Call, body: PredictRequest) -> Answer:
     The rows are prepared as the training rows were. Named columns are matched by name.
     """
     stored = load_model(call.store, call.path["model_id"])
-    query = datasets.resolve(call.store, body.query)
-    return row_reply(call, predict(stored, query, body.wishes()))
+    return rows_reply(call, engine.predict(call.store, stored, body.query, body.wishes()))
 
 
 @computing(
