@@ -69,7 +69,9 @@ def against_dask_ml(bench):
         parts = np.array_split(rows, PARTS)
         data = upload(server, parts)
         chunks = zip(client.scatter(parts), parts, strict=True)
-        held = dask.array.concatenate([dask.array.from_delayed(f, p.shape, float) for f, p in chunks])
+        held = dask.array.concatenate(
+            [dask.array.from_delayed(f, p.shape, float) for f, p in chunks]
+        )
         held = held.persist()
         warm(server, rows)
         KMeans(count, init=rows[:count], max_iter=1).fit(held)
@@ -83,7 +85,9 @@ def against_dask_ml(bench):
         for name, (ours, theirs) in starts.items():
             if not bench.wants(name := f"dask-ml, 2M x 16, k={count}, {name}"):
                 continue
-            seconds, reply = timed(lambda ours=ours: fit(server, data=data, n_clusters=count, **ours))
+            seconds, reply = timed(
+                lambda ours=ours: fit(server, data=data, n_clusters=count, **ours)
+            )
             peer, model = timed(lambda theirs=theirs: KMeans(count, **theirs).fit(held))
             share = inertia(rows, reply["centers"]) / inertia(rows, model.cluster_centers_)
             check = f"inertia {share:.4f} of the peer's"

@@ -121,7 +121,9 @@ def test_no_scheduler_or_no_worker_is_a_503_and_local_work_goes_on(serve, folder
 
 
 def test_the_service_does_not_import_dask():
-    program = "import sys, nearkin.api.app; sys.exit(bool({'dask', 'distributed'} & {*sys.modules}))"
+    program = (
+        "import sys, nearkin.api.app; sys.exit(bool({'dask', 'distributed'} & {*sys.modules}))"
+    )
     path = {"PYTHONPATH": os.pathsep.join(sys.path)}
     assert subprocess.run([sys.executable, "-c", program], env=os.environ | path).returncode == 0
 

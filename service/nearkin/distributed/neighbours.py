@@ -23,7 +23,7 @@ _BATCH = 2**19  # numbers in the queries of one round, and in one part's answer 
 
 
 class Shard(NamedTuple):
-    index: Index
+    tree: Index
     target: Target | None
     weights: Floats | None
     kept: Kept
@@ -78,7 +78,7 @@ def search(
 
 def _nearest(queries: Matrix, count: int, shard: Shard, piece: Piece) -> Neighbours:
     queries = np.require(queries, requirements="W")  # kernels take no other
-    indices, distances = shard.index.nearest(queries, min(count, len(shard.index.rows)))
+    indices, distances = shard.tree.nearest(queries, min(count, len(shard.tree.rows)))
     return Neighbours(piece.start + shard.kept.renumber(indices), distances)
 
 

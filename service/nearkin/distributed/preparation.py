@@ -63,7 +63,7 @@ class Learnt(NamedTuple):
 
 
 class _Survey(NamedTuple):
-    count: int
+    kept: int
     statistics: Statistics
     sample: Matrix  # encoded, with its blanks
     sample_weights: Floats | None
@@ -89,13 +89,13 @@ def learn(
     unknown = np.full(len(features.names), np.nan)  # to fill blanks with, so that they stay blank
     share = min(SAMPLE_ROWS, max(_SAMPLE_CELLS // len(unknown), 500)) / len(source)
     bare = Preparation(features, "none", None, fields.missing, unknown, unknown, share >= 1, named)
-    task = getattr(params, "task", "auto")
+    task: Task = vars(params).get("task", "auto")
     with stage(0.7, 1.0):
         found, said = zip(
             *tables.each(partial(_survey, bare, task, share), report=True), strict=True
         )
     notes = merged_notes(chain.from_iterable(said))
-    counts = [survey.count if survey else 0 for survey in found]
+    counts = [survey.kept if survey else 0 for survey in found]
     if not (surveys := [survey for survey in found if survey]):
         raise local.no_rows_left()
     if "sample_weight" in source.roles:

@@ -41,7 +41,8 @@ def role_columns(table: Table | None, roles: Roles) -> dict[str, Column]:
 def check_length(role: str, column: Column, other: str, rows: int) -> None:
     if len(column) != rows:
         raise InvalidInput(
-            f"`{role}` has {counted(len(column), 'value')}, but {other} has {counted(rows, 'row')}.",
+            f"`{role}` has {counted(len(column), 'value')}, "
+            f"but {other} has {counted(rows, 'row')}.",
             code="wrong_length",
         )
 

@@ -13,7 +13,6 @@ from nearkin.operations.models import load_model, peek_model
 from nearkin.operations.predict import (
     PredictRequest,
     QueryRequest,
-    predict,
     transform,
 )
 

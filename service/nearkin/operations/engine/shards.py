@@ -32,7 +32,7 @@ def search(
     if stored.origin is None or not store.settings.dask_scheduler:
         return search_rows(whole(store, stored), rows, count)
     knn.check_count(count, stored.n_samples)
-    size = search_memory(*rows.shape, 4 * count)
+    size = search_memory(len(rows), rows.shape[1], 4 * count)
     reserve(size, f"Searching for the neighbours of {len(rows):,} rows")
     cluster = Cluster(store.settings)
     if (shards := indexed.get(stored)) is None or shards.is_lost():
