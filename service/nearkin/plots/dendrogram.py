@@ -63,7 +63,8 @@ def draw_dendrogram(
         cut = np.mean(ys[len(order) + merged - 1 :][:2])
         keys = [axes.axhline(float(cut), color=INK, ls="--", lw=1, label="cut")]
     if parts or keys:
-        add_legend(figure, [style for style, _ in parts], groups.kind, keys)
+        foot = 0.5 + 0.075 * max(map(len, ticks))
+        add_legend(figure, [style for style, _ in parts], groups.kind, keys, foot)
 
 
 def _leaf_order(crown: Crown) -> list[int]:

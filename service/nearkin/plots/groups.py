@@ -61,24 +61,30 @@ class Groups:
 
 
 def add_legend(
-    figure: "Figure", styles: Sequence[Style], title: str, more: Sequence[Any] = ()
+    figure: "Figure",
+    styles: Sequence[Style],
+    title: str,
+    more: Sequence[Any] = (),
+    foot: float = 0.6,
 ) -> None:
-    """Beside the axes, which keep their width. `more` are artists with a label."""
+    """Widens the figure for it. `more` are labelled artists, `foot` the inches below the axes."""
     from matplotlib.lines import Line2D
 
     keys = [Line2D([], [], ls="", color=s.colour, marker=s.marker, label=s.label) for s in styles]
     keys += more
-    columns = -(-len(keys) // _LEGEND_ROWS)
-    labels = [str(key.get_label()) for key in keys]
-    figure.set_figwidth(7.4 + columns * (0.5 + 0.075 * max(map(len, labels))))
-    figure.legend(
+    legend = figure.legend(
         keys,
-        labels,
+        [str(key.get_label()) for key in keys],
         title=title,
-        loc="outside right upper",
-        ncols=columns,
+        loc="upper right",
+        ncols=-(-len(keys) // _LEGEND_ROWS),
         alignment="left",
         labelspacing=0.4,
         columnspacing=0.8,
         handletextpad=0.4,
     )
+    # Fixed margins, as an automatic layout draws everything twice and measures it more often still.
+    figure.set_layout_engine(None)
+    width, height = 7.8 + legend.get_window_extent().width / figure.dpi, figure.get_figheight()
+    figure.set_figwidth(width)
+    figure.subplots_adjust(1.05 / width, foot / height, 7.6 / width, 1 - 0.45 / height)
