@@ -57,8 +57,8 @@ class Dispersion(NamedTuple):
             gaps = Metric().between(self.means[start:stop], self.means)
             gaps[np.arange(stop - start), np.arange(start, stop)] = np.inf
             with np.errstate(all="ignore"):
-                likeness: Matrix = (self.radii[start:stop, None] + self.radii) / gaps
-            return likeness.max(axis=1)
+                worst: Floats = ((self.radii[start:stop, None] + self.radii) / gaps).max(axis=1)
+            return worst
 
         score = float(np.concatenate(map_chunks(most_alike, count, 1 + 2**16 // count)).mean())
         return score if np.isfinite(score) else None
