@@ -19,8 +19,13 @@ lint: .venv/has-test
 	$(BIN)/lint-imports
 
 # These two variables would hold the other libraries below their best speed.
-bench: .venv/has-bench
+bench: .venv/has-bench .venv/mlserver/bin/mlserver
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ARGS)
+
+.venv/mlserver/bin/mlserver: | $(BIN)/python
+	$(PYTHON) -m venv .venv/mlserver
+	.venv/mlserver/bin/pip install --quiet mlserver==1.7.1 mlserver-sklearn==1.7.1 \
+		$$(grep ^scikit-learn== constraints.txt)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \

@@ -1,46 +1,33 @@
 """One-row predictions: how many a second, and how long they wait while a large fit runs."""
 
 import asyncio
+import contextlib
 import itertools
 import re
 import sys
+import tempfile
 import time
 from functools import cache
+from pathlib import Path
 
+import joblib
 import numpy as np
 import orjson
 import uvloop
-from fastapi import FastAPI
-from pydantic import BaseModel
 from sklearn.neighbors import KNeighborsClassifier
 
 from benchmarks.harness import free_port, running
+from benchmarks.plain import plain_service
 from benchmarks.tables import blobs, split
 
 CONNECTIONS, SECONDS = 16, 2
 ROWS, QUERIES = split(blobs(10_500, 16), 500)
 CLASSES = (ROWS[:, 0] > 0).astype(int)  # two, as scikit-learn settles a tied vote otherwise
 
-plain_app = FastAPI()
-
-
-class PlainRequest(BaseModel):
-    query: list[list[float]]
-
 
 @cache
 def classifier():
     return KNeighborsClassifier().fit(ROWS, CLASSES)
-
-
-@plain_app.post("/threaded")
-def predict_in_a_thread(request: PlainRequest):
-    return {"predictions": classifier().predict(request.query).tolist()}
-
-
-@plain_app.post("/inline")
-async def predict_on_the_loop(request: PlainRequest):
-    return predict_in_a_thread(request)
 
 
 def run(bench):
@@ -53,18 +40,42 @@ def run(bench):
 
 def rates(bench, model_id):
     """The plain service runs scikit-learn in a thread or on its loop, whichever is faster."""
+    with plain_service() as plain:
+        plain.post("/knn/fit", data=ROWS, target=CLASSES)
+        theirs = [
+            max(_rate(plain, _predictions(f"/predict/{way}")) for way in ("threaded", "inline"))
+        ]
+    theirs.append(_mlserver_rate())
     title = f"One-row k-NN predictions, 10,000 x 16, one worker, {CONNECTIONS} connections"
-    bench.table(title, "Route", "A second", "FastAPI and scikit-learn", "Ratio")
-    port = free_port()
-    command = [sys.executable, "-m", "uvicorn", f"{__name__}:plain_app", "--port", str(port)]
-    with running([*command, "--no-access-log"], port, "/openapi.json") as plain:
-        theirs = max(_rate(plain, _predictions(route)) for route in ("/threaded", "/inline"))
+    bench.table(
+        title, "Route", "A second", "FastAPI and scikit-learn", "Ratio", "MLServer", "Ratio"
+    )
     for route, requests in {
         "/knn/predict": _predictions("/knn/predict", model_id=model_id),
         "/models/{id}/predict": _predictions(f"/models/{model_id}/predict"),
     }.items():
         ours = _rate(bench.server, requests)
-        bench.row(route, ours, theirs, f"{ours / theirs:.1f}x")
+        bench.row(route, ours, *(cell for rate in theirs for cell in (rate, f"{ours / rate:.1f}x")))
+
+
+def _mlserver_rate():
+    """MLServer's pins clash with Nearkin's, so `make bench` gives it an environment of its own."""
+    port, tensor = free_port(), {"name": "rows", "shape": [1, 16], "datatype": "FP64"}
+    settings = {"host": "127.0.0.1", "http_port": port, "grpc_port": free_port()}
+    settings |= {"parallel_workers": 0, "debug": False, "metrics_endpoint": None}
+    model = {"name": "knn", "implementation": "mlserver_sklearn.SKLearnModel"}
+    requests = [
+        (_request("POST /v2/models/knn/infer", inputs=[tensor | {"data": query}]), b":[%d]" % label)
+        for query, label in zip(QUERIES, classifier().predict(QUERIES), strict=True)
+    ]
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        joblib.dump(classifier(), "model.joblib")
+        Path("settings.json").write_bytes(orjson.dumps(settings))
+        model["parameters"] = {"uri": "model.joblib"}
+        Path("model-settings.json").write_bytes(orjson.dumps(model))
+        command = [Path(sys.prefix) / "mlserver/bin/mlserver", "start", "."]
+        with running(command, port, "/v2/models/knn/ready") as server:
+            return _rate(server, requests)
 
 
 def latencies(bench, model_id):

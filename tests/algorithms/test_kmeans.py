@@ -140,3 +140,8 @@ def test_haversine_joins_rows_across_the_date_line():
     found = fit(rows, n_clusters=2, metric="haversine")
     np.testing.assert_allclose(np.abs(found.centers), [[0, 180], [10, 0]], atol=1e-9)
     assert found.details["inertia"] == pytest.approx(2 * (111_195.08 / 2) ** 2)
+
+
+def test_refining_ends_when_the_inertia_is_too_small_to_shrink():
+    rows = np.array([[1], [80], [-7], [1e-160], [-7], [0]])
+    assert fit(rows, n_clusters=4).labels.tolist() == [2, 3, 0, 1, 0, 1]

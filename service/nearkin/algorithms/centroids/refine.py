@@ -78,7 +78,7 @@ class _Search:
                 added = onto_sphere(added, run.centres[worst])
             grown = self.settle(np.concatenate([run.centres, added]), 6).centres
             run = self.settle(np.delete(grown, _least_useful(self.part, grown, depth), axis=0), 12)
-            if run.inertia > least * (1 - _GAIN):
+            if run.inertia >= least * (1 - _GAIN):
                 depth -= 1 + depth // 6
             least = min(least, run.inertia)
             yield run
