@@ -97,3 +97,10 @@ def test_a_threshold_that_no_row_meets(client):
 def test_only_the_default_count_of_neighbours_shrinks_to_fit(client):
     assert post(client, "/mdca/fit", data=[[0], [1], [3]])["params"]["n_neighbors"] == 2
     assert "only 2 others" in refusal(client, "/mdca/fit", data=[[0], [1], [3]], n_neighbors=5)
+
+
+def test_a_note_says_when_the_defaults_find_no_clusters():
+    rows = np.random.default_rng(0).random((400, 2))
+    assert "no clear clusters" in fit(rows).notes[0]
+    assert not fit(rows, merge_distance=1.0).notes
+    assert not fit(np.concatenate([rows, rows[:40] / 3 + 5])).notes

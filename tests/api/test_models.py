@@ -158,3 +158,45 @@ def test_rows_without_ids_join_rows_with_them(client):
 def test_updates_that_are_refused(client, model, fields, cause):
     sent = {"data": [[1, 2, 3, 4]]} | fields
     assert cause in refusal(client, f"/models/example-{model}/update", **sent)
+
+
+def send_csv(client, path, text, **fields):
+    return client.post(path, data=fields, files={"data": ("rows.csv", text)})
+
+
+@pytest.mark.parametrize(("name", "other"), [("2", "3b"), ("10", "01"), ("250.10", "V01")])
+def test_a_file_that_lacks_the_classes_with_letters_still_has_the_models(client, name, other):
+    fields = {"target": "y", "task": "classification", "n_neighbors": 1}
+    model_id = ok(send_csv(client, "/knn/fit", f"v,y\n1,{name}\n9,{other}\n", **fields))["model_id"]
+    scored = ok(send_csv(client, "/evaluate", f"v,y\n2,{name}\n", model_id=model_id))
+    assert (scored["scores"]["accuracy"], scored["classes"]) == (1, sorted([name, other]))
+    grown = ok(send_csv(client, f"/models/{model_id}/update", f"v,y\n2,{name}\n20,1\n"))
+    assert grown["classes"] == sorted([name, other, "1"])
+    found = post(client, f"/models/{grown['model_id']}/predict", query=[[2], [9], [20]])
+    assert found["predictions"] == [name, other, "1"]
+    pairs = f"p,y\n{name},{name}\n{name},{other}\n"
+    scored = ok(send_csv(client, "/evaluate", pairs, predictions="p", target="y"))
+    assert scored["scores"]["accuracy"] == 0.5
+
+
+def test_a_kept_column_does_not_pass_for_the_result(client):
+    body = {"data": [{"label": "cat", "v": 1}], "keep": ["label"]}
+    assert (
+        client.post("/kmeans/fit", json=body, headers=AS_CSV).text == "input_label,label\ncat,0\n"
+    )
+
+
+@pytest.mark.parametrize(
+    "path", ["/models", "/datasets", "/models/example-kmeans/labels", "/models/example-kmeans/plot"]
+)
+def test_an_unknown_field_in_a_query_string_is_refused(client, path):
+    assert problem(client.get(path, params={"size": 1}), 422)["errors"][0]["loc"] == ["size"]
+
+
+def test_a_blank_is_named_by_its_column_and_counted_once(client):
+    rows = [{"v": 1, "town": "Ely"}, {"v": 2, "town": None}, {"v": 3, "town": "Rye"}]
+    assert '"town" in row 1' in refusal(client, "/knn/fit", data=rows, target="town")
+    scored = refusal(client, "/evaluate", data=rows, predictions=["a"] * 3, target="town")
+    assert '"town" in row 1' in scored
+    filled = post(client, "/kmeans/fit", data=rows, features=["v", "town"], missing="mean")
+    assert filled["notes"][0].startswith("Filled in 1 blank value ")

@@ -116,3 +116,9 @@ def test_generated_requests_get_documented_replies(client, document, mode):
 
         with suppress(SkipTest, Unsatisfiable):  # some routes have no input that can be wrong
             conforms()
+
+
+def test_a_form_lists_a_fields_choices(client):
+    body = ok(client.get("/openapi.json"))["paths"]["/kmeans/fit"]["post"]["requestBody"]
+    about = body["content"]["multipart/form-data"]["schema"]["properties"]["metric"]["description"]
+    assert about.endswith("Choices: `euclidean`, `cosine`, `haversine`. Default: `euclidean`.")

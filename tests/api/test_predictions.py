@@ -142,3 +142,18 @@ def test_tiny_predictions_come_to_need_no_worker(serve, monkeypatch):
     assert used
     assert client.delete(f"/models/{model_id}").status_code == 204
     refusal(client, "/knn/predict", 404, model_id=model_id, query=[[8]])
+
+
+@pytest.mark.parametrize("field", ["data", "query"])
+@pytest.mark.parametrize("cell", [None, "x", 0])
+def test_a_bad_row_is_named_with_its_table(client, field, cell):
+    tables = {"data": [[1], [2], [3]], "query": [[1]], field: [[1], [2], [cell]]}
+    detail = refusal(client, "/knn/predict", **tables, metric="cosine", n_neighbors=1)
+    assert detail.startswith(f"`{field}`: ")
+    assert "row 2" in detail.lower()
+
+
+def test_a_forgotten_target_is_pointed_out(client):
+    reply = post(client, "/knn/predict", data="iris", query=[[5, 3, 1, 0]])
+    assert reply["predictions"] is None
+    assert "No `target`" in reply["notes"][0]

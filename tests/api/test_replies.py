@@ -64,3 +64,15 @@ def test_routing_errors_are_problems(client):
 def test_a_fault_of_the_service_is_a_problem_that_gives_nothing_away(serve, monkeypatch):
     monkeypatch.setattr(fit, "_run", lambda *_: {}["a secret"])
     assert "secret" not in str(problem(serve().post("/knn/fit", json={"data": [[1]]}), 500))
+
+
+@pytest.mark.parametrize(
+    ("path", "meant"),
+    [
+        ("/kmeans/predict", "/models/{model_id}/predict"),
+        ("/minibatch_kmeans/fit", "/minibatch-kmeans/fit"),
+        ("/k-means/fit", "/kmeans/fit"),
+    ],
+)
+def test_a_wrong_route_suggests_the_right_one(client, path, meant):
+    assert f"perhaps you meant {meant}." in problem(client.post(path, json={}), 404)["detail"]

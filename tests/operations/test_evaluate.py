@@ -151,7 +151,7 @@ def test_a_knn_model_finds_its_own_target_column(client):
         ({"labels": [None], "target": [1], "missing": "drop"}, "none is left"),
         ({"labels": [0, 1], "target": [0.5, 2]}, "amounts"),
         ({"predictions": [1, 2]}, "`target`"),
-        ({"predictions": ["1", "2"], "target": [1, 2]}, "same type"),
+        ({"predictions": ["a", "b"], "target": [1, 2]}, "same type"),
         ({"predictions": [*range(30)], "target": [*range(30)]}, "`task`"),
         ({"data": [[1, 1], [0, 0]], "labels": [0, 1], "metric": "cosine"}, "Row 1"),
         ({"data": "iris", "labels": "species", "n_neighbors": 3}, "`n_neighbors` has no effect"),

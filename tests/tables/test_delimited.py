@@ -152,6 +152,12 @@ def test_a_first_row_that_counts_up_could_be_a_header(client):
     assert upload(client, text, header="true").json()["n_samples"] == 6
 
 
+def test_a_short_data_frame_without_names_does_not_gain_a_row(client):
+    text = "0,1,2\n5.1,3.5,1.4\n"
+    assert "`header`" in upload(client, text).json()["detail"]
+    assert upload(client, text, header="true").json()["n_samples"] == 1
+
+
 def test_options_override_what_is_found(client):
     text = "9:9\n9:9\na:b\n1:NA\n-999:NA\n"
     reply = upload(client, text, skip_rows=2, delimiter=":", na_values="-999")

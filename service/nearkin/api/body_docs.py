@@ -36,12 +36,20 @@ def _form_schema(schema: type[BaseModel], document: dict[str, Any]) -> dict[str,
     fields = document["properties"] | FileOptions.model_json_schema()["properties"]
     properties = {}
     for name in sorted(fields, key=lambda name: name not in tables):
-        field = fields[name]
-        default = field.get("default")
-        about = field.get("description", "") + ("" if default is None else f" Default: {default}.")
         shape = _FILE if name in tables else {"type": "string", "default": ""}
-        properties[name] = {**shape, "description": about.strip()}
+        properties[name] = {**shape, "description": _about(fields[name])}
     return {"type": "object", "properties": properties, "required": document.get("required", [])}
+
+
+def _about(field: dict[str, Any]) -> str:
+    """A form's boxes are all text, so this is where its user learns what they take."""
+    sentences = [field.get("description", "")]
+    members = field.get("anyOf", [field])
+    if choices := [choice for member in members for choice in member.get("enum", ())]:
+        sentences.append(f"Choices: `{'`, `'.join(choices)}`.")
+    if (default := field.get("default")) is not None:
+        sentences.append(f"Default: `{str(default).lower()}`.")
+    return " ".join(sentences).strip()
 
 
 def _inlined(node: Any, definitions: dict[str, Any]) -> Any:

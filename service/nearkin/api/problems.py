@@ -1,5 +1,6 @@
 """Every failure as an RFC 9457 problem reply, of under 8 kB."""
 
+import difflib
 from collections.abc import Iterable, Mapping
 from http import HTTPStatus
 from typing import Any
@@ -24,7 +25,7 @@ _HEADERS = {
 
 
 class Place(BaseModel):
-    loc: list[str | int] = Field(description="The field, then the row and column if any.")
+    loc: list[str | int] = Field(description="The field, or the row and column of a cell.")
     msg: str
 
 
@@ -63,11 +64,18 @@ def _routing_reply(request: Request, error: HTTPException) -> Response:
     status, path, headers = error.status_code, request.scope["path"], error.headers
     detail = str(error.detail)
     if status == 404:
-        detail = f"There is no route {path}. /docs lists them all."
+        detail = f"There is no route {path}{_suggestion(request)}. /docs lists them all."
     elif status == 405:
         headers = {"Allow": _methods(request)}
         detail = f"{path} takes {headers['Allow']}, not {request.method}."
     return _reply(status, HTTPStatus(status).name.lower(), detail, (), headers)
+
+
+def _suggestion(request: Request) -> str:
+    path, paths = request.scope["path"], [route.path for route in request.app.routes]
+    of_a_model = f"/models/{{model_id}}/{path.rpartition('/')[2]}"  # as for /kmeans/predict
+    close = [of_a_model] if of_a_model in paths else difflib.get_close_matches(path[:100], paths, 1)
+    return f"; perhaps you meant {close[0]}" if close else ""
 
 
 def _methods(request: Request) -> str:

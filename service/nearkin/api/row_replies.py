@@ -27,7 +27,12 @@ def row_reply(call: Call, result: Result) -> Answer:
 
 def columns_of(result: Result) -> list[tuple[str, Values]]:
     ids = [(result.id_name, result.reply["ids"])] if "ids" in result.reply else []
-    return [*ids, *result.echoed.items(), *_findings(result.reply)]
+    findings = dict(_findings(result.reply))
+    inputs = [
+        (f"input_{name}" if name in findings else name, values)
+        for name, values in [*ids, *result.echoed.items()]
+    ]
+    return [*inputs, *findings.items()]
 
 
 def _findings(reply: Mapping[str, Any]) -> Iterator[tuple[str, Values]]:

@@ -3,6 +3,7 @@
 import difflib
 from typing import Any
 
+from fastapi import Depends, Request
 from pydantic import BaseModel, ValidationError
 
 from nearkin.errors import Fault, InvalidInput
@@ -19,11 +20,22 @@ def invalid(error: ValidationError, schema: type[BaseModel]) -> InvalidInput:
         messages.setdefault(_place(entry), {})[_message(entry, schema)] = None
     faults = [Fault(place, _either(list(texts))) for place, texts in messages.items()]
     detail = " ".join(
-        f"`{'.'.join(str(step)[:60] for step in place)}`: {text}." if place else f"{text}."
+        f"`{'.'.join(str(step)[:60] for step in place)}`: {text}." if place else _sentence(text)
         for place, text in faults[:5]
     )
     code = found[0]["ctx"]["code"] if found[0]["type"] == TABLE_ERROR else ""
     return InvalidInput(detail, code=code, faults=faults)
+
+
+async def _refuse_unknown(request: Request) -> None:
+    known = [field.alias for field in request.scope["route"].dependant.query_params]
+    if unknown := [name[:60] for name in request.query_params if name not in known]:
+        text = f"Unknown field; the fields are {', '.join(known)}"
+        raise InvalidInput(f"`{unknown[0]}`: {text}.", faults=[Fault((unknown[0],), text)])
+
+
+# For a GET with a query string, in which FastAPI itself would pass over a misspelt field.
+NO_OTHER_FIELDS = [Depends(_refuse_unknown)]
 
 
 def _place(entry: Any) -> tuple[str | int, ...]:
@@ -44,6 +56,10 @@ def _message(entry: Any, schema: type[BaseModel]) -> str:
     if close := difflib.get_close_matches(name, schema.model_fields, n=1):
         return f"Unknown field; perhaps you meant `{close[0]}`"
     return f"Unknown field; the fields are {', '.join(schema.model_fields)}"
+
+
+def _sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:]}."
 
 
 def _either(messages: list[str]) -> str:

@@ -30,7 +30,7 @@ from nearkin.tables.column import Column
 from nearkin.tables.fields import ColumnField, PreparationFields, TableField
 from nearkin.tables.kept import keep_rows
 from nearkin.tables.preparation import Prepared, prepare
-from nearkin.tables.roles import Task, role_columns, to_target
+from nearkin.tables.roles import Task, as_called, role_columns, spelled_like, to_target
 from nearkin.tables.table import Table
 from nearkin.tables.wording import counted, quote
 
@@ -192,6 +192,7 @@ def _clusters(column: Column) -> Ints:
 
 
 def _on_common_classes(predicted: Target, truth: Target) -> tuple[Floats, Target]:
+    predicted, truth = spelled_like(predicted, truth), spelled_like(truth, predicted)
     if predicted.classes is None or truth.classes is None:
         return predicted.values, truth
     examples = predicted.classes[0], truth.classes[0]
@@ -230,7 +231,7 @@ def _complete(
 ) -> Iterator[dict[str, Column]]:
     """The columns without their dropped rows. An error inside is restated in the caller's rows."""
     columns = role_columns(table, roles)
-    kept = keep_rows(len(columns["target"]), {}, columns, request.missing, table)
+    kept = keep_rows(len(columns["target"]), {}, as_called(columns, roles), request.missing, table)
     reserve(kept.total * 96, "Reading the columns")
     if kept.rows is not None:
         _require_rows(len(kept.rows))

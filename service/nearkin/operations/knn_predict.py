@@ -1,5 +1,7 @@
 """k-NN in one call: fits `data`, or takes a stored model, and predicts `query`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 from pydantic import Field, model_validator
@@ -14,6 +16,8 @@ from nearkin.tables.fields import TableField
 
 _CHOICES = ("ids", "missing", "n_neighbors", "weights")
 _WITH_MODEL_ID = frozenset({"model_id", "query", *Wishes._fields})
+_ABOUT_CELLS = ("invalid_row", "missing_values", "not_a_number")
+_NO_TARGET = "No `target` was sent, so there are neighbours but no predictions."
 
 
 class KnnPredictRequest(fit.TargetFields, fit.WeightFields, knn.Params, fit.FitRequest):
@@ -51,7 +55,20 @@ def with_fit(reply: dict[str, Any], stored: StoredModel, cached: bool) -> dict[s
     """The reply of a prediction, when the same request made the model."""
     fitted = records.describe(stored)
     reply = reply | {name: fitted[name] for name in ("params", "features", "ignored")}
-    return reply | {"cached": cached, "notes": (*stored.notes, *reply["notes"])}
+    hints = [_NO_TARGET] if stored.model.target is None else []
+    return reply | {"cached": cached, "notes": (*stored.notes, *reply["notes"], *hints)}
+
+
+@contextmanager
+def reading(field: str) -> Iterator[None]:
+    """Says which of the request's two tables has the row that an error names."""
+    try:
+        yield
+    except InvalidInput as error:
+        if error.code not in _ABOUT_CELLS:
+            raise
+        detail = f"`{field}`: {error.detail}"
+        raise InvalidInput(detail, code=error.code, faults=error.faults) from None
 
 
 def checked(stored: StoredModel) -> StoredModel:

@@ -24,6 +24,7 @@ from nearkin.search.index import Index
 from nearkin.store import Store
 from nearkin.tables.fields import ColumnField
 from nearkin.tables.preparation import Prepared
+from nearkin.tables.wording import counted
 
 Candidates = Annotated[list[Count], Field(min_length=1, max_length=1000)]
 _CURVE_ROWS, _CURVE_POINTS = 20_000, 1000
@@ -119,7 +120,7 @@ def tune_dbscan(store: Store, request: DbscanTuneRequest) -> Tuned:
     training, rows = training_of(prepared, params), len(prepared.rows)
     if params.min_samples > rows:
         raise InvalidInput(
-            f"`min_samples` is {params.min_samples}, but there are only {rows} rows. "
+            f"`min_samples` is {params.min_samples}, but the data has only {counted(rows, 'row')}. "
             f"Send {rows} or fewer.",
             code="too_few_rows",
         )

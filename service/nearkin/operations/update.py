@@ -20,7 +20,7 @@ from nearkin.store import Store
 from nearkin.tables.column import Column, join_columns
 from nearkin.tables.fields import ColumnField, Missing, PreparationFields, TableField
 from nearkin.tables.preparation import Prepared, input_digest
-from nearkin.tables.roles import Roles
+from nearkin.tables.roles import Roles, spelled_like
 from nearkin.tables.table import Table
 
 _AS_BEFORE = "By default, the column that the fit named."
@@ -92,8 +92,11 @@ def _extended(old: StoredModel, batch: Prepared, model_id: str | None) -> Stored
     params = markers.scaled(algorithm.params.model_construct(**old.params), old.preparation)
     fit.reserve_fit(algorithm, Shape(*batch.rows.shape), params)
     reserve(records.array_bytes(old.model) + batch.rows.nbytes, "The larger model")
+    training = training_of(batch, params, old.metric)
+    if training.target and old.model.target:
+        training = replace(training, target=spelled_like(training.target, old.model.target))
     with batch.restating():
-        found = algorithm.update(old.model, training_of(batch, params, old.metric), params)
+        found = algorithm.update(old.model, training, params)
     new = replace(
         old,
         model_id=model_id,

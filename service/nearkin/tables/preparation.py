@@ -19,7 +19,15 @@ from nearkin.tables.features import Features
 from nearkin.tables.fields import Missing, PreparationFields, Scale
 from nearkin.tables.kept import Kept, keep_rows
 from nearkin.tables.memory import claim
-from nearkin.tables.roles import Roles, Task, lookalike_notes, role_columns, to_target, to_weights
+from nearkin.tables.roles import (
+    Roles,
+    Task,
+    as_called,
+    lookalike_notes,
+    role_columns,
+    to_target,
+    to_weights,
+)
 from nearkin.tables.scaling import Scaling, is_uneven
 from nearkin.tables.statistics import Statistics, medians
 from nearkin.tables.table import Table
@@ -113,8 +121,10 @@ class Preparation:
         return set()
 
     def _filled(self, rows: Matrix, missing: Missing, table: Table, notes: list[str]) -> Matrix:
-        if not (count := np.count_nonzero(blank := np.isnan(rows))):
+        if not (blank := np.isnan(rows)).any():
             return rows
+        firsts = np.diff(self.features.sources, prepend=-1) > 0  # a one-hot cell counts once
+        count = np.count_nonzero(blank, axis=0)[firsts].sum()
         sampled = missing == "median" and not self.exact_medians
         notes.append(
             f"Filled in {counted(int(count), 'blank value')} with the {missing} of "
@@ -278,7 +288,7 @@ def _drop_blanks(
     columns = role_columns(table, roles)
     complete = table.complete and not features.categories and not features.booleans
     blank_cells = {} if complete else _blank_cells(encoded, features.columns, features.sources)
-    kept = keep_rows(len(table), blank_cells, columns, missing, table)
+    kept = keep_rows(len(table), blank_cells, as_called(columns, roles), missing, table)
     if kept.rows is None:
         return encoded, kept, columns
     notes.append(f"Left out {counted(len(table) - len(kept.rows), 'row')} with blank cells.")

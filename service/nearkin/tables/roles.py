@@ -10,6 +10,7 @@ from nearkin.algorithms.contract import Class, Target
 from nearkin.arrays import Floats
 from nearkin.errors import InvalidInput, InvalidRow
 from nearkin.search.metrics import LARGEST
+from nearkin.tables import numerals
 from nearkin.tables.column import Column
 from nearkin.tables.table import Table, fold
 from nearkin.tables.wording import counted, listing, quote
@@ -36,6 +37,12 @@ def role_columns(table: Table | None, roles: Roles) -> dict[str, Column]:
         check_length(role, value, *first)
         columns[role] = value
     return columns
+
+
+def as_called(columns: Mapping[str, Column], roles: Roles) -> dict[str, Column]:
+    """The columns of `role_columns`, each under its own name if it was sent by name."""
+    names = {role: name for role, name in roles.items() if isinstance(name, str)}
+    return {names.get(role, role): column for role, column in columns.items()}
 
 
 def check_length(role: str, column: Column, other: str, rows: int) -> None:
@@ -81,6 +88,23 @@ def to_target(column: Column, task: Task = "auto", field: str = "target") -> Tar
     order = sorted(range(len(classes)), key=classes.__getitem__)
     ranks = np.argsort(order).astype(np.float64)
     return Target(ranks[codes], tuple(classes[place] for place in order))
+
+
+def spelled_like(target: Target, known: Target) -> Target:
+    """With text for classes if `known` has text, some of it numerals. They are then not sorted.
+
+    Of the classes 2, 3 and 3b, a file that happens to lack 3b is read as numbers.
+    """
+    words = [name for name in known.classes or () if isinstance(name, str)]
+    if not target.classes or isinstance(target.classes[0], str | bool):
+        return target
+    if not (numerals_used := list(filter(numerals.is_number, words))):
+        return target
+    spellings: dict[object, str] = {
+        numerals.parse(word): word for word in numerals_used if not numerals.has_codes([word])
+    }
+    names = (spellings.get(name, str(name).removesuffix(".0")) for name in target.classes)
+    return Target(target.values, tuple(names))
 
 
 def lookalike_notes(columns: Mapping[str, Column]) -> list[str]:

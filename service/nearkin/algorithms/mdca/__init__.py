@@ -93,7 +93,7 @@ def fit(training: Training, params: Params) -> Fit[Landmarks]:
         centres_of(rows, labels, metric),
         {"peaks": _peaks(labels, densities)},
         {"n_neighbors": max(count, 1), "density_threshold": threshold, "merge_distance": reach},
-        _notes(labels),
+        _notes(labels, params),
     )
 
 
@@ -114,10 +114,15 @@ def _peaks(labels: Ints, densities: Floats) -> Ints:
     return tops[np.unique(labels[tops], return_index=True)[1]]
 
 
-def _notes(labels: Ints) -> tuple[str, ...]:
-    if np.mean(labels == NOISE) < 0.9:
-        return ()
-    return ("Nearly all rows are noise. Lower `density_threshold`, or raise `merge_distance`.",)
+def _notes(labels: Ints, params: Params) -> tuple[str, ...]:
+    if np.mean(labels == NOISE) >= 0.9:
+        return ("Nearly all rows are noise. Lower `density_threshold`, or raise `merge_distance`.",)
+    if params.merge_distance == "auto" and np.mean(labels > 0) < 0.02:
+        return (
+            "The data shows no clear clusters: no gap parts its dense rows into sizeable groups. "
+            "A lower `merge_distance` splits them, and so does k-means.",
+        )
+    return ()
 
 
 def _memory(shape: Shape, params: Params) -> int:

@@ -9,6 +9,7 @@ from starlette.responses import Response
 
 from nearkin.api.computing import Call, computing
 from nearkin.api.replies import json_reply
+from nearkin.api.validation import NO_OTHER_FIELDS
 from nearkin.operations import datasets
 from nearkin.operations.datasets import DatasetRequest, Description
 
@@ -42,7 +43,12 @@ def create_dataset(call: Call, body: DatasetRequest) -> dict[str, Any]:
     return datasets.create(call.store, body)
 
 
-@router.get("/datasets", summary="List the stored datasets", response_model=DatasetList)
+@router.get(
+    "/datasets",
+    summary="List the stored datasets",
+    response_model=DatasetList,
+    dependencies=NO_OTHER_FIELDS,
+)
 def list_datasets(
     request: Request,
     page_size: Annotated[int, Query(ge=1, le=1000)] = 100,

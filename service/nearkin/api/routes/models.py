@@ -12,6 +12,7 @@ from nearkin.api.openapi import ModelId
 from nearkin.api.paged_replies import page_reply
 from nearkin.api.replies import json_reply
 from nearkin.api.row_replies import CSV, row_reply
+from nearkin.api.validation import NO_OTHER_FIELDS
 from nearkin.operations import datasets, engine, models, records
 from nearkin.operations.engine.paged import Paged
 from nearkin.operations.update import UpdateRequest, update
@@ -23,7 +24,12 @@ Limit = Annotated[int | None, Query(ge=0, le=2**53, description="By default, all
 ResultId = Annotated[str, Path(description="The end of a reply's `result_url`.")]
 
 
-@router.get("/models", summary="List the stored models", response_model=schemas.ModelList)
+@router.get(
+    "/models",
+    summary="List the stored models",
+    response_model=schemas.ModelList,
+    dependencies=NO_OTHER_FIELDS,
+)
 def list_models(
     request: Request,
     page_size: Annotated[int, Query(ge=1, le=1000)] = 100,
@@ -52,6 +58,7 @@ def delete_model(request: Request, model_id: ModelId) -> None:
     "/models/{model_id}/labels",
     summary="Read the labels of a clustering's training rows",
     responses=openapi.replies(schemas.LabelsReply, [CSV]),
+    dependencies=NO_OTHER_FIELDS,
 )
 async def get_labels(
     request: Request, model_id: ModelId, offset: Offset = 0, limit: Limit = None
@@ -69,6 +76,7 @@ async def get_labels(
     "/models/{model_id}/results/{result_id}",
     summary="Read the predictions for a large dataset made of parts",
     responses=openapi.replies(schemas.ResultReply, [CSV]),
+    dependencies=NO_OTHER_FIELDS,
 )
 async def get_result(
     request: Request,

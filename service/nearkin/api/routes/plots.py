@@ -9,6 +9,7 @@ from starlette.responses import Response
 from nearkin.api import openapi
 from nearkin.api.computing import Call, respond
 from nearkin.api.openapi import ModelId
+from nearkin.api.validation import NO_OTHER_FIELDS
 from nearkin.operations import pictures
 from nearkin.operations.models import load_model
 from nearkin.plots.canvas import PNG, SVG, Drawing
@@ -27,6 +28,7 @@ def picture_reply(drawing: Drawing, media_type: str) -> Response:
     summary="Draw a model",
     response_class=Response,
     responses=openapi.replies(None, [PNG, SVG]),
+    dependencies=NO_OTHER_FIELDS,
 )
 async def plot_model(
     request: Request,

@@ -61,7 +61,7 @@ class DbscanTuneReply(TuneReply):
     also=[PNG, SVG],
 )
 def tune_knn(call: Call, body: tune.KnnTuneRequest) -> Answer:
-    """Choose `n_neighbors` by cross-validation."""
+    """Choose the number of neighbours by cross-validation."""
     return _answer(call, tune.tune_knn(call.store, body), curves.draw_knn)
 
 
@@ -74,7 +74,7 @@ def tune_knn(call: Call, body: tune.KnnTuneRequest) -> Answer:
     also=[PNG, SVG],
 )
 def tune_kmeans(call: Call, body: tune.KmeansTuneRequest) -> Answer:
-    """Choose `n_clusters` by silhouette, and find the elbow."""
+    """Choose the number of clusters by silhouette, and find the elbow."""
     return _answer(call, tune.tune_kmeans(call.store, body), curves.draw_kmeans)
 
 
@@ -87,7 +87,7 @@ def tune_kmeans(call: Call, body: tune.KmeansTuneRequest) -> Answer:
     also=[PNG, SVG],
 )
 def tune_dbscan(call: Call, body: tune.DbscanTuneRequest) -> Answer:
-    """Choose `eps`, and get the k-distance curve."""
+    """Choose eps, and get the k-distance curve."""
     return _answer(call, tune.tune_dbscan(call.store, body), curves.draw_dbscan)
 
 

@@ -10,7 +10,7 @@ from nearkin.operations import fit as local
 from nearkin.operations.engine import fits, predictions
 from nearkin.operations.engine.fits import source_of
 from nearkin.operations.engine.paged import LABELS, Paged
-from nearkin.operations.knn_predict import KnnPredictRequest, checked, with_fit
+from nearkin.operations.knn_predict import KnnPredictRequest, checked, reading, with_fit
 from nearkin.operations.predict import Wishes
 from nearkin.operations.records import StoredModel
 from nearkin.operations.results import Result
@@ -48,12 +48,15 @@ def knn_predict(store: Store, request: KnnPredictRequest) -> Result | Paged:
     if request.data is None:
         stored = checked(models.load_model(store, request.model_id or ""))
         return predict(store, stored, query, request.wishes())
-    if source := fits.training_source(store, request):
-        stored, cached = fits.obtain(store, knn.ALGORITHM, request, source, store_if_room=True)
-    else:
-        table = datasets.resolve(store, request.data)
-        stored, cached, _ = local.obtain(store, knn.ALGORITHM, request, table, store_if_room=True)
-    result = predict(store, stored, query, request.wishes())
+    kind = knn.ALGORITHM
+    with reading("data"):
+        if source := fits.training_source(store, request):
+            stored, cached = fits.obtain(store, kind, request, source, store_if_room=True)
+        else:
+            table = datasets.resolve(store, request.data)
+            stored, cached, _ = local.obtain(store, kind, request, table, store_if_room=True)
+    with reading("query"):
+        result = predict(store, stored, query, request.wishes())
     return result._replace(reply=with_fit(result.reply, stored, cached))
 
 

@@ -180,9 +180,12 @@ def _is_numbered_header(top: Row, below: list[list[str]], numeric: frozenset[int
     if 2 * sum(series(cells) is not None for cells in below) >= len(below):
         return False
     fractions = all(any("." in cell or "," in cell for cell in cells) for cells in below)
-    if len(below) < 5 or len(values) < (4 if not counts else 2 if fractions else 3):
+    if len(below) < 5:  # too few to tell, as in a query
+        if not (counts and fractions and len(values) > 2):
+            return False
+    elif len(values) < (4 if not counts else 2 if fractions else 3):
         return False
-    if counts and fractions:
+    elif counts and fractions:
         return True
     raise InvalidInput(
         f"Line {top.line} counts up from {values[0]} to {values[-1]}, so it could be the columns' "
