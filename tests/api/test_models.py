@@ -175,8 +175,8 @@ def test_a_file_that_lacks_the_classes_with_letters_still_has_the_models(client,
     found = post(client, f"/models/{grown['model_id']}/predict", query=[[2], [9], [20]])
     assert found["predictions"] == [name, other, "1"]
     pairs = f"p,y\n{name},{name}\n{name},{other}\n"
-    scored = ok(send_csv(client, "/evaluate", pairs, predictions="p", target="y"))
-    assert scored["scores"]["accuracy"] == 0.5
+    scored = send_csv(client, "/evaluate", pairs, predictions="p", target="y", task=fields["task"])
+    assert ok(scored)["scores"]["accuracy"] == 0.5
 
 
 def test_a_kept_column_does_not_pass_for_the_result(client):
