@@ -44,12 +44,19 @@ def too_few_distinct(clusters: int, distinct: int) -> InvalidInput:
 def centres_of(rows: Matrix, labels: Ints, metric: Metric, weights: Floats | None = None) -> Matrix:
     """Each cluster's mean; under haversine, the point of the sphere above it."""
     points = embed(metric, rows) if metric.name == "haversine" else rows
+    anchors, offsets = anchored_means(points, labels, weights)
+    return to_degrees(anchors + offsets) if metric.name == "haversine" else anchors + offsets
+
+
+def anchored_means(
+    rows: Matrix, labels: Ints, weights: Floats | None = None
+) -> tuple[Matrix, Matrix]:
+    """Each cluster's first row, and its mean less that row: a large offset costs no precision."""
     count = int(labels.max()) + 1
-    anchors, sums = np.empty((count, points.shape[1])), np.zeros((count, points.shape[1]))
+    anchors, sums = np.zeros((2, count, rows.shape[1]))
     totals = np.zeros(count)
-    _sum_offsets(points, labels, np.empty(0) if weights is None else weights, anchors, sums, totals)
-    means = anchors + sums / np.where(totals > 0, totals, 1)[:, None]
-    return to_degrees(means) if metric.name == "haversine" else means
+    _sum_offsets(rows, labels, np.empty(0) if weights is None else weights, anchors, sums, totals)
+    return anchors, sums / np.where(totals > 0, totals, 1)[:, None]
 
 
 def to_degrees(points: Matrix) -> Matrix:
@@ -71,7 +78,6 @@ def _census(groups: Ints, sizes: Ints, first_rows: Ints) -> None:
 def _sum_offsets(
     rows: Matrix, labels: Ints, weights: Floats, anchors: Matrix, sums: Matrix, totals: Floats
 ) -> None:
-    """Sums rows less the first of their cluster, so that a large offset costs no precision."""
     for row in range(len(rows)):
         label = labels[row]
         if label == NOISE:

@@ -18,7 +18,7 @@ _EXP_SERIES = tuple(math.log(2) ** term / math.factorial(term) for term in range
 
 @inline
 def power(base: Lanes, exponent: float) -> Lanes:
-    """Right to a few bits, for results up to 1e300. A base or result of 0 counts as about 1e-300."""
+    """Right to a few bits, for results up to 1e300. A base or result of 0 counts as 1e-300."""
     base = maximum(base, splat(1e-300))
     octave = _exponent_bits(base * splat(math.sqrt(2))) - splat(_WHOLE + _BIAS)
     near_one = base * _from_exponent_bits(splat(_WHOLE + _BIAS) - octave)

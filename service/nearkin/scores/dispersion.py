@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearkin.algorithms.clusters import anchored_means
 from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.kernels.jit import kernel
 from nearkin.kernels.pool import map_chunks
@@ -17,18 +18,13 @@ class Dispersion(NamedTuple):
     sizes: Ints
     means: Matrix  # less the first row of the table
     radii: Floats  # each cluster's mean distance to its mean
-    inertia: float
+    scatters: Floats  # and its sum of squared distances
 
     @classmethod
     def of(cls, rows: Matrix, labels: Ints) -> "Dispersion":
         """`labels` count from 0, with no cluster empty."""
         sizes = np.bincount(labels)
-        members = np.empty(len(sizes), np.int64)
-        members[labels] = np.arange(len(labels))
-        anchors = rows[members]
-        offsets = np.zeros_like(anchors)
-        _sum_offsets(rows, labels, anchors, offsets)
-        offsets /= sizes[:, None]
+        anchors, offsets = anchored_means(rows, labels)
         squares = np.empty(len(rows))
         map_chunks(
             lambda a, b: _square_gaps(rows[a:b], labels[a:b], anchors, offsets, squares[a:b]),
@@ -36,7 +32,11 @@ class Dispersion(NamedTuple):
             1 + 2**19 // rows.shape[1],
         )
         radii = np.bincount(labels, np.sqrt(squares)) / sizes
-        return cls(sizes, anchors - rows[0] + offsets, radii, float(squares.sum()))
+        return cls(sizes, anchors - rows[0] + offsets, radii, np.bincount(labels, squares))
+
+    @property
+    def inertia(self) -> float:
+        return float(self.scatters.sum())
 
     def calinski_harabasz(self) -> float | None:
         """The variance between clusters over that within them; None if there is none within."""
@@ -62,14 +62,6 @@ class Dispersion(NamedTuple):
 
         score = float(np.concatenate(map_chunks(most_alike, count, 1 + 2**16 // count)).mean())
         return score if np.isfinite(score) else None
-
-
-@kernel
-def _sum_offsets(rows: Matrix, labels: Ints, anchors: Matrix, sums: Matrix) -> None:
-    for row in range(len(rows)):
-        values, anchor, total = rows[row], anchors[labels[row]], sums[labels[row]]
-        for column in range(len(values)):
-            total[column] += values[column] - anchor[column]
 
 
 @kernel

@@ -13,6 +13,8 @@ from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import LANES64, load, splat, store, summed
 from nearkin.kernels.pool import checkpoint, map_chunks, map_items, thread_count
+from nearkin.scores.dispersion import Dispersion
+from nearkin.search.embedding import embed
 from nearkin.search.metrics import MINKOWSKI, Metric
 from nearkin.search.norms import aligned
 from nearkin.search.pairs import Pairs, fill_distances, fill_part, pairs_of
@@ -38,10 +40,13 @@ def silhouettes(rows: Matrix, labels: Ints, metric: Metric, chosen: Ints | None 
 
     `labels` count from 0, with at least two clusters and none empty.
     """
+    sizes = np.bincount(labels)
+    if metric.name in ("cosine", "correlation") and 20 * len(sizes) < len(rows):
+        chosen = np.arange(len(rows)) if chosen is None else chosen
+        return _ratio(*_tally_by_means(embed(metric, rows), labels, chosen), sizes[labels[chosen]])
     order = np.argsort(labels, kind="stable")
     places = np.empty_like(order)
     places[order] = np.arange(len(order))
-    sizes = np.bincount(labels)
     clusters = _Clusters(pairs_of(metric, rows[order]), labels[order], np.append(0, sizes.cumsum()))
     if chosen is None:
         own, nearest = _tally_all(clusters)
@@ -85,6 +90,25 @@ def _ratio(own: Floats, nearest: Floats, sizes: Ints) -> Floats:
     larger = np.maximum(within, nearest)
     defined = (sizes > 1) & (larger > 0)
     return np.divide(nearest - within, larger, out=np.zeros(len(own)), where=defined)
+
+
+def _tally_by_means(points: Matrix, labels: Ints, chosen: Ints) -> _Tally:
+    """Where a distance is half a squared chord, no pair need be measured.
+
+    The mean square from a point to a cluster is that to its mean, plus the cluster's own scatter.
+    """
+    spread, tally = Dispersion.of(points, labels), _Tally(*np.empty((2, len(chosen))))
+
+    def measure(start: int, stop: int) -> None:
+        some = chosen[start:stop]
+        gaps = Metric().between(points[some] - points[0], spread.means)
+        means, mine = (gaps**2 + spread.scatters / spread.sizes) / 2, labels[some]
+        tally.own[start:stop] = means[np.arange(len(some)), mine] * spread.sizes[mine]
+        means[np.arange(len(some)), mine] = np.inf
+        tally.nearest[start:stop] = means.min(axis=1)
+
+    map_chunks(measure, len(chosen), 1 + 2**20 // spread.means.size, report=True)
+    return tally
 
 
 def _tally_all(clusters: _Clusters) -> _Tally:
