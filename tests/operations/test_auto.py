@@ -107,3 +107,18 @@ def test_eps_sees_past_rows_that_are_each_repeated(client):
     rows, labels = make_blobs(150, centers=[[0, 0], [20, 0], [0, 20]], random_state=0)
     reply = fit(client, "dbscan", np.repeat(rows, 12, axis=0))
     assert adjusted_rand_score(np.repeat(labels, 12), reply["labels"]) > 0.99
+
+
+@pytest.mark.parametrize("name", ["kmeans", "bisecting-kmeans", "agnes", "birch"])
+def test_rounding_does_not_make_each_value_a_cluster(client, name):
+    rows, _ = make_blobs(400, centers=[[0, 0], [6, 1], [2, 7]], cluster_std=0.6, random_state=0)
+    assert post(client, f"/{name}/fit", data=rows.round().tolist())["n_clusters"] == 3
+
+
+def test_random_ratings_have_no_clusters_but_repeated_points_do(client):
+    rng = np.random.default_rng(0)
+    ratings = post(client, "/kmeans/fit", data=rng.integers(1, 6, (500, 2)).tolist())
+    assert ratings["n_clusters"] < 10
+    assert "no clear clusters" in ratings["notes"][0]
+    repeated = post(client, "/kmeans/fit", data=rng.random((7, 3)).tolist() * 20)
+    assert (repeated["n_clusters"], repeated["notes"]) == (7, [])

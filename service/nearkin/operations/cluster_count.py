@@ -16,6 +16,7 @@ from nearkin.search.metrics import Metric
 
 MOST_CLUSTERS = 50
 _CLEAR = 0.75  # evenly spread rows never reach this silhouette
+_CATEGORICAL = ("hamming", "jaccard")  # under which values must stay as they are
 
 
 def choose_count(
@@ -80,10 +81,24 @@ def _best(
 ) -> tuple[float, int]:
     """The best silhouette, and how many clusters gave it; the fewest, in a tie."""
     labellings = _labellings(algorithm, sample, params, counts)
-    distances = Distances(sample.rows, sample.metric)
+    distances = Distances(_unrounded(sample.rows, sample.metric), sample.metric)
     scores = map_items(distances.silhouette, labellings)
     best = int(np.argmax(scores))
     return scores[best], min(counts[best], len(np.unique(labellings[best])))
+
+
+def _unrounded(rows: Matrix, metric: Metric) -> Matrix:
+    """Spreads ratings, counts and the like over the step that they were rounded to.
+
+    Copies are at no distance, so where they abound the silhouette would give each row its cluster.
+    """
+    if metric.name in _CATEGORICAL or len(distinct_rows(rows).first) > 0.75 * len(rows):
+        return rows
+    gaps = np.diff(np.sort(rows, axis=0), axis=0)
+    steps = gaps.min(axis=0, where=gaps > 0, initial=np.inf)
+    even = np.count_nonzero((gaps > 0) & (gaps < 1.001 * steps), axis=0)
+    steps[(even < 2) | (2 * even < np.count_nonzero(gaps, axis=0))] = 0  # these are on no scale
+    return rows + steps * np.random.default_rng(0).uniform(-0.5, 0.5, rows.shape)
 
 
 def _labellings(
@@ -102,7 +117,7 @@ def _labellings(
 
 def _evenly_spread(rows: Matrix, metric: Metric, rng: np.random.Generator) -> Matrix:
     """Uniform along the rows' principal axes, with their variances (Tibshirani et al. 2001)."""
-    if metric.name in ("hamming", "jaccard"):  # values must stay as they are
+    if metric.name in _CATEGORICAL:
         return rng.permuted(rows, axis=0)
     some = rows[:: 1 if rows.shape[1] <= 128 else 1 + len(rows) // 256]
     middle = some.mean(axis=0)
