@@ -31,8 +31,9 @@ class Dispersion(NamedTuple):
             len(rows),
             1 + 2**19 // rows.shape[1],
         )
+        scatters = np.bincount(labels, squares).astype(np.float64)
         radii = np.bincount(labels, np.sqrt(squares)) / sizes
-        return cls(sizes, anchors - rows[0] + offsets, radii, np.bincount(labels, squares))
+        return cls(sizes, anchors - rows[0] + offsets, radii, scatters)
 
     @property
     def inertia(self) -> float:
