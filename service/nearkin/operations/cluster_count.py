@@ -98,7 +98,8 @@ def _unrounded(rows: Matrix, metric: Metric) -> Matrix:
     steps = gaps.min(axis=0, where=gaps > 0, initial=np.inf)
     even = np.count_nonzero((gaps > 0) & (gaps < 1.001 * steps), axis=0)
     steps[(even < 2) | (2 * even < np.count_nonzero(gaps, axis=0))] = 0  # these are on no scale
-    return rows + steps * np.random.default_rng(0).uniform(-0.5, 0.5, rows.shape)
+    spread: Matrix = rows + steps * np.random.default_rng(0).uniform(-0.5, 0.5, rows.shape)
+    return spread
 
 
 def _labellings(
