@@ -59,3 +59,9 @@ def test_under_hamming_a_centre_is_a_row_since_a_mean_would_match_none():
     rows = np.array([[0.0, 0, 0, 0], [0, 0, 0, 1], [1, 1, 1, 1], [1, 1, 1, 0]])
     found = canopy.fit(Training(rows, Metric("hamming")), canopy.Params(t1=0.3, t2=0.3))
     assert found.centers.tolist() == [[0, 0, 0, 0], [1, 1, 1, 1]]
+
+
+def test_auto_thresholds_do_not_settle_for_cutting_off_a_few_far_rows():
+    values, truth = make_blobs([150, 150, 4], centers=[[0, 0], [8, 0], [4, 25]], random_state=0)
+    found = canopy.fit(Training(values, Metric()), canopy.Params())
+    assert adjusted_rand_score(found.labels, truth) > 0.9

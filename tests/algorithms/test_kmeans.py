@@ -145,3 +145,8 @@ def test_haversine_joins_rows_across_the_date_line():
 def test_refining_ends_when_the_inertia_is_too_small_to_shrink():
     rows = np.array([[1], [80], [-7], [1e-160], [-7], [0]])
     assert fit(rows, n_clusters=4).labels.tolist() == [2, 3, 0, 1, 0, 1]
+
+
+def test_too_few_rows_with_any_weight_is_said_to_be_about_the_weights():
+    with pytest.raises(InvalidInput, match="`sample_weight` is 0 in all but 1"):
+        fit(table("normal", 6, 2, 0), np.eye(6)[0], n_clusters=2)

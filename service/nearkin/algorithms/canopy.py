@@ -109,22 +109,28 @@ def _thresholds(rows: Matrix, metric: Metric, params: Params) -> tuple[float, fl
 
 
 def _best_t2(sample: Matrix, metric: Metric) -> float:
-    """The threshold under which rows are most clearly nearer to one centre than to the next."""
+    """The threshold under which rows are most clearly nearer to one centre than to the next.
+
+    That is weighted by the spread that the centres explain, or cutting off far rows would win.
+    """
     gaps = metric.between(spaced_sample(sample, 40), sample)
     if not gaps.any():
         return 0.0
-    index, most = Index(sample, metric), min(50, max(2, len(sample) // 5))
-    best, best_score = float(gaps.max()), -1.0
+    index, rows = Index(sample, metric), len(sample)
+    best, best_score, spread = float(gaps.max()), 0.0, np.mean(gaps**2) / 2
     for t2 in np.geomspace(gaps.max(), np.quantile(gaps[gaps > 0], 0.005), 32).tolist():
         centres, _ = _canopies(index, metric, t2 * _OVERLAP, t2)
-        if len(centres) > most:
+        if len(centres) > min(50, max(2, rows // 5)):
             break
-        if len(centres) > 1:
-            nearest, second = np.partition(metric.between(sample, centres), 1)[:, :2].T
-            score = 1 - np.divide(nearest, second, np.ones(len(sample)), where=second > 0).mean()
-            # A wider threshold wins a close call: the full table has longer tails than the sample.
-            if score > best_score + 0.005:
-                best, best_score = t2, score
+        if len(centres) == 1:
+            continue
+        nearest, second = np.partition(metric.between(sample, centres), 1)[:, :2].T
+        clearness = 1 - np.divide(nearest, second, np.ones(rows), where=second > 0).mean()
+        score = clearness * max(1 - np.mean(nearest**2) / spread, 0) ** 0.25
+        score -= len(centres) / rows  # a row of a small canopy pulls the centre towards itself
+        # A wider threshold wins a close call: the full table has longer tails than the sample.
+        if score > best_score + 0.005:
+            best, best_score = t2, score
     return best
 
 

@@ -93,6 +93,12 @@ def iterate(parts: Parts, centres: Matrix, params: Params, _: np.random.Generato
 def fit(training: Training, params: Params, iteration: Iteration = iterate) -> Fit[Landmarks]:
     part, metric = part_of(training), training.metric
     if params.n_clusters != "auto":
+        if len(part.rows) < params.n_clusters <= len(training.rows):
+            raise InvalidInput(
+                f"{params.n_clusters} clusters were asked for, but `sample_weight` is 0 in all but "
+                f"{len(part.rows)} of the rows. Ask for fewer.",
+                code="too_few_rows",
+            )
         require_distinct(part.rows, params.n_clusters)
     run = find_centres(
         Parts.of(part, spherical=metric.name != "euclidean"), metric, params, iteration
