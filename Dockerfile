@@ -2,8 +2,10 @@ FROM python:3.11-slim AS build
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
 COPY service service
+# "[dask]" makes an image that can also be a Dask scheduler or worker.
+ARG EXTRAS=""
 RUN python -m venv /opt/nearkin \
-    && /opt/nearkin/bin/pip install --no-cache-dir -c constraints.txt .
+    && /opt/nearkin/bin/pip install --no-cache-dir -c constraints.txt ".${EXTRAS}"
 
 FROM python:3.11-slim
 RUN groupadd --gid 10001 nearkin \

@@ -1,15 +1,29 @@
 # Two replicas on one volume, behind a proxy:  NEARKIN_API_KEY=... docker compose up --build
-x-replica: &replica
-  build: .
-  environment:
-    NEARKIN_API_KEY: ${NEARKIN_API_KEY:?choose a key for callers to send}
+# With a Dask cluster too:  add NEARKIN_DASK_SCHEDULER=tcp://scheduler:8786 and --profile dask
+x-container: &container
+  build:
+    context: .
+    args: {EXTRAS: "[dask]"}
   volumes:
     - data:/data
   read_only: true
-  mem_limit: 4g # each replica sizes its budget by this, not by the whole machine
+  mem_limit: 4g # a replica or worker sizes its budget by this, not by the whole machine
   cap_drop: [ALL]
   restart: unless-stopped
+
+x-replica: &replica
+  <<: *container
+  environment:
+    NEARKIN_API_KEY: ${NEARKIN_API_KEY:?choose a key for callers to send}
+    NEARKIN_DASK_SCHEDULER: ${NEARKIN_DASK_SCHEDULER:-}
+  networks: [default, dask]
   stop_grace_period: 60s
+
+x-dask: &dask
+  <<: *container
+  profiles: [dask]
+  networks: [dask]
+  healthcheck: {disable: true}
 
 services:
   nearkin-1: *replica
@@ -25,6 +39,17 @@ services:
       nearkin-1: {condition: service_healthy}
       nearkin-2: {condition: service_healthy}
     restart: unless-stopped
+  scheduler:
+    <<: *dask
+    entrypoint: [dask, scheduler, --no-dashboard]
+  worker:
+    <<: *dask
+    entrypoint: [dask, worker, "tcp://scheduler:8786", --nthreads, "1", --no-dashboard]
+    scale: 2
+
+networks:
+  dask:
+    internal: true # Dask runs the code of anyone who can reach it
 
 volumes:
   data:

@@ -27,6 +27,7 @@ def cluster(workers, memory="4GiB", **settings):
             memory_limit=memory,
             host="127.0.0.1",
             dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
             silence_logs=logging.ERROR,
         ) as local,
         Client(local) as dask,

@@ -8,6 +8,12 @@ from distributed import Client, LocalCluster
 from tests.conftest import live_server
 
 WORKER_MEMORY = 800 * 2**20
+LOOPBACK = {
+    "host": "127.0.0.1",
+    "dashboard_address": None,
+    "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},  # for its health routes
+    "silence_logs": logging.ERROR,
+}
 
 
 @pytest.fixture(scope="package")
@@ -17,10 +23,8 @@ def dask(tmp_path_factory):
             n_workers=2,
             threads_per_worker=1,
             memory_limit=WORKER_MEMORY,
-            host="127.0.0.1",
-            dashboard_address=None,
             local_directory=tmp_path_factory.mktemp("dask"),
-            silence_logs=logging.ERROR,
+            **LOOPBACK,
         ) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):

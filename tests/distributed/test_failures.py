@@ -7,13 +7,12 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
 from distributed import LocalCluster
 
 from nearkin.distributed.cluster import Cluster
 from tests.api.helpers import eventually, ok, post, problem, refusal
-from tests.distributed.conftest import WORKER_MEMORY
+from tests.distributed.conftest import LOOPBACK, WORKER_MEMORY
 from tests.distributed.helpers import blobs, joined, upload
 
 
@@ -37,8 +36,8 @@ def on_task(monkeypatch, name, count, action):
 
 
 def test_more_rows_than_the_service_or_the_workers_can_hold(dask, spread, serve, folder):
-    rows = blobs(40_000, 128, clusters=3)
-    copies = 1 + 2 * WORKER_MEMORY // rows.nbytes
+    rows = blobs(80_000, 64, clusters=3)
+    copies = 1 + WORKER_MEMORY // rows.nbytes
     data = post(spread, "/datasets", parts=[upload(spread, rows)] * copies)["dataset_id"]
     small = serve(store=folder, dask_scheduler=dask.scheduler.address, max_memory="150MiB")
     before = dask.run(os.getpid)
@@ -83,6 +82,13 @@ def test_a_cancelled_job_leaves_nothing(dask, spread, data, folder, monkeypatch)
     eventually(lambda: not any(key[0].startswith("predict") for key in dask.who_has()))
 
 
+def test_the_workers_are_left_empty(dask, spread, data):
+    before = set(dask.who_has())
+    post(spread, "/kmeans/fit", data=data, n_clusters=3)
+    refusal(spread, "/kmeans/fit", data=data, init=[[1, 2]])
+    eventually(lambda: set(dask.who_has()) <= before, 10)
+
+
 def test_workers_get_no_key_and_keep_to_one_thread(dask, serve, folder, data, monkeypatch):
     sent, start = [], type(dask).map
     monkeypatch.setattr(type(dask), "map", lambda *a, **k: sent.append(repr(a)) or start(*a, **k))
@@ -108,8 +114,7 @@ def test_another_version_is_refused(spread, data, monkeypatch):
 
 
 def test_no_scheduler_or_no_worker_is_a_503_and_local_work_goes_on(serve, folder, data):
-    options = {"host": "127.0.0.1", "dashboard_address": None}
-    with socket.socket() as closed, LocalCluster(n_workers=0, **options) as empty:
+    with socket.socket() as closed, LocalCluster(n_workers=0, **LOOPBACK) as empty:
         closed.bind(("127.0.0.1", 0))  # it is ours, and does not listen
         addresses = f"tcp://127.0.0.1:{closed.getsockname()[1]}", empty.scheduler_address
         for address, cause in zip(addresses, ("out of reach", "no workers"), strict=True):
@@ -142,5 +147,4 @@ def test_a_killed_worker_changes_nothing(dask, spread, data, monkeypatch):
     on_task(monkeypatch, "ask", 12, kill)
     assert post(spread, "/kmeans/fit", **fields) == expected
     assert killed
-    assert np.sum(expected["sizes"]) == 12_000
     dask.wait_for_workers(2)

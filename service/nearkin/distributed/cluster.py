@@ -6,9 +6,10 @@ import logging
 import threading
 import time
 import uuid
-from collections.abc import Callable, Coroutine, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
+from weakref import WeakSet
 
 from nearkin.distributed import worker
 from nearkin.errors import NearkinError, Unavailable
@@ -35,9 +36,19 @@ class Cluster:
         assert settings.dask_scheduler
         self.site = worker.Site.of(settings)
         self.client = _client_of(settings.dask_scheduler)
+        self._started: WeakSet[Task] = WeakSet()
         with _translated():
-            if not self._has_workers(2 * _CONNECT):
+            if not self._ask(self.client.nthreads(asynchronous=True), 2 * _CONNECT):
                 raise _no_workers()
+
+    @contextmanager
+    def all_or_nothing(self) -> Iterator[None]:
+        """Frees the workers at once after a failure, whose traceback would keep the tasks alive."""
+        try:
+            yield
+        except BaseException:
+            self._cancel(self._started)
+            raise
 
     def start(self, name: str, work: Callable[..., Any], inputs: Sequence[Any]) -> list[Task]:
         """A task for each input. That is a value, a task, or a list of tasks for its arguments."""
@@ -55,7 +66,9 @@ class Cluster:
                 packed = self.client.submit(bytes, packed, key=f"work-{uuid.uuid4().hex}")
             keys = [(group, place) for place in range(len(inputs))]
             calls = [[worker.version(), packed, *arguments(value)] for value in inputs]
-            return list(self.client.map(worker.apply, calls, key=keys))
+            tasks: list[Task] = self.client.map(worker.apply, calls, key=keys)
+        self._started.update(tasks)
+        return tasks
 
     def gather(self, tasks: Sequence[Task], *, report: bool = False) -> list[Any]:
         """The answers in order, or the earliest refusal. With `report`, they are the progress."""
@@ -65,7 +78,7 @@ class Cluster:
                 self._wait(pending, tasks if report else ())
             except BaseException:
                 pending.cancel()
-                self._in_background(self.client.cancel(list(tasks), asynchronous=True))
+                self._cancel(tasks)
                 raise
             answers: list[Any] = pending.result()
         for answer in answers:
@@ -80,15 +93,22 @@ class Cluster:
             checkpoint(sum(task.done() for task in progress) / max(len(progress), 1))
             if (now := time.monotonic()) > checked + 1:
                 checked = now
-                if self._has_workers(_PATIENCE):
+                workers = self._ask(self.client.scheduler.identity(n_workers=-1), _PATIENCE)[
+                    "workers"
+                ]
+                if any(found["status"] == "running" for found in workers.values()):
                     staffed = now
                 elif now > staffed + _PATIENCE:  # long enough for a dead one to be restarted
                     raise _no_workers()
 
-    def _has_workers(self, seconds: float) -> bool:
-        asking = self._in_background(self.client.nthreads(asynchronous=True))
+    def _cancel(self, tasks: Iterable[Task]) -> None:
+        if self.client.status == "running":
+            self._in_background(self.client.cancel(list(tasks), asynchronous=True))
+
+    def _ask(self, call: Coroutine[Any, Any, Any], seconds: float) -> Any:
+        asking = self._in_background(call)
         try:
-            return bool(asking.result(seconds))
+            return asking.result(seconds)
         finally:
             asking.cancel()
 
@@ -106,7 +126,7 @@ def _client_of(address: str) -> Any:
         ) from None
     asked = time.monotonic()
     with _connecting, _translated():
-        if address not in _clients or _clients[address].status == "closed":
+        if address not in _clients or _clients[address].status in ("closing", "closed"):
             if _failed_at.get(address, asked) > asked:  # those who queued share one failure
                 raise ConnectionError
             try:
@@ -118,7 +138,8 @@ def _client_of(address: str) -> Any:
 
 def _no_workers() -> Unavailable:
     return Unavailable(
-        "The Dask scheduler has no workers. Start one with `dask worker`, and try again.",
+        "The Dask scheduler has no workers, or all have paused for lack of memory. Start one with "
+        "`dask worker`, and try again.",
         code="cluster_unavailable",
     )
 

@@ -89,7 +89,12 @@ def obtain(
 ) -> tuple[StoredModel, bool]:
     """The model, and whether it was in the store."""
     params = params_of(request, algorithm.params)
-    compute = partial(_compute, store, algorithm, request, params, source)
+
+    def compute(model_id: str | None) -> StoredModel:
+        cluster = Cluster(store.settings)
+        with cluster.all_or_nothing():
+            return _compute(cluster, algorithm, request, params, source, model_id)
+
     if not request.store:
         return compute(None), False
     # Samples are drawn part by part, so this is not the model that one machine would make.
@@ -99,14 +104,14 @@ def obtain(
 
 
 def _compute(
-    store: Store,
+    cluster: Cluster,
     algorithm: Algorithm[Any, Any],
     request: local.FitRequest,
     asked: Params,
     source: Source,
     model_id: str | None,
 ) -> StoredModel:
-    tables = Spread.read(Cluster(store.settings), source)
+    tables = Spread.read(cluster, source)
     with stage(0.0, 0.2):
         learnt = learn(tables, source, request, asked, stated_metric(asked))
     recipe, total = learnt.recipe, sum(learnt.counts)
@@ -166,18 +171,11 @@ def _reserve_centres(source: Source, shape: Shape, params: kmeans.Params) -> Non
     """The service holds the driver's samples, and every part's sums of a step."""
     count = len(params.init) if isinstance(params.init, list) else params.n_clusters
     count = min(50 if count == "auto" else count, shape.rows)
-    sampled = 3200 * count * params.refines if isinstance(params.init, str) or params.refines else 0
-    samples = kmeans.memory(
-        shape._replace(rows=min(shape.rows, sampled + 400 * count + 20_000)), params
-    )
-    sums = (
-        len(source.parts)
-        * count
-        * (12 if params.init == "k-means||" else 1)
-        * (shape.columns + 3)
-        * 32
-    )
-    reserve(samples + sums, f"Finding {count:,} centres", "Ask for fewer, or send `refine`: false.")
+    sampled = min(shape.rows, 20_000 + count * (3200 if params.refines else 800))
+    centres = count * (12 if params.init == "k-means||" else 1)
+    sums = len(source.parts) * centres * (shape.columns + 2) * 32
+    size = kmeans.memory(shape._replace(rows=sampled), params) + sums
+    reserve(size, f"Finding {count:,} centres", "Ask for fewer, or send `refine`: false.")
 
 
 def _fit_knn(
