@@ -5,6 +5,7 @@ import os
 import threading
 import time
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import psutil
@@ -50,7 +51,12 @@ def fit(server, **fields):
 
 def warm(server, rows):
     """So that every worker has loaded its kernels."""
-    fit(server, data=upload(server, np.array_split(rows[:20_000], PARTS)), n_clusters=4)
+    fit(
+        server,
+        data=upload(server, np.array_split(rows[:20_000], PARTS)),
+        n_clusters=4,
+        refine=False,
+    )
 
 
 def inertia(rows, centres):
@@ -96,38 +102,37 @@ def against_dask_ml(bench):
 
 
 def scaling(bench):
-    bench.table("A second worker", "Work", "One worker, s", "Two, s", "Ratio", "Same centres")
-    shapes = [(2_000_000, 16, 32), (1_000_000, 64, 1000)]
-    work = [(tables.blobs(rows, columns), count) for rows, columns, count in shapes]
-    with cluster(2) as (client, server):
-        warm(server, work[0][0])
-        fits = [
-            {"data": upload(server, np.array_split(rows, PARTS)), "init": rows[:count]}
-            for rows, count in work
-        ]
-
-        def measure():
-            return [timed(lambda f=f: fit(server, max_iter=20, tol=0, **f)) for f in fits]
-
-        with_two = measure()
-        client.cluster.scale(1)
-        while len(client.nthreads()) > 1:
-            time.sleep(0.05)
-        for shape, (one, first), (two, second) in zip(shapes, measure(), with_two, strict=True):
-            name = "{:,} x {}, k={}, 20 steps".format(*shape)
-            bench.row(name, one, two, f"{one / two:.2f}x", first["centers"] == second["centers"])
+    shapes = {
+        f"{rows:,} x {columns}, k={count}, {steps} steps": (rows, columns, count, steps)
+        for rows, columns, count, steps in ((2_000_000, 16, 32, 20), (200_000, 64, 1000, 6))
+    }
+    if names := [name for name in shapes if bench.wants(f"scaling, {name}")]:
+        bench.table("A second worker", "Work", "One worker, s", "Two, s", "Ratio", "Same centres")
+    for name in names:
+        size, columns, count, steps = shapes[name]
+        rows = tables.blobs(size, columns)
+        with cluster(2) as (client, server):
+            warm(server, rows)
+            data = upload(server, np.array_split(rows, PARTS))
+            work = partial(fit, server, data=data, init=rows[:count], max_iter=steps, tol=0)
+            two, second = timed(work)
+            client.cluster.scale(1)
+            while len(client.nthreads()) > 1:
+                time.sleep(0.05)
+            one, first = timed(work)
+        bench.row(name, one, two, f"{one / two:.2f}x", first["centers"] == second["centers"])
 
 
 def beyond_memory(bench):
     columns = "Dataset, MiB", "Worker's limit", "Service's limit", "Fit, s", "Peak of a worker"
     bench.table("More rows than memory", *columns, "Peak of the service")
-    rows, count = tables.blobs(250_000, 16), 64
+    rows, count = tables.blobs(250_000, 16), 32
     with cluster(2, "768MiB", max_memory="256MiB") as (client, server):
         warm(server, rows)
         data = upload(server, (rows + part / 1000 for part in range(count)))
         pids = [*client.run(os.getpid).values(), server.process.pid]
         with peaks(pids) as most:
-            seconds, _ = timed(lambda: fit(server, data=data, init=rows[:32], max_iter=3))
+            seconds, _ = timed(lambda: fit(server, data=data, init=rows[:32], max_iter=2))
         size = count * rows.nbytes / 2**20
         bench.row(size, 768, 256, seconds, max(most[:-1]) / 2**20, most[-1] / 2**20)
 
@@ -155,7 +160,7 @@ def traffic(bench):
     bench.table("What a step moves and takes", *columns)
     with cluster(2) as (_, server):
         warm(server, tables.blobs(20_000, 16))
-        for size, parts in ((40_000, PARTS), (2_000_000, PARTS), (40_000, 200)):
+        for size, parts in ((40_000, PARTS), (2_000_000, PARTS)):
             rows = tables.uniform(size, 16)
             fields = {"data": upload(server, np.array_split(rows, parts)), "init": rows[:100]}
             costs = []
@@ -174,6 +179,8 @@ def _loopback_bytes():
 def run(bench):
     if bench.wants("dask-ml") or bench.only.startswith("dask-ml"):
         against_dask_ml(bench)
-    for name, measure in (("scaling", scaling), ("memory", beyond_memory), ("traffic", traffic)):
-        if bench.wants(name):
-            measure(bench)
+    scaling(bench)
+    if bench.wants("memory"):
+        beyond_memory(bench)
+    if bench.wants("traffic"):
+        traffic(bench)
