@@ -77,7 +77,6 @@ class Cluster:
             try:
                 self._wait(pending, tasks if report else ())
             except BaseException:
-                pending.cancel()
                 self._cancel(tasks)
                 raise
             answers: list[Any] = pending.result()
