@@ -177,9 +177,10 @@ def _loopback_bytes():
 
 
 def run(bench):
-    if bench.wants("dask-ml") or bench.only.startswith("dask-ml"):
+    if bench.wants("dask-ml"):
         against_dask_ml(bench)
-    scaling(bench)
+    if bench.wants("second worker"):
+        scaling(bench)
     if bench.wants("memory"):
         beyond_memory(bench)
     if bench.wants("traffic"):

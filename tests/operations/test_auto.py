@@ -122,3 +122,9 @@ def test_random_ratings_have_no_clusters_but_repeated_points_do(client):
     assert "no clear clusters" in ratings["notes"][0]
     repeated = post(client, "/kmeans/fit", data=rng.random((7, 3)).tolist() * 20)
     assert (repeated["n_clusters"], repeated["notes"]) == (7, [])
+
+
+def test_canopy_says_when_there_are_no_clusters_too(client):
+    rows = np.random.default_rng(0).random((400, 2))
+    assert "no clear clusters" in post(client, "/canopy/fit", data=rows.tolist())["notes"][0]
+    assert not post(client, "/canopy/fit", data=np.vstack([rows, rows + 5]).tolist())["notes"]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nearkin.algorithms import dbscan, knn
+from nearkin.algorithms import canopy, dbscan, kmeans, knn
 from nearkin.algorithms.contract import Algorithm, P, Training
 from nearkin.operations.cluster_count import choose_count
 from nearkin.operations.neighbour_count import choose_neighbours
@@ -20,6 +20,11 @@ def resolve(algorithm: Algorithm[P, Any], training: Training, params: P) -> tupl
         algorithm.settles_count and algorithm.settles_count(training, params)
     ):
         name, (value, notes) = "n_clusters", choose_count(algorithm, training, params)
+    elif isinstance(params, canopy.Params) and params.t1 == params.t2 == "auto":
+        # Canopies are round too, so k-means can tell whether there is anything to find.
+        known = params.metric in ("euclidean", "cosine", "haversine")
+        probe = kmeans.Params(metric=params.metric) if known else None  # type: ignore[arg-type]
+        return params, choose_count(kmeans.ALGORITHM, training, probe)[1] if probe else []
     else:
         return params, []
     return params.model_copy(update={name: value}), notes
