@@ -150,3 +150,10 @@ def test_refining_ends_when_the_inertia_is_too_small_to_shrink():
 def test_too_few_rows_with_any_weight_is_said_to_be_about_the_weights():
     with pytest.raises(InvalidInput, match="`sample_weight` is 0 in all but 1"):
         fit(table("normal", 6, 2, 0), np.eye(6)[0], n_clusters=2)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_heavy_tails_get_centres_of_their_own(seed):
+    rows = np.random.default_rng(0).standard_t(1.5, (20_000, 4))
+    expected = KMeans(10, n_init=10, random_state=0).fit(rows).inertia_
+    assert fit(rows, n_clusters=10, random_state=seed).details["inertia"] < expected * 1.001

@@ -130,7 +130,7 @@ def _split(part: Part, rng: np.random.Generator) -> Matrix | None:
     parts = Parts.of(part)
     sample = Part(*parts.at_random(_SAMPLE, rng), part.sketcher)
     trials = Parts.of(sample if len(part.rows) > _SAMPLE else part)
-    seeds = [starts.plus_plus(sample, 2, rng) for _ in range(_STARTS)]
+    seeds = starts.plus_plus_many(sample, 2, _STARTS, rng)
     tolerance = 1e-4 * trials.variance(trials.totals(seeds[0]))
     try:
         if tolerance:

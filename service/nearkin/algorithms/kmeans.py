@@ -187,15 +187,16 @@ def _start(parts: Parts, metric: Metric, params: Params, rng: np.random.Generato
         return first
 
     count = int(params.n_clusters) if first is None else len(first)
-    summary = starts.summarise(parts, count, _summary_size(parts.count, count), rng)
+    summary = starts.summarise(parts, count, _summary_size(parts.count, parts.width, count), rng)
     seed = starts.at_random if params.init == "random" else starts.plus_plus
     if first is None:
         first = seed(summary, count, rng)
     return refine(parts, summary, first, rng) if params.refines else first
 
 
-def _summary_size(rows: int, clusters: int) -> int:
-    size = max(min(rows // 5, 400 * clusters), 32 * clusters, 4096)
+def _summary_size(rows: int, width: int, clusters: int) -> int:
+    """Wider rows need more of them before chance stops favouring the wrong centres."""
+    size = max(min(rows // 5, 400 * clusters + 512 * min(width - 2, 14)), 32 * clusters, 4096)
     return size if rows > 2 * size else rows
 
 
@@ -237,7 +238,7 @@ def memory(shape: Shape, params: Params) -> int:
     count = len(params.init) if isinstance(params.init, list) else params.n_clusters
     count = min(50 if count == "auto" else count, rows)
     copies = 1 if params.metric == "euclidean" else 2  # for rows of no weight, and for the sphere
-    summary = min(rows, max(2 * _summary_size(rows, count), 20_000)) * (32 * width + 160)
+    summary = min(rows, max(2 * _summary_size(rows, width, count), 20_000)) * (32 * width + 160)
     candidates = count * (12 if params.init == "k-means||" else 2)
     centres = candidates * (160 * width + candidates // 8) + index_memory(count, width)
     history = 24 * count * width * min(params.max_iter, 1000) * params.return_history

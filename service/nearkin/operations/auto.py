@@ -23,7 +23,7 @@ def resolve(algorithm: Algorithm[P, Any], training: Training, params: P) -> tupl
     elif isinstance(params, canopy.Params) and params.t1 == params.t2 == "auto":
         # Canopies are round too, so k-means can tell whether there is anything to find.
         known = params.metric in ("euclidean", "cosine", "haversine")
-        probe = kmeans.Params(metric=params.metric) if known else None  # type: ignore[arg-type]
+        probe = kmeans.Params(metric=params.metric) if known else None
         return params, choose_count(kmeans.ALGORITHM, training, probe)[1] if probe else []
     else:
         return params, []

@@ -9,17 +9,19 @@ from collections.abc import Iterator
 import numpy as np
 
 from nearkin.algorithms.centroids import starts
-from nearkin.algorithms.centroids.lloyd import Run, lloyd, onto_sphere, without_empty_clusters
+from nearkin.algorithms.centroids.lloyd import Run, lloyd, onto_sphere
 from nearkin.algorithms.centroids.part import Part
 from nearkin.algorithms.centroids.parts import Parts
 from nearkin.arrays import Floats, Ints32, Matrix
 from nearkin.kernels.jit import inline, kernel
+from nearkin.kernels.pool import checkpoint
+from nearkin.lazy import lazy
 from nearkin.search.copies import distinct_rows
 from nearkin.search.metrics import Metric, quick_squared_distance
 
 _GAIN = 1e-4  # a smaller share of the inertia does not count as progress
 _CLOSE = 0.015  # a solution within this share of the best on a summary may be the best on all rows
-_FINALISTS = 4
+_FINALISTS = 6
 # Rows x columns x clusters up to which Hartigan's method settles every solution, or the last.
 _TINY, _SMALL = 3e4, 4e6
 
@@ -31,9 +33,13 @@ def refine(parts: Parts, summary: Part, first: Matrix, rng: np.random.Generator)
         return first
     search = _Search(summary, parts.spherical, first)
     # Breathing alone often stops just short when clusters are few, and then restarts are cheap.
-    restarts = [starts.plus_plus(summary, count, rng) for _ in range(min(48 // count, 4))]
+    restarts_suffice = search.is_tiny and count <= 4
+    restarts = starts.plus_plus_many(
+        summary, count, 9 if restarts_suffice else min(48 // count, 4), rng
+    )
     runs = [search.settle(centres, 20) for centres in (first, *restarts)]
-    runs += search.breathe(min(runs, key=_inertia), spare, rng)
+    if not restarts_suffice:
+        runs += search.breathe(min(runs, key=_inertia), spare, rng)
     runs.sort(key=_inertia)
     if len(summary.rows) == parts.count:
         polished = not parts.spherical and search.work <= _SMALL
@@ -53,11 +59,16 @@ class _Search:
     def __init__(self, part: Part, spherical: bool, first: Matrix) -> None:
         self.part, self.parts = part, Parts.of(part, spherical=spherical)
         self.work = part.rows.size * len(first)
-        self.weight = part.totals(first).weights.sum()
-        self.tolerance = 5e-4 * part.errors(first).sum() / self.weight
+        self.is_tiny = self.work <= _TINY and not spherical
+        self.weight = part.weights.sum() if len(part.weights) else len(part.rows)
+        self._first = first
+
+    @lazy
+    def tolerance(self) -> float:
+        return float(5e-4 * self.part.errors(self._first).sum() / self.weight)
 
     def settle(self, centres: Matrix, steps: int) -> Run:
-        if self.work <= _TINY and not self.parts.spherical:
+        if self.is_tiny:
             return self.hartigan(centres)
         return lloyd(self.parts, centres, steps, self.tolerance)
 
@@ -67,15 +78,10 @@ class _Search:
         A breath adds centres where the error is largest, then removes as many of the least useful.
         It gets shallower whenever it fails to help.
         """
-        count, width = run.centres.shape
+        count = len(run.centres)
         least, depth = run.inertia, min(max(5, count // 10), count, spare)
         while depth and least:
-            errors, weights = self.part.errors(run.centres), self.part.totals(run.centres).weights
-            worst = np.argsort(-errors, kind="stable")[:depth]
-            spreads = np.sqrt(errors[worst] / weights[worst] / width)
-            added = run.centres[worst] + rng.normal(size=(depth, width)) * spreads[:, None] * 0.3
-            if self.parts.spherical:
-                added = onto_sphere(added, run.centres[worst])
+            added = self._newcomers(run.centres, depth, rng)
             grown = self.settle(np.concatenate([run.centres, added]), 6).centres
             run = self.settle(np.delete(grown, _least_useful(self.part, grown, depth), axis=0), 12)
             if run.inertia >= least * (1 - _GAIN):
@@ -83,17 +89,29 @@ class _Search:
             least = min(least, run.inertia)
             yield run
 
+    def _newcomers(self, centres: Matrix, count: int, rng: np.random.Generator) -> Matrix:
+        """One beside each of the worst centres; or on a row, if that row is much of the error."""
+        errors, weights = self.part.errors(centres), self.part.totals(centres).weights
+        worst, width = np.argsort(-errors, kind="stable")[:count], centres.shape[1]
+        spreads = np.sqrt(errors[worst] / np.maximum(weights[worst], 1e-300) / width)
+        added = centres[worst] + rng.normal(size=(count, width)) * spreads[:, None] * 0.3
+        strays = self.part.strays(centres, count)
+        outliers = strays.rows[strays.squared * strays.weights > 0.05 * errors[worst[0]]]
+        outliers = outliers[rng.random(len(outliers)) < 0.7]  # so that tries differ
+        added[count - len(outliers) :] = outliers
+        return onto_sphere(added, centres[worst]) if self.parts.spherical else added
+
     def hartigan(self, centres: Matrix) -> Run:
         """Hartigan's method: moves single rows for as long as that lowers the inertia.
 
         It allows for a row's own pull on its centre, and so escapes the shallow minima that hold
         Lloyd's iteration when clusters have few rows.
         """
-        part, centres = self.part, without_empty_clusters(self.parts, centres)
-        totals = part.totals(centres)
-        means = totals.means()
-        _move_rows(part.rows, part.weights, part.labels(centres).copy(), means, totals.weights)
-        return lloyd(self.parts, means, 0, 0.0)
+        rows, means, masses = self.part.rows, centres.copy(), np.zeros(len(centres))
+        labels = np.empty(len(rows), np.int32)
+        checkpoint()
+        inertia = _settle_rows(rows, self.part.weights, centres, labels, means, masses)
+        return Run(means, inertia, 0, True, None)
 
     def unlike(self, runs: list[Run]) -> list[Matrix]:
         """The centres of the first few runs that differ from all before them."""
@@ -131,12 +149,34 @@ def _least_useful(part: Part, centres: Matrix, count: int) -> list[int]:
 
 
 @kernel
-def _move_rows(
-    rows: Matrix, weights: Floats, labels: Ints32, means: Matrix, masses: Floats
-) -> None:
+def _settle_rows(
+    rows: Matrix, weights: Floats, centres: Matrix, labels: Ints32, means: Matrix, masses: Floats
+) -> float:
+    """Starts from the rows' nearest centres, and returns the inertia that it ends with."""
+    for row in range(len(rows)):
+        least = np.inf
+        for centre in range(len(centres)):
+            squared = quick_squared_distance(rows[row], centres[centre])
+            if squared < least:
+                labels[row], least = centre, squared
+        _add(rows[row], weights[row] if len(weights) else 1.0, labels[row], means, masses)
     for _ in range(30):
         if not _sweep(rows, weights, labels, means, masses):
-            return
+            break
+    inertia = 0.0
+    for row in range(len(rows)):
+        weight = weights[row] if len(weights) else 1.0
+        inertia += weight * quick_squared_distance(rows[row], means[labels[row]])
+    return inertia
+
+
+@inline
+def _add(values: Floats, weight: float, cluster: int, means: Matrix, masses: Floats) -> None:
+    """A negative weight takes the row away."""
+    masses[cluster] += weight
+    pull = weight / masses[cluster]
+    for column in range(len(values)):
+        means[cluster, column] += (values[column] - means[cluster, column]) * pull
 
 
 @inline
@@ -153,13 +193,8 @@ def _sweep(rows: Matrix, weights: Floats, labels: Ints32, means: Matrix, masses:
             cost = quick_squared_distance(values, means[other]) * masses[other]
             if other != own and cost < least * (masses[other] + weight):
                 target, least = other, cost / (masses[other] + weight)
-        if target == own:
-            continue
-        masses[own], masses[target] = masses[own] - weight, masses[target] + weight
-        loss, gain = weight / masses[own], weight / masses[target]
-        for column in range(len(values)):
-            means[own, column] -= (values[column] - means[own, column]) * loss
-            means[target, column] += (values[column] - means[target, column]) * gain
-        labels[row] = target
-        moved += 1
+        if target != own:
+            _add(values, -weight, own, means, masses)
+            _add(values, weight, target, means, masses)
+            labels[row], moved = target, moved + 1
     return moved

@@ -42,22 +42,28 @@ def at_random(part: Part, count: int, rng: np.random.Generator) -> Matrix:
 
 def plus_plus(part: Part, count: int, rng: np.random.Generator) -> Matrix:
     """Greedy k-means++ (Arthur and Vassilvitskii 2007): each centre is the best of a few draws."""
+    (centres,) = plus_plus_many(part, count, 1, rng)
+    return centres
+
+
+def plus_plus_many(part: Part, count: int, starts: int, rng: np.random.Generator) -> list[Matrix]:
+    """Several such starts, which share the work of laying out the rows."""
     (rows, width), points = part.rows.shape, part.state.sketch.points
     tiles, trials = -(-rows // LANES), 2 + int(math.log(count))
     weights = np.zeros(tiles * LANES, np.float32)
     weights[:rows] = part.weights / part.weights.max() if len(part.weights) else 1
     costs = aligned(trials + 1, tiles * LANES)
-    costs[-1] = weights
     block = aligned(width + LANES + 1, LANES)
     block[LANES] = UNBOUNDED
     scratch = block[LANES + 1 :], block[LANES], block[:LANES], np.empty(trials, np.int64)
     state = points, _tiles_of(points), weights, costs, np.empty((trials + 1, tiles))
-    chosen, dice = np.empty(count, np.int64), rng.random((count, trials))
-    batch = 1 + 2**25 // points.size
-    for start in range(0, count, batch):
-        checkpoint()
-        _seed(*state, *scratch, dice, chosen, start, min(start + batch, count))
-    return part.rows[chosen]
+    chosen, batch = np.empty((starts, count), np.int64), 1 + 2**25 // points.size
+    for picks in chosen:
+        costs[-1], dice = weights, rng.random((count, trials))
+        for first in range(0, count, batch):
+            checkpoint()
+            _seed(*state, *scratch, dice, picks, first, min(first + batch, count))
+    return list(part.rows[chosen])
 
 
 def parallel(parts: Parts, count: int, rng: np.random.Generator) -> Matrix:
