@@ -4,6 +4,7 @@ The search goes over the rows many times, so on a large table it works on a summ
 cannot tell close solutions apart, so the best few are then judged on more rows.
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -22,7 +23,7 @@ from nearkin.search.metrics import Metric, quick_squared_distance
 _GAIN = 1e-4  # a smaller share of the inertia does not count as progress
 _CLOSE = 0.015  # a solution within this share of the best on a summary may be the best on all rows
 _FINALISTS = 6
-# Rows x columns x clusters up to which Hartigan's method settles every solution, or the last.
+# Rows x columns x clusters up to which Hartigan's method settles every solution, or some.
 _TINY, _SMALL = 3e4, 4e6
 
 
@@ -42,8 +43,7 @@ def refine(parts: Parts, summary: Part, first: Matrix, rng: np.random.Generator)
         runs += search.breathe(min(runs, key=_inertia), spare, rng)
     runs.sort(key=_inertia)
     if len(summary.rows) == parts.count:
-        polished = not parts.spherical and search.work <= _SMALL
-        return search.hartigan(runs[0].centres).centres if polished else runs[0].centres
+        return search.hartigan(runs[0].centres).centres if search.is_small else runs[0].centres
     finalists = search.unlike(
         [run for run in runs if run.inertia <= runs[0].inertia * (1 + _CLOSE)]
     )
@@ -58,8 +58,8 @@ def refine(parts: Parts, summary: Part, first: Matrix, rng: np.random.Generator)
 class _Search:
     def __init__(self, part: Part, spherical: bool, first: Matrix) -> None:
         self.part, self.parts = part, Parts.of(part, spherical=spherical)
-        self.work = part.rows.size * len(first)
-        self.is_tiny = self.work <= _TINY and not spherical
+        work = math.inf if spherical else part.rows.size * len(first)
+        self.is_tiny, self.is_small = work <= _TINY, work <= _SMALL
         self.weight = part.weights.sum() if len(part.weights) else len(part.rows)
         self._first = first
 
@@ -70,7 +70,9 @@ class _Search:
     def settle(self, centres: Matrix, steps: int) -> Run:
         if self.is_tiny:
             return self.hartigan(centres)
-        return lloyd(self.parts, centres, steps, self.tolerance)
+        run = lloyd(self.parts, centres, steps, self.tolerance)
+        has_few_rows = self.part.totals(run.centres).sizes.min() < 10
+        return self.hartigan(run.centres) if has_few_rows and self.is_small else run
 
     def breathe(self, run: Run, spare: int, rng: np.random.Generator) -> Iterator[Run]:
         """Breathing k-means (Fritzke 2020). There are `spare` more distinct rows than centres.
