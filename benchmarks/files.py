@@ -1,6 +1,5 @@
 """How quickly, and in how much memory, request bodies become tables."""
 
-import sys
 import tempfile
 import threading
 import time
@@ -10,23 +9,11 @@ import duckdb
 import numpy as np
 import orjson
 import psutil
-from fastapi import FastAPI
-from pydantic import BaseModel
 
-from benchmarks.harness import free_port, npy, running, serving, timed
+from benchmarks.harness import npy, serving, timed
+from benchmarks.plain import plain_service
 from nearkin.tables.files import Upload, read_table
 from nearkin.tables.files.options import FileOptions
-
-plain_app = FastAPI()
-
-
-class PlainRequest(BaseModel):
-    data: list[list[float]]
-
-
-@plain_app.post("/read")
-def read_plainly(request: PlainRequest):
-    return {"n_samples": len(np.array(request.data))}
 
 
 def run(bench):
@@ -38,9 +25,8 @@ def run(bench):
 def json_matrix(bench):
     """The body goes to a route that has only to hold the rows: k-NN, not stored."""
     comparison = bench.comparison("A 60 MB JSON matrix, over HTTP")
-    server, port = bench.server, free_port()
-    command = [sys.executable, "-m", "uvicorn", f"{__name__}:plain_app", "--port", str(port)]
-    with running(command, port, "/openapi.json") as plain:
+    server = bench.server
+    with plain_service() as plain:
         for shape in ((1_000_000, 3), (100_000, 30), (2_000, 1_536)):
             fields = {"data": _normal(shape), "store": False}
             body = orjson.dumps(fields, option=orjson.OPT_SERIALIZE_NUMPY)

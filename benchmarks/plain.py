@@ -3,6 +3,7 @@
 import sys
 from contextlib import contextmanager
 
+import numpy as np
 from fastapi import FastAPI
 from pydantic import BaseModel
 from sklearn.cluster import DBSCAN, KMeans
@@ -27,6 +28,11 @@ class Request(BaseModel):
     init: list[list[float]] = []
     n_clusters: int = 0
     eps: float = 0.5
+
+
+@app.post("/read")
+def read(request: Request) -> dict[str, int]:
+    return {"n_samples": len(np.array(request.data))}
 
 
 @app.post("/knn/fit")

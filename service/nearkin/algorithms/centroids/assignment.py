@@ -1,7 +1,7 @@
 """Each row's nearest centre, kept up to date as the centres move.
 
 Hamerly's bounds (2010) let most rows keep their label unexamined. A cluster's *rivals* are the
-centres within its horizon, 2.5 times its radius. No other can win one of its rows, so only rivals
+centres within its horizon, just over twice its radius. No other can win one of its rows, so only rivals
 are measured, and only their moves loosen its bounds. Rows that float32 cannot decide are measured
 again in float64, so a label is always the exact nearest centre, the first of equals.
 """
@@ -30,7 +30,7 @@ from nearkin.search.norms import L2, UNBOUNDED, aligned, measure
 from nearkin.search.sketch import Sketch
 
 FAR = 1e30  # an upper bound that proves nothing
-_HORIZON = 2.5
+_HORIZON = 2.05
 _TRUSTED = np.float32(1e13)  # a sketched distance beyond this may have been clamped
 
 
