@@ -1,9 +1,9 @@
 """Each row's nearest centre, kept up to date as the centres move.
 
 Hamerly's bounds (2010) let most rows keep their label unexamined. A cluster's *rivals* are the
-centres within its horizon, just over twice its radius. No other can win one of its rows, so only rivals
-are measured, and only their moves loosen its bounds. Rows that float32 cannot decide are measured
-again in float64, so a label is always the exact nearest centre, the first of equals.
+centres within its horizon, just over twice its radius. No other can win one of its rows, so only
+rivals are measured, and only their moves loosen its bounds. Rows that float32 cannot decide are
+measured again in float64, so a label is always the exact nearest centre, the first of equals.
 """
 
 import math
