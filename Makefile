@@ -22,8 +22,9 @@ lint: .venv/has-test
 bench: .venv/has-bench .venv/mlserver/bin/mlserver
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ARGS)
 
+# The pip that comes with Python 3.11 cannot resolve MLServer's dependencies.
 .venv/mlserver/bin/mlserver: | $(BIN)/python
-	$(PYTHON) -m venv .venv/mlserver
+	$(PYTHON) -m venv --upgrade-deps .venv/mlserver
 	.venv/mlserver/bin/pip install --quiet mlserver==1.7.1 mlserver-sklearn==1.7.1 \
 		$$(grep ^scikit-learn== constraints.txt)
 
