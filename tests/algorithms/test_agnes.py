@@ -108,3 +108,11 @@ def test_a_distance_matrix_that_cannot_fit_is_refused_with_a_way_out(serve):
     client = serve(max_memory="128MiB")
     assert "ward" in refusal(client, "/agnes/fit", 413, linkage="average", **request)
     assert post(client, "/agnes/fit", **request)["n_clusters"] == 2
+
+
+@pytest.mark.parametrize("method", ["single", "ward"])
+def test_a_far_group_that_float32_blurs_still_gets_scipys_tree(method):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(3000, 3))
+    rows[rng.random(3000) < 0.3] += 2e6
+    np.testing.assert_allclose(tree(rows, method)[:, 2], linkage(rows, method)[:, 2], rtol=1e-6)

@@ -31,10 +31,10 @@ class Partners(NamedTuple):
 
 class _Quest(NamedTuple):
     sizes: Floats
-    slack: Floats32
     ceilings: Floats
     pair_off: bool
-    # These three are in the tree's order.
+    # These four are in the tree's order.
+    slack: Floats32
     asking: Flags
     groups: Ints
     half_lightness: Floats32
@@ -62,7 +62,7 @@ def find_partners(
     lightness = (0.5 / sizes[order]).astype(np.float32)
     lowest, highest = _over_nodes(tree, groups, np.minimum), _over_nodes(tree, groups, np.maximum)
     by_node = np.where(lowest == highest, lowest, -1), _over_nodes(tree, lightness, np.maximum)
-    quest = _Quest(sizes, index.slack, ceilings, pair_off, asking, groups, lightness, *by_node)
+    quest = _Quest(sizes, ceilings, pair_off, index.slack, asking, groups, lightness, *by_node)
 
     def search_leaves(start: int, stop: int) -> None:
         limits = np.zeros(LANES, np.float32)
@@ -131,7 +131,7 @@ def _begin(space: Space, quest: _Quest, home: int, limits: Floats32, partners: P
         if quest.asking[place]:
             row, ceiling = space.tree.order[place], quest.ceilings[quest.groups[place]]
             if partners.costs[row] <= ceiling:
-                partners.costs[row], limits[lane] = ceiling, _limit(space, quest, row, ceiling)
+                partners.costs[row], limits[lane] = ceiling, _limit(space, quest, place, ceiling)
                 lanes |= 1 << lane
     return lanes
 
@@ -160,15 +160,16 @@ def _offer(
         wins_tie = partners.rows[row] == UNKNOWN or salt ^ other < salt ^ partners.rows[row]
         if cost < partners.costs[row] or (cost == partners.costs[row] and wins_tie):
             partners.rows[row], partners.costs[row] = other, cost
-            limits[lane] = _limit(space, quest, row, cost)
+            limits[lane] = _limit(space, quest, place, cost)
             if cost < quest.ceilings[group]:
                 quest.ceilings[group] = cost  # safe in a race: any pair's cost will do
 
 
 @inline
-def _limit(space: Space, quest: _Quest, row: int, cost: float) -> float:
+def _limit(space: Space, quest: _Quest, place: int, cost: float) -> float:
     """The slack is stretched by as much as a mean lightness may later shrink it."""
-    return outer_bound(space.gauge, cost, quest.slack[row] * math.sqrt(2 * quest.sizes[row]))
+    size = quest.sizes[space.tree.order[place]]
+    return outer_bound(space.gauge, cost, quest.slack[place] * math.sqrt(2 * size))
 
 
 @inline
