@@ -34,6 +34,7 @@ from nearkin.search.embedding import embed
 from nearkin.search.index import index_memory
 from nearkin.search.metrics import Metric
 
+CentredMetric = Literal["euclidean", "cosine", "haversine"]
 Coordinate = Annotated[float, Field(allow_inf_nan=False), NotBoolean]
 Centres = Annotated[list[list[Coordinate]], Field(min_length=1)]
 
@@ -51,7 +52,7 @@ class Params(contract.Params):
     refine: bool | None = Field(
         None, description="Escapes poor local minima. True unless `init` is a list of centres."
     )
-    metric: Literal["euclidean", "cosine", "haversine"] = "euclidean"
+    metric: CentredMetric = "euclidean"
     return_history: bool = Field(False, description="Adds `history` to the reply.")
 
     @model_validator(mode="after")
@@ -68,6 +69,10 @@ class Params(contract.Params):
     @property
     def refines(self) -> bool:
         return isinstance(self.init, str) if self.refine is None else self.refine
+
+    def most_centres(self, rows: int) -> int:
+        count = len(self.init) if isinstance(self.init, list) else self.n_clusters
+        return min(50 if count == "auto" else count, rows)
 
 
 class Report(contract.Report):
@@ -235,8 +240,7 @@ def settles_count(_: Training, params: Params) -> bool:
 
 def memory(shape: Shape, params: Params) -> int:
     rows, width = shape.rows, max(shape.columns, 3)
-    count = len(params.init) if isinstance(params.init, list) else params.n_clusters
-    count = min(50 if count == "auto" else count, rows)
+    count = params.most_centres(rows)
     copies = 1 if params.metric == "euclidean" else 2  # for rows of no weight, and for the sphere
     summary = min(rows, max(2 * _summary_size(rows, width, count), 20_000)) * (32 * width + 160)
     candidates = count * (12 if params.init == "k-means||" else 2)

@@ -1,6 +1,6 @@
 """Turns `auto` into numbers, where choosing means comparing the results of many fits."""
 
-from typing import Any
+from typing import Any, get_args
 
 from nearkin.algorithms import canopy, dbscan, kmeans, knn
 from nearkin.algorithms.contract import Algorithm, P, Training
@@ -22,7 +22,7 @@ def resolve(algorithm: Algorithm[P, Any], training: Training, params: P) -> tupl
         name, (value, notes) = "n_clusters", choose_count(algorithm, training, params)
     elif isinstance(params, canopy.Params) and params.t1 == params.t2 == "auto":
         # Canopies are round too, so k-means can tell whether there is anything to find.
-        known = params.metric in ("euclidean", "cosine", "haversine")
+        known = params.metric in get_args(kmeans.CentredMetric)
         probe = kmeans.Params(metric=params.metric) if known else None
         return params, choose_count(kmeans.ALGORITHM, training, probe)[1] if probe else []
     else:

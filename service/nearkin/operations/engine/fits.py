@@ -169,8 +169,7 @@ def _resolved(algorithm: Algorithm[Any, Any], learnt: Learnt, asked: Any) -> tup
 
 def _reserve_centres(source: Source, shape: Shape, params: kmeans.Params) -> None:
     """The service holds the driver's samples, and every part's sums of a step."""
-    count = len(params.init) if isinstance(params.init, list) else params.n_clusters
-    count = min(50 if count == "auto" else count, shape.rows)
+    count = params.most_centres(shape.rows)
     sampled = min(shape.rows, 20_000 + count * (3200 if params.refines else 800))
     centres = count * (12 if params.init == "k-means||" else 1)
     sums = len(source.parts) * centres * (shape.columns + 2) * 32
