@@ -57,6 +57,12 @@ def _call(builder: Any, name: str, *values: Any, returns: Any = None, **flags: A
 
 
 @instruction
+def lanes_in(_: Any, array: Any) -> Any:
+    """How many of this array's elements fill a vector, as a constant."""
+    return types.int64(array), lambda *_: ir.IntType(64)(_LanesType(array.dtype).vector.count)
+
+
+@instruction
 def load(_: Any, array: Any, offset: Any) -> Any:
     """The lanes that start `offset` elements into an array of any shape."""
 
@@ -107,6 +113,18 @@ def absolute(_: Any, a: Any) -> Any:
 @instruction
 def square_root(_: Any, a: Any) -> Any:
     return a(a), lambda _, builder, __, args: _call(builder, "llvm.sqrt", *args)
+
+
+@instruction
+def rough_inverse_root(_: Any, a: Any) -> Any:
+    """1 / sqrt(a) to within 3.5% for float32, from halving the exponent. It is finite at 0."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        words = ir.VectorType(_INDEX, LANES)
+        half = builder.lshr(builder.bitcast(args[0], words), words([1] * LANES))
+        return builder.bitcast(builder.sub(words([0x5F3759DF] * LANES), half), a.vector)
+
+    return a(a), emit
 
 
 @instruction

@@ -17,6 +17,7 @@ from nearkin.kernels.lanes import (
     absolute,
     at_most,
     filled,
+    lanes_in,
     load,
     maximum,
     minimum,
@@ -30,7 +31,7 @@ from nearkin.kernels.masks import first_lane, without_first
 
 L2, L1, LARGEST_GAP, GAP_COUNT = range(4)
 UNBOUNDED = float(np.finfo(np.float32).max)
-_BLOCK = 32  # columns at a time, so that both tiles stay in the first-level cache
+BLOCK = 32  # columns at a time, so that both tiles stay in the first-level cache
 
 
 @inline
@@ -43,6 +44,16 @@ def accumulate(norm: int, sums: Lanes, gaps: Lanes) -> Lanes:
         return maximum(sums, absolute(gaps))
     zero = filled(sums, 0)
     return sums + where_less(zero, absolute(gaps), filled(sums, 1), zero)
+
+
+@inline
+def add_gaps(norm: int, sums: Lanes, tile: Any, point: Any) -> Lanes:
+    """Carries the norms from one point to the rows of a tile through these columns."""
+    for column in range(len(tile)):
+        # The loaded operand comes second, where x86 can fold it into the subtraction.
+        gaps = splat(point[column]) - load(tile, column * lanes_in(tile))
+        sums = accumulate(norm, sums, gaps)
+    return sums
 
 
 def per_norm(loop: Callable[..., Any]) -> Callable[..., Any]:
@@ -72,8 +83,8 @@ def measure(
     It does so for the lanes in `asking`, and returns those that have a sum within their bound. The
     others are given up as soon as that is clear, and their sums are left incomplete.
     """
-    for start in range(0, len(tile), _BLOCK):
-        block = slice(start, start + _BLOCK)
+    for start in range(0, len(tile), BLOCK):
+        block = slice(start, start + BLOCK)
         asking = _measure_block(norm, tile[block], packet[block], asking, bounds, sums, start > 0)
     return asking
 
@@ -92,10 +103,7 @@ def _measure_block(
     while asking:
         lane, asking = first_lane(asking), without_first(asking)
         partial = load(sums, lane * LANES) if resume else splat(np.float32(0))
-        for column in range(len(tile)):
-            # The loaded operand comes second, where x86 can fold it into the subtraction.
-            gaps = splat(packet[column, np.uint64(lane)]) - load(tile, column * LANES)
-            partial = accumulate(norm, partial, gaps)
+        partial = add_gaps(norm, partial, tile, packet[:, np.uint64(lane)])
         store(sums, lane * LANES, partial)
         within |= (smallest(partial) <= bounds[np.uint64(lane)]) << lane
     return within

@@ -15,7 +15,9 @@ from nearkin.kernels.powers import power
 from nearkin.search import metrics
 from nearkin.search.embedding import embed, norm_of
 from nearkin.search.metrics import EARTH_RADIUS, Formula, Metric
-from nearkin.search.norms import L2, LARGEST_GAP, accumulate, aligned, per_norm
+from nearkin.search.norms import L2, LARGEST_GAP, add_gaps, aligned, per_norm
+
+_add_gaps = per_norm(add_gaps.py_func)  # type: ignore[attr-defined]
 
 
 class Pairs(NamedTuple):
@@ -64,21 +66,13 @@ def fill_part(
     for first in range(start, stop, LANES64):
         tile = pairs.tiles[first // LANES64]
         sums = load(out, first - start) if left else splat(0.0)
-        sums = _add_gaps(pairs.norm, sums, tile, point, left, right)
+        sums = _add_gaps(pairs.norm, sums, tile[left:right], point[left:right])
         if right == len(point):
             sums = _finish(pairs, sums, tile, point)
         store(out, first - start, sums)
     if code == metrics.HAVERSINE and right == len(point):
         for place in range(stop - start):
             out[place] = 2 * EARTH_RADIUS * math.asin(out[place] / 2 if out[place] < 2 else 1.0)
-
-
-@per_norm
-def _add_gaps(norm: int, sums: Lanes, tile: Matrix, point: Floats, left: int, right: int) -> Lanes:
-    for column in range(np.uint64(left), np.uint64(right)):
-        gaps = splat(point[column]) - load(tile, np.int64(column) * LANES64)
-        sums = accumulate(norm, sums, gaps)
-    return sums
 
 
 @inline

@@ -1,9 +1,10 @@
 """Each row's nearest centre, kept up to date as the centres move.
 
-Hamerly's bounds (2010) let most rows keep their label unexamined. A cluster's *rivals* are the
-centres within its horizon, just over twice its radius. No other can win one of its rows, so only
-rivals are measured, and only their moves loosen its bounds. Rows that float32 cannot decide are
-measured again in float64, so a label is always the exact nearest centre, the first of equals.
+These are Elkan's bounds (2003), kept for a *bundle* of tiles and not for each row. A bundle's
+*lead* over a centre is the least by which any of its rows is nearer to its own centre than to that
+one. Moves wear leads down, and a centre is measured again only when the lead over it is gone. Rows
+that float32 cannot decide are measured in float64, so a label is always the exact nearest centre,
+the first of equals.
 """
 
 import math
@@ -11,254 +12,248 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Cube32, Floats32, IntMatrix, Ints, Ints32, Matrix, Matrix32
+from nearkin.algorithms.centroids.layout import Layout
+from nearkin.arrays import Cube32, Floats, Floats32, Ints, Ints32, Matrix, Matrix32
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import (
     LANES,
+    Lanes,
+    absolute,
     at_most,
+    filled,
+    largest,
     lesser,
     load,
+    maximum,
     minimum,
+    rough_inverse_root,
+    smallest,
     splat,
     square_root,
     store,
+    where_less,
 )
-from nearkin.kernels.masks import first_lane, lanes_below, without_first
-from nearkin.kernels.memory import gather, prefetch, prefetch_row
-from nearkin.search.metrics import squared_distance
-from nearkin.search.norms import L2, UNBOUNDED, aligned, measure
-from nearkin.search.sketch import Sketch
+from nearkin.kernels.masks import first_lane, lane_count, lanes_below, without_first
+from nearkin.kernels.memory import prefetch
+from nearkin.search.metrics import quick_squared_distance, squared_distance
+from nearkin.search.norms import BLOCK, L2, UNBOUNDED, add_gaps, aligned
 
-FAR = 1e30  # an upper bound that proves nothing
-_HORIZON = 2.05
-_TRUSTED = np.float32(1e13)  # a sketched distance beyond this may have been clamped
+MOST_CENTRES = 2**23  # twice a label must be exact in float32
+_FAR = 1e30  # a move that ends every lead
+_TRUSTED = np.float32(1e26)  # a sum beyond this may have been clamped
+_CROWD = 24  # from this many due centres, ruling out the far ones first is worth its cost
 
 
 class Assignment(NamedTuple):
-    """The rows and their state. Bounds are in the sketch's units, and padded to whole vectors."""
+    """The rows and their state. Leads and moves are in the sketch's units."""
 
     rows: Matrix
-    sketch: Sketch
-    scale: float
+    layout: Layout
     margin: float
     labels: Ints32
-    upper: Floats32  # on the distance to the row's own centre
-    lower: Floats32  # on the distance to any other
+    owners: Matrix32  # the labels again, tile by tile
+    leads: Matrix32  # a row a bundle, padded to whole vectors
+    bundle: int  # tiles
 
 
 class Aim(NamedTuple):
-    """The centres of one step, and for each what its rows need to know."""
+    """The centres of one step."""
 
     centres: Matrix
-    tiles: Cube32
+    points: Matrix32  # their sketches
+    tiles: Cube32  # and those again
     moves: Floats32
-    rival_moves: Floats32  # the largest move among its rivals
-    horizons: Floats32
-    rivals: IntMatrix  # a mask for each tile of centres
 
 
 class Scratch(NamedTuple):
-    packet: Matrix32
-    sums: Matrix32
-    bounds: Floats32
-    ranking: Matrix32  # by lane: the nearest distance, the second, and the nearest centre
-    starts: Ints
-    doubtful: Ints
-    queue: Ints
+    sums: Matrix32  # from each due centre to the rows of one tile
+    reach: Floats32  # by lane: no centre with a larger sum is the nearest
+    claims: Floats32
+    due: Ints
+    changes: Ints
 
 
-def new_aim(centres: Matrix) -> Aim:
-    count, tiles = len(centres), -(-len(centres) // LANES)
-    moves, rival_moves, horizons = np.empty((3, count), np.float32)
-    rivals = np.empty((count, tiles), np.int64)
-    return Aim(
-        centres, aligned(tiles, centres.shape[1], LANES), moves, rival_moves, horizons, rivals
-    )
-
-
-def new_scratch(rows: int, centres: Matrix) -> Scratch:
-    count, width = centres.shape
-    block = aligned(LANES + 5 + width, LANES)
-    block[-4:] = 0
-    sums, bounds, ranking, packet = block[:LANES], block[LANES], block[-4:], block[LANES + 1 : -4]
-    doubtful, queue = np.empty((2, max(rows, count)), np.int64)
-    return Scratch(packet, sums, bounds, ranking, np.empty(count + 2, np.int64), doubtful, queue)
+def new_scratch(rows: int, centres: int) -> Scratch:
+    block = aligned(centres + 2, LANES)
+    due, changes = np.empty(centres, np.int64), np.empty(rows, np.int64)
+    return Scratch(block[2:], block[0], block[1], due, changes)
 
 
 @kernel
-def take_aim(
-    state: Assignment, before: Matrix, radii: Floats32, sketch: Sketch, aim: Aim, scratch: Scratch
-) -> None:
-    """Fills in `aim`, from where the centres were and from the radii of their clusters there."""
-    count, grow = len(aim.centres), 1 + state.margin
-    for centre in range(count):
-        move = math.sqrt(squared_distance(before[centre], aim.centres[centre])) * state.scale * grow
-        aim.moves[centre] = move if move < FAR else FAR
-        aim.horizons[centre] = _HORIZON * (radii[centre] + aim.moves[centre])
-        aim.rival_moves[centre] = 0
-        scratch.queue[centre] = centre
-    for tile in range(len(aim.tiles)):
-        members = scratch.queue[tile * LANES : min((tile + 1) * LANES, count)]
-        gather(sketch.points, members, aim.tiles[tile])
-
-    for own in range(len(aim.tiles)):
-        first, present = own * LANES, min(count - own * LANES, LANES)
-        for lane in range(present):
-            reach = (aim.horizons[first + lane] + sketch.slack[first + lane]) * grow
-            scratch.bounds[lane] = reach * reach if reach < 1e18 else UNBOUNDED
-        for tile in range(len(aim.tiles)):
-            asking = lanes_below(present)
-            measure(L2, aim.tiles[tile], aim.tiles[own], asking, scratch.bounds, scratch.sums)
-            for lane in range(present):
-                rivals = at_most(load(scratch.sums, lane * LANES), splat(scratch.bounds[lane]))
-                rivals &= lanes_below(count - tile * LANES)
-                aim.rivals[first + lane, tile] = rivals
-                while rivals:
-                    rival, rivals = tile * LANES + first_lane(rivals), without_first(rivals)
-                    if rival != first + lane and aim.moves[rival] > aim.rival_moves[first + lane]:
-                        aim.rival_moves[first + lane] = aim.moves[rival]
+def take_aim(before: Matrix, scale: float, aim: Aim) -> None:
+    """Fills in the moves and the tiles."""
+    for centre in range(len(aim.centres)):
+        move = math.sqrt(quick_squared_distance(before[centre], aim.centres[centre])) * scale
+        aim.moves[centre] = move if move < _FAR else _FAR
+        for column in range(aim.points.shape[1]):
+            aim.tiles[centre // LANES, column, centre % LANES] = aim.points[centre, column]
 
 
 @kernel
 def reassign(
-    state: Assignment, aim: Aim, start: int, stop: int, radii: Floats32, scratch: Scratch
-) -> int:
-    """Updates these rows, and raises `radii` to cover them.
+    state: Assignment,
+    aim: Aim,
+    start: int,
+    stop: int,
+    horizon: float,
+    gaps: Matrix32,
+    scratch: Scratch,
+) -> tuple[int, int, int]:
+    """Updates these bundles. Counts the rows that changed, the tiles met and the centres measured.
 
-    Returns how many changed label. `scratch.doubtful` lists those, each as its old label above
-    its row number.
+    `scratch.changes` lists those rows, each as its old label above its number. Every centre with a
+    lead up to `horizon` is measured. Unless `gaps` is empty, it gets each row's squared distance to
+    the second of them, less that to the first.
     """
-    waiting = _queue_doubtful(state, aim, start, stop, radii, scratch)
-    for lane in range(LANES):
-        scratch.bounds[lane] = UNBOUNDED
-    grow, shrink = np.float32(1 + state.margin), np.float32(1 - state.margin)
-    changed = 0
-    for first in range(0, waiting, LANES):
-        members = scratch.queue[first : min(first + LANES, waiting)]
-        gather(state.sketch.points, members, scratch.packet)
-        for row in scratch.queue[first + LANES : min(first + 2 * LANES, waiting)]:
-            prefetch_row(state.sketch.points, row)
-        _rank_rivals(state, aim, members, scratch)
-        moved = 0
-        for lane in range(len(members)):
-            row = np.uint64(members[lane])
-            old, slack = np.uint32(state.labels[row]), state.sketch.slack[row]
-            label = np.uint32(scratch.ranking[2, lane])
-            upper = (scratch.ranking[0, lane] + slack) * grow
-            lower = scratch.ranking[1, lane] * shrink - slack
-            if not (upper < lower and upper < _TRUSTED):
-                label, upper, lower = _decide_exactly(state, aim, row)
-            beyond = aim.horizons[old] * shrink - state.upper[row]
-            lower = lower if lower < beyond else beyond
-            state.labels[row], state.upper[row] = label, upper
-            state.lower[row] = lower if lower < _TRUSTED else _TRUSTED
-            if upper > radii[label]:
-                radii[label] = upper
-            moved |= (label != old) << lane
-            members[lane] |= np.int64(old) << 32
-        while moved:
-            scratch.doubtful[changed] = members[first_lane(moved)]
-            changed, moved = changed + 1, without_first(moved)
+    changed = met = measured = 0
+    limit = np.float32(horizon)
+    for bundle in range(start, stop):
+        leads, first = state.leads[bundle], bundle * state.bundle
+        last = min(first + state.bundle, len(state.owners))
+        count = _wear_down(aim, leads, limit)
+        if count < 2:
+            continue
+        if count >= _CROWD:
+            _rule_out_far(state, aim, first, last, leads)
+        due = scratch.due[: _list_due(leads, limit, scratch.due)]
+        for tile in range(first, last):
+            _measure(state.layout.tiles[tile], aim.points, due, scratch.sums)
+            if len(gaps):
+                _note_gaps(scratch.sums[: len(due)], gaps[tile])
+            _renew_leads(state, aim, tile, due, leads, scratch)
+            changed = _relabel(state, aim, tile, due, changed, scratch)
+        met, measured = met + last - first, measured + (last - first) * len(due)
+    return changed, met, measured
+
+
+@inline
+def _wear_down(aim: Aim, leads: Floats32, limit: np.float32) -> int:
+    """Returns how many centres are due. Those that own a row have no lead, so they always are."""
+    retreat, due = np.float32(0), 0
+    for first in range(0, len(leads), LANES):
+        zero = splat(np.float32(0))
+        owners = where_less(zero, load(leads, first), zero, load(aim.moves, first))
+        retreat = max(retreat, largest(owners))
+    for first in range(0, len(leads), LANES):
+        kept = load(leads, first) * splat(np.float32(1 - 2.0**-22))
+        kept = kept - (load(aim.moves, first) + splat(retreat))
+        store(leads, first, kept)
+        due += lane_count(at_most(kept, splat(limit)))
+    return due
+
+
+@inline
+def _rule_out_far(state: Assignment, aim: Aim, first: int, last: int, leads: Floats32) -> None:
+    """Raises leads by the triangle inequality, around the centre of the bundle's first row."""
+    pivot = aim.points[min(int(state.owners[first, 0]), len(aim.points) - 1)]
+    radius, zero = np.float32(0), splat(np.float32(0))
+    for tile in range(first, last):
+        sums = add_gaps(L2, zero, state.layout.tiles[tile], pivot)
+        radius = max(radius, largest(_widened(state, tile, sums)))
+    for tile in range(len(aim.tiles)):
+        apart = square_root(add_gaps(L2, zero, aim.tiles[tile], pivot))
+        lead = apart * splat(np.float32(1 - state.margin)) - splat(radius + radius)
+        store(leads, tile * LANES, maximum(load(leads, tile * LANES), lead))
+
+
+@inline
+def _widened(state: Assignment, tile: int, sums: Lanes) -> Lanes:
+    """Distances, with room for the rounding of both these sums and any that they are to beat."""
+    slack = load(state.layout.slack, tile * LANES)
+    wide = (square_root(sums) + slack + slack) * splat(np.float32(1 + 3 * state.margin))
+    return where_less(sums, splat(_TRUSTED), wide, splat(np.float32(np.inf)))
+
+
+@inline
+def _list_due(leads: Floats32, limit: np.float32, due: Ints) -> int:
+    """Also clears the leads over these centres, for the bundle's tiles to bring down."""
+    count = 0
+    for first in range(0, len(leads), LANES):
+        lanes = at_most(load(leads, first), splat(limit))
+        while lanes:
+            centre, lanes = np.uint64(first + first_lane(lanes)), without_first(lanes)
+            due[np.uint64(count)], leads[centre] = centre, UNBOUNDED
+            count += 1
+    return count
+
+
+@inline
+def _measure(tile: Matrix32, points: Matrix32, due: Ints, sums: Matrix32) -> None:
+    """Each centre takes a share in fetching the block that comes next in memory."""
+    for start in range(0, len(tile), BLOCK):
+        block = tile[start : start + BLOCK]
+        share = block.size // (16 * len(due)) + 1
+        for slot in range(len(due)):
+            for line in range(slot * share, (slot + 1) * share if len(tile) > 4 else 0):
+                prefetch(block, block.size + 16 * line)
+            partial = load(sums, slot * LANES) if start else splat(np.float32(0))
+            point = points[np.uint64(due[slot]), start:]
+            store(sums, slot * LANES, add_gaps(L2, partial, block, point))
+
+
+@inline
+def _note_gaps(sums: Matrix32, gaps: Floats32) -> None:
+    nearest = second = splat(np.float32(UNBOUNDED))
+    for slot in range(len(sums)):
+        new = load(sums, slot * LANES)
+        nearest, second = minimum(new, nearest), minimum(maximum(new, nearest), second)
+    store(gaps, 0, second - nearest)
+
+
+@inline
+def _renew_leads(
+    state: Assignment, aim: Aim, tile: int, due: Ints, leads: Floats32, scratch: Scratch
+) -> None:
+    """Also fills `claims`: each centre that may be nearest to a row adds `count` + its number."""
+    nearest, zero = load(scratch.sums, 0), splat(np.float32(0))
+    for slot in range(1, len(due)):
+        nearest = minimum(nearest, load(scratch.sums, slot * LANES))
+    reach = _widened(state, tile, nearest)
+    store(scratch.reach, 0, reach * reach)
+    store(scratch.claims, 0, zero)
+    for slot in range(len(due)):
+        centre, sums = np.uint64(due[slot]), load(scratch.sums, slot * LANES)
+        # For a > b, a - b is at least (a * a - b * b) / 2a, which needs no slow square root.
+        excess = sums - load(scratch.reach, 0)
+        lead = smallest(excess * rough_inverse_root(sums)) * np.float32(0.48)
+        leads[centre] = lesser(leads[centre], lead)
+        if lead <= 0:
+            _claim(scratch, slot, np.float32(due[slot] + len(aim.points)))
+
+
+@inline
+def _claim(scratch: Scratch, slot: int, claim: np.float32) -> None:
+    sums, reach = load(scratch.sums, slot * LANES), load(scratch.reach, 0)
+    claims = where_less(reach, sums, splat(np.float32(0)), splat(claim))
+    store(scratch.claims, 0, load(scratch.claims, 0) + claims)
+
+
+@inline
+def _relabel(
+    state: Assignment, aim: Aim, tile: int, due: Ints, changed: int, scratch: Scratch
+) -> int:
+    """Adds to `scratch.changes`, which holds `changed` rows, and returns the new count."""
+    members, owners = state.layout.order[tile * LANES : (tile + 1) * LANES], state.owners[tile]
+    count = len(aim.points)
+    shift = load(scratch.claims, 0) - splat(np.float32(count)) - load(owners, 0)
+    lanes = ~at_most(absolute(shift), filled(shift, 0)) & lanes_below(len(members))
+    while lanes:
+        lane, lanes = np.uint64(first_lane(lanes)), without_first(lanes)
+        row, old, new = members[lane], int(owners[lane]), int(scratch.claims[lane]) - count
+        if new >= count:
+            new = _decide_exactly(state.rows[row], aim.centres, due, lane, scratch)
+        owners[lane] = state.labels[np.uint64(row)] = new
+        scratch.changes[np.uint64(changed)] = old << 32 | row
+        changed += new != old
     return changed
 
 
 @inline
-def _queue_doubtful(
-    state: Assignment, aim: Aim, start: int, stop: int, radii: Floats32, scratch: Scratch
-) -> int:
-    """Loosens the bounds, and queues the rows that they no longer settle, cluster by cluster."""
-    span = slice(start, stop)
-    labels, upper, lower = state.labels[span], state.upper[span], state.lower[span]
-    waiting = 0
-    for first in range(0, len(labels), LANES):
-        block = slice(first, first + LANES)
-        doubtful = _loosen(aim, labels[block], upper[block], lower[block], radii, scratch.ranking)
-        for line in range(0, LANES if doubtful else 0, 16):
-            prefetch(state.sketch.slack, start + first + line)
-        while doubtful:
-            scratch.doubtful[np.uint64(waiting)] = start + first + first_lane(doubtful)
-            waiting, doubtful = waiting + 1, without_first(doubtful)
-
-    starts = scratch.starts  # counted one place up, so that each ends as its cluster's start
-    for label in range(len(starts)):
-        starts[label] = 0
-    for row in scratch.doubtful[:waiting]:
-        starts[np.uint32(state.labels[np.uint64(row)] + 2)] += 1
-    for label in range(1, len(starts)):
-        starts[label] += starts[label - 1]
-    for row in scratch.doubtful[:waiting]:
-        place = np.uint32(state.labels[np.uint64(row)] + 1)
-        scratch.queue[np.uint64(starts[place])] = row
-        starts[place] += 1
-    return waiting
-
-
-@inline
-def _loosen(
-    aim: Aim, labels: Ints32, upper: Floats32, lower: Floats32, radii: Floats32, terms: Matrix32
-) -> int:
-    """Returns the mask of the rows, up to 64, whose bounds now cross."""
-    for lane in range(len(labels)):
-        label = np.uint32(labels[lane])
-        terms[0, lane], terms[1, lane] = aim.moves[label], aim.rival_moves[label]
-        terms[2, lane], terms[3, lane] = aim.horizons[label], radii[label]
-    grow, shrink = splat(np.float32(1 + 2.0**-22)), splat(np.float32(1 - 2.0**-22))
-    near = (load(upper, 0) + load(terms, 0)) * grow
-    store(upper, 0, near)
-    far = load(lower, 0) * shrink - load(terms, LANES)
-    far = minimum(far, load(terms, 2 * LANES) * shrink - near)
-    store(lower, 0, far)
-    doubtful = at_most(far, near)
-    outermost = ~(doubtful | at_most(near, load(terms, 3 * LANES))) & lanes_below(len(labels))
-    while outermost:
-        lane, outermost = first_lane(outermost), without_first(outermost)
-        radii[labels[lane]] = max(radii[labels[lane]], upper[lane])
-    return int(doubtful & lanes_below(len(labels)))
-
-
-@inline
-def _rank_rivals(state: Assignment, aim: Aim, members: Ints, scratch: Scratch) -> None:
-    ranking = scratch.ranking
-    store(ranking, 0, splat(np.float32(UNBOUNDED)))
-    store(ranking, LANES, splat(np.float32(UNBOUNDED)))
-    store(ranking, 2 * LANES, splat(np.float32(0)))
-    for tile in range(len(aim.tiles)):
-        rivals = 0
-        for label in range(state.labels[members[0]], state.labels[members[-1]] + 1):
-            rivals |= (
-                aim.rivals[label, tile] if scratch.starts[label] < scratch.starts[label + 1] else 0
-            )
-        measure(L2, scratch.packet, aim.tiles[tile], rivals, scratch.bounds, scratch.sums)
-        while rivals:
-            lane, rivals = first_lane(rivals), without_first(rivals)
-            _rank(scratch.sums[lane], np.float32(tile * LANES + lane), ranking)
-    store(ranking, 0, square_root(load(ranking, 0)))
-    store(ranking, LANES, square_root(load(ranking, LANES)))
-
-
-@inline
-def _rank(sums: Floats32, rival: Any, ranking: Matrix32) -> None:
-    """A plain loop, which LLVM vectorises: three whole vectors would overflow the registers."""
-    for lane in range(len(sums)):
-        value, nearest = sums[lane], ranking[0, lane]
-        ranking[2, lane] += (rival - ranking[2, lane]) * np.float32(value < nearest)
-        ranking[1, lane] = lesser(value if value > nearest else nearest, ranking[1, lane])
-        ranking[0, lane] = lesser(value, nearest)
-
-
-@inline
-def _decide_exactly(state: Assignment, aim: Aim, row: Any) -> tuple[Any, Any, Any]:
-    """The row's label, and its upper and lower bounds among its cluster's rivals."""
-    winner, nearest, second = 0, np.inf, np.inf
-    for tile in range(len(aim.tiles)):
-        rivals = aim.rivals[state.labels[row], tile]
-        while rivals:
-            rival, rivals = tile * LANES + first_lane(rivals), without_first(rivals)
-            gap = math.sqrt(squared_distance(state.rows[row], aim.centres[rival]))
+def _decide_exactly(row: Floats, centres: Matrix, due: Ints, lane: Any, scratch: Scratch) -> int:
+    winner, nearest = 0, np.inf
+    for slot, centre in enumerate(due):
+        if scratch.sums[slot, lane] <= scratch.reach[lane]:
+            gap = math.sqrt(squared_distance(row, centres[centre]))
             if gap < nearest:
-                winner, nearest, second = rival, gap, nearest
-            elif gap < second:
-                second = gap
-    upper = nearest * state.scale * (1 + state.margin) + 1e-30
-    lower = second * state.scale * (1 - state.margin)
-    return np.uint32(winner), np.float32(upper if upper < FAR else FAR), np.float32(lower)
+                winner, nearest = centre, gap
+    return winner

@@ -9,23 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.algorithms.centroids.assignment import (
-    FAR,
-    Aim,
-    Assignment,
-    new_aim,
-    new_scratch,
-    reassign,
-    take_aim,
-)
 from nearkin.algorithms.centroids.totals import Totals, add_rows, move_rows, no_totals
-from nearkin.arrays import Floats, Floats32, Ints, Ints32, Matrix
+from nearkin.algorithms.centroids.tracker import Tracker
+from nearkin.arrays import Floats, Ints, Ints32, Matrix
 from nearkin.kernels.jit import kernel
-from nearkin.kernels.lanes import LANES
 from nearkin.kernels.pool import map_chunks
 from nearkin.search.copies import distinct_rows
 from nearkin.search.metrics import Metric, quick_squared_distance
-from nearkin.search.norms import aligned
 from nearkin.search.sketch import Sketcher
 
 UNWEIGHTED = np.empty(0)
@@ -52,30 +42,24 @@ class Part:
         """`weights`, if there are any, are all above 0."""
         self.rows, self.weights = rows, weights
         self.sketcher = sketcher or Sketcher.learn(Metric(), rows, project=False)
-        labels = np.empty(len(rows), np.int32)
-        upper, lower = aligned(2, len(rows) + -len(rows) % LANES)
-        sketch, gauge = self.sketcher.sketch(rows), self.sketcher.gauge
-        self.state = Assignment(rows, sketch, gauge.scale, gauge.margin, labels, upper, lower)
+        self.tracker = Tracker(rows, self.sketcher)
         self._errors: Floats | None = None
-        self.forget()
 
     def subset(self, chosen: Ints | slice) -> "Part":
         rows = self.rows[chosen] if isinstance(chosen, slice) else self.rows.take(chosen, axis=0)
         return Part(rows, self.weights[chosen] if len(self.weights) else UNWEIGHTED, self.sketcher)
 
-    def forget(self) -> None:
-        """Makes the next assignment measure every centre, which leaves its bounds tight."""
-        self._centres = np.empty((0, 0))
-
     def labels(self, centres: Matrix) -> Ints32:
         """Valid until the next call with other centres."""
-        if centres is not self._centres and not np.array_equal(centres, self._centres):
+        known = self.tracker.centres
+        if centres is not known and not np.array_equal(centres, known):
             self._assign(centres)
-        return self.state.labels
+        return self.tracker.labels
 
-    def bounds(self) -> Matrix:
-        """On each row's distance to its centre and to the next, in some unit."""
-        return np.array([self.state.upper, self.state.lower], np.float64)[:, : len(self.rows)]
+    def usefulness(self, centres: Matrix) -> Floats:
+        """How much the inertia would grow without each centre, in some unit."""
+        self.labels(centres)
+        return self.by_cluster(centres, self.tracker.gaps())
 
     def totals(self, centres: Matrix) -> Totals:
         """Valid until the next call with other centres."""
@@ -100,7 +84,7 @@ class Part:
         far = np.sort(np.argpartition(squared, -looked_at)[-looked_at:])
         far = far[np.argsort(-squared[far], kind="stable")]
         far = far[distinct_rows(self.rows[far]).first[:count]]
-        return Strays(self.rows[far], self._weights_of(far), self.state.labels[far], squared[far])
+        return Strays(self.rows[far], self._weights_of(far), self.tracker.labels[far], squared[far])
 
     def at_random(self, share: float, rng: np.random.Generator) -> Drawn:
         """That share of the rows, weighted to stand for all."""
@@ -113,49 +97,24 @@ class Part:
     ) -> Drawn:
         """A row's chance is its weight * (`per_error` * its error + `per_weight[its label]`)."""
         shares = self._squared_errors(centres) * per_error
-        shares += per_weight.take(self.state.labels)
+        shares += per_weight.take(self.tracker.labels)
         shares = self._weighted(shares)
-        _draw(shares, self.state.labels, rng.random(len(centres)), rng.random(4096))
+        _draw(shares, self.tracker.labels, rng.random(len(centres)), rng.random(4096))
         chosen = np.flatnonzero(shares)
         return Drawn(self.rows[chosen], self._weights_of(chosen) * shares[chosen])
 
     def _assign(self, centres: Matrix) -> None:
-        state, rows, (count, width) = self.state, len(self.rows), centres.shape
-        # Enough rows a cluster to fill packets, and else few enough to stay in the cache.
-        size = min(max(256 * count, 2**15), max(rows // 4 + 1, 2**19 // (width + 24)))
-        size = min(size, rows, 1 + 2**31 // centres.size)
-        size += -size % LANES
-        before, fresh = self._centres, self._centres.shape != centres.shape
-        self.forget()  # in case this is cancelled halfway
-        if fresh:
-            state.labels[:], state.upper[:], state.lower[:] = 0, FAR, 0
-            before, self._radii = centres, np.full(count, FAR, np.float32)
-            self._aim, self._spare = new_aim(centres), [new_scratch(size, centres)]
-        aim, spare = Aim(centres, *self._aim[1:]), self._spare
-        take_aim(state, before, self._radii, self.sketcher.sketch(centres), aim, spare[0])
-
-        def assign_chunk(start: int, stop: int) -> tuple[Floats32, Ints]:
-            try:
-                scratch = spare.pop()
-            except IndexError:
-                scratch = new_scratch(size, centres)
-            radii = np.zeros(count, np.float32)
-            changed = reassign(state, aim, start, stop, radii, scratch)
-            moves = scratch.doubtful[: 0 if fresh else changed].copy()
-            spare.append(scratch)
-            return radii, moves
-
-        radii, moves = zip(*map_chunks(assign_chunk, rows, size), strict=True)
-        if fresh:
-            sums = map_chunks(lambda *span: self._sum(count, *span), rows, max(size, rows // 4 + 1))
+        self._errors, changes, rows = None, self.tracker.follow(centres), len(self.rows)
+        if changes is None:
+            size = max(rows // 4 + 1, 2**19 // (centres.shape[1] + 24))
+            sums = map_chunks(lambda *span: self._sum(len(centres), *span), rows, size)
             self._totals = reduce(Totals.plus, sums)
         else:
-            move_rows(self._totals, self.rows, self.weights, state.labels, np.concatenate(moves))
-        self._centres, self._radii, self._errors = centres, reduce(np.maximum, radii), None
+            move_rows(self._totals, self.rows, self.weights, self.tracker.labels, changes)
 
     def _sum(self, count: int, start: int, stop: int) -> Totals:
         totals, span = no_totals(count, self.rows.shape[1]), slice(start, stop)
-        add_rows(totals, self.rows[span], self.weights[span], self.state.labels[span])
+        add_rows(totals, self.rows[span], self.weights[span], self.tracker.labels[span])
         return totals
 
     def _squared_errors(self, centres: Matrix) -> Floats:

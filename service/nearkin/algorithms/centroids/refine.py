@@ -132,13 +132,9 @@ def _inertia(run: Run) -> float:
 
 def _least_useful(part: Part, centres: Matrix, count: int) -> list[int]:
     """The centres that would be missed least. The nearest to one that goes must stay."""
-    part.forget()
-    part.labels(centres)
-    upper, lower = part.bounds()
-    usefulness = part.by_cluster(centres, lower * lower - upper * upper)
     leaving: list[int] = []
     staying: set[int] = set()
-    for centre in np.argsort(usefulness, kind="stable").tolist():
+    for centre in np.argsort(part.usefulness(centres), kind="stable").tolist():
         if centre in staying:
             continue
         leaving.append(centre)

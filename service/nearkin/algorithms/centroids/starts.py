@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from nearkin.algorithms.centroids.layout import lay_out
 from nearkin.algorithms.centroids.lloyd import lloyd
 from nearkin.algorithms.centroids.part import Part
 from nearkin.algorithms.centroids.parts import Parts
@@ -11,7 +12,6 @@ from nearkin.arrays import Cube32, Floats, Floats32, Ints, Matrix, Matrix32
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import LANES, load, minimum, store, summed
 from nearkin.kernels.masks import lanes_below
-from nearkin.kernels.memory import gather
 from nearkin.kernels.pool import checkpoint
 from nearkin.search.norms import L2, UNBOUNDED, aligned, measure
 
@@ -48,7 +48,7 @@ def plus_plus(part: Part, count: int, rng: np.random.Generator) -> Matrix:
 
 def plus_plus_many(part: Part, count: int, starts: int, rng: np.random.Generator) -> list[Matrix]:
     """Several such starts, which share the work of laying out the rows."""
-    (rows, width), points = part.rows.shape, part.state.sketch.points
+    (rows, width), points = part.rows.shape, part.tracker.sketch.points
     tiles, trials = -(-rows // LANES), 2 + int(math.log(count))
     weights = np.zeros(tiles * LANES, np.float32)
     weights[:rows] = part.weights / part.weights.max() if len(part.weights) else 1
@@ -56,7 +56,13 @@ def plus_plus_many(part: Part, count: int, starts: int, rng: np.random.Generator
     block = aligned(width + LANES + 1, LANES)
     block[LANES] = UNBOUNDED
     scratch = block[LANES + 1 :], block[LANES], block[:LANES], np.empty(trials, np.int64)
-    state = points, _tiles_of(points), weights, costs, np.empty((trials + 1, tiles))
+    state = (
+        points,
+        lay_out(part.tracker.sketch).tiles,
+        weights,
+        costs,
+        np.empty((trials + 1, tiles)),
+    )
     chosen, batch = np.empty((starts, count), np.int64), 1 + 2**25 // points.size
     for picks in chosen:
         costs[-1], dice = weights, rng.random((count, trials))
@@ -79,18 +85,6 @@ def parallel(parts: Parts, count: int, rng: np.random.Generator) -> Matrix:
         return np.resize(summary.rows, (count, parts.width))
     centres = plus_plus(summary, count, rng)
     return lloyd(Parts.of(summary, spherical=parts.spherical), centres, 30, 0.0).centres
-
-
-def _tiles_of(points: Matrix32) -> Cube32:
-    tiles: Cube32 = aligned(-(-len(points) // LANES), points.shape[1], LANES)
-    _lay_out(points, np.arange(len(points)), tiles)
-    return tiles
-
-
-@kernel
-def _lay_out(points: Matrix32, rows: Ints, tiles: Cube32) -> None:
-    for tile in range(len(tiles)):
-        gather(points, rows[tile * LANES : (tile + 1) * LANES], tiles[tile])
 
 
 @kernel

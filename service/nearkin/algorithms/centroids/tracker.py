@@ -1,0 +1,118 @@
+"""Follows the rows' labels from one set of centres to the next."""
+
+import numpy as np
+
+from nearkin.algorithms.centroids.assignment import (
+    MOST_CENTRES,
+    Aim,
+    Assignment,
+    Scratch,
+    new_scratch,
+    reassign,
+    take_aim,
+)
+from nearkin.algorithms.centroids.layout import lay_out, regroup
+from nearkin.algorithms.centroids.schedule import Schedule
+from nearkin.arrays import Floats, Ints, Matrix, Matrix32
+from nearkin.errors import InvalidInput
+from nearkin.kernels.lanes import LANES
+from nearkin.kernels.pool import map_chunks
+from nearkin.search.norms import UNBOUNDED, aligned
+from nearkin.search.sketch import Sketcher
+
+_NO_CENTRES = np.empty((0, 0))
+_NO_GAPS = np.empty((0, LANES), np.float32)
+_FORESIGHT = 8  # moves of the present size, over which a sort should stay good
+
+
+class Tracker:
+    def __init__(self, rows: Matrix, sketcher: Sketcher) -> None:
+        self.rows, self.sketcher, self.sketch = rows, sketcher, sketcher.sketch(rows)
+        self.layout = lay_out(self.sketch)
+        self.labels = np.zeros(len(rows), np.int32)
+        self.centres = _NO_CENTRES
+        self._owners = np.zeros(self.layout.slack.shape, np.float32)
+        self._gaps = _NO_GAPS  # to sort by before the next step
+
+    def follow(self, centres: Matrix) -> Ints | None:
+        """The rows that changed, each as its old label above its number; None after a new start."""
+        before, self.centres = self.centres, _NO_CENTRES  # in case this is cancelled halfway
+        if len(self._gaps):
+            regroup(self.layout, self.sketch, self._owners, self._gaps)
+            self._forget_leads()
+            self._schedule.note_sort()
+        if fresh := before.shape != centres.shape:
+            self._start(centres)
+        self._take_aim(centres if fresh else before, centres)
+        horizon, self._gaps = 0.0, _NO_GAPS
+        if self._schedule.wants_sort():
+            horizon = _FORESIGHT * float(self._aim.moves[: len(centres)].mean())
+            self._gaps = self._new_gaps()
+        changes = self._reassign(horizon, self._gaps, listed=not fresh)
+        self.centres = centres
+        return None if fresh else changes
+
+    def gaps(self) -> Floats:
+        """Each row's squared distance to its second centre less that to its own, in some unit."""
+        gaps, by_row = self._new_gaps(), np.empty(len(self.rows))
+        self._aim.moves[:] = 0
+        self._reassign(UNBOUNDED, gaps, listed=False)
+        by_row[self.layout.order] = gaps.ravel()[: len(by_row)]
+        return by_row
+
+    def _start(self, centres: Matrix) -> None:
+        (count, width), tiles = centres.shape, len(self._owners)
+        if count > MOST_CENTRES:
+            raise InvalidInput(f"k-means can find at most {MOST_CENTRES:,} clusters.")
+        if count == 1:  # the kernel passes over a tile that has no choice
+            self.labels[:] = self._owners[:] = 0
+        padded = count + -count % LANES
+        # Tiles share leads if these would outweigh them, or take over 32 bytes a row.
+        bundle = min(padded // (32 * width + 64), tiles // (2 * count))
+        bundle = max(bundle, -(-tiles * padded // max(8 * len(self.rows), 2**23)))
+        leads = aligned(-(-tiles // bundle), padded)
+        margin = self.sketcher.gauge.margin
+        self._state = Assignment(
+            self.rows, self.layout, margin, self.labels, self._owners, leads, bundle
+        )
+        block = aligned(padded * (width + 1))
+        block[:] = 0
+        self._aim = Aim(centres, _NO_GAPS, block[padded:].reshape(-1, width, LANES), block[:padded])
+        self._spare: list[Scratch] = []
+        self._forget_leads()
+        self._schedule = Schedule(width, count)
+        a_millisecond = 1e6 / self._schedule.full_step  # tiles
+        chunk = min(max(tiles / 8, a_millisecond / 3), 50 * a_millisecond, 2**11)
+        self._chunk = 1 + int(chunk) // bundle
+
+    def _forget_leads(self) -> None:
+        leads, count = self._state.leads, len(self._aim.centres)
+        leads[:, :count], leads[:, count:] = 0, np.inf
+
+    def _take_aim(self, before: Matrix, centres: Matrix) -> None:
+        gauge, points = self.sketcher.gauge, self.sketcher.sketch(centres).points
+        self._aim = Aim(centres, points, *self._aim[2:])
+        take_aim(before, gauge.scale * (1 + gauge.margin), self._aim)
+
+    def _new_gaps(self) -> Matrix32:
+        return np.full(self._owners.shape, UNBOUNDED, np.float32)
+
+    def _reassign(self, horizon: float, gaps: Matrix32, *, listed: bool) -> Ints:
+        """The changes, if they are to be `listed`."""
+        state, aim, spare = self._state, self._aim, self._spare
+
+        def reassign_chunk(start: int, stop: int) -> tuple[Ints, int, int]:
+            try:
+                scratch = spare.pop()
+            except IndexError:
+                rows = min(self._chunk * state.bundle * LANES, len(self.rows))
+                scratch = new_scratch(rows, len(aim.centres))
+            changed, met, measured = reassign(state, aim, start, stop, horizon, gaps, scratch)
+            changes = scratch.changes[: changed if listed else 0].copy()
+            spare.append(scratch)
+            return changes, met, measured
+
+        done = map_chunks(reassign_chunk, len(state.leads), self._chunk)
+        changes, met, measured = zip(*done, strict=True)
+        self._schedule.note_step(sum(met) / len(self._owners), sum(measured) / len(self._owners))
+        return np.concatenate(changes)
