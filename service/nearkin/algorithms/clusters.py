@@ -1,28 +1,67 @@
 """What every clustering does with its groups once it has found them: number them, centre them."""
 
+from functools import reduce
+from typing import NamedTuple
+
 import numpy as np
 
 from nearkin.algorithms.contract import NOISE
 from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.errors import InvalidInput
 from nearkin.kernels.jit import kernel
+from nearkin.kernels.pool import map_chunks
 from nearkin.search.copies import distinct_rows
 from nearkin.search.embedding import embed
 from nearkin.search.metrics import Metric
 
+_NEVER = 2**62  # the first row of an empty group
+_CHUNK = 2**18
+
+
+class Census(NamedTuple):
+    sizes: Ints
+    first_rows: Ints
+
+    @classmethod
+    def of(cls, groups: Ints, count: int, first_row: int = 0) -> "Census":
+        """Of `count` groups, among rows that are numbered from `first_row`."""
+
+        def count_chunk(start: int, stop: int) -> Census:
+            census = cls(np.zeros(count, np.int64), np.full(count, _NEVER))
+            _count(groups[start:stop], first_row + start, *census)
+            return census
+
+        chunks = map_chunks(count_chunk, len(groups), max(_CHUNK, 16 * count))
+        return cls.merged(*chunks or [count_chunk(0, 0)])
+
+    @classmethod
+    def merged(cls, *censuses: "Census") -> "Census":
+        sizes, first_rows = zip(*censuses, strict=True)
+        return cls(reduce(np.add, sizes), reduce(np.minimum, first_rows))
+
+    def numbering(self) -> Ints:
+        """The cluster number of each group: by falling size, ties by their first row.
+
+        An empty group gets NOISE, and so does one extra entry at the end: `numbering()[groups]`
+        keeps noise as noise.
+        """
+        used = np.flatnonzero(self.sizes)
+        numbers = np.full(len(self.sizes) + 1, NOISE)
+        numbers[used[np.lexsort((self.first_rows[used], -self.sizes[used]))]] = np.arange(len(used))
+        return numbers
+
 
 def numbering(groups: Ints, count: int) -> Ints:
-    """The cluster number of each of `count` groups: by falling size, ties by their first row.
+    return Census.of(groups, count).numbering()
 
-    An empty group gets NOISE, and so does one extra entry at the end: `numbering(...)[groups]`
-    keeps noise as noise.
-    """
-    sizes, first_rows = np.zeros(count, np.int64), np.empty(count, np.int64)
-    _census(groups, sizes, first_rows)
-    used = np.flatnonzero(sizes)
-    numbers = np.full(count + 1, NOISE)
-    numbers[used[np.lexsort((first_rows[used], -sizes[used]))]] = np.arange(len(used))
-    return numbers
+
+def looked_up(numbers: Ints, groups: Ints) -> Ints:
+    """`numbers[groups]`, on all cores."""
+    labels = np.empty(len(groups), np.int64)
+    map_chunks(
+        lambda a, b: numbers.take(groups[a:b], out=labels[a:b], mode="wrap"), len(groups), _CHUNK
+    )
+    return labels
 
 
 def require_distinct(rows: Matrix, clusters: int) -> None:
@@ -67,11 +106,11 @@ def to_degrees(points: Matrix) -> Matrix:
 
 
 @kernel
-def _census(groups: Ints, sizes: Ints, first_rows: Ints) -> None:
+def _count(groups: Ints, first_row: int, sizes: Ints, first_rows: Ints) -> None:
     for row in range(len(groups) - 1, -1, -1):
         if groups[row] != NOISE:
-            sizes[groups[row]] += 1
-            first_rows[groups[row]] = row
+            sizes[np.uint64(groups[row])] += 1
+            first_rows[np.uint64(groups[row])] = first_row + row
 
 
 @kernel

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from nearkin.algorithms import contract
-from nearkin.algorithms.clusters import centres_of, numbering
+from nearkin.algorithms.clusters import centres_of, looked_up, numbering
 from nearkin.algorithms.contract import (
     Algorithm,
     Auto,
@@ -57,7 +57,7 @@ def fit(training: Training, params: Params) -> Fit[Landmarks]:
         groups[fringe[reached]] = groups[nearest[reached]]
     del index, counts  # before the model copies the core rows
 
-    labels = numbering(groups, int(groups.max()) + 1)[groups]
+    labels = looked_up(numbering(groups, int(groups.max()) + 1), groups)
     core_rows = np.flatnonzero(core)
     n_core, n_border = len(core_rows), int(reached.sum())
     n_noise = len(rows) - n_core - n_border

@@ -13,7 +13,13 @@ from nearkin.algorithms.centroids.lloyd import Run, lloyd, onto_sphere
 from nearkin.algorithms.centroids.part import UNWEIGHTED, Part
 from nearkin.algorithms.centroids.parts import Parts
 from nearkin.algorithms.centroids.refine import refine
-from nearkin.algorithms.clusters import numbering, require_distinct, to_degrees, too_few_distinct
+from nearkin.algorithms.clusters import (
+    Census,
+    looked_up,
+    require_distinct,
+    to_degrees,
+    too_few_distinct,
+)
 from nearkin.algorithms.contract import (
     Algorithm,
     Auto,
@@ -108,17 +114,19 @@ def fit(training: Training, params: Params, iteration: Iteration = iterate) -> F
     run = find_centres(
         Parts.of(part, spherical=metric.name != "euclidean"), metric, params, iteration
     )
-    centres = from_points(run.centres, metric)
-    if part.rows is training.rows:
-        groups = part.labels(run.centres).astype(np.int64)
-    else:  # the metric itself has the last word, and rows of no weight need labels too
-        del part
-        groups, inertia = assess(training, centres)
-        run = run._replace(inertia=inertia)
-    numbers = numbering(groups, len(centres))[:-1]
-    if (found := int(numbers.max()) + 1) < len(centres):  # rows that differ by rounding alone
-        raise too_few_distinct(len(centres), found)
-    return report(run, numbers, metric, params, groups)
+    groups, inertia = label(training, part, run.centres)
+    del part
+    return report(
+        run._replace(inertia=inertia), Census.of(groups, len(run.centres)), metric, params, groups
+    )
+
+
+def label(training: Training, part: Part | None, points: Matrix) -> tuple[Ints, float]:
+    """Each row's nearest centre, and the inertia, after a run on `part` has ended at `points`."""
+    if part and part.rows is training.rows:
+        return part.labels(points).astype(np.int64), float(part.errors(points).sum())
+    # The metric itself has the last word, and rows of no weight need labels too.
+    return assess(training, from_points(points, training.metric))
 
 
 def part_of(training: Training) -> Part:
@@ -155,11 +163,13 @@ def assess(training: Training, centres: Matrix) -> tuple[Ints, float]:
 
 
 def report(
-    run: Run, numbers: Ints, metric: Metric, params: Params, groups: Ints | None = None
+    run: Run, census: Census, metric: Metric, params: Params, groups: Ints | None = None
 ) -> Fit[Landmarks]:
-    """The fit, given the number that each centre has by size and, if at hand, each row's centre."""
-    if isinstance(params.init, list):
-        numbers = np.arange(len(run.centres))
+    """The fit, given the census of the centres' rows and, if at hand, each row's centre."""
+    if not census.sizes.all():  # rows that differ by rounding alone
+        raise too_few_distinct(len(run.centres), int(np.count_nonzero(census.sizes)))
+    is_given = isinstance(params.init, list)
+    numbers = np.arange(len(run.centres)) if is_given else census.numbering()[:-1]
     centres, order = from_points(run.centres, metric), np.argsort(numbers)
     details = {"inertia": run.inertia, "n_iter": run.steps, "converged": run.converged}
     if run.history:
@@ -168,7 +178,7 @@ def report(
     unfinished = f"The centres were still moving after {run.steps} iterations. Raise `max_iter`."
     return Fit(
         Landmarks(centres, numbers, metric),
-        None if groups is None else numbers[groups],
+        None if groups is None else looked_up(numbers, groups),
         centres[order],
         details,
         {"n_clusters": len(centres), "refine": params.refines},

@@ -8,7 +8,7 @@ import numpy as np
 from nearkin.algorithms import kmeans
 from nearkin.algorithms.centroids.part import Part
 from nearkin.algorithms.centroids.parts import Parts
-from nearkin.algorithms.clusters import too_few_distinct
+from nearkin.algorithms.clusters import Census, too_few_distinct
 from nearkin.algorithms.contract import Fit, Training
 from nearkin.algorithms.landmarks import Landmarks
 from nearkin.arrays import Ints, Matrix
@@ -17,8 +17,6 @@ from nearkin.distributed.source import Piece
 from nearkin.distributed.spread import Spread
 from nearkin.kernels.pool import stage
 from nearkin.tables.table import Table
-
-_NEVER = np.iinfo(np.int64).max
 
 
 class Rows(NamedTuple):
@@ -47,32 +45,16 @@ def fit(spread: Spread[Rows], recipe: Recipe, params: kmeans.Params) -> tuple[Fi
     )
     with stage(0.0, 0.95):
         run = kmeans.find_centres(parts, metric, params)
-    census = partial(_census, run.centres, kmeans.from_points(run.centres, metric))
-    sizes, first_rows, inertia = spread.merged(census, _sum)
-    if not sizes.all():  # rows that differ by rounding alone
-        raise too_few_distinct(len(sizes), int(np.count_nonzero(sizes)))
-    numbers = np.argsort(np.lexsort((first_rows, -sizes)))
-    found = kmeans.report(run._replace(inertia=inertia), numbers, metric, params)
-    return found, sizes[np.argsort(found.model.labels)]
+    census, inertia = spread.merged(partial(_count, run.centres), _sum)
+    found = kmeans.report(run._replace(inertia=inertia), census, metric, params)
+    return found, census.sizes[np.argsort(found.model.labels)]
 
 
-class _Census(NamedTuple):
-    sizes: Ints
-    first_rows: Ints
-    inertia: float
+def _count(points: Matrix, rows: Rows, piece: Piece) -> tuple[Census, float]:
+    groups, inertia = kmeans.label(*rows, points)
+    return Census.of(groups, len(points), piece.start), inertia
 
 
-def _census(points: Matrix, centres: Matrix, rows: Rows, piece: Piece) -> _Census:
-    training, part = rows
-    if part and part.rows is training.rows:
-        groups, inertia = part.labels(points).astype(np.int64), float(part.errors(points).sum())
-    else:
-        groups, inertia = kmeans.assess(training, centres)
-    first_rows = np.full(len(centres), _NEVER)
-    np.minimum.at(first_rows, groups, np.arange(piece.start, piece.start + len(groups)))
-    return _Census(np.bincount(groups, minlength=len(centres)), first_rows, inertia)
-
-
-def _sum(*censuses: _Census) -> _Census:
-    sizes, first_rows, inertias = zip(*censuses, strict=True)
-    return _Census(np.sum(sizes, axis=0), np.min(first_rows, axis=0), sum(inertias))
+def _sum(*counts: tuple[Census, float]) -> tuple[Census, float]:
+    censuses, inertias = zip(*counts, strict=True)
+    return Census.merged(*censuses), sum(inertias)

@@ -56,8 +56,10 @@ def gather(points: Matrix32, rows: Ints, tile: Matrix32) -> None:
     width, last = len(tile), len(rows) - 1
     if width < 8 or last < LANES - 1:
         for column in range(width):
-            for lane in range(LANES):
-                tile[column, lane] = points[np.uint64(rows[min(lane, last)]), column]
+            for lane in range(len(rows)):
+                tile[column, lane] = points[np.uint64(rows[lane]), column]
+            for lane in range(len(rows), LANES):
+                tile[column, lane] = tile[column, last]
         return
     for lane in range(0, LANES, 8):
         for start in range(0, width, 8):

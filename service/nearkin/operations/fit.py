@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from pydantic import BaseModel, Field, create_model
 
+from nearkin.algorithms.clusters import Census
 from nearkin.algorithms.contract import Algorithm, Fit, Params, Shape, Training
 from nearkin.arrays import Ints
 from nearkin.errors import NotFound, StoreFull
@@ -166,7 +166,7 @@ def reserve_fit(algorithm: Algorithm[Any, Any], shape: Shape, params: Params) ->
 def sizes_of(found: Fit[Any]) -> Ints | None:
     if found.labels is None or found.centers is None:
         return None
-    return np.bincount(found.labels + 1, minlength=len(found.centers) + 1)[1:]
+    return Census.of(found.labels, len(found.centers)).sizes
 
 
 def resolved(asked: Params, used: Params, found: Fit[Any]) -> dict[str, Any]:

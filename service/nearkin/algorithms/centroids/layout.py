@@ -29,7 +29,7 @@ def lay_out(sketch: Sketch) -> Layout:
     rows, width = sketch.points.shape
     tiles = -(-rows // LANES)
     layout = Layout(np.arange(rows), aligned(tiles, width, LANES), aligned(tiles, LANES))
-    map_chunks(partial(_fill, layout, sketch), tiles, 1 + 2**12 // width)
+    _fill(layout, sketch)
     return layout
 
 
@@ -50,7 +50,13 @@ def regroup(layout: Layout, sketch: Sketch, owners: Matrix32, gaps: Matrix32) ->
 
     # Runs are short enough for the cache, if that leaves each cluster many tiles.
     map_chunks(sort, len(owners), max(2**10, 32 * count))
-    map_chunks(partial(_fill, layout, sketch), len(owners), 1 + 2**12 // layout.tiles.shape[1])
+    _fill(layout, sketch)
+
+
+def _fill(layout: Layout, sketch: Sketch) -> None:
+    tiles, width, _ = layout.tiles.shape
+    fill = partial(_fill_tiles, layout, sketch.points, sketch.slack[:, None])
+    map_chunks(fill, tiles, 1 + 2**12 // width)
 
 
 @kernel
@@ -77,11 +83,10 @@ def _sort(
 
 
 @kernel
-def _fill(layout: Layout, sketch: Sketch, start: int, stop: int) -> None:
+def _fill_tiles(layout: Layout, points: Matrix32, slack: Matrix32, start: int, stop: int) -> None:
     for tile in range(start, stop):
         members = layout.order[tile * LANES : (tile + 1) * LANES]
-        for row in layout.order[(tile + 1) * LANES : (tile + 2) * LANES]:
-            prefetch_row(sketch.points, row)
-        gather(sketch.points, members, layout.tiles[tile])
-        for lane in range(LANES):
-            layout.slack[tile, lane] = sketch.slack[np.uint64(members[min(lane, len(members) - 1)])]
+        for row in layout.order[(tile + 1) * LANES : (tile + 2) * LANES * (points.shape[1] >= 8)]:
+            prefetch_row(points, row)
+        gather(points, members, layout.tiles[tile])
+        gather(slack, members, layout.slack[tile : tile + 1])

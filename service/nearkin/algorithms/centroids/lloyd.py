@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.algorithms.centroids.parts import Parts
-from nearkin.algorithms.centroids.totals import Totals, add_rows, no_totals
+from nearkin.algorithms.centroids.totals import Totals, totals_of
 from nearkin.algorithms.clusters import too_few_distinct
 from nearkin.arrays import Matrix
 from nearkin.kernels.pool import checkpoint
@@ -86,7 +86,5 @@ def _step(parts: Parts, centres: Matrix) -> Matrix:
 def _hand_over_strays(parts: Parts, centres: Matrix, totals: Totals) -> Totals:
     empty = np.flatnonzero(totals.sizes == 0).astype(np.int32)
     rows, weights, labels, _ = parts.strays(centres, len(empty))
-    gained, lost = no_totals(*centres.shape), no_totals(*centres.shape)
-    add_rows(gained, rows, weights, empty)
-    add_rows(lost, rows, weights, labels)
+    gained, lost = (totals_of(len(centres), rows, weights, to) for to in (empty, labels))
     return totals.plus(gained).plus(Totals(-lost.high, -lost.low, -lost.sizes))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.algorithms.centroids.totals import Totals, add_rows, move_rows, no_totals
+from nearkin.algorithms.centroids.totals import Totals, moved, totals_of
 from nearkin.algorithms.centroids.tracker import Tracker
 from nearkin.arrays import Floats, Ints, Ints32, Matrix
 from nearkin.kernels.jit import kernel
@@ -18,7 +18,8 @@ from nearkin.search.copies import distinct_rows
 from nearkin.search.metrics import Metric, quick_squared_distance
 from nearkin.search.sketch import Sketcher
 
-UNWEIGHTED = np.empty(0)
+UNWEIGHTED = _NOT_KEPT = np.empty(0)
+_ALL_FIRST = np.empty(0, np.int32)
 
 
 class Drawn(NamedTuple):
@@ -58,8 +59,8 @@ class Part:
 
     def usefulness(self, centres: Matrix) -> Floats:
         """How much the inertia would grow without each centre, in some unit."""
-        self.labels(centres)
-        return self.by_cluster(centres, self.tracker.gaps())
+        labels = self.labels(centres)
+        return np.bincount(labels, self._weighted(self.tracker.gaps()), len(centres))  # type: ignore[return-value]
 
     def totals(self, centres: Matrix) -> Totals:
         """Valid until the next call with other centres."""
@@ -68,15 +69,14 @@ class Part:
 
     def errors(self, centres: Matrix) -> Floats:
         """Each cluster's weighted sum of squared distances."""
-        return self.by_cluster(centres, self._squared_errors(centres))
+        labels = self.labels(centres)
+        if self._errors is None:
+            self._errors = self._measure(centres, labels, _NOT_KEPT)
+        return self._errors
 
     def scatter(self, point: Floats) -> float:
         """The weighted sum of squared distances to one point."""
-        squared = self._squared_to(point[None], np.zeros(len(self.rows), np.int32))
-        return float(self._weighted(squared).sum())
-
-    def by_cluster(self, centres: Matrix, values: Floats) -> Floats:
-        return np.bincount(self.labels(centres), self._weighted(values), len(centres))  # type: ignore[return-value]
+        return float(self._measure(point[None], _ALL_FIRST, _NOT_KEPT)[0])
 
     def strays(self, centres: Matrix, count: int) -> Strays:
         squared = self._squared_errors(centres)
@@ -104,33 +104,28 @@ class Part:
         return Drawn(self.rows[chosen], self._weights_of(chosen) * shares[chosen])
 
     def _assign(self, centres: Matrix) -> None:
-        self._errors, changes, rows = None, self.tracker.follow(centres), len(self.rows)
+        self._errors, changes = None, self.tracker.follow(centres)
+        rows, weights, labels = self.rows, self.weights, self.tracker.labels
         if changes is None:
-            size = max(rows // 4 + 1, 2**19 // (centres.shape[1] + 24))
-            sums = map_chunks(lambda *span: self._sum(len(centres), *span), rows, size)
-            self._totals = reduce(Totals.plus, sums)
+            self._totals = totals_of(len(centres), rows, weights, labels)
         else:
-            move_rows(self._totals, self.rows, self.weights, self.tracker.labels, changes)
-
-    def _sum(self, count: int, start: int, stop: int) -> Totals:
-        totals, span = no_totals(count, self.rows.shape[1]), slice(start, stop)
-        add_rows(totals, self.rows[span], self.weights[span], self.tracker.labels[span])
-        return totals
+            self._totals = moved(self._totals, rows, weights, labels, changes)
 
     def _squared_errors(self, centres: Matrix) -> Floats:
-        labels = self.labels(centres)
-        if self._errors is None:
-            self._errors = self._squared_to(centres, labels)
-        return self._errors
-
-    def _squared_to(self, centres: Matrix, labels: Ints32) -> Floats:
-        squared = np.empty(len(labels))
-        map_chunks(
-            lambda a, b: _measure_errors(self.rows[a:b], centres, labels[a:b], squared[a:b]),
-            len(labels),
-            1 + 2**20 // (centres.shape[1] + 4),
-        )
+        labels, squared = self.labels(centres), np.empty(len(self.rows))
+        self._errors = self._measure(centres, labels, squared)
         return squared
+
+    def _measure(self, centres: Matrix, labels: Ints32, squared: Floats) -> Floats:
+        def measure_chunk(start: int, stop: int) -> Floats:
+            span, errors = slice(start, stop), np.zeros(len(centres))
+            rows, weights = self.rows[span], self.weights[span]
+            _measure_errors(rows, weights, centres, labels[span], squared[span], errors)
+            return errors
+
+        size = len(centres) + 2**20 // (centres.shape[1] + 4)
+        errors: Floats = reduce(np.add, map_chunks(measure_chunk, len(self.rows), size))
+        return errors
 
     def _weighted(self, values: Floats) -> Floats:
         return values * self.weights if len(self.weights) else values
@@ -140,9 +135,16 @@ class Part:
 
 
 @kernel
-def _measure_errors(rows: Matrix, centres: Matrix, labels: Ints32, squared: Floats) -> None:
+def _measure_errors(
+    rows: Matrix, weights: Floats, centres: Matrix, labels: Ints32, squared: Floats, errors: Floats
+) -> None:
+    """Any of `weights`, `labels` and `squared` may be empty."""
     for row in range(len(rows)):
-        squared[row] = quick_squared_distance(rows[row], centres[labels[row]])
+        label = np.uint32(labels[row] if len(labels) else 0)
+        error = quick_squared_distance(rows[row], centres[label])
+        errors[label] += error * weights[row] if len(weights) else error
+        if len(squared):
+            squared[row] = error
 
 
 @kernel

@@ -20,7 +20,9 @@ class Schedule:
         """After the coming step."""
         if self._to_restart is None:
             return False
-        return self._spent + self._expected > _PATIENCE * (self._to_sort + self._to_restart)
+        # Until the first sort, every step is as dear as a restart.
+        patience = _PATIENCE if self._to_restart else 1
+        return self._spent + self._expected > patience * (self._to_sort + self._to_restart)
 
     def note_step(self, met: float, measured: float) -> None:
         """Takes the share of the tiles that the step met, and the centres it measured a tile."""

@@ -4,6 +4,7 @@ A step adds and subtracts only the rows that changed cluster. The extra precisio
 drifting, and makes a mean the same in whatever order, or on however many machines, it is summed.
 """
 
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from nearkin.arrays import Floats, Ints, Ints32, Matrix
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import instruction
 from nearkin.kernels.memory import prefetch, prefetch_row
+from nearkin.kernels.pool import map_chunks
 
 
 class Totals(NamedTuple):
@@ -34,20 +36,46 @@ class Totals(NamedTuple):
         return Totals(high, self.low + other.low + lost, self.sizes + other.sizes)
 
 
-def no_totals(clusters: int, width: int) -> Totals:
+def totals_of(clusters: int, rows: Matrix, weights: Floats, labels: Ints32) -> Totals:
+    def add_share(start: int, stop: int) -> Totals:
+        totals, span = _no_totals(clusters, rows.shape[1]), slice(start, stop)
+        _add_rows(totals, rows[span], weights[span], labels[span])
+        return totals
+
+    size = _share(len(rows), clusters, rows)
+    return reduce(Totals.plus, map_chunks(add_share, len(rows), size) or [add_share(0, 0)])
+
+
+def moved(totals: Totals, rows: Matrix, weights: Floats, labels: Ints32, moves: Ints) -> Totals:
+    """Uses up `totals`. Each move is a row's old label above its number."""
+
+    def move_share(start: int, stop: int) -> Totals:
+        share = _no_totals(len(totals.sizes), rows.shape[1]) if start else totals
+        _move_rows(share, rows, weights, labels, moves[start:stop])
+        return share
+
+    size = _share(len(moves), len(totals.sizes), rows)
+    return reduce(Totals.plus, map_chunks(move_share, len(moves), size) or [totals])
+
+
+def _share(count: int, clusters: int, rows: Matrix) -> int:
+    """Enough of `count` rows to be worth totals of their own."""
+    return max(count // 8 + 1, 16 * clusters, 2**17 // (rows.shape[1] + 16))
+
+
+def _no_totals(clusters: int, width: int) -> Totals:
     high, low = np.zeros((2, clusters, width + 1))
     return Totals(high, low, np.zeros(clusters, np.int64))
 
 
 @kernel
-def add_rows(totals: Totals, rows: Matrix, weights: Floats, labels: Ints32) -> None:
+def _add_rows(totals: Totals, rows: Matrix, weights: Floats, labels: Ints32) -> None:
     for row in range(len(rows)):
         _add(totals, labels[row], rows[row], weights[row] if len(weights) else 1.0, 1)
 
 
 @kernel
-def move_rows(totals: Totals, rows: Matrix, weights: Floats, labels: Ints32, moves: Ints) -> None:
-    """Moves rows to their labels. Each move is a row's old label above its number."""
+def _move_rows(totals: Totals, rows: Matrix, weights: Floats, labels: Ints32, moves: Ints) -> None:
     for place, move in enumerate(moves):
         prefetch_row(rows, moves[min(place + 12, len(moves) - 1)] & 0xFFFFFFFF)
         prefetch(labels, moves[min(place + 12, len(moves) - 1)] & 0xFFFFFFFF)

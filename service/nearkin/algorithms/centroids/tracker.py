@@ -68,7 +68,7 @@ class Tracker:
             self.labels[:] = self._owners[:] = 0
         padded = count + -count % LANES
         # Tiles share leads if these would outweigh them, or take over 32 bytes a row.
-        bundle = min(padded // (32 * width + 64), tiles // (2 * count))
+        bundle = min(padded // (4 * width + 4), tiles // (3 * count))
         bundle = max(bundle, -(-tiles * padded // max(8 * len(self.rows), 2**23)))
         leads = aligned(-(-tiles // bundle), padded)
         margin = self.sketcher.gauge.margin
