@@ -25,20 +25,6 @@ def fit(rows, weights=None, **params):
     return kmeans.fit(Training(rows, Metric(params.metric), weights), params)
 
 
-@given(tables(), st.sampled_from([1, 2, 5, 64, 150]))
-def test_bounds_never_keep_a_wrong_label(drawn, count):
-    rows, rng = drawn[0], np.random.default_rng(0)
-    part, centres = Part(rows), rows[rng.integers(len(rows), size=count)]
-    for step in range(12):
-        expected = Metric().between(rows, centres).argmin(axis=1)
-        assert np.array_equal(part.labels(centres), expected)
-        centres = np.where(
-            part.totals(centres).sizes[:, None], part.totals(centres).means(), centres
-        )
-        if step % 4 == 3:
-            centres[rng.integers(count)] = rows[rng.integers(len(rows))]
-
-
 @given(tables(), st.sampled_from([1, 3, 7]))
 def test_a_mean_is_right_to_the_last_bit_after_rows_have_come_and_gone(drawn, count):
     rows = drawn[0]

@@ -19,6 +19,7 @@ LANES64 = 32
 
 Lanes = Any  # exists only in compiled code
 _INDEX = ir.IntType(32)
+_WORDS = ir.VectorType(_INDEX, LANES)
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
@@ -106,6 +107,33 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @instruction
+def add_pair_products(_: Any, sums: Any, a: Any, b: Any) -> Any:
+    """Reads a lane of `a` or `b` as two int16, and one of `sums` as an int32: x86's `pmaddwd`."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        halves, wide = (ir.VectorType(ir.IntType(bits), 2 * LANES) for bits in (16, 32))
+        products = builder.mul(*(builder.sext(builder.bitcast(x, halves), wide) for x in args[1:]))
+        even, odd = (
+            builder.shuffle_vector(products, products, _WORDS(list(range(first, 2 * LANES, 2))))
+            for first in (0, 1)
+        )
+        total = builder.add(builder.bitcast(args[0], _WORDS), builder.add(even, odd))
+        return builder.bitcast(total, sums.vector)
+
+    return sums(sums, sums, sums), emit
+
+
+@instruction
+def from_whole(_: Any, a: Any) -> Any:
+    """The float32 value of lanes that hold an int32."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        return builder.sitofp(builder.bitcast(args[0], _WORDS), a.vector)
+
+    return a(a), emit
+
+
+@instruction
 def absolute(_: Any, a: Any) -> Any:
     return a(a), lambda _, builder, __, args: _call(builder, "llvm.fabs", *args)
 
@@ -120,9 +148,8 @@ def rough_inverse_root(_: Any, a: Any) -> Any:
     """1 / sqrt(a) to within 3.5% for float32, from halving the exponent. It is finite at 0."""
 
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        words = ir.VectorType(_INDEX, LANES)
-        half = builder.lshr(builder.bitcast(args[0], words), words([1] * LANES))
-        return builder.bitcast(builder.sub(words([0x5F3759DF] * LANES), half), a.vector)
+        half = builder.lshr(builder.bitcast(args[0], _WORDS), _WORDS([1] * LANES))
+        return builder.bitcast(builder.sub(_WORDS([0x5F3759DF] * LANES), half), a.vector)
 
     return a(a), emit
 

@@ -13,8 +13,7 @@ from nearkin.kernels.pool import checkpoint
 from nearkin.search.index import Index
 from nearkin.search.metrics import distance
 from nearkin.search.nearest import Scratch, Space, new_scratch
-from nearkin.search.norms import measure
-from nearkin.search.sketch import Sketch, outer_bound
+from nearkin.search.sketch import Sketch, measure_tile, outer_bound
 from nearkin.search.tree import push_children, reaching_node
 
 
@@ -85,7 +84,9 @@ def _take_ball(
             continue
         if leaf < 0:
             top = push_children(tree, node, packet, 1, stack, top)
-        elif tree.live[leaf] and measure(norm, tree.tiles[leaf], packet, 1, bounds, sums):
+        elif tree.live[leaf] and measure_tile(
+            space.gauge, tree.tiles[leaf], packet, 1, bounds, sums
+        ):
             close = tree.live[leaf] & at_most(load(sums, 0), splat(bounds[0]))
             while close:
                 lane, close = first_lane(close), without_first(close)

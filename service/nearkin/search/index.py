@@ -23,11 +23,12 @@ class Index:
         self.rows = rows
         self.sketcher = Sketcher.learn(metric, rows)
         points, self._slack = self.sketcher.sketch(rows)
+        columns = self.sketcher.plain_columns
         self._distinct = distinct_rows(rows) if has_many_copies(rows) else None
         if self._distinct is None:
-            tree, next_copy = build_tree(points), np.empty(0, np.int64)
+            tree, next_copy = build_tree(points, columns), np.empty(0, np.int64)
         else:  # no bound can rule out a tie, so every copy in the tree would have to be measured
-            tree = build_tree(points[self._distinct.first])
+            tree = build_tree(points[self._distinct.first], columns)
             tree = tree._replace(order=self._distinct.first[tree.order])
             next_copy = next_copies(self._distinct)
         self.space = Space(metric.formula, rows, self.sketcher.gauge, tree, next_copy)

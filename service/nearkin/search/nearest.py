@@ -10,8 +10,9 @@ from nearkin.kernels.lanes import LANES, Lanes, at_most, largest, load, smallest
 from nearkin.kernels.masks import first_lane, lane_count, lanes_below, without_first
 from nearkin.kernels.memory import gather, prefetch, prefetch_row
 from nearkin.search.metrics import Formula, distance_up_to
-from nearkin.search.norms import aligned, measure
-from nearkin.search.sketch import Gauge, Sketch, outer_bound
+from nearkin.search.norms import aligned
+from nearkin.search.shortlist import precedes, put_nearest_first, replace_worst
+from nearkin.search.sketch import Gauge, Sketch, measure_tile, outer_bound
 from nearkin.search.tree import DEPTH, Tree, push_children, reaching_node
 
 NO_ROW = 2**62  # sorts after every row
@@ -90,7 +91,7 @@ def search_packets(
                     first = stop
 
         for query in members:
-            _sort_heap(found.distances[query], found.indices[query])
+            put_nearest_first(found.distances[query], found.indices[query])
 
 
 @inline
@@ -117,13 +118,20 @@ def _walk(
         elif asking:
             for lane in range(0, LANES, 8):
                 prefetch(tree.order, leaf * LANES + lane)
-            asking = measure(gauge.norm, tree.tiles[leaf], packet, asking, bounds, sums)
+            asking = measure_tile(space.gauge, tree.tiles[leaf], packet, asking, bounds, sums)
+            if len(queries[0]) <= 8:
+                lanes, close = asking, 0
+                while lanes:
+                    lane, lanes = first_lane(lanes), without_first(lanes)
+                    close |= at_most(load(sums, lane * LANES), splat(bounds[lane]))
+                if lane_count(close) < 4 * lane_count(asking) * found.indices.shape[1]:
+                    _prefetch_rows(space, leaf, close & tree.live[leaf])
             while asking:
                 lane, asking = first_lane(asking), without_first(asking)
                 query = members[lane]
-                heap = found.distances[query], found.indices[query]
+                shortlist = found.distances[query], found.indices[query]
                 bounds[lane] = _offer_leaf(
-                    space, leaf, sums[lane], bounds[lane], queries[query], slack[query], *heap
+                    space, leaf, sums[lane], bounds[lane], queries[query], slack[query], *shortlist
                 )
 
 
@@ -145,11 +153,11 @@ def _offer_leaf(
         left &= ~batch
         _prefetch_rows(space, leaf, batch)
         while batch:
-            row = space.tree.order[leaf * LANES + first_lane(batch)]
+            row = space.tree.order[np.uint64(leaf * LANES + first_lane(batch))]
             batch = without_first(batch)
-            gap = distance_up_to(space.formula, query, space.rows[row], distances[0])
-            while row >= 0 and _precedes(gap, row, distances[0], indices[0]):
-                _sift(distances, indices, len(indices), gap, row)
+            gap = distance_up_to(space.formula, query, space.rows[np.uint64(row)], distances[0])
+            while row >= 0 and precedes(gap, row, distances[0], indices[0]):
+                replace_worst(distances, indices, gap, row)
                 row = space.next_copy[row] if len(space.next_copy) else -1
         bound = outer_bound(space.gauge, distances[0], slack)
         left &= at_most(load(sums, 0), splat(np.float32(bound)))
@@ -159,7 +167,7 @@ def _offer_leaf(
 @inline
 def _prefetch_rows(space: Space, leaf: int, lanes: int) -> None:
     while lanes:
-        prefetch_row(space.rows, space.tree.order[leaf * LANES + first_lane(lanes)])
+        prefetch_row(space.rows, space.tree.order[np.uint64(leaf * LANES + first_lane(lanes))])
         lanes = without_first(lanes)
 
 
@@ -175,30 +183,3 @@ def _closest_lanes(sums: Lanes, lanes: int, wanted: int, bound: float) -> int:
         enough = lane_count(fewer) >= wanted
         lanes, low, high = (fewer, low, middle) if enough else (lanes, middle, high)
     return lanes
-
-
-@inline
-def _precedes(gap: float, row: int, other_gap: float, other_row: int) -> bool:
-    return (gap < other_gap) | ((gap == other_gap) & (row < other_row))
-
-
-@inline
-def _sift(distances: Floats, indices: Ints, size: int, gap: float, row: int) -> None:
-    """Replaces the top of a heap that keeps its worst entry there."""
-    place = 0
-    while 2 * place + 1 < size:
-        left, right = 2 * place + 1, min(2 * place + 2, size - 1)
-        child = left + _precedes(distances[left], indices[left], distances[right], indices[right])
-        if not _precedes(gap, row, distances[child], indices[child]):
-            break
-        distances[place], indices[place] = distances[child], indices[child]
-        place = child
-    distances[place], indices[place] = gap, row
-
-
-@inline
-def _sort_heap(distances: Floats, indices: Ints) -> None:
-    for size in range(len(indices) - 1, 0, -1):
-        gap, row = distances[size], indices[size]
-        distances[size], indices[size] = distances[0], indices[0]
-        _sift(distances, indices, size, gap, row)

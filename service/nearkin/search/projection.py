@@ -3,14 +3,18 @@
 Distances only shrink in a projection, so a search may filter in it and lose no neighbour.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from nearkin.arrays import Floats, Matrix, Matrix32
+from nearkin.arrays import Floats, Ints, Matrix, Matrix32
 from nearkin.search.embedding import embed
 from nearkin.search.metrics import Metric
+from nearkin.search.packing import LEAD
 
 _PROBES = 64
 _FEW, _MANY = (4, 8, 12, 16, 24, 32), (48, 64, 96, 128, 192, 256)
+_CROWD = 5  # rows of the sample that a filter may let through beside the nearest
 _EXACT_COST = 24  # measuring a row exactly, over filtering it at full width
 
 
@@ -23,40 +27,51 @@ def spaced_sample(rows: Matrix, count: int) -> Matrix:
     return rows[steps * len(rows) // count + (steps * 0.6180339887 % 1 * stride).astype(np.int64)]
 
 
-def principal_axes(metric: Metric, rows: Matrix, origin: Floats) -> Matrix | None:
-    """The orthonormal axes that make a search cheapest, or None if all the columns do."""
+class Directions(NamedTuple):
+    """What a sample says about wide rows."""
+
+    axes: Matrix  # orthonormal, the most telling first
+    kept: int  # how many of them make a search cheapest
+    cost: float  # of that search, as a share of one on all columns
+    leeway: float  # the error, as a share of a row's length, that a filter can afford
+
+
+def find_directions(metric: Metric, rows: Matrix, origin: Floats) -> Directions | None:
     if rows.shape[1] < 24 or len(rows) < 4096:
         return None
-    cost, axes = _cheapest(metric, spaced_sample(rows, 1024), origin, _FEW)
-    if cost > 0.2 and rows.shape[1] >= 2 * _MANY[0]:
-        more = _cheapest(metric, spaced_sample(rows, 4096), origin, _FEW[-2:] + _MANY)
-        cost, axes = min((cost, axes), more, key=lambda choice: choice[0])
-    return axes if cost < 0.6 else None
+    found = _judge(metric, spaced_sample(rows, 1024), origin, _FEW)
+    many = tuple(kept for kept in _MANY if 4 * kept <= rows.shape[1])
+    if found and found.cost > 0.2 and many:
+        more = _judge(metric, spaced_sample(rows, 2048), origin, many)
+        return more if more and more.cost < found.cost else found
+    return found
 
 
-def _cheapest(
+def _judge(
     metric: Metric, sample: Matrix, origin: Floats, widths: tuple[int, ...]
-) -> tuple[float, Matrix | None]:
-    """The cost of a search on the best of these many axes, as a share of one on all columns."""
+) -> Directions | None:
     width = sample.shape[1]
     widths = tuple(kept for kept in widths if 2 * kept <= width)
     offsets = embed(metric, sample) - origin
     lengths = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
     if not (typical := np.median(lengths)):
-        return 1.0, None
+        return None
     # Far rows are pulled in, so that they neither take the axes nor overflow float32.
     offsets /= np.maximum(lengths, 4 * typical)[:, None]
     seen, unseen = offsets[::2].astype(np.float32), offsets[1::2].astype(np.float32)
-    axes = _leading_axes(seen, widths[-1])
+    axes = _leading_axes(seen, max(widths[-1], LEAD))
     projected = unseen @ axes.astype(np.float32)
+    nearest = np.sort(np.partition(_probe_distances(unseen), _CROWD, axis=1)[:, : _CROWD + 1])
     # Slightly inside the nearest row, which itself, like its ties, passes any filter.
-    reach = _probe_distances(unseen).min(axis=1, keepdims=True) * np.float32(0.99)
+    reach = nearest[:, :1] * np.float32(0.99)
     costs = {
         kept: kept / width + _EXACT_COST * np.mean(_probe_distances(projected[:, :kept]) < reach)
         for kept in widths
     }
     best = min(costs, key=costs.__getitem__)
-    return float(costs[best]), np.ascontiguousarray(axes[:, :best])
+    first, crowded = np.sqrt(np.maximum(nearest[:, [0, -1]], 0)).T
+    leeway = (crowded - first) / (np.linalg.norm(unseen[_probes(unseen)], axis=1) + 1e-9)
+    return Directions(axes, best, float(costs[best]), float(np.quantile(leeway, 0.2)))
 
 
 def _leading_axes(points: Matrix32, count: int) -> Matrix:
@@ -68,9 +83,13 @@ def _leading_axes(points: Matrix32, count: int) -> Matrix:
     return axes
 
 
+def _probes(points: Matrix32) -> Ints:
+    return np.arange(_PROBES) * (len(points) // _PROBES)
+
+
 def _probe_distances(points: Matrix32) -> Matrix32:
     """Squared, from a few of the points to all the others."""
-    probes = np.arange(_PROBES) * (len(points) // _PROBES)
+    probes = _probes(points)
     squares = np.einsum("ij,ij->i", points, points)
     table: Matrix32 = squares[probes, None] + squares - 2 * (points[probes] @ points.T)
     table[np.arange(_PROBES), probes] = np.inf

@@ -18,8 +18,9 @@ from nearkin.lazy import lazy
 from nearkin.search import metrics
 from nearkin.search.embedding import embed, norm_at, norm_of
 from nearkin.search.metrics import Metric
-from nearkin.search.norms import GAP_COUNT, L1, L2, LARGEST_GAP, UNBOUNDED
-from nearkin.search.projection import principal_axes, spaced_sample
+from nearkin.search.norms import GAP_COUNT, L1, L2, LARGEST_GAP, UNBOUNDED, measure
+from nearkin.search.packing import LEAD, Packer, measure_packed
+from nearkin.search.projection import find_directions, spaced_sample
 
 _CLAMP = 1e15  # squares of gaps stay finite in float32; clamping only brings points closer
 _ROUNDING = 2.0**-24
@@ -34,6 +35,7 @@ class Gauge(NamedTuple):
     scale: float
     margin: float  # the relative error of a float32 sum, and more
     faithful: bool  # a small norm also proves a small distance
+    packed: bool
 
 
 class Sketch(NamedTuple):
@@ -48,6 +50,7 @@ class Sketcher:
     origin: Floats
     scale: float
     axes: Matrix | None
+    packer: Packer | None
 
     @classmethod
     def learn(cls, metric: Metric, rows: Matrix, *, project: bool = True) -> "Sketcher":
@@ -57,12 +60,12 @@ class Sketcher:
         sample = embed(metric, spaced_sample(rows, 63))
         origin = np.sort(sample, axis=0)[len(sample) // 2].copy()
         offsets = sample - origin
-        axes = None
+        axes = packer = None
         if metric.whitening is not None:
             axes = np.ascontiguousarray(metric.whitening.T)
             offsets = offsets @ axes
         elif project and norm == L2:
-            axes = principal_axes(metric, rows, origin)
+            axes, packer = _narrowing(metric, rows, origin)
         sizes = np.sort(np.abs(offsets[offsets != 0]))
         scale = 2.0 ** -max(math.frexp(sizes[len(sizes) // 2])[1], -500) if len(sizes) else 1.0
 
@@ -72,32 +75,66 @@ class Sketcher:
             stretch *= width ** max(1 / power - 1 / formula.p, 0)
         loose = formula.code in (metrics.MINKOWSKI, metrics.HAMMING, metrics.JACCARD)
         faithful = not loose and (axes is None or metric.whitening is not None)
-        gauge = Gauge(formula.code, norm, width, stretch, (width + 16) * 2 * _ROUNDING, faithful)
-        return cls(metric, gauge, origin, scale, axes)
+        margin = (width + 16) * 2 * _ROUNDING + (packer.blur if packer else 0)
+        gauge = Gauge(formula.code, norm, width, stretch, margin, faithful, packer is not None)
+        return cls(metric, gauge, origin, scale, axes, packer)
+
+    @property
+    def plain_columns(self) -> int:
+        """The columns of a sketch that hold coordinates in float32. They come first."""
+        if self.packer:
+            return LEAD
+        return len(self.origin) if self.axes is None else self.axes.shape[1]
 
     def sketch(self, rows: Matrix) -> Sketch:
-        width = len(self.origin) if self.axes is None else self.axes.shape[1]
+        width = self.packer.words if self.packer else self.plain_columns
         points, slack = np.empty((len(rows), width), np.float32), np.empty(len(rows), np.float32)
 
         def sketch_chunk(start: int, stop: int) -> None:
-            part = embed(self.metric, rows[start:stop])
-            out = points[start:stop], slack[start:stop]
-            if self.axes is None:
-                _round(self.gauge.norm, part, self.origin, self.scale, *out)
-                return
-            offsets, drift = np.empty_like(part), np.empty(len(part))
-            _centre(part, self.origin, self._gains, offsets, drift)
-            _round(L2, offsets @ self.axes, np.zeros(width), self.scale, *out)
-            slack[start:stop] += drift
+            span = slice(start, stop)
+            self._fill(embed(self.metric, rows[span]), points[span], slack[span])
 
         map_chunks(sketch_chunk, len(rows), 16 + 2**16 // rows.shape[1])
         return Sketch(points, slack)
+
+    def _fill(self, rows: Matrix, points: Matrix32, slack: Floats32) -> None:
+        if self.packer:
+            rounded = np.empty(rows.shape, np.float32)
+            _round(L2, rows, self.origin, self.scale, rounded, slack)
+            self.packer.pack(rounded, points, slack)
+        elif self.axes is None:
+            _round(self.gauge.norm, rows, self.origin, self.scale, points, slack)
+        else:
+            offsets, drift = np.empty_like(rows), np.empty(len(rows))
+            _centre(rows, self.origin, self._gains, offsets, drift)
+            _round(L2, offsets @ self.axes, np.zeros(points.shape[1]), self.scale, points, slack)
+            slack += drift
 
     @lazy
     def _gains(self) -> Floats:
         assert self.axes is not None
         gains: Floats = np.abs(self.axes).sum(axis=1)
         return gains * (self.scale * (len(self.origin) + 2) * 2.0**-50)
+
+
+def _narrowing(metric: Metric, rows: Matrix, origin: Floats) -> tuple[Matrix | None, Packer | None]:
+    """The axes to project wide rows on, or a packer for them, or neither: whichever is fastest."""
+    if (found := find_directions(metric, rows, origin)) is None:
+        return None, None
+    packer = Packer(found.axes[:, :LEAD].astype(np.float32))
+    if found.cost > 0.3 and 3 * packer.blur < found.leeway:
+        return None, packer
+    return np.ascontiguousarray(found.axes[:, : found.kept]) if found.cost < 0.6 else None, None
+
+
+@inline
+def measure_tile(
+    gauge: Gauge, tile: Matrix32, packet: Matrix32, asking: int, bounds: Floats32, sums: Matrix32
+) -> int:
+    """`norms.measure`, for sketches of either kind."""
+    if gauge.packed:
+        return measure_packed(tile, packet, asking, bounds, sums)
+    return measure(gauge.norm, tile, packet, asking, bounds, sums)
 
 
 @inline

@@ -34,8 +34,11 @@ class Tree(NamedTuple):
     split_values: Floats32
 
 
-def build_tree(points: Matrix32) -> Tree:
-    """Splits at medians, a whole level at a time, with NumPy's vectorised `partition`."""
+def build_tree(points: Matrix32, columns: int) -> Tree:
+    """Splits at medians, a whole level at a time, with NumPy's vectorised `partition`.
+
+    Only the first `columns` are split on, and have boxes.
+    """
     count, width = points.shape
     leaves = -(-count // LANES)
     first_leaf = 1 << (leaves - 1).bit_length()
@@ -43,16 +46,16 @@ def build_tree(points: Matrix32) -> Tree:
         order=np.arange(count),
         tiles=aligned(leaves, width, LANES),
         live=np.full(leaves, -1),
-        low=np.full((2 * first_leaf, width), np.inf, np.float32),
-        high=np.full((2 * first_leaf, width), np.inf, np.float32),
+        low=np.full((2 * first_leaf, columns), np.inf, np.float32),
+        high=np.full((2 * first_leaf, columns), np.inf, np.float32),
         split_columns=np.zeros(first_leaf, np.int32),
         split_values=np.full(first_leaf, np.inf, np.float32),
     )
     if count % LANES:
         tree.live[-1] = (1 << count % LANES) - 1
 
-    def split(points: Matrix32, size: int, start: int, stop: int) -> None:
-        _make_keys(tree, points, start, stop, size, np.empty(2 * width))
+    def split(points: Matrix32, size: int, keyed: bool, start: int, stop: int) -> None:
+        _make_keys(tree, points, start, stop, size, keyed, np.empty(2 * columns))
         ragged = stop - (stop - start) % size
         tree.order[start:ragged].reshape(-1, size).partition(size // 2, axis=1)
         if stop - ragged > size // 2:
@@ -64,13 +67,13 @@ def build_tree(points: Matrix32) -> Tree:
         rows = order & _ROW_BITS
         nearby, order[:] = points.take(rows, axis=0), np.arange(len(rows))  # these fit the cache
         for level in range(size.bit_length() - LANES.bit_length()):
-            split(nearby, size >> level, start, stop)
+            split(nearby, size >> level, level > 0, start, stop)
         _fill_leaves(tree, nearby, start, stop)
         order[:] = rows.take(order)
 
     size = first_leaf * LANES
     while size > min(_BLOCK, max(2**20 // width, LANES)):
-        map_chunks(partial(split, points, size), count, size)
+        map_chunks(partial(split, points, size, size < first_leaf * LANES), count, size)
         size //= 2
     map_chunks(finish, count, size)
     _enclose(tree)
@@ -123,25 +126,37 @@ def _node_at(tree: Tree, start: int, size: int) -> int:
 
 @kernel
 def _make_keys(
-    tree: Tree, points: Matrix32, start: int, stop: int, size: int, scratch: Floats
+    tree: Tree, points: Matrix32, start: int, stop: int, size: int, keyed: bool, scratch: Floats
 ) -> None:
-    """Picks each node's column, and puts a row's value there above its number in `order`."""
+    """Picks each node's column, and puts a row's value there above its number in `order`.
+
+    If `order` is `keyed` by the parent's column, that saves the work. So it is favoured, the more
+    so in a large node, whose shape later splits can mend.
+    """
     width = points.shape[1]
     for first in range(start, stop, size):
         keys = tree.order[first : min(first + size, stop)]
-        column = _widest_column(points, keys, scratch)
-        tree.split_columns[_node_at(tree, first, size)] = column
+        node, deviations = _node_at(tree, first, size), scratch[len(scratch) // 2 :]
+        column, last = _widest_column(points, keys, scratch), tree.split_columns[node // 2]
+        favour = 2.5 if size >> 2 * width >= 4 * LANES and width < 8 else 1.0
+        if keyed and deviations[last] * favour >= deviations[column]:
+            tree.split_columns[node] = last
+            continue
+        tree.split_columns[node] = column
         for place in range(len(keys)):
-            prefetch(points, (keys[min(place + 24, len(keys) - 1)] & _ROW_BITS) * width + column)
+            if size > _BLOCK:
+                prefetch(
+                    points, (keys[min(place + 24, len(keys) - 1)] & _ROW_BITS) * width + column
+                )
             row = keys[place] & _ROW_BITS
-            bits = np.int64(np.float32(points[row, column]).view(np.int32))
+            bits = np.int64(np.float32(points[np.uint64(row), np.uint64(column)]).view(np.int32))
             keys[place] = (bits ^ (bits >> 31 & 0x7FFFFFFF)) << 32 | row
 
 
 @inline
 def _widest_column(points: Matrix32, keys: Ints, scratch: Floats) -> int:
     """The column with the largest mean deviation in a sample of the node's rows."""
-    width = points.shape[1]
+    width = len(scratch) // 2
     means, deviations = scratch[:width], scratch[width:]
     for column in range(2 * width):
         scratch[column] = 0
@@ -176,7 +191,7 @@ def _fill_leaves(tree: Tree, points: Matrix32, start: int, stop: int) -> None:
     for first in range(start, stop, LANES):
         tile, node = tree.tiles[first // LANES], _node_at(tree, first, LANES)
         gather(points, tree.order[first : min(first + LANES, stop)], tile)
-        for column in range(len(tile)):
+        for column in range(tree.low.shape[1]):
             values = load(tile, column * LANES)
             tree.low[node, column], tree.high[node, column] = smallest(values), largest(values)
 

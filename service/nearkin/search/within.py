@@ -18,8 +18,7 @@ from nearkin.kernels.union_find import find, flatten, join
 from nearkin.search.index import Index
 from nearkin.search.metrics import distance_up_to
 from nearkin.search.nearest import Scratch, Space, new_scratch
-from nearkin.search.norms import measure
-from nearkin.search.sketch import inner_bound, outer_bound
+from nearkin.search.sketch import inner_bound, measure_tile, outer_bound
 from nearkin.search.tree import push_children, reaching_node
 
 _UNKNOWN, _EMPTY = -1, -2
@@ -110,7 +109,7 @@ def _count(
             if asking and leaf < 0:
                 top = push_children(tree, node, packet, asking, stack, top)
             elif asking:
-                asking = measure(norm, tree.tiles[leaf], packet, asking, bounds, sums)
+                asking = measure_tile(space.gauge, tree.tiles[leaf], packet, asking, bounds, sums)
                 while asking:
                     lane, asking = first_lane(asking), without_first(asking)
                     wanted = enough - tally[lane]
@@ -138,7 +137,7 @@ def _join_inside(
             free &= ~members
             while frontier and free:
                 lane = first_lane(frontier)
-                measure(space.gauge.norm, tile, tile, 1 << lane, scratch.bounds, scratch.sums)
+                measure_tile(space.gauge, tile, tile, 1 << lane, scratch.bounds, scratch.sums)
                 near = _near(space, reach, scratch, leaf, lane, leaf, free, LANES)
                 frontier = without_first(frontier) | near
                 members, free = members | near, free & ~near
@@ -171,7 +170,7 @@ def _join_across(
             if asking and leaf < 0:
                 top = push_children(tree, node, packet, asking, stack, top)
             elif asking:
-                asking = measure(norm, tree.tiles[leaf], packet, asking, bounds, sums)
+                asking = measure_tile(space.gauge, tree.tiles[leaf], packet, asking, bounds, sums)
                 while asking:
                     _join_lane(space, reach, scratch, sets, home, first_lane(asking), leaf)
                     asking = _apart(sets, home, without_first(asking), sets.joined[node])

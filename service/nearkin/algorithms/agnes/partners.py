@@ -17,8 +17,7 @@ from nearkin.kernels.pool import run_paced
 from nearkin.search.index import Index
 from nearkin.search.metrics import distance
 from nearkin.search.nearest import Scratch, Space, new_scratch
-from nearkin.search.norms import measure
-from nearkin.search.sketch import outer_bound
+from nearkin.search.sketch import measure_tile, outer_bound
 from nearkin.search.tree import Tree, push_children, reaching_node
 
 UNKNOWN = -1
@@ -116,7 +115,7 @@ def _search(
             if asking and leaf < 0:
                 top = push_children(tree, node, packet, asking, stack, top)
             elif asking:
-                asking = measure(norm, tree.tiles[leaf], packet, asking, bounds, sums)
+                asking = measure_tile(space.gauge, tree.tiles[leaf], packet, asking, bounds, sums)
                 while asking:
                     lane, asking = first_lane(asking), without_first(asking)
                     _offer(space, quest, home * LANES + lane, leaf, sums[lane], limits, partners)

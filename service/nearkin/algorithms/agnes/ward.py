@@ -45,7 +45,8 @@ def ward_linkage(points: Matrix, sizes: Floats) -> Merges:
         centroids, sizes, names = centroids.take(kept, axis=0), sizes[kept], names[kept]
 
     if len(names) > _FEW:  # as along a smooth curve; in this order, most tiles can be skipped
-        order = build_tree(Sketcher.learn(Metric(), centroids).sketch(centroids).points).order
+        sketcher = Sketcher.learn(Metric(), centroids)
+        order = build_tree(sketcher.sketch(centroids).points, sketcher.plain_columns).order
         centroids, sizes, names = centroids.take(order, axis=0), sizes[order], names[order]
     with stage(1 - len(names) / len(points), 1.0):
         ends, heights = merge_by_centroids(centroids, sizes)

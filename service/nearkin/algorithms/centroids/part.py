@@ -19,6 +19,7 @@ from nearkin.search.metrics import Metric, quick_squared_distance
 from nearkin.search.sketch import Sketcher
 
 UNWEIGHTED = _NOT_KEPT = np.empty(0)
+_NO_CENTRES = np.empty((0, 0))
 _ALL_FIRST = np.empty(0, np.int32)
 
 
@@ -44,6 +45,7 @@ class Part:
         self.rows, self.weights = rows, weights
         self.sketcher = sketcher or Sketcher.learn(Metric(), rows, project=False)
         self.tracker = Tracker(rows, self.sketcher)
+        self._centres = _NO_CENTRES
         self._errors: Floats | None = None
 
     def subset(self, chosen: Ints | slice) -> "Part":
@@ -52,8 +54,7 @@ class Part:
 
     def labels(self, centres: Matrix) -> Ints32:
         """Valid until the next call with other centres."""
-        known = self.tracker.centres
-        if centres is not known and not np.array_equal(centres, known):
+        if centres is not self._centres and not np.array_equal(centres, self._centres):
             self._assign(centres)
         return self.tracker.labels
 
@@ -104,12 +105,14 @@ class Part:
         return Drawn(self.rows[chosen], self._weights_of(chosen) * shares[chosen])
 
     def _assign(self, centres: Matrix) -> None:
-        self._errors, changes = None, self.tracker.follow(centres)
+        before, self._centres = self._centres, _NO_CENTRES  # in case this is cancelled halfway
+        self._errors, changes = None, self.tracker.follow(before, centres)
         rows, weights, labels = self.rows, self.weights, self.tracker.labels
         if changes is None:
             self._totals = totals_of(len(centres), rows, weights, labels)
         else:
             self._totals = moved(self._totals, rows, weights, labels, changes)
+        self._centres = centres
 
     def _squared_errors(self, centres: Matrix) -> Floats:
         labels, squared = self.labels(centres), np.empty(len(self.rows))

@@ -20,7 +20,6 @@ from nearkin.kernels.pool import map_chunks
 from nearkin.search.norms import UNBOUNDED, aligned
 from nearkin.search.sketch import Sketcher
 
-_NO_CENTRES = np.empty((0, 0))
 _NO_GAPS = np.empty((0, LANES), np.float32)
 _FORESIGHT = 8  # moves of the present size, over which a sort should stay good
 
@@ -30,13 +29,15 @@ class Tracker:
         self.rows, self.sketcher, self.sketch = rows, sketcher, sketcher.sketch(rows)
         self.layout = lay_out(self.sketch)
         self.labels = np.zeros(len(rows), np.int32)
-        self.centres = _NO_CENTRES
         self._owners = np.zeros(self.layout.slack.shape, np.float32)
         self._gaps = _NO_GAPS  # to sort by before the next step
 
-    def follow(self, centres: Matrix) -> Ints | None:
-        """The rows that changed, each as its old label above its number; None after a new start."""
-        before, self.centres = self.centres, _NO_CENTRES  # in case this is cancelled halfway
+    def follow(self, before: Matrix, centres: Matrix) -> Ints | None:
+        """Returns the rows that changed, each as its old label above its number.
+
+        `before` are the centres of the last call. If their shape differs, this is a new start, and
+        the result is None.
+        """
         if len(self._gaps):
             regroup(self.layout, self.sketch, self._owners, self._gaps)
             self._forget_leads()
@@ -49,7 +50,6 @@ class Tracker:
             horizon = _FORESIGHT * float(self._aim.moves[: len(centres)].mean())
             self._gaps = self._new_gaps()
         changes = self._reassign(horizon, self._gaps, listed=not fresh)
-        self.centres = centres
         return None if fresh else changes
 
     def gaps(self) -> Floats:

@@ -1,0 +1,80 @@
+"""However centres move and rows are sorted, a label is the exact nearest centre."""
+
+import itertools
+from unittest import mock
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nearkin.algorithms.centroids.part import Part
+from nearkin.algorithms.centroids.schedule import Schedule
+from nearkin.errors import Cancelled
+from nearkin.kernels import pool
+from nearkin.search.metrics import Metric
+from tests.hard_tables import KINDS, table, tables
+
+
+def sorting_every(period):
+    turns = itertools.cycle([True] + [False] * (period - 1))
+    return mock.patch.object(Schedule, "wants_sort", lambda _: next(turns))
+
+
+def assert_follows(part, centres, steps):
+    """Lloyd's steps, with a leap of one centre now and then."""
+    rows, rng = part.rows, np.random.default_rng(0)
+    for step in range(steps):
+        expected = Metric().between(rows, centres).argmin(axis=1)
+        assert np.array_equal(part.labels(centres), expected)
+        totals = part.totals(centres)
+        assert np.array_equal(totals.sizes, np.bincount(expected, minlength=len(centres)))
+        centres = np.where(totals.sizes[:, None], totals.means(), centres)
+        if step % 4 == 3:
+            centres[rng.integers(len(centres))] = rows[rng.integers(len(rows))]
+
+
+@given(tables(), st.lists(st.sampled_from([1, 2, 5, 64, 150]), max_size=3), st.integers(1, 9))
+def test_leads_never_keep_a_wrong_label(drawn, counts, period):
+    rows, rng = drawn[0], np.random.default_rng(0)
+    part = Part(rows)
+    with sorting_every(period):
+        for count in [30, *counts]:
+            assert_follows(part, rows[rng.integers(len(rows), size=count)], 10)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_tiles_that_share_their_leads(kind):
+    rows = table(kind, 20_011, 2, 0)
+    part = Part(rows)
+    assert_follows(part, rows[:30], 14)
+    assert part.tracker._state.bundle > 1
+
+
+@pytest.mark.parametrize("checkpoints", range(12))
+def test_a_part_is_still_right_after_a_cancel_at_any_point(checkpoints):
+    rows = table("normal", 70_000, 2, 0)
+    part, calls = Part(rows), itertools.count()
+
+    def checkpoint(*_):
+        if next(calls) >= 2 * checkpoints:
+            raise Cancelled("The work was cancelled.")
+
+    with sorting_every(1):
+        part.labels(rows[:9])
+        with mock.patch.object(pool, "checkpoint", checkpoint), pytest.raises(Cancelled):
+            assert_follows(part, rows[9:18], 9)
+        assert_follows(part, rows[9:18], 1)
+        assert_follows(part, rows[:3], 2)
+
+
+def test_a_centre_is_as_useful_as_the_inertia_that_it_saves():
+    rows = table("normal", 3000, 3, 0)
+    part, centres = Part(rows), rows[:40]
+    with sorting_every(1):
+        assert_follows(part, centres, 3)
+    squared = np.square(Metric().between(rows, centres))
+    saved = [np.delete(squared, centre, 1).min(axis=1).sum() for centre in range(40)]
+    saved = np.array(saved) - squared.min(axis=1).sum()
+    found = part.usefulness(centres)
+    np.testing.assert_allclose(found / found.sum(), saved / saved.sum(), rtol=1e-4)

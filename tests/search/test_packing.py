@@ -1,0 +1,80 @@
+"""Rows packed as 16-bit integers must lose no neighbour, however badly they suit packing."""
+
+from unittest import mock
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.cluster.hierarchy import linkage
+from scipy.spatial.distance import pdist
+
+from nearkin.algorithms import agnes
+from nearkin.algorithms.contract import Training
+from nearkin.search import sketch
+from nearkin.search.cover import cover
+from nearkin.search.index import Index
+from nearkin.search.metrics import Metric
+from nearkin.search.packing import LEAD, Packer
+from nearkin.search.within import count_within
+from tests.hard_tables import table, tables
+from tests.search.test_index import assert_exact
+
+WIDE = {"rows": (2, 65, 300), "columns": (16, 33, 131)}
+ROUND = ["euclidean", "cosine", "correlation", "jaccard", "minkowski"]
+
+
+def always_packing():
+    def narrowing(_, rows, origin):
+        axes = np.linalg.qr(np.random.default_rng(0).normal(size=(len(origin), LEAD)))[0]
+        return None, Packer(axes.astype(np.float32))
+
+    return mock.patch.object(sketch, "_narrowing", narrowing)
+
+
+def packed_index(rows, metric):
+    with always_packing():
+        return Index(rows, metric)
+
+
+@pytest.mark.parametrize("name", ROUND)
+@given(data=st.data(), count=st.sampled_from([1, 10, 70]))
+def test_nearest_equals_measuring_every_pair(name, data, count):
+    rows, metric = data.draw(tables(name, **WIDE))
+    known = rows[: len(rows) - len(rows) // 20]
+    assert_exact(packed_index(known, metric), metric, rows[-90:], min(count, len(known)))
+
+
+@pytest.mark.parametrize("name", ROUND[:2])
+@given(data=st.data(), rank=st.sampled_from([0, 1, 40]))
+def test_a_radius_is_kept_to_the_bit(name, data, rank):
+    rows, metric = data.draw(tables(name, **WIDE))
+    every, index = metric.between(rows, rows), packed_index(rows, metric)
+    radius = float(np.sort(every[0])[min(rank, len(rows) - 1)])
+    assert np.array_equal(count_within(index, radius, len(rows)), (every <= radius).sum(axis=1))
+    balls = next(cover(index, radius, radius))
+    assert sorted(balls.members[: balls.sizes[0]]) == np.flatnonzero(every[0] <= radius).tolist()
+
+
+@pytest.mark.parametrize("rule", ["ward", "single"])
+@pytest.mark.parametrize("kind", ["normal", "islands", "scales"])
+def test_a_hierarchy_has_scipys_heights(rule, kind):
+    rows = table(kind, 2500, 33, 0)
+    with always_packing():
+        found = agnes.fit(Training(rows, Metric()), agnes.Params(n_clusters=1, linkage=rule))
+    expected = linkage(pdist(rows), rule)
+    np.testing.assert_allclose(found.details["linkage_matrix"][:, 2], expected[:, 2], rtol=1e-6)
+
+
+def test_a_coordinate_that_is_a_whole_rows_length_does_not_overflow():
+    rows = np.vstack([np.eye(40), -np.eye(40), np.ones((1, 40)), np.zeros((90, 40))])
+    assert_exact(packed_index(rows, Metric()), Metric(), rows[:82], 100)
+
+
+def test_rows_are_packed_unless_that_would_blur_their_clusters():
+    spread = table("normal", 4300, 50, 0)
+    index = Index(spread[:4200], Metric())
+    assert index.sketcher.packer
+    assert_exact(index, Metric(), spread[-200:], 10)
+    tight = spread + 1e4 * table("normal", 30, 50, 1)[np.arange(4300) % 30]
+    assert not Index(tight, Metric()).sketcher.packer
