@@ -12,6 +12,7 @@ from nearkin.algorithms.contract import Algorithm, Auto, Class, Count, Fit, Shap
 from nearkin.arrays import Floats, IntMatrix, Ints, Matrix
 from nearkin.errors import InvalidInput, InvalidRow
 from nearkin.kernels.jit import inline, kernel
+from nearkin.kernels.memory import prefetch
 from nearkin.kernels.pool import map_chunks
 from nearkin.lazy import lazy
 from nearkin.search.index import Index, Neighbours, index_memory
@@ -133,6 +134,8 @@ def _vote(
 ) -> int:
     """Averages, or elects if `tally` has a place a class. Returns a query with no votes, or -1."""
     for query in range(len(indices)):
+        for row in indices[min(query + 3, len(indices) - 1), : rules.voters]:
+            prefetch(rules.targets, row)
         voters = indices[query]
         total = _weigh(rules, voters, distances[query], weights)
         if total == 0:

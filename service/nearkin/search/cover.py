@@ -74,7 +74,7 @@ def _take_ball(
     space: Space, seed: int, outer: float, inner: float, listed: Flags, scratch: Scratch, ball: Ints
 ) -> int:
     tree, norm = space.tree, space.gauge.norm
-    packet, sums, bounds, stack = scratch
+    packet, sums, bounds, stack, _, _ = scratch
     stack[0], top, size = 1, 1, 0
     while top:
         top -= 1

@@ -42,11 +42,14 @@ class Scratch(NamedTuple):
     sums: Matrix32
     bounds: Floats32
     stack: Ints
+    rows: Ints  # of one leaf, to be measured exactly
+    gaps: Floats
 
 
 def new_scratch(tree: Tree) -> Scratch:
     block = aligned(tree.tiles.shape[1] + LANES + 1, LANES)
-    return Scratch(block[LANES + 1 :], block[:LANES], block[LANES], np.empty(DEPTH, np.int64))
+    stack, rows = np.empty((2, max(DEPTH, LANES)), np.int64)
+    return Scratch(block[LANES + 1 :], block[:LANES], block[LANES], stack, rows, np.empty(LANES))
 
 
 @kernel
@@ -106,7 +109,7 @@ def _walk(
     found: Neighbours,
 ) -> None:
     tree, gauge = space.tree, space.gauge
-    packet, sums, bounds, stack = scratch
+    packet, sums, bounds, stack, _, _ = scratch
     stack[0], top = root, 1
     while top:
         top -= 1
@@ -119,56 +122,53 @@ def _walk(
             for lane in range(0, LANES, 8):
                 prefetch(tree.order, leaf * LANES + lane)
             asking = measure_tile(space.gauge, tree.tiles[leaf], packet, asking, bounds, sums)
-            if len(queries[0]) <= 8:
-                lanes, close = asking, 0
-                while lanes:
-                    lane, lanes = first_lane(lanes), without_first(lanes)
-                    close |= at_most(load(sums, lane * LANES), splat(bounds[lane]))
-                if lane_count(close) < 4 * lane_count(asking) * found.indices.shape[1]:
-                    _prefetch_rows(space, leaf, close & tree.live[leaf])
             while asking:
                 lane, asking = first_lane(asking), without_first(asking)
                 query = members[lane]
                 shortlist = found.distances[query], found.indices[query]
-                bounds[lane] = _offer_leaf(
-                    space, leaf, sums[lane], bounds[lane], queries[query], slack[query], *shortlist
-                )
+                _offer_leaf(space, leaf, scratch, lane, queries[query], slack[query], *shortlist)
 
 
 @inline
 def _offer_leaf(
     space: Space,
     leaf: int,
-    sums: Floats32,
-    bound: float,
+    scratch: Scratch,
+    lane: int,
     query: Floats,
     slack: float,
     distances: Floats,
     indices: Ints,
-) -> float:
-    """Measures the leaf's rows that pass the bound, the likeliest first. Returns the new bound."""
+) -> None:
+    """Measures the leaf's rows that pass the lane's bound, the likeliest first, and tightens it."""
+    sums, bound = scratch.sums[lane], np.float64(scratch.bounds[lane])
     left = space.tree.live[leaf] & at_most(load(sums, 0), splat(np.float32(bound)))
     while left:
         batch = _closest_lanes(load(sums, 0), left, len(indices), bound)
         left &= ~batch
-        _prefetch_rows(space, leaf, batch)
-        while batch:
-            row = space.tree.order[np.uint64(leaf * LANES + first_lane(batch))]
-            batch = without_first(batch)
-            gap = distance_up_to(space.formula, query, space.rows[np.uint64(row)], distances[0])
-            while row >= 0 and precedes(gap, row, distances[0], indices[0]):
-                replace_worst(distances, indices, gap, row)
+        rows = scratch.rows[: _fetch(space, leaf, batch, scratch.rows)]
+        # Apart from the next loop, whose branches would keep these from overlapping.
+        for place, row in enumerate(rows):
+            other = space.rows[np.uint64(row)]
+            scratch.gaps[place] = distance_up_to(space.formula, query, other, distances[0])
+        for place, row in enumerate(rows):
+            while row >= 0 and precedes(scratch.gaps[place], row, distances[0], indices[0]):
+                replace_worst(distances, indices, scratch.gaps[place], row)
                 row = space.next_copy[row] if len(space.next_copy) else -1
-        bound = outer_bound(space.gauge, distances[0], slack)
-        left &= at_most(load(sums, 0), splat(np.float32(bound)))
-    return bound
+        scratch.bounds[lane] = bound = outer_bound(space.gauge, distances[0], slack)
+        if left:
+            left &= at_most(load(sums, 0), splat(np.float32(bound)))
 
 
 @inline
-def _prefetch_rows(space: Space, leaf: int, lanes: int) -> None:
+def _fetch(space: Space, leaf: int, lanes: int, rows: Ints) -> int:
+    """Lists the rows in these lanes, and starts to load them."""
+    count = 0
     while lanes:
-        prefetch_row(space.rows, space.tree.order[np.uint64(leaf * LANES + first_lane(lanes))])
-        lanes = without_first(lanes)
+        rows[np.uint64(count)] = row = space.tree.order[np.uint64(leaf * LANES + first_lane(lanes))]
+        prefetch_row(space.rows, row)
+        count, lanes = count + 1, without_first(lanes)
+    return count
 
 
 @inline

@@ -91,7 +91,7 @@ def _count(
 ) -> None:
     """Looks outward from each leaf, and drops a lane as soon as it has enough."""
     tree, norm = space.tree, space.gauge.norm
-    _, sums, bounds, stack = scratch
+    sums, bounds, stack = scratch.sums, scratch.bounds, scratch.stack
     for home in range(start, stop):
         packet, short = tree.tiles[home], tree.live[home]
         _set_bounds(space, reach, home, bounds)
@@ -153,7 +153,7 @@ def _join_across(
 ) -> None:
     """Joins each leaf with the leaves to its right, and skips every node that it is joined with."""
     tree, norm = space.tree, space.gauge.norm
-    _, sums, bounds, stack = scratch
+    sums, bounds, stack = scratch.sums, scratch.bounds, scratch.stack
     for home in range(start, stop):
         packet, ancestor, top = tree.tiles[home], len(tree.split_columns) + home, 0
         _set_bounds(space, reach, home, bounds)

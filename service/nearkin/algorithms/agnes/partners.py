@@ -93,7 +93,7 @@ def _search(
 ) -> None:
     """Each leaf walks outward as a packet. `limits` bound its lanes' sums at a lightness of 1."""
     tree, norm = space.tree, space.gauge.norm
-    _, sums, bounds, stack = scratch
+    sums, bounds, stack = scratch.sums, scratch.bounds, scratch.stack
     for home in range(start, stop):
         lanes = _begin(space, quest, home, limits, partners)
         packet, lightness = tree.tiles[home], load(quest.half_lightness, home * LANES)

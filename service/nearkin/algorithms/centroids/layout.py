@@ -45,8 +45,8 @@ def regroup(layout: Layout, sketch: Sketch, owners: Matrix32, gaps: Matrix32) ->
     def sort(start: int, stop: int) -> None:
         order = layout.order[start * LANES : stop * LANES]
         keys, starts = np.empty(len(order), np.int32), np.zeros(count * _STRATA + 1, np.int64)
-        mine = (values[start:stop].ravel() for values in (owners, gaps))
-        _sort(*mine, 1 / wide_gap, order.copy(), keys, starts, order)
+        their_owners, their_gaps = owners[start:stop].ravel(), gaps[start:stop].ravel()
+        _sort(their_owners, their_gaps, 1 / wide_gap, order.copy(), keys, starts, order)
 
     # Runs are short enough for the cache, if that leaves each cluster many tiles.
     map_chunks(sort, len(owners), max(2**10, 32 * count))
