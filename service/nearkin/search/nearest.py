@@ -90,11 +90,28 @@ def search_packets(
                 if stop == len(members) or homes[start + stop] >> climb != ancestor:
                     group = lanes_below(stop) & ~lanes_below(first)
                     root = ancestor ^ 1 if level else ancestor
+                    if not level:
+                        _look_ahead(space, homes[start + stop :], found.indices.shape[1], scratch)
                     _walk(space, root, group, members, queries, sketch.slack, scratch, found)
                     first = stop
 
         for query in members:
             put_nearest_first(found.distances[query], found.indices[query])
+
+
+@inline
+def _look_ahead(space: Space, homes: Ints, count: int, scratch: Scratch) -> None:
+    """Starts to load the next home's rows, if a good share of them will be needed.
+
+    With few columns, the wait for a row far outweighs measuring it.
+    """
+    sharing = 16 // count
+    if len(homes) > sharing and homes[0] == homes[sharing] and space.rows.shape[1] <= 8:
+        tree = space.tree
+        leaf = homes[0] - len(tree.split_columns)
+        _fetch(space, leaf, tree.live[leaf], scratch.rows)
+        for line in range(0, tree.tiles.shape[1] * LANES, 16):
+            prefetch(tree.tiles[leaf], line)
 
 
 @inline
