@@ -43,6 +43,13 @@ def test_leads_never_keep_a_wrong_label(drawn, counts, period):
             assert_follows(part, rows[rng.integers(len(rows), size=count)], 10)
 
 
+@pytest.mark.parametrize("label", range(9))
+def test_a_label_from_more_centres_does_not_survive_a_tie(label):
+    part = Part(np.zeros((5, 1)))
+    assert part.labels(np.arange(9.0)[:, None] - label).tolist() == [label] * 5
+    assert part.labels(np.array([[1.0], [-1.0]])).tolist() == [0] * 5
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_tiles_that_share_their_leads(kind):
     rows = table(kind, 20_011, 2, 0)

@@ -145,7 +145,7 @@ def _wear_down(aim: Aim, leads: Floats32, limit: np.float32) -> int:
 @inline
 def _rule_out_far(state: Assignment, aim: Aim, first: int, last: int, leads: Floats32) -> None:
     """Raises leads by the triangle inequality, around the centre of the bundle's first row."""
-    pivot = aim.points[min(int(state.owners[first, 0]), len(aim.points) - 1)]
+    pivot = aim.points[int(state.owners[first, 0])]
     radius, zero = np.float32(0), splat(np.float32(0))
     for tile in range(first, last):
         sums = add_gaps(L2, zero, state.layout.tiles[tile], pivot)

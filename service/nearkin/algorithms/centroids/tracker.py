@@ -30,6 +30,7 @@ class Tracker:
         self.layout = lay_out(self.sketch)
         self.labels = np.zeros(len(rows), np.int32)
         self._owners = np.zeros(self.layout.slack.shape, np.float32)
+        self._count = 1  # of centres
         self._gaps = _NO_GAPS  # to sort by before the next step
 
     def follow(self, before: Matrix, centres: Matrix) -> Ints | None:
@@ -64,8 +65,10 @@ class Tracker:
         (count, width), tiles = centres.shape, len(self._owners)
         if count > MOST_CENTRES:
             raise InvalidInput(f"k-means can find at most {MOST_CENTRES:,} clusters.")
-        if count == 1:  # the kernel passes over a tile that has no choice
-            self.labels[:] = self._owners[:] = 0
+        if count < self._count:  # the kernel relies on every label naming a centre
+            for labels in (self.labels, self._owners):
+                np.minimum(labels, count - 1, out=labels)
+        self._count = count
         padded = count + -count % LANES
         # Tiles share leads if these would outweigh them, or take over 32 bytes a row.
         bundle = min(padded // (4 * width + 4), tiles // (3 * count))
@@ -86,7 +89,7 @@ class Tracker:
         self._chunk = 1 + int(chunk) // bundle
 
     def _forget_leads(self) -> None:
-        leads, count = self._state.leads, len(self._aim.centres)
+        leads, count = self._state.leads, self._count
         leads[:, :count], leads[:, count:] = 0, np.inf
 
     def _take_aim(self, before: Matrix, centres: Matrix) -> None:
