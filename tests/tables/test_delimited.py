@@ -23,10 +23,12 @@ CLEAN = HEADER + BODY
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
-@pytest.fixture(params=["small", "large"], autouse=True)
+@pytest.fixture(params=["small", "large", "wide"], autouse=True)
 def either_reader(request, monkeypatch):
-    if request.param == "large":
+    if request.param != "small":
         monkeypatch.setattr(delimited, "_SMALL", 0)
+    if request.param == "wide":
+        monkeypatch.setattr(delimited, "_NARROW", 0)
 
 
 def upload(client, text, **fields):
@@ -202,6 +204,12 @@ def test_a_late_cell_is_read_like_an_early_one(client, late, value):
     rows = [[n, n % 7] for n in range(1000)]
     text = "a,b\n" + "".join(f"{a},{b}\n" for a, b in rows) + f"5,{late}\n6,1\n"
     assert_read_as(client, upload(client, text), [*rows, [5, value], [6, 1]], ["a", "b"])
+
+
+def test_a_repeated_header_of_years_is_left_out(client):
+    rows = [[f"c{n}", n % 7, n % 5] for n in range(300)]
+    part = "land,2019,2020\n" + "".join(f"{land},{a},{b}\n" for land, a, b in rows)
+    assert_read_as(client, upload(client, 2 * part), 2 * rows, ["land", 2019, 2020])
 
 
 @pytest.mark.parametrize(

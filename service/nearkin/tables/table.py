@@ -45,13 +45,15 @@ class Table:
         return cls._assemble(np.require(array, np.float64, ["C", "A", "W"]), header, {})
 
     @classmethod
-    def of_columns(cls, columns: Sequence[Column], header: Sequence[str] | None = None) -> "Table":
+    def of_columns(
+        cls,
+        columns: Sequence[Column],
+        header: Sequence[str] | None = None,
+        numbers: Matrix | None = None,
+    ) -> "Table":
+        """`numbers` saves a copy, if the number columns already stand side by side in it."""
         _check_shape(len(columns[0]) if columns else 1, len(columns))
-        numeric = [column.numbers for column in columns if column.numbers is not None]
-        numbers = np.empty((len(columns[0]), len(numeric)))
-        step = max(256, 2**15 // len(columns))  # a block of rows stays in the cache while it fills
-        for start in range(0, len(numbers) if numeric else 0, step):
-            numbers[start : start + step].T[:] = [part[start : start + step] for part in numeric]
+        numbers = _side_by_side(columns) if numbers is None else numbers
         texts = {place: column for place, column in enumerate(columns) if column.codes is not None}
         return cls._assemble(numbers, header, texts)
 
@@ -226,6 +228,15 @@ def embedding_names(name: str, width: int) -> list[str]:
 
 def fold(name: str) -> str:
     return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
+def _side_by_side(columns: Sequence[Column]) -> Matrix:
+    numeric = [column.numbers for column in columns if column.numbers is not None]
+    numbers = np.empty((len(columns[0]), len(numeric)))
+    step = max(256, 2**15 // len(columns))  # a block of rows stays in the cache while it fills
+    for start in range(0, len(numbers) if numeric else 0, step):
+        numbers[start : start + step].T[:] = [part[start : start + step] for part in numeric]
+    return numbers
 
 
 def _distinct_names(header: tuple[str, ...]) -> tuple[str, ...]:

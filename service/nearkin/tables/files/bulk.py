@@ -9,22 +9,17 @@ from nearkin.kernels.pool import thread_count
 from nearkin.tables.files.cells import BYTES_A_NUMBER, BYTES_A_STRING, Fetched, Order
 from nearkin.tables.files.database import database, literal
 from nearkin.tables.files.layout import Layout
+from nearkin.tables.files.regular import Irregular, body_lines, check_rows
 from nearkin.tables.files.upload import Upload
 from nearkin.tables.memory import claim
 
 _BUFFER = 2**23  # twice the longest line
 
 
-class Irregular(Exception):
-    """Some line may be no plain row, so the file has to be read line by line."""
-
-
 def fetch_bulk(upload: Upload, layout: Layout, delimiter: str, order: Order) -> Fetched:
     import duckdb
 
-    if len(order.texts) == layout.width:  # nothing would tell a row from a note
-        raise Irregular
-    lines = range(layout.first_line, _count_lines(upload) + 1)
+    lines = body_lines(upload, layout, order)
     row_bytes = BYTES_A_NUMBER * len(order.numbers) + BYTES_A_STRING * len(order.texts)
     claim(len(lines) * row_bytes + (upload.size if order.texts else 0), "Reading the file")
     selected = [_as_number(f"c{place}", layout.sample[place], order) for place in order.numbers]
@@ -46,19 +41,10 @@ def fetch_bulk(upload: Upload, layout: Layout, delimiter: str, order: Order) -> 
     except duckdb.Error:
         raise Irregular from None
     numbers: list[Floats] = list(map(np.asarray, fetched[: len(order.numbers)]))
-    if len(fetched[0]) != len(lines) or (numbers and _has_row_without_number(numbers)):
+    if len(fetched[0]) != len(lines):
         raise Irregular
+    check_rows(numbers, layout, order)
     return Fetched(numbers, [cells.tolist() for cells in fetched[len(numbers) :]], lines)
-
-
-def _count_lines(upload: Upload) -> int:
-    """Up to the last that is not empty."""
-    file, breaks, trailing = upload.rewound(), 0, 0
-    while chunk := file.read(2**20):
-        breaks += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n")))
-        filled = len(chunk.rstrip(b"\r\n"))
-        trailing = chunk.count(b"\n", filled) + (0 if filled else trailing)
-    return breaks - trailing + 1
 
 
 def _as_number(name: str, first: Sequence[str], order: Order) -> str:
@@ -72,11 +58,3 @@ def _as_number(name: str, first: Sequence[str], order: Order) -> str:
         CASE WHEN {name} IS NULL OR list_contains([{blanks}], lower(trim({name})))
             THEN 'nan'::DOUBLE ELSE 'inf'::DOUBLE END
     )"""
-
-
-def _has_row_without_number(columns: list[Floats]) -> bool:
-    """It could be a note, a repeated header or an empty row."""
-    lacking = np.flatnonzero(~np.isfinite(columns[0]))
-    for numbers in columns[1:]:
-        lacking = lacking[~np.isfinite(numbers[lacking])]
-    return len(lacking) > 0

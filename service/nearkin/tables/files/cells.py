@@ -42,6 +42,7 @@ class Fetched(NamedTuple):
     numbers: list[Floats]  # NaN for a blank, and infinity for a cell that is no plain number
     texts: list[list[str]]
     lines: Sequence[int]
+    matrix: Matrix | None = None  # if `numbers` are its columns, which then need no copy
 
 
 Fetch = Callable[[Order], Fetched]
@@ -59,11 +60,12 @@ def table_of_cells(
     ]
     decimal = options.decimal or _certain_decimal(layout.sample)
     blanks = numerals.BLANK_NUMBERS if options.blanks is None else options.blanks | {""}
+    numbered_blanks = any(map(numerals.is_number, blanks))
     plain = [
         place in layout.numeric
         and not verbatim[place]
-        and not any(map(numerals.is_number, blanks))
-        and not np.isinf(_parse_cells(cells, decimal, blanks)).any()
+        and not numbered_blanks
+        and not np.isinf(parse_cells(cells, decimal, blanks)).any()
         for place, cells in enumerate(layout.sample)
     ]
     places = range(layout.width)
@@ -75,7 +77,7 @@ def table_of_cells(
         raise InvalidInput("The file has a header but no rows.", code="empty_table")
     numbers = dict(zip(order.numbers, fetched.numbers, strict=True))
     texts = dict(zip(order.texts, fetched.texts, strict=True))
-    if dressed := [place for place in numbers if np.isinf(numbers[place]).any()]:
+    if dressed := _dressed(fetched, order):
         texts.update(zip(dressed, fetch(Order([], dressed, None, blanks)).texts, strict=True))
     decimal = decimal or find_decimal(texts.values(), delimiter) or "."
     columns = [
@@ -84,7 +86,11 @@ def table_of_cells(
         else Column("number", numbers[place])
         for place in places
     ]
-    return replace(_without_margins(columns, layout.header), lines=fetched.lines)
+    kept = _without_margins(columns, layout.header)
+    unchanged = order.numbers == [p for p in places[kept] if columns[p].numbers is not None]
+    matrix = fetched.matrix if unchanged and not dressed else None
+    table = Table.of_columns(columns[kept], layout.header and layout.header[kept], matrix)
+    return replace(table, lines=fetched.lines)
 
 
 def fetch_rows(rows: Iterable[Row], order: Order) -> Fetched:
@@ -112,11 +118,11 @@ def _parse_block(grid: list[list[str]], order: Order) -> Matrix:
     cells = list(itertools.chain.from_iterable(picked) if width > 1 else picked)
     if (numbers := _parse_plain(cells, order.decimal)) is not None:
         return numbers.reshape(-1, width)
-    columns = [_parse_cells(cells[at::width], order.decimal, order.blanks) for at in range(width)]
+    columns = [parse_cells(cells[at::width], order.decimal, order.blanks) for at in range(width)]
     return np.stack(columns, axis=1)
 
 
-def _parse_cells(cells: Sequence[str], decimal: Decimal | None, blanks: frozenset[str]) -> Floats:
+def parse_cells(cells: Sequence[str], decimal: Decimal | None, blanks: frozenset[str]) -> Floats:
     if (numbers := _parse_plain(cells, decimal)) is not None:
         return numbers
     filled = [cell.strip().lower() not in blanks for cell in cells]
@@ -131,6 +137,14 @@ def _parse_plain(cells: Sequence[str], decimal: Decimal | None) -> Floats | None
     return None if numbers is None or numerals.has_codes(cells) else numbers
 
 
+def _dressed(fetched: Fetched, order: Order) -> list[int]:
+    """The number columns that turned out to hold something else."""
+    if fetched.matrix is not None:  # whose columns are slow to search one by one
+        return np.compress(np.isinf(fetched.matrix).any(axis=0), order.numbers).tolist()
+    columns = zip(order.numbers, fetched.numbers, strict=True)
+    return [place for place, numbers in columns if np.isinf(numbers).any()]
+
+
 def _certain_decimal(columns: Sequence[Sequence[str]]) -> Decimal | None:
     try:
         return find_decimal(columns, ";")
@@ -138,7 +152,7 @@ def _certain_decimal(columns: Sequence[Sequence[str]]) -> Decimal | None:
         return None
 
 
-def _without_margins(columns: list[Column], header: list[str] | None) -> Table:
+def _without_margins(columns: list[Column], header: list[str] | None) -> slice:
     """A trailing delimiter, or a table that starts in column C, leaves empty columns."""
     names = header or [""] * len(columns)
     start, stop = 0, len(columns)
@@ -146,4 +160,4 @@ def _without_margins(columns: list[Column], header: list[str] | None) -> Table:
         stop -= 1
     while header and start < stop - 1 and not names[start] and columns[start].blank().all():
         start += 1
-    return Table.of_columns(columns[start:stop], header and header[start:stop])
+    return slice(start, stop)

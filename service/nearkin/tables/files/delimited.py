@@ -1,4 +1,4 @@
-"""CSV and other delimited text. DuckDB reads large, regular files, and Python all others."""
+"""CSV and other delimited text. Large, regular files are read in bulk, and all others by line."""
 
 import csv
 import functools
@@ -10,17 +10,18 @@ from contextlib import closing, suppress
 
 from nearkin.errors import InvalidInput, NearkinError, Unreadable
 from nearkin.tables.files import layout as layouts
-from nearkin.tables.files.bulk import Irregular, fetch_bulk
+from nearkin.tables.files.bulk import fetch_bulk
 from nearkin.tables.files.cells import Fetched, Order, fetch_rows, table_of_cells
-from nearkin.tables.files.layout import DELIMITERS, HEAD_ROWS, ONE_COLUMN, Layout, Row
+from nearkin.tables.files.layout import DELIMITERS, HEAD_ROWS, MAX_LINE, ONE_COLUMN, Layout, Row
 from nearkin.tables.files.options import FileOptions
+from nearkin.tables.files.regular import Irregular
 from nearkin.tables.files.upload import Upload
+from nearkin.tables.files.wide import fetch_wide
 from nearkin.tables.table import Table
 from nearkin.tables.wording import quote
 
-MAX_LINE = 2**22
 _SMALL = 2**18  # bytes that Python reads in the time that DuckDB takes to start
-_WIDEST_BULK = 64  # DuckDB slows down with the square of the columns
+_NARROW = 64  # DuckDB slows down with the square of the columns
 _STATED_DELIMITER = re.compile(r'"?sep=(.)"?\s*')  # a first line that Excel understands
 
 
@@ -40,10 +41,11 @@ def read_delimited(upload: Upload, options: FileOptions, ids: str | None) -> Tab
     head = itertools.takewhile(lambda row: row.line <= skipped + len(top), rows())
     layout = layouts.find_layout(list(head), options)
 
-    bulky = upload.size > _SMALL and layout.width <= _WIDEST_BULK and encoding.lower() == "utf-8"
+    bulky = upload.size > _SMALL and encoding.lower() == "utf-8"
     if bulky and _looks_regular(upload, top, layout, delimiter, options):
+        fetch_regular = fetch_bulk if layout.width <= _NARROW else fetch_wide
         with suppress(Irregular):
-            in_bulk = functools.partial(fetch_bulk, upload, layout, delimiter)
+            in_bulk = functools.partial(fetch_regular, upload, layout, delimiter)
             return table_of_cells(in_bulk, layout, options, delimiter, ids)
 
     def fetch(order: Order) -> Fetched:
@@ -127,7 +129,7 @@ def _find_delimiter(top: list[str], options: FileOptions) -> str:
 def _looks_regular(
     upload: Upload, top: list[str], layout: Layout, delimiter: str, options: FileOptions
 ) -> bool:
-    """Whether DuckDB may try the file as it is: its first and last lines are plain rows."""
+    """Whether the file may be tried in bulk: its first and last lines are plain rows."""
     if options.skip_footer or not delimiter.isascii():
         return False
     if any(f'{delimiter} "' in line or line.endswith("\r") for line in top):

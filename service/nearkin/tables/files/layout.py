@@ -22,6 +22,7 @@ from nearkin.tables.wording import counted, quote
 DELIMITERS = "\t;|,"  # the rarer in ordinary text, the earlier
 ONE_COLUMN = "\x1f"  # a delimiter that does not occur
 HEAD_ROWS = 200  # what the layout is judged by
+MAX_LINE = 2**22
 
 _FOREIGN_DELIMITER = re.compile(f"[{DELIMITERS}]")
 _NOTE = re.compile(

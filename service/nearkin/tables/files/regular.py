@@ -1,0 +1,46 @@
+"""What the readers of large text files share: they take each line for one row of data."""
+
+import numpy as np
+
+from nearkin.arrays import Floats
+from nearkin.tables import numerals
+from nearkin.tables.files.cells import Order
+from nearkin.tables.files.layout import Layout
+from nearkin.tables.files.upload import Upload
+
+
+class Irregular(Exception):
+    """Some line may be no plain row, so the file has to be read line by line."""
+
+
+def body_lines(upload: Upload, layout: Layout, order: Order) -> range:
+    lines = range(layout.first_line, _count_lines(upload) + 1)
+    if len(order.texts) == layout.width:  # nothing would tell a row from a note
+        raise Irregular
+    if len(lines) * layout.width > upload.size:  # so many rows must not even be claimed
+        raise Irregular
+    return lines
+
+
+def _count_lines(upload: Upload) -> int:
+    """Up to the last that is not empty."""
+    file, breaks, trailing = upload.rewound(), 0, 0
+    while chunk := file.read(2**20):
+        breaks += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n")))
+        filled = len(chunk.rstrip(b"\r\n"))
+        trailing = chunk.count(b"\n", filled) + (0 if filled else trailing)
+    return breaks - trailing + 1
+
+
+def check_rows(columns: list[Floats], layout: Layout, order: Order) -> None:
+    """A row with no number but the header's could be a note, an empty row or the header again."""
+    if not columns:
+        return
+    doubtful = np.arange(len(columns[0]))
+    for place, column in zip(order.numbers, columns, strict=True):
+        name = numerals.parse(layout.header[place] if layout.header else "", order.decimal or ".")
+        numbers = column if len(doubtful) == len(column) else column[doubtful]
+        doubtful = doubtful[~np.isfinite(numbers) | (numbers == name)]
+        if not len(doubtful):
+            return
+    raise Irregular
