@@ -1,7 +1,9 @@
 """Tables that are kept, and used by id."""
 
 import pytest
-from sklearn.datasets import make_blobs
+from sklearn.datasets import load_digits, load_iris, load_wine, make_blobs
+
+from nearkin.tables.builtin import builtin_table
 
 FIRST = [{"key": "a", "size": 1, "kind": "x"}, {"key": "b", "size": None, "kind": "y"}]
 SECOND = [{"key": "c", "size": 30, "kind": "y"}, {"key": "d", "size": 31, "kind": None}]
@@ -105,3 +107,18 @@ def test_a_built_in_dataset_ends_in_a_text_class(client, name, rows, last):
     reply = client.get(f"/datasets/{name}").json()
     assert (reply["n_samples"], reply["columns"][-1], reply["kinds"][last]) == (rows, last, "text")
     assert client.delete(f"/datasets/{name}").status_code == 409
+
+
+@pytest.mark.parametrize(
+    ("name", "load", "digest"),
+    [
+        ("iris", load_iris, "e8eaac7f95ac502a9178ae227825807c"),
+        ("wine", load_wine, "b5246f57c2b874d2cfee08be6a962aa0"),
+        ("digits", load_digits, "006f9e5c142fa6403eb58a5471a0cd47"),
+    ],
+)
+def test_a_built_in_dataset_is_scikit_learns_and_keeps_its_models_ids(name, load, digest):
+    table, bunch = builtin_table(name), load()
+    assert table.numbers.tolist() == bunch.data.tolist()
+    assert table.column(table.names[-1]).codes.tolist() == bunch.target.tolist()
+    assert table.digest == digest
