@@ -229,6 +229,13 @@ def test_ids_come_back_as_written(client, ids):
     )
 
 
+@pytest.mark.parametrize("late", ["c1500", "c7", " c7", "", '""'])
+def test_a_late_id_may_repeat_an_early_one_or_be_blank(client, late):
+    rows = [[f"c{n}", n % 7] for n in range(1500)]
+    text = "key,a\n" + "".join(f"{key},{a}\n" for key, a in rows) + f"{late},5\n"
+    assert_read_as(client, upload(client, text), [*rows, [late.strip(' "'), 5]], ["key", "a"])
+
+
 @settings(max_examples=20)
 @given(
     rows=st.lists(

@@ -59,14 +59,15 @@ class Column:
     @classmethod
     def of_cells(
         cls,
-        cells: Sequence[str],
+        cells: list[str],
         decimal: numerals.Decimal = ".",
         blanks: Collection[str] | None = None,
         *,
         verbatim: bool = False,
+        hashes: Ints | None = None,
     ) -> "Column":
         """From a file's text, in which only the spelling tells a number from a word."""
-        codes, words = factorize(cells, "")
+        codes, words = factorize(cells, "", hashes)
         if (tidied := _tidied(words)) is not words:
             merged, words = factorize(tidied, "")
             codes = recode(codes, merged)

@@ -22,6 +22,7 @@ _CURRENCY = rf"(?:[{_SPACES}]*(?:[A-Z]{{0,2}}\$|[€£¥₹₩₽])[{_SPACES}]*)
 _SIGN = "[-+\N{MINUS SIGN}]?"
 _PLAIN = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _CODE = re.compile(r"\n *(?:0[0-9]+|[-+]?[0-9]{16,}|\+[0-9]{7,}) *\n")
+_STRETCH = 2**12  # words searched at a time, as the first of them usually tell
 _WRAPPED = re.compile(r"""'([^']*)'|="([^"]*)\"""")
 
 
@@ -67,8 +68,13 @@ def parse_plain(words: Sequence[str], decimal: Decimal | None) -> Floats | None:
     allowed = f"0123456789eE+- {decimal or ''}".encode()
     if "".join(words[:9]).encode().translate(None, allowed):
         return None
-    if "".join(words).encode().translate(None, allowed):
+    text = " ".join(words).encode()
+    if text.translate(None, allowed):
         return None
+    if text.translate(None, b"0123456789") == b" " * (len(words) - 1):
+        whole = np.fromstring(text, np.int64, sep=" ")  # several times as quick as `float`
+        if len(whole) == len(words) and whole.max(initial=0) < 2**53:
+            return whole.astype(np.float64)
     try:
         plain = words if decimal != "," else [word.replace(",", ".") for word in words]
         numbers = np.fromiter(map(float, plain), np.float64, len(words))
@@ -79,7 +85,8 @@ def parse_plain(words: Sequence[str], decimal: Decimal | None) -> Floats | None:
 
 def has_codes(words: Sequence[str]) -> bool:
     """Whether something is lost when these are kept as floats: 007, or a 19-digit key."""
-    return _CODE.search("\n".join(["", *words, ""])) is not None
+    parts = (words[start : start + _STRETCH] for start in range(0, len(words), _STRETCH))
+    return any(_CODE.search("\n".join(["", *part, ""])) for part in parts)
 
 
 def is_number(word: str) -> bool:

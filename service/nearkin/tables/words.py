@@ -23,8 +23,12 @@ class Words:
 
     @classmethod
     def of(cls, words: Sequence[str]) -> "Words":
-        joined = _END.join([*words, ""]).encode(errors="surrogateescape")
-        return cls(np.frombuffer(bytearray(joined), np.uint8))
+        # Joining by an ASCII character is twice as quick, and serves unless a word has it too.
+        encoded = _encoded(words, "\0")
+        if np.count_nonzero(ends := encoded == 0) != len(words):
+            return cls(_encoded(words, _END))
+        encoded[ends] = 0xFF
+        return cls(encoded)
 
     def tolist(self) -> list[str]:
         return str(self.encoded.data, errors="surrogateescape").split(_END)[:-1]
@@ -49,13 +53,24 @@ class Words:
         return np.append(0, np.flatnonzero(self.encoded == 0xFF) + 1)
 
 
-def factorize(items: Sequence[Item], blank: Item) -> tuple[Ints32, list[Item]]:
-    """Each item's place among the distinct ones (-1 for `blank`), and those by first use."""
+def _encoded(words: Sequence[str], end: str) -> NDArray[np.uint8]:
+    joined = end.join(words) + end if words else ""
+    return np.frombuffer(bytearray(joined, "utf-8", "surrogateescape"), np.uint8)
+
+
+def factorize(
+    items: list[Item], blank: Item, hashes: Ints | None = None
+) -> tuple[Ints32, list[Item]]:
+    """Each item's place among the distinct ones (-1 for `blank`), and those by first use.
+
+    `hashes` are those of the items and of `blank`, if the caller has them at hand.
+    """
     if len(items) > _TRIAL and len(set(items[:_TRIAL])) == _TRIAL:
+        if hashes is None:
+            hashes = np.fromiter(map(hash, chain([blank], items)), np.int64, len(items) + 1)
         # Likely ids. Sorting their hashes shows that they differ, in a fraction of a dict's time.
-        hashes = np.fromiter(map(hash, chain([blank], items)), np.int64, len(items) + 1)
         if np.diff(np.sort(hashes)).all():
-            return np.arange(len(items), dtype=np.int32), list(items)
+            return np.arange(len(items), dtype=np.int32), items
     distinct = dict.fromkeys(items)
     distinct.pop(blank, None)
     places = dict(zip(distinct, range(len(distinct)), strict=True))

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nearkin.arrays import Floats
 from nearkin.kernels.pool import thread_count
 from nearkin.tables.files.cells import BYTES_A_NUMBER, BYTES_A_STRING, Fetched, Order
 from nearkin.tables.files.database import database, literal
@@ -24,6 +23,11 @@ def fetch_bulk(upload: Upload, layout: Layout, delimiter: str, order: Order) -> 
     claim(len(lines) * row_bytes + (upload.size if order.texts else 0), "Reading the file")
     selected = [_as_number(f"c{place}", layout.sample[place], order) for place in order.numbers]
     selected += [f"coalesce(c{place}, '')" for place in order.texts]
+    # Python takes far longer to hash what may be ids.
+    keys = [p for p in order.texts if len(set(layout.sample[p])) == len(layout.sample[p])]
+    selected += [
+        f"CASE WHEN c{place} <> '' THEN hash(c{place}) ELSE 0 END::UBIGINT" for place in keys
+    ]
     columns = ", ".join(f"'c{place}': 'VARCHAR'" for place in range(layout.width))
     buffers = thread_count() * (4 * min(_BUFFER, upload.size) + 2**17 * layout.width)
     path = upload.path()
@@ -40,11 +44,14 @@ def fetch_bulk(upload: Upload, layout: Layout, delimiter: str, order: Order) -> 
             fetched = list(connection.execute(query).fetchnumpy().values())
     except duckdb.Error:
         raise Irregular from None
-    numbers: list[Floats] = list(map(np.asarray, fetched[: len(order.numbers)]))
     if len(fetched[0]) != len(lines):
         raise Irregular
+    arrays = map(np.asarray, fetched)
+    numbers = [next(arrays) for _ in order.numbers]
     check_rows(numbers, layout, order)
-    return Fetched(numbers, [cells.tolist() for cells in fetched[len(numbers) :]], lines)
+    texts = [next(arrays).tolist() for _ in order.texts]
+    hashes = {place: np.append(next(arrays).view(np.int64), 0) for place in keys}
+    return Fetched(numbers, texts, lines, hashes=hashes)
 
 
 def _as_number(name: str, first: Sequence[str], order: Order) -> str:

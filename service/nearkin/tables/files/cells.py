@@ -8,13 +8,13 @@ import itertools
 import math
 import operator
 from array import array
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Floats, Matrix
+from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.errors import InvalidInput
 from nearkin.tables import numerals
 from nearkin.tables.column import Column
@@ -43,6 +43,7 @@ class Fetched(NamedTuple):
     texts: list[list[str]]
     lines: Sequence[int]
     matrix: Matrix | None = None  # if `numbers` are its columns, which then need no copy
+    hashes: Mapping[int, Ints] = {}  # by place: of some text columns' cells, and of an empty one
 
 
 Fetch = Callable[[Order], Fetched]
@@ -81,7 +82,13 @@ def table_of_cells(
         texts.update(zip(dressed, fetch(Order([], dressed, None, blanks)).texts, strict=True))
     decimal = decimal or find_decimal(texts.values(), delimiter) or "."
     columns = [
-        Column.of_cells(texts[place], decimal, options.blanks, verbatim=verbatim[place])
+        Column.of_cells(
+            texts[place],
+            decimal,
+            options.blanks,
+            verbatim=verbatim[place],
+            hashes=fetched.hashes.get(place),
+        )
         if place in texts
         else Column("number", numbers[place])
         for place in places
@@ -139,10 +146,11 @@ def _parse_plain(cells: Sequence[str], decimal: Decimal | None) -> Floats | None
 
 def _dressed(fetched: Fetched, order: Order) -> list[int]:
     """The number columns that turned out to hold something else."""
-    if fetched.matrix is not None:  # whose columns are slow to search one by one
-        return np.compress(np.isinf(fetched.matrix).any(axis=0), order.numbers).tolist()
-    columns = zip(order.numbers, fetched.numbers, strict=True)
-    return [place for place, numbers in columns if np.isinf(numbers).any()]
+    if fetched.matrix is None:
+        infinite = [np.isinf(numbers).any() for numbers in fetched.numbers]
+    else:  # whose columns are slow to search one by one
+        infinite = np.isinf(fetched.matrix).any(axis=0).tolist()
+    return list(itertools.compress(order.numbers, infinite))
 
 
 def _certain_decimal(columns: Sequence[Sequence[str]]) -> Decimal | None:
