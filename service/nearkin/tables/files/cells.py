@@ -149,7 +149,7 @@ def _dressed(fetched: Fetched, order: Order) -> list[int]:
     if fetched.matrix is None:
         infinite = [np.isinf(numbers).any() for numbers in fetched.numbers]
     else:  # whose columns are slow to search one by one
-        infinite = np.isinf(fetched.matrix).any(axis=0).tolist()
+        infinite = list(np.any(np.isinf(fetched.matrix), axis=0))
     return list(itertools.compress(order.numbers, infinite))
 
 

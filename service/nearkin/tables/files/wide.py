@@ -57,7 +57,7 @@ def fetch_wide(upload: Upload, layout: Layout, delimiter: str, order: Order) -> 
 
 
 def _blocks(file: IO[bytes], first_line: int) -> Iterator[bytes]:
-    """Runs of whole lines, without the last line break."""
+    """Runs of whole lines, without their last line breaks."""
     start = 0
     while file.read(len(BOM_UTF8)) == BOM_UTF8:
         start = file.tell()
@@ -97,8 +97,9 @@ class _Grid:
         if len(bounds) != 1 + self.rows * width or not breaks[bounds[::width]].all():
             raise Irregular
         steps = np.diff(bounds)
-        if steps.max() > csv.field_size_limit() or (delimiter == " " and steps.min() == 1):
-            raise Irregular  # a run of spaces is one delimiter
+        has_run = delimiter == " " and steps.min() == 1  # of spaces, which counts as one
+        if has_run or steps.max() > csv.field_size_limit():
+            raise Irregular
         self.bounds = bounds
 
     def bytes_of(self, cells: Ints) -> Ints:
@@ -142,7 +143,7 @@ def _fill(numbers: Floats, grid: _Grid, places: Ints, order: Order, parser: Any)
 
 
 def _as_json(grid: _Grid, wiped: Ints, decimal: Decimal | None) -> bytearray:
-    """The cells but for these, and then a 0."""
+    """A list of all cells but the wiped ones, with a 0 after its last comma."""
     text, spaces = bytearray(grid.text), grid.bytes_of(wiped)
     np.frombuffer(text, np.uint8)[spaces] = ord(" ")
     if any(ord(mark) in text for mark in ".," if mark not in (decimal, grid.delimiter)):
