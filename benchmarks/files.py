@@ -12,8 +12,10 @@ import psutil
 
 from benchmarks.harness import npy, serving, timed
 from benchmarks.plain import plain_service
+from nearkin.api.json_body import read_json
 from nearkin.tables.files import Upload, read_table
 from nearkin.tables.files.options import FileOptions
+from nearkin.tables.json_forms import table_of_json
 
 
 def run(bench):
@@ -57,6 +59,40 @@ def csv_reading(bench):
             last = table.names[-1]
             assert table.column(last).tolist() == expected[last].tolist()
             bench.row(name, bare, ours, f"{ours / bare:.2f}x")
+
+
+def wide_csv(bench):
+    columns = "Table", "numpy.loadtxt, s", "As JSON, s", "Nearkin, s", "Against loadtxt"
+    bench.table("Wide CSV, in process", *columns)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "table.csv"
+        for shape in (100_000, 65), (10_000, 768), (5_000, 1_536):
+            numbers = _normal(shape).round(6)
+            as_json = _json_seconds(path, numbers)
+            for name, content, options in _wide_files(numbers):
+                path.write_bytes(content)
+                theirs, expected = timed(lambda options=options: np.loadtxt(path, **options))
+                ours, table = timed(lambda: _read(path))
+                assert table.numbers.tobytes() == expected.tobytes()
+                title = f"{shape[0]:,} x {shape[1]:,}{name}"
+                bench.row(title, theirs, as_json, ours, f"{theirs / ours:.1f}x")
+
+
+def _json_seconds(path, numbers):
+    path.write_bytes(_json(numbers))
+    with path.open("rb") as file:
+        return timed(lambda: table_of_json(read_json(file, ["data"], 2**30)["data"]))[0]
+
+
+def _wide_files(numbers):
+    """Each with its name, and what numpy.loadtxt must be told."""
+    plain, places = _csv(numbers), range(1, 1 + numbers.shape[1])
+    yield "", plain, {"delimiter": ","}
+    header = b",".join([b"id", *(b"f%d" % place for place in places), b"kind"])
+    lines = [b'c%d,%b,"k %d"' % (row, line, row % 5) for row, line in enumerate(plain.split())]
+    content = b"\r\n".join([header, *lines]).replace(b",", b";")
+    options = {"delimiter": ";", "skiprows": 1, "usecols": places}
+    yield ", an id, a class, `;` and CRLF", content, options
 
 
 def scaling(bench):
@@ -113,4 +149,10 @@ def _csv(table):
 
 
 ENCODINGS = {"application/json": _json, "text/csv": _csv, "application/x-npy": npy}
-SECTIONS = {"json": json_matrix, "csv": csv_reading, "scaling": scaling, "memory": upload_memory}
+SECTIONS = {
+    "json": json_matrix,
+    "csv": csv_reading,
+    "wide": wide_csv,
+    "scaling": scaling,
+    "memory": upload_memory,
+}
