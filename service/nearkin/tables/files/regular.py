@@ -34,13 +34,11 @@ def _count_lines(upload: Upload) -> int:
 
 def check_rows(columns: list[Floats], layout: Layout, order: Order) -> None:
     """A row with no number but the header's could be a note, an empty row or the header again."""
-    if not columns:
-        return
-    doubtful = np.arange(len(columns[0]))
+    rows = None
     for place, column in zip(order.numbers, columns, strict=True):
         name = numerals.parse(layout.header[place] if layout.header else "", order.decimal or ".")
-        numbers = column if len(doubtful) == len(column) else column[doubtful]
-        doubtful = doubtful[~np.isfinite(numbers) | (numbers == name)]
-        if not len(doubtful):
-            return
-    raise Irregular
+        numbers = column if rows is None else column[rows]
+        doubtful = ~np.isfinite(numbers) | (numbers == name)
+        rows = np.flatnonzero(doubtful) if rows is None else rows[doubtful]
+    if rows is not None and len(rows):
+        raise Irregular
