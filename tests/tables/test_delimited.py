@@ -23,10 +23,12 @@ CLEAN = HEADER + BODY
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
-@pytest.fixture(params=["small", "large"], autouse=True)
+@pytest.fixture(params=["small", "large", "wide"], autouse=True)
 def either_reader(request, monkeypatch):
-    if request.param == "large":
+    if request.param != "small":
         monkeypatch.setattr(delimited, "_SMALL", 0)
+    if request.param == "wide":
+        monkeypatch.setattr(delimited, "_NARROW", 0)
 
 
 def upload(client, text, **fields):
@@ -204,6 +206,12 @@ def test_a_late_cell_is_read_like_an_early_one(client, late, value):
     assert_read_as(client, upload(client, text), [*rows, [5, value], [6, 1]], ["a", "b"])
 
 
+def test_a_repeated_header_of_years_is_left_out(client):
+    rows = [[f"c{n}", n % 7, n % 5] for n in range(300)]
+    part = "land,2019,2020\n" + "".join(f"{land},{a},{b}\n" for land, a, b in rows)
+    assert_read_as(client, upload(client, 2 * part), 2 * rows, ["land", 2019, 2020])
+
+
 @pytest.mark.parametrize(
     "ids",
     [
@@ -219,6 +227,13 @@ def test_ids_come_back_as_written(client, ids):
     assert (
         client.post("/kmeans/fit", files={"data": ("t.csv", text)}, data=form).json()["ids"] == ids
     )
+
+
+@pytest.mark.parametrize("late", ["c1500", "c7", " c7", "", '""'])
+def test_a_late_id_may_repeat_an_early_one_or_be_blank(client, late):
+    rows = [[f"c{n}", n % 7] for n in range(1500)]
+    text = "key,a\n" + "".join(f"{key},{a}\n" for key, a in rows) + f"{late},5\n"
+    assert_read_as(client, upload(client, text), [*rows, [late.strip(' "'), 5]], ["key", "a"])
 
 
 @settings(max_examples=20)
