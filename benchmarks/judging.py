@@ -12,6 +12,8 @@ from benchmarks.harness import timed
 SILHOUETTES = [
     (20_000, 2, "euclidean"),
     (15_000, 128, "euclidean"),
+    (8_000, 768, "euclidean"),
+    (5_000, 1_536, "euclidean"),
     (8_000, 768, "cosine"),
     (15_000, 16, "manhattan"),
     (15_000, 16, "chebyshev"),

@@ -18,7 +18,7 @@ from tests.hard_tables import KINDS, table, tables
 
 def sorting_every(period):
     turns = itertools.cycle([True] + [False] * (period - 1))
-    return mock.patch.object(Schedule, "wants_sort", lambda _: next(turns))
+    return mock.patch.object(Schedule, "wants_sort", side_effect=turns)
 
 
 def assert_follows(part, centres, steps):

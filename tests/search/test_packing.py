@@ -15,19 +15,19 @@ from nearkin.search import sketch
 from nearkin.search.cover import cover
 from nearkin.search.index import Index
 from nearkin.search.metrics import Metric
-from nearkin.search.packing import LEAD, Packer
+from nearkin.search.packing import Packer
 from nearkin.search.within import count_within
 from tests.hard_tables import table, tables
 from tests.search.test_index import assert_exact
 
-WIDE = {"rows": (2, 65, 300), "columns": (16, 33, 131)}
+WIDE = {"rows": (2, 65, 300), "columns": (16, 33, 131, 257)}
 ROUND = ["euclidean", "cosine", "correlation", "jaccard", "minkowski"]
 
 
 def always_packing():
     def narrowing(_, rows, origin):
-        axes = np.linalg.qr(np.random.default_rng(0).normal(size=(len(origin), LEAD)))[0]
-        return None, Packer(axes.astype(np.float32))
+        axes = np.linalg.qr(np.random.default_rng(0).normal(size=(len(origin), 64)))[0]
+        return None, Packer.of(axes)
 
     return mock.patch.object(sketch, "_narrowing", narrowing)
 

@@ -196,7 +196,7 @@ def _grow(
     for _ in range(len(heights) - 1):
         floor, link = splat(floors[newest]), splat(float(newest))
         floors[newest] = costs[newest] = np.inf
-        fill_distances(pairs, pairs.points[newest], 0, len(heights), gaps)
+        fill_distances(pairs, newest, 0, len(heights), gaps)
         least = np.inf
         for first in range(0, len(costs), LANES64):
             offered = maximum(maximum(load(gaps, first), floor), load(floors, first))

@@ -17,11 +17,10 @@ from nearkin.scores.dispersion import Dispersion
 from nearkin.search.embedding import embed
 from nearkin.search.metrics import MINKOWSKI, Metric
 from nearkin.search.norms import aligned
-from nearkin.search.pairs import Pairs, fill_distances, fill_part, pairs_of
+from nearkin.search.pairs import Pairs, fill_distances, fill_many, pairs_of
 
 _BAND = 256  # rows that meet a block together, while it is in the cache
-_GROUP, _COLUMNS = 8, 64  # and those that meet a part of it, in the first-level cache
-_BAND_WORK = 2**29  # differences in one call of the kernel, which cannot be cancelled
+_BAND_WORK = 2**31  # differences in one call of the kernel, which cannot be cancelled
 
 
 class _Clusters(NamedTuple):
@@ -164,9 +163,12 @@ def _measure(clusters: _Clusters, band: Ints, start: int = 0) -> tuple[_Tally, F
     """The band's tally of the rows from `start` on, and each of those rows' sum to the band."""
     tally = _Tally(np.zeros(len(band)), np.full(len(band), np.inf))
     returned = np.zeros(len(clusters.labels) + LANES64)
-    width = min(clusters.pairs.points.shape[1], _COLUMNS)
-    block = aligned(_GROUP, min(_COLUMNS // width, 8) * LANES64, dtype=np.float64)
-    _sum_blocks(clusters, band, start, block, np.zeros(len(band)), tally, returned)
+    points = clusters.pairs.points[band]
+    # A group of rows, and its distances to a run of tiles. Wide tiles are dear to fetch.
+    width = points.shape[1]
+    group, tiles = (8, min(64 // width, 8)) if width < 32 else (32, 1)
+    block = aligned(group, tiles * LANES64, dtype=np.float64)
+    _sum_blocks(clusters, band, points, start, block, np.zeros(len(band)), tally, returned)
     return tally, returned
 
 
@@ -174,6 +176,7 @@ def _measure(clusters: _Clusters, band: Ints, start: int = 0) -> tuple[_Tally, F
 def _sum_blocks(
     clusters: _Clusters,
     band: Ints,
+    points: Matrix,
     start: int,
     block: Matrix,
     running: Floats,
@@ -182,17 +185,13 @@ def _sum_blocks(
 ) -> None:
     """`running` carries a row's sum over the cluster that goes on into the next block."""
     pairs, labels, bounds = clusters
-    width = pairs.points.shape[1]
     for first in range(start - start % LANES64, len(labels), block.shape[1]):
         last = min(first + block.shape[1], len(labels))
-        for leader in range(0, len(band), _GROUP):
-            group = band[leader : leader + _GROUP]
-            for left in range(0, width, _COLUMNS):
-                right = min(left + _COLUMNS, width)
-                for slot in range(len(group)):
-                    fill_part(
-                        pairs, pairs.points[group[slot]], first, last, left, right, block[slot]
-                    )
+        for leader in range(0, len(band), len(block)):
+            group = band[leader : leader + len(block)]
+            fill_many(
+                pairs, points[leader : leader + len(block)], first, last, block[0], block.shape[1]
+            )
             for place in range(first, last, LANES64):
                 sums = load(returned, place)
                 for slot in range(len(group)):
@@ -238,7 +237,7 @@ def _tabulate(pairs: Pairs, start: int, stop: int, strips: Matrix) -> None:
         first = tile * LANES64
         last = min(first + LANES64, len(pairs.points))
         for row in range(len(pairs.points)):
-            fill_distances(pairs, pairs.points[row], first, last, strips[tile, row * LANES64 :])
+            fill_distances(pairs, row, first, last, strips[tile, row * LANES64 :])
 
 
 @kernel

@@ -1,8 +1,11 @@
 """Wide sketches as 16-bit integers, which a processor multiplies twice as fast as float32.
 
-A packed point is still a row of float32 words, so it is gathered and tiled like any other. First
-come a few principal coordinates, the *lead*, for the tree to split on. Then come the point's
-squared length and its unit, and last its coordinates as whole numbers of that unit, two to a word.
+A packed point is still a row of float32 words, so it is gathered and tiled like any other. It has:
+
+- a few principal coordinates, the *lead*, for the tree to split on;
+- its unit;
+- blocks of coordinates as whole numbers of that unit, two to a word. Each block starts with the
+  point's squared length up to the block's end, so a measurement can be given up after any.
 
 The invariant: packing moves the distance of two points by at most `blur` times the sum of their
 lengths. Each point has its own unit, so an outlier blurs no other pair.
@@ -13,7 +16,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin.arrays import Floats32, Matrix32, Shorts
+from nearkin.arrays import Floats32, Matrix, Matrix32, Shorts
 from nearkin.kernels.jit import inline, kernel, reordered, subroutine
 from nearkin.kernels.lanes import (
     LANES,
@@ -27,46 +30,64 @@ from nearkin.kernels.lanes import (
 )
 from nearkin.kernels.masks import first_lane, without_first
 from nearkin.kernels.memory import prefetch
-from nearkin.search.norms import BLOCK
 
 LEAD = 16
+_BLOCK = 64  # coordinates
+_STRIDE = 1 + _BLOCK // 2  # words
 _UNITS = 32_000  # in a point's length, so that neither a coordinate nor a dot product overflows
 
 
 @dataclass(frozen=True)
 class Packer:
-    axes: Matrix32  # of the lead, and orthonormal
+    axes: Matrix32  # orthonormal, the most telling first
+    head: int  # how many of them are taken out of a point and put before it, to tell sooner
+
+    @classmethod
+    def of(cls, axes: Matrix) -> "Packer":
+        width, known = axes.shape
+        head = _BLOCK if known >= _BLOCK and width >= 4 * _BLOCK else 0
+        return cls(axes[:, : head or LEAD].astype(np.float32), head)
 
     @property
     def words(self) -> int:
-        return LEAD + 2 + (len(self.axes) + 1) // 2
+        coordinates = self.head + len(self.axes)
+        return LEAD + 1 + -(-coordinates // _BLOCK) + -(-coordinates // 2)
 
     @property
     def blur(self) -> float:
-        """From whole numbers, from the product with the axes, and from subtracting squares."""
-        width = len(self.axes)
-        product = math.sqrt(LEAD) * (width + 2) * 2.0**-24
-        return 1.1 * (math.sqrt(width) / (2 * _UNITS) + product + 2.0**-11)
+        """From whole numbers, from the products with the axes, and from subtracting squares."""
+        coordinates = self.head + len(self.axes)
+        products = 1.5 * math.sqrt(self.axes.shape[1]) * (coordinates + 8) * 2.0**-24
+        return 1.1 * (math.sqrt(coordinates) / (2 * _UNITS) + products + 2.0**-11)
 
     def pack(self, points: Matrix32, packed: Matrix32, slack: Floats32) -> None:
-        """Fills in `packed`, and adds to `slack`."""
-        packed[:, :LEAD] = points @ self.axes
-        _pack(points, self.blur, packed, packed.view(np.int16), slack)
+        """Fills in `packed`, adds to `slack`, and uses up `points`."""
+        along = points @ self.axes
+        packed[:, :LEAD] = along[:, :LEAD]
+        if self.head:
+            points -= along @ self.axes.T
+        heads = np.ascontiguousarray(along[:, : self.head])
+        _pack(heads, points, self.blur, packed, packed.view(np.int16), slack)
 
 
 @kernel
-def _pack(points: Matrix32, blur: float, words: Matrix32, shorts: Shorts, slack: Floats32) -> None:
+def _pack(
+    heads: Matrix32, points: Matrix32, blur: float, words: Matrix32, shorts: Shorts, slack: Floats32
+) -> None:
     for row in range(len(points)):
-        point, wholes = points[row], shorts[row, 2 * (LEAD + 2) :]
-        length = math.sqrt(_squared_length(point))
-        unit = np.float32(max(length / _UNITS, 1e-30))
-        per_unit, total = np.float32(1) / unit, np.int32(0)
-        wholes[-1] = 0  # the spare half of a word
-        for column in range(len(point)):
-            wholes[column] = whole = np.int32(np.rint(point[column] * per_unit))
-            total = np.int32(total + whole * whole)
-        words[row, LEAD], words[row, LEAD + 1] = total * np.float64(unit) ** 2, unit
+        length = math.sqrt(_squared_length(heads[row]) + _squared_length(points[row]))
         slack[row] += 2 * blur * length
+        words[row, LEAD] = unit = np.float32(max(length / _UNITS, 1e-30))
+        shorts[row, -1] = 0  # in case half of the last word is spare
+        per_unit, total, word = np.float32(1) / unit, np.int32(0), LEAD + 1
+        for start in range(-heads.shape[1], points.shape[1], _BLOCK):
+            block = heads[row] if start < 0 else points[row, start : start + _BLOCK]
+            wholes = shorts[row, 2 * word + 2 :]
+            for column in range(len(block)):
+                wholes[column] = whole = np.int32(np.rint(block[column] * per_unit))
+                total = np.int32(total + whole * whole)
+            words[row, word] = total * np.float64(unit) * unit
+            word += _STRIDE
 
 
 @reordered
@@ -83,26 +104,26 @@ def measure_packed(
     tile: Matrix32, packet: Matrix32, asking: int, bounds: Floats32, sums: Matrix32
 ) -> int:
     """As `norms.measure` under L2, from the squared lengths less twice the dot product."""
-    within, first = 0, LEAD + 2
-    for start in range(first, len(tile), BLOCK):
-        theirs, mine = tile[start : start + BLOCK], packet[start : start + BLOCK]
-        lanes, ahead = asking, theirs.size
+    for start in range(LEAD + 1, len(tile), _STRIDE):
+        theirs, mine = tile[start : start + _STRIDE], packet[start : start + _STRIDE]
+        is_last, lanes, ahead = start + _STRIDE >= len(tile), asking, theirs.size
         while lanes:
             lane, lanes = first_lane(lanes), without_first(lanes)
+            own = np.uint64(lane)
             prefetch(theirs, ahead)  # the next block
             prefetch(theirs, ahead + 16)
             ahead += 32
-            dots = load(sums, lane * LANES) if start > first else splat(np.float32(0))
-            for word in range(len(theirs)):
-                pair = splat(mine[word, np.uint64(lane)])
-                dots = add_pair_products(dots, pair, load(theirs, word * LANES))
-            if start + BLOCK < len(tile):
+            dots = load(sums, lane * LANES) if start > LEAD + 1 else splat(np.float32(0))
+            for word in range(1, len(theirs)):
+                dots = add_pair_products(dots, splat(mine[word, own]), load(theirs, word * LANES))
+            if not is_last:
                 store(sums, lane * LANES, dots)
-                continue
-            squared, unit = packet[LEAD, np.uint64(lane)], packet[LEAD + 1, np.uint64(lane)]
-            scaled = from_whole(dots) * load(tile, (LEAD + 1) * LANES)
-            rest = multiply_add(scaled, splat(np.float32(-2) * unit), load(tile, LEAD * LANES))
-            if smallest(rest) + squared <= bounds[np.uint64(lane)]:
-                store(sums, lane * LANES, rest + splat(squared))
-                within |= 1 << lane
-    return within
+                if mine[0, own] + theirs[0, 0] < bounds[own]:  # even an unrelated row may be within
+                    continue
+            scaled = from_whole(dots) * load(tile, LEAD * LANES)
+            rest = multiply_add(scaled, splat(np.float32(-2) * packet[LEAD, own]), load(theirs, 0))
+            is_beyond = smallest(rest) + mine[0, own] > bounds[own]
+            asking &= ~(is_beyond << lane)
+            if is_last and not is_beyond:
+                store(sums, lane * LANES, rest + splat(mine[0, own]))
+    return asking

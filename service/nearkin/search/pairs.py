@@ -11,13 +11,12 @@ import numpy as np
 from nearkin.arrays import Cube, Floats, Matrix
 from nearkin.kernels.jit import inline, subroutine
 from nearkin.kernels.lanes import LANES64, Lanes, absolute, load, maximum, splat, square_root, store
+from nearkin.kernels.memory import prefetch
 from nearkin.kernels.powers import power
 from nearkin.search import metrics
 from nearkin.search.embedding import embed, norm_of
 from nearkin.search.metrics import EARTH_RADIUS, Formula, Metric
-from nearkin.search.norms import L2, LARGEST_GAP, add_gaps, aligned, per_norm
-
-_add_gaps = per_norm(add_gaps.py_func)  # type: ignore[attr-defined]
+from nearkin.search.norms import BLOCK, L2, LARGEST_GAP, add_gaps, aligned, per_norm
 
 
 class Pairs(NamedTuple):
@@ -46,33 +45,47 @@ def pairs_of(metric: Metric, rows: Matrix) -> Pairs:
 
 
 @inline
-def fill_distances(pairs: Pairs, point: Floats, start: int, stop: int, out: Floats) -> None:
-    """Sets `out[i]` to the distance from `point`, one of `pairs.points`, to row `start + i`.
+def fill_distances(pairs: Pairs, row: int, start: int, stop: int, out: Floats) -> None:
+    """Sets `out[i]` to the distance from `row` to row `start + i`.
 
     `start` is a multiple of 32, and `out` has room for `stop - start` rounded up to one.
     """
-    fill_part(pairs, point, start, stop, 0, len(point), out)
+    fill_many(pairs, pairs.points[row : row + 1], start, stop, out, 0)
 
 
 @subroutine
-def fill_part(
-    pairs: Pairs, point: Floats, start: int, stop: int, left: int, right: int, out: Floats
+def fill_many(
+    pairs: Pairs, points: Matrix, start: int, stop: int, out: Floats, stride: int
 ) -> None:
-    """`fill_distances` in steps, from column `left` to `right`; `out` carries the sums between.
+    """`fill_distances` for some of `pairs.points`, whose results start `stride` apart in `out`.
 
-    Many points can so meet one part of a wide tile while it is in the first-level cache.
+    They all meet one block of a tile while it is in the first-level cache.
     """
-    code = pairs.formula.code
     for first in range(start, stop, LANES64):
-        tile = pairs.tiles[first // LANES64]
-        sums = load(out, first - start) if left else splat(0.0)
-        sums = _add_gaps(pairs.norm, sums, tile[left:right], point[left:right])
-        if right == len(point):
-            sums = _finish(pairs, sums, tile, point)
-        store(out, first - start, sums)
-    if code == metrics.HAVERSINE and right == len(point):
-        for place in range(stop - start):
-            out[place] = 2 * EARTH_RADIUS * math.asin(out[place] / 2 if out[place] < 2 else 1.0)
+        tile, sums = pairs.tiles[first // LANES64], out[first - start :]
+        for left in range(0, len(tile), BLOCK):
+            _add_block(pairs.norm, tile[left : left + BLOCK], points, left, sums, stride)
+        for slot in range(len(points)):
+            store(
+                sums, slot * stride, _finish(pairs, load(sums, slot * stride), tile, points[slot])
+            )
+    for slot in range(len(points) if pairs.formula.code == metrics.HAVERSINE else 0):
+        chords = out[slot * stride : slot * stride + stop - start]
+        for place, chord in enumerate(chords):
+            chords[place] = 2 * EARTH_RADIUS * math.asin(chord / 2 if chord < 2 else 1.0)
+
+
+@per_norm
+def _add_block(
+    norm: int, block: Matrix, points: Matrix, left: int, sums: Floats, stride: int
+) -> None:
+    for slot in range(len(points)):
+        point = points[slot, left:]
+        for line in range(4 if len(block) == BLOCK else 0):  # of the next block
+            prefetch(block, block.size + 8 * (4 * slot + line))
+            prefetch(point, BLOCK + 8 * line)
+        partial = load(sums, slot * stride) if left else splat(0.0)
+        store(sums, slot * stride, add_gaps(norm, partial, block, point))
 
 
 @inline

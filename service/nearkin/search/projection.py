@@ -3,6 +3,7 @@
 Distances only shrink in a projection, so a search may filter in it and lose no neighbour.
 """
 
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -39,25 +40,28 @@ class Directions(NamedTuple):
 def find_directions(metric: Metric, rows: Matrix, origin: Floats) -> Directions | None:
     if rows.shape[1] < 24 or len(rows) < 4096:
         return None
-    found = _judge(metric, spaced_sample(rows, 1024), origin, _FEW)
+    found = _judge(metric, rows, 1024, origin, _FEW)
     many = tuple(kept for kept in _MANY if 4 * kept <= rows.shape[1])
     if found and found.cost > 0.2 and many:
-        more = _judge(metric, spaced_sample(rows, 2048), origin, many)
-        return more if more and more.cost < found.cost else found
+        more = _judge(metric, rows, 2048, origin, many)
+        if more:  # whose axes are better, even if fewer of them are enough
+            kept, cost = min((found.kept, found.cost), (more.kept, more.cost), key=itemgetter(1))
+            return more._replace(kept=kept, cost=cost)
     return found
 
 
 def _judge(
-    metric: Metric, sample: Matrix, origin: Floats, widths: tuple[int, ...]
+    metric: Metric, rows: Matrix, count: int, origin: Floats, widths: tuple[int, ...]
 ) -> Directions | None:
-    width = sample.shape[1]
+    width = rows.shape[1]
     widths = tuple(kept for kept in widths if 2 * kept <= width)
-    offsets = embed(metric, sample) - origin
+    offsets = embed(metric, spaced_sample(rows, count))  # a copy, as `rows` are more
+    offsets -= origin
     lengths = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
     if not (typical := np.median(lengths)):
         return None
     # Far rows are pulled in, so that they neither take the axes nor overflow float32.
-    offsets /= np.maximum(lengths, 4 * typical)[:, None]
+    offsets *= 1 / np.maximum(lengths, 4 * typical)[:, None]
     seen, unseen = offsets[::2].astype(np.float32), offsets[1::2].astype(np.float32)
     axes = _leading_axes(seen, max(widths[-1], LEAD))
     projected = unseen @ axes.astype(np.float32)
@@ -78,7 +82,7 @@ def _leading_axes(points: Matrix32, count: int) -> Matrix:
     """A randomised principal component analysis (Halko, Martinsson and Tropp 2011)."""
     mixed = np.random.default_rng(0).standard_normal((len(points), count), np.float32)
     basis = np.linalg.qr((points.T @ (points @ (points.T @ mixed))).astype(np.float64))[0]
-    along = points @ basis
+    along = (points @ basis.astype(np.float32)).astype(np.float64)
     axes: Matrix = basis @ np.linalg.eigh(along.T @ along)[1][:, ::-1]
     return axes
 

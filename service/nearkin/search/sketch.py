@@ -121,7 +121,7 @@ def _narrowing(metric: Metric, rows: Matrix, origin: Floats) -> tuple[Matrix | N
     """The axes to project wide rows on, or a packer for them, or neither: whichever is fastest."""
     if (found := find_directions(metric, rows, origin)) is None:
         return None, None
-    packer = Packer(found.axes[:, :LEAD].astype(np.float32))
+    packer = Packer.of(found.axes)
     if found.cost > 0.3 and 3 * packer.blur < found.leeway:
         return None, packer
     return np.ascontiguousarray(found.axes[:, : found.kept]) if found.cost < 0.6 else None, None

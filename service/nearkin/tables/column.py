@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from nearkin.arrays import Flags, Floats, Ints, Ints32
 from nearkin.errors import InvalidInput
+from nearkin.kernels.pool import map_chunks
 from nearkin.lazy import lazy
 from nearkin.tables import numerals
 from nearkin.tables.words import Words, factorize, recode
@@ -169,8 +170,8 @@ class Column:
         """Each row's place among the distinct values, and those values. Blanks must be gone."""
         if self.codes is None:
             assert self.numbers is not None
-            numbers = np.unique(self.numbers)
-            return np.searchsorted(numbers, self.numbers), _plain_numbers(numbers)
+            places, numbers = _distinct_numbers(self.numbers)
+            return places, _plain_numbers(numbers)
         used = np.bincount(self.codes) > 0
         values = replace(self, codes=np.flatnonzero(used).astype(np.int32)).tolist()
         return (np.cumsum(used) - 1)[self.codes], values
@@ -242,6 +243,18 @@ def _spell(column: Column, literal: bool) -> tuple[Ints32, list[str]]:
     if literal and not column.literal:
         words = [orjson.dumps(word).decode() for word in words]
     return column.codes, words
+
+
+def _distinct_numbers(numbers: Floats) -> tuple[Ints, Floats]:
+    """In chunks, which stay in the cache and use all cores."""
+    found = map_chunks(lambda start, stop: np.unique(numbers[start:stop]), len(numbers), 2**16)
+    distinct, places = np.unique(np.concatenate([numbers[:0], *found])), np.empty(len(numbers), int)
+
+    def place(start: int, stop: int) -> None:
+        places[start:stop] = np.searchsorted(distinct, numbers[start:stop])
+
+    map_chunks(place, len(numbers), 2**16)
+    return places, distinct
 
 
 def _plain_numbers(numbers: Floats) -> list[Any]:

@@ -120,7 +120,7 @@ def _fill_table(pairs: Pairs, table: Floats, offsets: Ints, start: int, stop: in
             first = max(low, row - row % LANES64)
             for spare in range(count, high + -high % LANES64):
                 table[offsets[row] + spare] = 0
-            fill_distances(pairs, pairs.points[row], first, high, table[offsets[row] + first :])
+            fill_distances(pairs, row, first, high, table[offsets[row] + first :])
 
 
 @kernel

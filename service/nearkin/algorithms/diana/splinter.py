@@ -137,7 +137,7 @@ def _sum_distances(table: _Table, chosen: Ints, distances: Floats, sums: Floats)
     for start in range(0, len(pairs.points), len(distances)):
         count = min(len(distances), len(pairs.points) - start)
         for place in range(len(chosen)):
-            fill_distances(pairs, pairs.points[chosen[place]], start, start + count, distances)
+            fill_distances(pairs, chosen[place], start, start + count, distances)
             for spare in range(count, count + -count % LANES64):
                 distances[spare] = 0
             total = splat(0.0)
@@ -163,7 +163,7 @@ def _move(table: _Table, split: _Split, tie: float, moves: int) -> bool:
         sums[member] = -np.inf
         sizes[0] -= counts[member]
         sizes[1] += counts[member]
-        fill_distances(pairs, pairs.points[member], 0, len(pairs.points), distances)
+        fill_distances(pairs, member, 0, len(pairs.points), distances)
         for spare in range(len(pairs.points), len(counts)):
             distances[spare] = 0
         for first in range(0, len(counts), LANES64):
