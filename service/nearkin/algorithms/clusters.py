@@ -55,15 +55,6 @@ def numbering(groups: Ints, count: int) -> Ints:
     return Census.of(groups, count).numbering()
 
 
-def looked_up(numbers: Ints, groups: Ints) -> Ints:
-    """`numbers[groups]`, on all cores."""
-    labels = np.empty(len(groups), np.int64)
-    map_chunks(
-        lambda a, b: numbers.take(groups[a:b], out=labels[a:b], mode="wrap"), len(groups), _CHUNK
-    )
-    return labels
-
-
 def require_distinct(rows: Matrix, clusters: int) -> None:
     # The first rows nearly always settle it.
     if len(distinct_rows(rows[: 8 * clusters]).first) < clusters:

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from nearkin.algorithms import contract
-from nearkin.algorithms.clusters import centres_of, looked_up, numbering
+from nearkin.algorithms.clusters import centres_of, numbering
 from nearkin.algorithms.contract import (
     Algorithm,
     Auto,
@@ -19,7 +19,7 @@ from nearkin.algorithms.contract import (
     Training,
 )
 from nearkin.algorithms.landmarks import Landmarks, place
-from nearkin.kernels.pool import stage
+from nearkin.kernels.pool import looked_up, stage
 from nearkin.search.index import Index, index_memory
 from nearkin.search.within import components, count_within
 

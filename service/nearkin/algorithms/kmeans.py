@@ -13,13 +13,7 @@ from nearkin.algorithms.centroids.lloyd import Run, lloyd, onto_sphere
 from nearkin.algorithms.centroids.part import UNWEIGHTED, Part
 from nearkin.algorithms.centroids.parts import Parts
 from nearkin.algorithms.centroids.refine import refine
-from nearkin.algorithms.clusters import (
-    Census,
-    looked_up,
-    require_distinct,
-    to_degrees,
-    too_few_distinct,
-)
+from nearkin.algorithms.clusters import Census, require_distinct, to_degrees, too_few_distinct
 from nearkin.algorithms.contract import (
     Algorithm,
     Auto,
@@ -35,7 +29,7 @@ from nearkin.algorithms.contract import (
 from nearkin.algorithms.landmarks import Landmarks, place
 from nearkin.arrays import Cube, Ints, Matrix
 from nearkin.errors import InvalidInput, InvalidRow
-from nearkin.kernels.pool import stage
+from nearkin.kernels.pool import looked_up, stage
 from nearkin.search.embedding import embed
 from nearkin.search.index import index_memory
 from nearkin.search.metrics import Metric
@@ -124,7 +118,8 @@ def fit(training: Training, params: Params, iteration: Iteration = iterate) -> F
 def label(training: Training, part: Part | None, points: Matrix) -> tuple[Ints, float]:
     """Each row's nearest centre, and the inertia, after a run on `part` has ended at `points`."""
     if part and part.rows is training.rows:
-        return part.labels(points).astype(np.int64), float(part.errors(points).sum())
+        groups = looked_up(np.arange(len(points)), part.labels(points))  # as int64
+        return groups, float(part.errors(points).sum())
     # The metric itself has the last word, and rows of no weight need labels too.
     return assess(training, from_points(points, training.metric))
 

@@ -14,6 +14,8 @@ from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from typing import TypeVar
 
+import numpy as np
+
 from nearkin.errors import Cancelled
 
 Item = TypeVar("Item")
@@ -88,6 +90,17 @@ def map_chunks(
         return [work(0, total)] if total else []
     starts = range(0, total, size)
     return map_items(lambda start: work(start, min(start + size, total)), starts, report=report)
+
+
+def looked_up(values: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """`values[places]`, on all cores."""
+    found = np.empty(len(places), values.dtype)
+
+    def take(start: int, stop: int) -> None:
+        values.take(places[start:stop], out=found[start:stop], mode="wrap")
+
+    map_chunks(take, len(places), 2**17)
+    return found
 
 
 def run_paced(work: Callable[[int, int], object], total: int, *, report: bool = False) -> None:

@@ -158,7 +158,7 @@ def _offer_leaf(
     indices: Ints,
 ) -> None:
     """Measures the leaf's rows that pass the lane's bound, the likeliest first, and tightens it."""
-    sums, bound = scratch.sums[lane], np.float64(scratch.bounds[lane])
+    sums, bound = scratch.sums[lane], float(scratch.bounds[lane])
     left = space.tree.live[leaf] & at_most(load(sums, 0), splat(np.float32(bound)))
     while left:
         batch = _closest_lanes(load(sums, 0), left, len(indices), bound)

@@ -138,16 +138,15 @@ def _make_keys(
         keys = tree.order[first : min(first + size, stop)]
         node, deviations = _node_at(tree, first, size), scratch[len(scratch) // 2 :]
         column, last = _widest_column(points, keys, scratch), tree.split_columns[node // 2]
-        favour = 2.5 if size >> 2 * width >= 4 * LANES and width < 8 else 1.0
+        favour = 2.5 if width < 8 and size >= 4 * LANES << 2 * width else 1.0
         if keyed and deviations[last] * favour >= deviations[column]:
             tree.split_columns[node] = last
             continue
         tree.split_columns[node] = column
         for place in range(len(keys)):
             if size > _BLOCK:
-                prefetch(
-                    points, (keys[min(place + 24, len(keys) - 1)] & _ROW_BITS) * width + column
-                )
+                ahead = keys[min(place + 24, len(keys) - 1)] & _ROW_BITS
+                prefetch(points, ahead * width + column)
             row = keys[place] & _ROW_BITS
             bits = np.int64(np.float32(points[np.uint64(row), np.uint64(column)]).view(np.int32))
             keys[place] = (bits ^ (bits >> 31 & 0x7FFFFFFF)) << 32 | row

@@ -9,6 +9,7 @@ import numpy as np
 from nearkin.algorithms.contract import Class, Target
 from nearkin.arrays import Floats
 from nearkin.errors import InvalidInput, InvalidRow
+from nearkin.kernels.pool import looked_up, map_chunks
 from nearkin.search.metrics import LARGEST
 from nearkin.tables import numerals
 from nearkin.tables.column import Column
@@ -58,8 +59,7 @@ def to_target(column: Column, task: Task = "auto", field: str = "target") -> Tar
     """Classes, sorted, or amounts. Raises `InvalidRow` for a value that fits neither."""
     if (blank := column.blank()).any():
         raise InvalidRow(int(blank.argmax()), f"has no `{field}`.")
-    numbers = column.numbers
-    fractions = numbers is not None and bool((np.abs(numbers - np.rint(numbers)) > 0).any())
+    fractions = column.numbers is not None and _any_fractional(column.numbers)
     if task == "regression" or (task == "auto" and fractions and column.codes is None):
         return Target(_amounts(column, field))
     codes, classes = column.distinct()
@@ -87,7 +87,7 @@ def to_target(column: Column, task: Task = "auto", field: str = "target") -> Tar
         )
     order = sorted(range(len(classes)), key=classes.__getitem__)
     ranks = np.argsort(order).astype(np.float64)
-    return Target(ranks[codes], tuple(classes[place] for place in order))
+    return Target(looked_up(ranks, codes), tuple(classes[place] for place in order))
 
 
 def spelled_like(target: Target, known: Target) -> Target:
@@ -138,6 +138,13 @@ def _amounts(column: Column, field: str) -> Floats:
     if (huge := np.abs(column.numbers) > LARGEST).any():
         raise InvalidRow(int(huge.argmax()), f"has a `{field}` beyond {LARGEST:g}.")
     return column.numbers
+
+
+def _any_fractional(numbers: Floats) -> bool:
+    def in_chunk(start: int, stop: int) -> bool:
+        return bool((numbers[start:stop] > np.floor(numbers[start:stop])).any())
+
+    return any(map_chunks(in_chunk, len(numbers), 2**16))
 
 
 def _has_fraction(classes: list[Class]) -> bool:

@@ -145,7 +145,7 @@ class Table:
         """By its exact name, as `find` gives it."""
         if name not in self.slots:
             return self.texts[name]
-        numbers = np.ascontiguousarray(self.numbers[:, self.slots[name]])
+        numbers = self._copy(np.array([self.slots[name]])).reshape(-1)
         return replace(self.texts.get(name, _NUMBERS), numbers=numbers)
 
     def find(self, name: str) -> str | None:
@@ -188,9 +188,12 @@ class Table:
         if len(slots) == self.numbers.shape[1] and (slots[1:] > slots[:-1]).all():
             return self.numbers
         claim(8 * len(self) * len(slots), "Selecting the features")
+        return self._copy(slots)
+
+    def _copy(self, slots: Ints) -> Matrix:
         selected = np.empty((len(self), len(slots)))
-        # A run of wide columns is a plain copy, several times as fast as picking each cell.
-        is_run = len(slots) >= 8 and (np.diff(slots) == 1).all()
+        # One column, or a long run, is a plain copy: several times as fast as picking each cell.
+        is_run = not 1 < len(slots) < 8 and (np.diff(slots) == 1).all()
 
         def copy(start: int, stop: int) -> None:
             if is_run:
@@ -198,7 +201,7 @@ class Table:
             else:
                 self.numbers[start:stop].take(slots, 1, selected[start:stop], "clip")
 
-        map_chunks(copy, len(self), 1 + 2**19 // len(slots))
+        map_chunks(copy, len(self), 1 + 2**18 // len(slots))
         return selected
 
     @lazy
