@@ -13,6 +13,7 @@ from nearkin.algorithms.centroids.lloyd import Run, lloyd, onto_sphere
 from nearkin.algorithms.centroids.part import UNWEIGHTED, Part
 from nearkin.algorithms.centroids.parts import Parts
 from nearkin.algorithms.centroids.refine import refine
+from nearkin.algorithms.centroids.tracker import leads_memory
 from nearkin.algorithms.clusters import Census, require_distinct, to_degrees, too_few_distinct
 from nearkin.algorithms.contract import (
     Algorithm,
@@ -29,7 +30,7 @@ from nearkin.algorithms.contract import (
 from nearkin.algorithms.landmarks import Landmarks, place
 from nearkin.arrays import Cube, Ints, Matrix
 from nearkin.errors import InvalidInput, InvalidRow
-from nearkin.kernels.pool import looked_up, stage
+from nearkin.kernels.pool import looked_up, stage, thread_count
 from nearkin.search.embedding import embed
 from nearkin.search.index import index_memory
 from nearkin.search.metrics import Metric
@@ -247,11 +248,12 @@ def memory(shape: Shape, params: Params) -> int:
     rows, width = shape.rows, max(shape.columns, 3)
     count = params.most_centres(rows)
     copies = 1 if params.metric == "euclidean" else 2  # for rows of no weight, and for the sphere
-    summary = min(rows, max(2 * _summary_size(rows, width, count), 20_000)) * (32 * width + 160)
+    summary = min(rows, max(2 * _summary_size(rows, width, count), 20_000)) * (36 * width + 160)
     candidates = count * (12 if params.init == "k-means||" else 2)
-    centres = candidates * (160 * width + candidates // 8) + index_memory(count, width)
+    centres = candidates * (160 * width + 300 * thread_count()) + index_memory(count, width)
+    leads = 2 * leads_memory(rows, candidates)  # of the rows, and of a sample of them
     history = 24 * count * width * min(params.max_iter, 1000) * params.return_history
-    return rows * ((4 + 8 * copies) * width + 80) + summary + centres + history
+    return rows * ((8 + 8 * copies) * width + 72) + leads + summary + centres + history
 
 
 ALGORITHM = Algorithm(
@@ -267,5 +269,6 @@ ALGORITHM = Algorithm(
     sweep=sweep,
     settles_count=settles_count,
     weighted=True,
+    revision=2,
     leaner="birch, which can take the rows in batches through /models/{id}/update",
 )

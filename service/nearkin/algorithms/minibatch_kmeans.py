@@ -117,5 +117,6 @@ ALGORITHM = Algorithm(
     sweep=kmeans.sweep,
     settles_count=kmeans.settles_count,
     weighted=True,
+    revision=2,
     leaner="a first batch here, and the rest through /models/{id}/update",
 )

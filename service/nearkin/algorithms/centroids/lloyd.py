@@ -53,6 +53,22 @@ def lloyd(
     return Run(centres, float(parts.errors(centres).sum()), steps, converged, visited.end(centres))
 
 
+def coast(parts: Parts, centres: Matrix, max_steps: int, tolerance: float) -> Run:
+    """Lloyd's iteration with momentum, which crosses a plateau in a fraction of the steps.
+
+    Its path is not Lloyd's, so it serves only to find a start.
+    """
+    means = centres
+    for step in range(max_steps):
+        before, means = means, _step(parts, centres)
+        if np.square(means - centres).sum() <= tolerance:
+            break
+        checkpoint()
+        centres = means + (means - before) * (step / (step + 3))
+        centres = onto_sphere(centres, means) if parts.spherical else centres
+    return lloyd(parts, means, 0, 0.0)
+
+
 def without_empty_clusters(parts: Parts, centres: Matrix) -> Matrix:
     """Puts centres that have no row on the rows that are served worst, until each has a row."""
     while not (sizes := parts.totals(centres).sizes).all():

@@ -1,7 +1,7 @@
 """Moves centres out of poor local minima.
 
 The search goes over the rows many times, so on a large table it works on a summary. A summary
-cannot tell close solutions apart, so the best few are then judged on more rows.
+cannot tell close solutions apart, so the best few then race on more rows.
 """
 
 import math
@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nearkin.algorithms.centroids import starts
-from nearkin.algorithms.centroids.lloyd import Run, lloyd, onto_sphere
+from nearkin.algorithms.centroids.lloyd import Run, coast, onto_sphere
 from nearkin.algorithms.centroids.part import Part
 from nearkin.algorithms.centroids.parts import Parts
 from nearkin.arrays import Floats, Ints32, Matrix
@@ -35,24 +35,35 @@ def refine(parts: Parts, summary: Part, first: Matrix, rng: np.random.Generator)
     search = _Search(summary, parts.spherical, first)
     # Breathing alone often stops just short when clusters are few, and then restarts are cheap.
     restarts_suffice = search.is_tiny and count <= 4
-    restarts = starts.plus_plus_many(
-        summary, count, 9 if restarts_suffice else min(48 // count, 4), rng
-    )
-    runs = [search.settle(centres, 20) for centres in (first, *restarts)]
+    restarts = 9 if restarts_suffice else min(48 // count, 4)
+    runs = [search.settle(first, 20), *search.restart(count, restarts, rng)]
     if not restarts_suffice:
         runs += search.breathe(min(runs, key=_inertia), spare, rng)
     runs.sort(key=_inertia)
     if len(summary.rows) == parts.count:
         return search.hartigan(runs[0].centres).centres if search.is_small else runs[0].centres
-    finalists = search.unlike(
-        [run for run in runs if run.inertia <= runs[0].inertia * (1 + _CLOSE)]
-    )
-    if len(finalists) == 1:
-        return finalists[0]
-    if parts.count > 16 * len(summary.rows):
+    close = runs[0].inertia * (1 + _CLOSE)
+    finalists = search.unlike([run for run in runs if run.inertia <= close])
+    if len(finalists) >= _FINALISTS - 1:
+        # So flat a landscape leaves the summary no say, and only independent tries help.
+        tries = search.restart(count, min(parts.count // 16_000, _FINALISTS), rng)
+        finalists += [run.centres for run in tries if run.inertia <= close]
+    if len(finalists) > 1 and parts.count > 16 * len(summary.rows):
         larger = starts.weighted_sample(parts, finalists[0], 8 * len(summary.rows), rng)
         parts = Parts.of(larger, spherical=parts.spherical)
-    return min((lloyd(parts, centres, 3, 0.0) for centres in finalists), key=_inertia).centres
+    return _race(parts, finalists, search.tolerance / 10)
+
+
+def _race(parts: Parts, finalists: list[Matrix], tolerance: float) -> Matrix:
+    """The best third of the first round go on to a longer one."""
+    for steps in (10, 20):
+        if len(finalists) > 1:
+            runs = sorted(
+                (coast(parts, start, steps, tolerance) for start in finalists), key=_inertia
+            )
+            close = runs[0].inertia * (1 + _CLOSE / 3)
+            finalists = [run.centres for run in runs[: -(-len(runs) // 3)] if run.inertia <= close]
+    return finalists[0]
 
 
 class _Search:
@@ -70,9 +81,13 @@ class _Search:
     def settle(self, centres: Matrix, steps: int) -> Run:
         if self.is_tiny:
             return self.hartigan(centres)
-        run = lloyd(self.parts, centres, steps, self.tolerance)
+        run = coast(self.parts, centres, steps, self.tolerance)
         has_few_rows = self.part.totals(run.centres).sizes.min() < 10
         return self.hartigan(run.centres) if has_few_rows and self.is_small else run
+
+    def restart(self, count: int, times: int, rng: np.random.Generator) -> list[Run]:
+        seeds = starts.plus_plus_many(self.part, count, times, rng)
+        return [self.settle(centres, 20) for centres in seeds]
 
     def breathe(self, run: Run, spare: int, rng: np.random.Generator) -> Iterator[Run]:
         """Breathing k-means (Fritzke 2020). There are `spare` more distinct rows than centres.

@@ -70,9 +70,9 @@ class Tracker:
                 np.minimum(labels, count - 1, out=labels)
         self._count = count
         padded = count + -count % LANES
-        # Tiles share leads if these would outweigh them, or take over 32 bytes a row.
+        # Tiles share leads if these would outweigh them, or take too much memory.
         bundle = min(padded // (4 * width + 4), tiles // (3 * count))
-        bundle = max(bundle, -(-tiles * padded // max(8 * len(self.rows), 2**23)))
+        bundle = max(bundle, -(-4 * tiles * padded // leads_memory(len(self.rows), count)))
         leads = aligned(-(-tiles // bundle), padded)
         margin = self.sketcher.gauge.margin
         self._state = Assignment(
@@ -119,3 +119,9 @@ class Tracker:
         changes, met, measured = zip(*done, strict=True)
         self._schedule.note_step(sum(met) / len(self._owners), sum(measured) / len(self._owners))
         return np.concatenate(changes)
+
+
+def leads_memory(rows: int, centres: int) -> int:
+    """The bytes that leads may take: a number for each tile and centre, up to 32 bytes a row."""
+    unshared = 4 * -(-rows // LANES) * (centres + -centres % LANES)
+    return min(unshared, max(32 * rows, 2**25))

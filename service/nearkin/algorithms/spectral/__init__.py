@@ -184,4 +184,5 @@ ALGORITHM = Algorithm(
     sweep=sweep,
     settles_count=lambda training, params: _clear_count(training, params) is not None,
     leaner="`affinity` nearest_neighbors with few `n_neighbors`, or mdca",
+    revision=2,
 )
