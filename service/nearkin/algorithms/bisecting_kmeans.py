@@ -16,11 +16,12 @@ from nearkin.algorithms.centroids.part import Part
 from nearkin.algorithms.centroids.parts import Parts
 from nearkin.algorithms.clusters import centres_of, numbering, require_distinct, too_few_distinct
 from nearkin.algorithms.contract import Algorithm, Auto, Count, Fit, Placement, Shape, Training
-from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.arrays import Floats, Ints, Ints32, Matrix
 from nearkin.errors import InvalidInput
 from nearkin.kernels.jit import kernel
 from nearkin.kernels.pool import map_chunks, stage
-from nearkin.search.metrics import squared_distance
+from nearkin.search.metrics import Metric, squared_distance
+from nearkin.search.sketch import Sketcher
 
 _STARTS, _SAMPLE = 3, 4096
 
@@ -97,7 +98,8 @@ def predict(model: Model, queries: Matrix) -> Placement:
 def _grow(training: Training, params: Params, count: int) -> Iterator[_Tree]:
     """Yields the same tree with 1, 2, ... `count` leaves."""
     require_distinct(training.rows, count)
-    whole, rng = Part(training.rows), np.random.default_rng(params.random_state)
+    sketcher = Sketcher.learn(Metric(), training.rows, project=False)
+    rng = np.random.default_rng(params.random_state)
     size, (rows, width) = 2 * count - 1, training.rows.shape
     tree = _Tree(
         np.empty((size, width)), np.zeros(size, np.int64), np.zeros(size), np.zeros(rows, np.int64)
@@ -111,10 +113,10 @@ def _grow(training: Training, params: Params, count: int) -> Iterator[_Tree]:
                 if not leaves:  # the rows differ by less than a distance can show
                     raise too_few_distinct(count, child // 2 + 1)
                 leaf = heapq.heappop(leaves)
-                part = whole.subset(leaf.members) if leaf.node else whole
-                if (centres := _split(part, rng)) is not None:
+                chosen = training.rows.take(leaf.members, axis=0) if leaf.node else training.rows
+                if split := _split(Part(chosen, sketcher=sketcher), rng):
                     break
-        sides, errors = part.labels(centres), part.errors(centres)
+        centres, sides, errors = split
         tree.children[leaf.node] = child
         tree.centres[child : child + 2], tree.errors[child : child + 2] = centres, errors
         for side in (0, 1):
@@ -125,8 +127,8 @@ def _grow(training: Training, params: Params, count: int) -> Iterator[_Tree]:
         yield tree
 
 
-def _split(part: Part, rng: np.random.Generator) -> Matrix | None:
-    """The centres of the best of a few 2-means, or None if the rows are all alike."""
+def _split(part: Part, rng: np.random.Generator) -> tuple[Matrix, Ints32, Floats] | None:
+    """The best of a few 2-means: centres, labels and errors. None if the rows are all alike."""
     parts = Parts.of(part)
     sample = Part(*parts.at_random(_SAMPLE, rng), part.sketcher)
     trials = Parts.of(sample if len(part.rows) > _SAMPLE else part)
@@ -136,9 +138,10 @@ def _split(part: Part, rng: np.random.Generator) -> Matrix | None:
         if tolerance:
             runs = [lloyd(trials, seed, 20, tolerance) for seed in seeds]
             seeds = [min(runs, key=lambda run: run.inertia).centres]
-        return lloyd(parts, seeds[0], 300, tolerance).centres
+        centres = lloyd(parts, seeds[0], 300, tolerance).centres
     except InvalidInput:
         return None
+    return centres, part.labels(centres), part.errors(centres)
 
 
 @kernel

@@ -86,7 +86,8 @@ def _sort(
 def _fill_tiles(layout: Layout, points: Matrix32, slack: Matrix32, start: int, stop: int) -> None:
     for tile in range(start, stop):
         members = layout.order[tile * LANES : (tile + 1) * LANES]
-        for row in layout.order[(tile + 1) * LANES : (tile + 2) * LANES * (points.shape[1] >= 8)]:
-            prefetch_row(points, row)
+        if points.shape[1] >= 8:
+            for row in layout.order[(tile + 1) * LANES : (tile + 2) * LANES]:
+                prefetch_row(points, row)
         gather(points, members, layout.tiles[tile])
         gather(slack, members, layout.slack[tile : tile + 1])

@@ -48,9 +48,8 @@ class Part:
         self._centres = _NO_CENTRES
         self._errors: Floats | None = None
 
-    def subset(self, chosen: Ints | slice) -> "Part":
-        rows = self.rows[chosen] if isinstance(chosen, slice) else self.rows.take(chosen, axis=0)
-        return Part(rows, self.weights[chosen] if len(self.weights) else UNWEIGHTED, self.sketcher)
+    def subset(self, chosen: slice) -> "Part":
+        return Part(self.rows[chosen], self.weights[chosen], self.sketcher)
 
     def labels(self, centres: Matrix) -> Ints32:
         """Valid until the next call with other centres."""

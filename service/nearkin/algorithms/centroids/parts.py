@@ -23,11 +23,12 @@ class Parts:
     count: int
     width: int
     spherical: bool = False  # rows and centres are of unit length
+    whole: Part | None = None  # the only part, if this process holds it
 
     @classmethod
     def of(cls, part: Part, *, spherical: bool = False) -> "Parts":
         count, width = part.rows.shape
-        return cls(lambda question: [question(part, 0)], count, width, spherical)
+        return cls(lambda question: [question(part, 0)], count, width, spherical, part)
 
     def totals(self, centres: Matrix) -> Totals:
         totals: list[Totals] = self.each(lambda part, _: part.totals(centres))

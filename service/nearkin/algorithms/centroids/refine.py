@@ -48,7 +48,7 @@ def refine(parts: Parts, summary: Part, first: Matrix, rng: np.random.Generator)
         # So flat a landscape leaves the summary no say, and only independent tries help.
         tries = search.restart(count, min(parts.count // 16_000, _FINALISTS), rng)
         finalists += [run.centres for run in tries if run.inertia <= close]
-    if len(finalists) > 1 and parts.count > 16 * len(summary.rows):
+    if len(finalists) > 1 and parts.count > 24 * len(summary.rows):
         larger = starts.weighted_sample(parts, finalists[0], 8 * len(summary.rows), rng)
         parts = Parts.of(larger, spherical=parts.spherical)
     return _race(parts, finalists, search.tolerance / 10)

@@ -18,6 +18,8 @@ from nearkin.search.norms import L2, UNBOUNDED, aligned, measure
 
 def summarise(parts: Parts, clusters: int, size: int, rng: np.random.Generator) -> Part:
     """About `size` weighted rows that stand for all."""
+    if size >= parts.count and parts.whole:
+        return parts.whole
     sample = Part(*parts.at_random(size, rng))
     if size >= parts.count:
         return sample
