@@ -28,6 +28,7 @@ SIZES = {
     "Lloyd, 5M x 3, k=10": _lloyd(t.blobs, 5_000_000, 3, 10),
     "Lloyd, 300k x 64, k=3": _lloyd(t.blobs, 300_000, 64, 3),
     "Lloyd, 100k x 8, k=1,000": _lloyd(t.blobs, 100_000, 8, 1000),
+    "Lloyd, 300k x 2, k=1,000": _lloyd(t.blobs, 300_000, 2, 1000),
     "Lloyd, 20k x 1,536, k=20": _lloyd(t.blobs, 20_000, 1536, 20),
     "DBSCAN, 200k x 3, min_samples 200": _dbscan(t.blobs, 200_000, 3, min_samples=200),
     "DBSCAN, 10k x 768": _dbscan(t.blobs, 10_000, 768),
