@@ -16,7 +16,7 @@ from nearkin.search.cover import cover
 from nearkin.search.index import Index
 from nearkin.search.metrics import Metric
 from nearkin.search.packing import Packer
-from nearkin.search.within import count_within
+from nearkin.search.within import components, count_within
 from tests.hard_tables import table, tables
 from tests.search.test_index import assert_exact
 
@@ -54,6 +54,16 @@ def test_a_radius_is_kept_to_the_bit(name, data, rank):
     assert np.array_equal(count_within(index, radius, len(rows)), (every <= radius).sum(axis=1))
     balls = next(cover(index, radius, radius))
     assert sorted(balls.members[: balls.sizes[0]]) == np.flatnonzero(every[0] <= radius).tolist()
+
+
+@pytest.mark.parametrize("offset", [1e4, 1e5, 1e6])
+def test_a_sum_that_rounds_below_zero_proves_no_neighbour(offset):
+    rows = np.random.default_rng(0).normal(size=(4200, 50))
+    rows[::20] += offset
+    index = Index(rows, Metric())
+    assert index.sketcher.packer
+    assert (count_within(index, 4.0, 3) == 1).all()
+    assert len(set(components(index, 4.0, np.ones(len(rows), bool)))) == len(rows)
 
 
 @pytest.mark.parametrize("rule", ["ward", "single"])

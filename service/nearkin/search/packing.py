@@ -103,7 +103,10 @@ def _squared_length(point: Floats32) -> float:
 def measure_packed(
     tile: Matrix32, packet: Matrix32, asking: int, bounds: Floats32, sums: Matrix32
 ) -> int:
-    """As `norms.measure` under L2, from the squared lengths less twice the dot product."""
+    """As `norms.measure` under L2, from the squared lengths less twice the dot product.
+
+    So rounding can make a sum negative, and the sums of a lane that is given up mean nothing.
+    """
     for start in range(LEAD + 1, len(tile), _STRIDE):
         theirs, mine = tile[start : start + _STRIDE], packet[start : start + _STRIDE]
         is_last, lanes, ahead = start + _STRIDE >= len(tile), asking, theirs.size

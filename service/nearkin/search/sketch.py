@@ -148,11 +148,11 @@ def outer_bound(gauge: Gauge, distance: float, slack: float) -> float:
 
 @inline
 def inner_bound(gauge: Gauge, distance: float, slack: float) -> float:
-    """Every row with at most this sum is within `distance`. It is -1 if no sum proves that."""
+    """Every row with at most this sum is within `distance`; -inf if no sum proves that."""
     norm = norm_at(gauge.code, distance, gauge.width, -1.0) * gauge.scale
     bound = (norm if norm < _CLAMP / 100 else _CLAMP / 100) * (1 - gauge.margin) - slack
     if not (gauge.faithful and bound > 0):
-        return -1.0
+        return -math.inf
     return bound * bound if gauge.norm == L2 else bound
 
 
