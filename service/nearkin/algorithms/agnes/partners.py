@@ -15,7 +15,7 @@ from nearkin.kernels.lanes import LANES, at_most, load, splat, store
 from nearkin.kernels.masks import first_lane, without_first
 from nearkin.kernels.pool import run_paced
 from nearkin.search.index import Index
-from nearkin.search.metrics import distance
+from nearkin.search.metrics import distance_up_to
 from nearkin.search.nearest import Scratch, Space, new_scratch
 from nearkin.search.sketch import measure_tile, outer_bound
 from nearkin.search.tree import Tree, push_children, reaching_node
@@ -155,7 +155,8 @@ def _offer(
             return
         other, left = space.tree.order[leaf * LANES + first_lane(left)], without_first(left)
         weight = math.sqrt(2 / (1 / quest.sizes[row] + 1 / quest.sizes[other]))
-        cost = weight * distance(space.formula, space.rows[row], space.rows[other])
+        farthest = partners.costs[row] / weight
+        cost = weight * distance_up_to(space.formula, space.rows[row], space.rows[other], farthest)
         wins_tie = partners.rows[row] == UNKNOWN or salt ^ other < salt ^ partners.rows[row]
         if cost < partners.costs[row] or (cost == partners.costs[row] and wins_tie):
             partners.rows[row], partners.costs[row] = other, cost
