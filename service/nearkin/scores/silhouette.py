@@ -185,13 +185,12 @@ def _sum_blocks(
 ) -> None:
     """`running` carries a row's sum over the cluster that goes on into the next block."""
     pairs, labels, bounds = clusters
-    for first in range(start - start % LANES64, len(labels), block.shape[1]):
-        last = min(first + block.shape[1], len(labels))
+    flat, stride = block.reshape(block.size), block.shape[1]
+    for first in range(start - start % LANES64, len(labels), stride):
+        last = min(first + stride, len(labels))
         for leader in range(0, len(band), len(block)):
             group = band[leader : leader + len(block)]
-            fill_many(
-                pairs, points[leader : leader + len(block)], first, last, block[0], block.shape[1]
-            )
+            fill_many(pairs, points[leader : leader + len(block)], first, last, flat, stride)
             for place in range(first, last, LANES64):
                 sums = load(returned, place)
                 for slot in range(len(group)):
