@@ -1,21 +1,24 @@
 """Rows packed as 16-bit integers must lose no neighbour, however badly they suit packing."""
 
+from dataclasses import replace
 from unittest import mock
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.cluster.hierarchy import linkage
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import cdist, pdist
 
 from nearkin.algorithms import agnes
 from nearkin.algorithms.contract import Training
+from nearkin.kernels.lanes import LANES
 from nearkin.search import sketch
 from nearkin.search.cover import cover
 from nearkin.search.index import Index
 from nearkin.search.metrics import Metric
-from nearkin.search.packing import Packer
+from nearkin.search.packing import Packer, measure_packed
 from nearkin.search.within import components, count_within
 from tests.hard_tables import table, tables
 from tests.search.test_index import assert_exact
@@ -60,8 +63,7 @@ def test_a_radius_is_kept_to_the_bit(name, data, rank):
 def test_a_sum_that_rounds_below_zero_proves_no_neighbour(offset):
     rows = np.random.default_rng(0).normal(size=(4200, 50))
     rows[::20] += offset
-    index = Index(rows, Metric())
-    assert index.sketcher.packer
+    index = packed_index(rows, Metric())
     assert (count_within(index, 4.0, 3) == 1).all()
     assert len(set(components(index, 4.0, np.ones(len(rows), bool)))) == len(rows)
 
@@ -88,3 +90,26 @@ def test_rows_are_packed_unless_that_would_blur_their_clusters():
     assert_exact(index, Metric(), spread[-200:], 10)
     tight = spread + 1e4 * table("normal", 30, 50, 1)[np.arange(4300) % 30]
     assert not Index(tight, Metric()).sketcher.packer
+    spread[::8] += 1e4
+    assert not Index(spread, Metric()).sketcher.packer
+
+
+@given(tables(**WIDE))
+def test_a_packed_sum_is_below_the_squared_distance_by_at_most_the_blur(drawn):
+    rows = drawn[0][:LANES]
+    with always_packing():
+        packed = sketch.Sketcher.learn(Metric(), rows)
+    points = replace(packed, packer=None).sketch(rows).points.astype(float)
+    tile = np.resize(packed.sketch(rows).points, (LANES, packed.packer.words)).T.copy()
+    sums, bounds = np.empty((LANES, LANES), np.float32), np.full(LANES, np.inf, np.float32)
+    measure_all(packed.packer.allowance, tile, tile, -1, bounds, sums)
+    shortfall = cdist(points, points, "sqeuclidean") - sums[: len(rows), : len(rows)]
+    lengths = np.linalg.norm(points, axis=1)
+    rounding = 2e-6 * (lengths[:, None] ** 2 + lengths**2) + 1e-36
+    assert (shortfall >= -1e-36).all()
+    assert (shortfall <= packed.packer.blur * np.outer(lengths, lengths) + rounding).all()
+
+
+@numba.njit
+def measure_all(allowance, tile, packet, asking, bounds, sums):
+    measure_packed(allowance, tile, packet, asking, bounds, sums)

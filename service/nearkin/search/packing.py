@@ -7,8 +7,8 @@ A packed point is still a row of float32 words, so it is gathered and tiled like
 - blocks of coordinates as whole numbers of that unit, two to a word. Each block starts with the
   point's squared length up to the block's end, so a measurement can be given up after any.
 
-The invariant: packing moves the distance of two points by at most `blur` times the sum of their
-lengths. Each point has its own unit, so an outlier blurs no other pair.
+The invariant: a measured sum is never above the squared distance of the two points. It is below by
+at most `blur` times the product of their lengths, so one far point blurs little.
 """
 
 import math
@@ -16,7 +16,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin.arrays import Floats32, Matrix, Matrix32, Shorts
+from nearkin.arrays import Floats, Floats32, Matrix, Matrix32, Shorts
 from nearkin.kernels.jit import inline, kernel, reordered, subroutine
 from nearkin.kernels.lanes import (
     LANES,
@@ -55,38 +55,46 @@ class Packer:
 
     @property
     def blur(self) -> float:
-        """From whole numbers, from the products with the axes, and from subtracting squares."""
-        coordinates = self.head + len(self.axes)
-        products = 1.5 * math.sqrt(self.axes.shape[1]) * (coordinates + 8) * 2.0**-24
-        return 1.1 * (math.sqrt(coordinates) / (2 * _UNITS) + products + 2.0**-11)
+        return 4 * self.allowance / _UNITS**2
+
+    @property
+    def allowance(self) -> int:
+        """The most that rounding can take from a dot product of whole numbers."""
+        error = math.sqrt(self.head + len(self.axes)) / (2 * _UNITS) + self._head_error
+        return math.ceil(2.1 * error * _UNITS**2)
+
+    @property
+    def _head_error(self) -> float:
+        """Of taking the head out of a point in float32, as a share of the point's length."""
+        return 1.5 * math.sqrt(self.head) * (self.head + len(self.axes) + 8) * 2.0**-24
 
     def pack(self, points: Matrix32, packed: Matrix32, slack: Floats32) -> None:
-        """Fills in `packed`, adds to `slack`, and uses up `points`."""
-        along = points @ self.axes
-        packed[:, :LEAD] = along[:, :LEAD]
+        """Fills in `packed`, adds the lead's rounding to `slack`, and uses up `points`."""
+        exact = points.astype(np.float64)
+        packed[:, :LEAD], squares = exact @ self.axes[:, :LEAD], np.vecdot(exact, exact)
+        slack += np.sqrt(squares) * 2.0**-22
+        heads = points @ self.axes[:, : self.head]
         if self.head:
-            points -= along @ self.axes.T
-        heads = np.ascontiguousarray(along[:, : self.head])
-        _pack(heads, points, self.blur, packed, packed.view(np.int16), slack)
+            points -= heads @ self.axes.T
+        _pack(heads, points, squares, self._head_error, packed, packed.view(np.int16))
 
 
 @kernel
 def _pack(
-    heads: Matrix32, points: Matrix32, blur: float, words: Matrix32, shorts: Shorts, slack: Floats32
+    heads: Matrix32, tails: Matrix32, squares: Floats, error: float, words: Matrix32, shorts: Shorts
 ) -> None:
-    for row in range(len(points)):
-        length = math.sqrt(_squared_length(heads[row]) + _squared_length(points[row]))
-        slack[row] += 2 * blur * length
-        words[row, LEAD] = unit = np.float32(max(length / _UNITS, 1e-30))
+    for row, squared in enumerate(squares):
+        words[row, LEAD] = unit = np.float32(max(math.sqrt(squared) / _UNITS, 1e-30))
         shorts[row, -1] = 0  # in case half of the last word is spare
-        per_unit, total, word = np.float32(1) / unit, np.int32(0), LEAD + 1
-        for start in range(-heads.shape[1], points.shape[1], _BLOCK):
-            block = heads[row] if start < 0 else points[row, start : start + _BLOCK]
+        per_unit, so_far, word = np.float32(1) / unit, -2.1 * error * squared, LEAD + 1
+        for start in range(-heads.shape[1], tails.shape[1], _BLOCK):
+            block = heads[row] if start < 0 else tails[row, start : start + _BLOCK]
             wholes = shorts[row, 2 * word + 2 :]
             for column in range(len(block)):
-                wholes[column] = whole = np.int32(np.rint(block[column] * per_unit))
-                total = np.int32(total + whole * whole)
-            words[row, word] = total * np.float64(unit) * unit
+                wholes[column] = np.int32(np.rint(block[column] * per_unit))
+            is_last = start + _BLOCK >= tails.shape[1]
+            so_far = squared if is_last else so_far + _squared_length(block)
+            words[row, word] = so_far * (1 - 2.0**-20)  # for the rounding of a measured sum
             word += _STRIDE
 
 
@@ -101,12 +109,13 @@ def _squared_length(point: Floats32) -> float:
 
 @subroutine
 def measure_packed(
-    tile: Matrix32, packet: Matrix32, asking: int, bounds: Floats32, sums: Matrix32
+    allowance: int, tile: Matrix32, packet: Matrix32, asking: int, bounds: Floats32, sums: Matrix32
 ) -> int:
     """As `norms.measure` under L2, from the squared lengths less twice the dot product.
 
-    So rounding can make a sum negative, and the sums of a lane that is given up mean nothing.
+    A sum can be negative, and the sums of a lane that is given up mean nothing.
     """
+    opening = np.int32(allowance).view(np.float32)
     for start in range(LEAD + 1, len(tile), _STRIDE):
         theirs, mine = tile[start : start + _STRIDE], packet[start : start + _STRIDE]
         is_last, lanes, ahead = start + _STRIDE >= len(tile), asking, theirs.size
@@ -116,7 +125,7 @@ def measure_packed(
             prefetch(theirs, ahead)  # the next block
             prefetch(theirs, ahead + 16)
             ahead += 32
-            dots = load(sums, lane * LANES) if start > LEAD + 1 else splat(np.float32(0))
+            dots = load(sums, lane * LANES) if start > LEAD + 1 else splat(opening)
             for word in range(1, len(theirs)):
                 dots = add_pair_products(dots, splat(mine[word, own]), load(theirs, word * LANES))
             if not is_last:

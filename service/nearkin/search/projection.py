@@ -15,7 +15,6 @@ from nearkin.search.packing import LEAD
 
 _PROBES = 64
 _FEW, _MANY = (4, 8, 12, 16, 24, 32), (48, 64, 96, 128, 192, 256)
-_CROWD = 5  # rows of the sample that a filter may let through beside the nearest
 _EXACT_COST = 24  # measuring a row exactly, over filtering it at full width
 
 
@@ -34,7 +33,8 @@ class Directions(NamedTuple):
     axes: Matrix  # orthonormal, the most telling first
     kept: int  # how many of them make a search cheapest
     cost: float  # of that search, as a share of one on all columns
-    leeway: float  # the error, as a share of a row's length, that a filter can afford
+    variance: float  # the share of it that lies along all the axes
+    closeness: float  # for the more crowded rows: squared distance to another over squared length
 
 
 def find_directions(metric: Metric, rows: Matrix, origin: Floats) -> Directions | None:
@@ -42,7 +42,8 @@ def find_directions(metric: Metric, rows: Matrix, origin: Floats) -> Directions 
         return None
     found = _judge(metric, rows, 1024, origin, _FEW)
     many = tuple(kept for kept in _MANY if 4 * kept <= rows.shape[1])
-    if found and found.cost > 0.2 and many:
+    # With little more than their due of the variance on a few axes, many will not do either.
+    if many and found and found.cost > 0.2 and found.variance * rows.shape[1] > 3 * _FEW[-1]:
         more = _judge(metric, rows, 2048, origin, many)
         if more:  # whose axes are better, even if fewer of them are enough
             kept, cost = min((found.kept, found.cost), (more.kept, more.cost), key=itemgetter(1))
@@ -65,17 +66,18 @@ def _judge(
     seen, unseen = offsets[::2].astype(np.float32), offsets[1::2].astype(np.float32)
     axes = _leading_axes(seen, max(widths[-1], LEAD))
     projected = unseen @ axes.astype(np.float32)
-    nearest = np.sort(np.partition(_probe_distances(unseen), _CROWD, axis=1)[:, : _CROWD + 1])
+    nearest = _probe_distances(unseen).min(axis=1)
     # Slightly inside the nearest row, which itself, like its ties, passes any filter.
-    reach = nearest[:, :1] * np.float32(0.99)
+    reach = nearest[:, None] * np.float32(0.99)
     costs = {
         kept: kept / width + _EXACT_COST * np.mean(_probe_distances(projected[:, :kept]) < reach)
         for kept in widths
     }
     best = min(costs, key=costs.__getitem__)
-    first, crowded = np.sqrt(np.maximum(nearest[:, [0, -1]], 0)).T
-    leeway = (crowded - first) / (np.linalg.norm(unseen[_probes(unseen)], axis=1) + 1e-9)
-    return Directions(axes, best, float(costs[best]), float(np.quantile(leeway, 0.2)))
+    squares = np.vecdot(unseen, unseen) + 1e-20
+    variance = np.vecdot(projected, projected).sum() / squares.sum()
+    closeness = np.quantile(nearest / squares[_probes(unseen)], 0.04)
+    return Directions(axes, best, float(costs[best]), float(variance), float(closeness))
 
 
 def _leading_axes(points: Matrix32, count: int) -> Matrix:

@@ -35,7 +35,7 @@ class Gauge(NamedTuple):
     scale: float
     margin: float  # the relative error of a float32 sum, and more
     faithful: bool  # a small norm also proves a small distance
-    packed: bool
+    allowance: int  # that of the packer, or 0 if sketches are not packed
 
 
 class Sketch(NamedTuple):
@@ -74,9 +74,9 @@ class Sketcher:
             power = {L1: 1, L2: 2, LARGEST_GAP: math.inf}[norm]
             stretch *= width ** max(1 / power - 1 / formula.p, 0)
         loose = formula.code in (metrics.MINKOWSKI, metrics.HAMMING, metrics.JACCARD)
-        faithful = not loose and (axes is None or metric.whitening is not None)
-        margin = (width + 16) * 2 * _ROUNDING + (packer.blur if packer else 0)
-        gauge = Gauge(formula.code, norm, width, stretch, margin, faithful, packer is not None)
+        shrinks = packer is not None or (axes is not None and metric.whitening is None)
+        margin, allowance = (width + 16) * 2 * _ROUNDING, packer.allowance if packer else 0
+        gauge = Gauge(formula.code, norm, width, stretch, margin, not (loose or shrinks), allowance)
         return cls(metric, gauge, origin, scale, axes, packer)
 
     @property
@@ -122,7 +122,7 @@ def _narrowing(metric: Metric, rows: Matrix, origin: Floats) -> tuple[Matrix | N
     if (found := find_directions(metric, rows, origin)) is None:
         return None, None
     packer = Packer.of(found.axes)
-    if found.cost > 0.3 and 3 * packer.blur < found.leeway:
+    if found.cost > 0.3 and 10 * packer.blur < found.closeness:
         return None, packer
     return np.ascontiguousarray(found.axes[:, : found.kept]) if found.cost < 0.6 else None, None
 
@@ -132,8 +132,8 @@ def measure_tile(
     gauge: Gauge, tile: Matrix32, packet: Matrix32, asking: int, bounds: Floats32, sums: Matrix32
 ) -> int:
     """`norms.measure`, for sketches of either kind."""
-    if gauge.packed:
-        return measure_packed(tile, packet, asking, bounds, sums)
+    if gauge.allowance:
+        return measure_packed(gauge.allowance, tile, packet, asking, bounds, sums)
     return measure(gauge.norm, tile, packet, asking, bounds, sums)
 
 
