@@ -73,6 +73,15 @@ class Scratch(NamedTuple):
     changes: Ints
 
 
+def new_aim(centres: Matrix) -> Aim:
+    """Spare lanes stay 0."""
+    count, width = centres.shape
+    tiles = aligned(-(-count // LANES), width, LANES)
+    tiles[:] = 0
+    points, moves = np.empty((count, width), np.float32), np.zeros(len(tiles) * LANES, np.float32)
+    return Aim(centres, points, tiles, moves)
+
+
 def new_scratch(rows: int, centres: int) -> Scratch:
     block = aligned(centres + 2, LANES)
     due, changes = np.empty(centres, np.int64), np.empty(rows, np.int64)

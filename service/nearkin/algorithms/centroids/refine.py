@@ -46,7 +46,7 @@ def refine(parts: Parts, summary: Part, first: Matrix, rng: np.random.Generator)
     finalists = search.unlike([run for run in runs if run.inertia <= close])
     if len(finalists) >= _FINALISTS - 1:
         # So flat a landscape leaves the summary no say, and only independent tries help.
-        tries = search.restart(count, min(parts.count // 16_000, _FINALISTS), rng)
+        tries = search.restart(count, min(parts.count // 20_000, _FINALISTS), rng)
         finalists += [run.centres for run in tries if run.inertia <= close]
     if len(finalists) > 1 and parts.count > 24 * len(summary.rows):
         larger = starts.weighted_sample(parts, finalists[0], 8 * len(summary.rows), rng)
@@ -56,7 +56,7 @@ def refine(parts: Parts, summary: Part, first: Matrix, rng: np.random.Generator)
 
 def _race(parts: Parts, finalists: list[Matrix], tolerance: float) -> Matrix:
     """The best third of the first round go on to a longer one."""
-    for steps in (10, 20):
+    for steps in (8, 16):
         if len(finalists) > 1:
             runs = sorted(
                 (coast(parts, start, steps, tolerance) for start in finalists), key=_inertia

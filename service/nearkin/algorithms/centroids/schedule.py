@@ -1,10 +1,11 @@
-"""When k-means sorts its rows again.
+"""When k-means sorts its rows again, and how it shares out a step.
 
 As centres drift, a tile comes to straddle clusters. Sorting mends that, at a price, so it is done
 whenever the steps since the last sort have cost a few times that price. Costs are counted, in rough
 nanoseconds a tile, and not timed. They steer the effort and never a result.
 """
 
+LARGEST_CHUNK = 2**11  # tiles
 _PATIENCE = 3
 
 
@@ -12,8 +13,8 @@ class Schedule:
     def __init__(self, width: int, centres: int) -> None:
         self._to_meet, self._to_measure = 60 + 20 * width, 15 + 1.7 * width
         self._to_sort = 600.0 + 80 * width
-        self.full_step = self._to_meet + centres * self._to_measure
-        self._spent, self._expected = 0.0, self.full_step
+        self._full_step = self._to_meet + centres * self._to_measure
+        self._spent, self._expected = 0.0, self._full_step
         self._to_restart: float | None = 0.0  # the step after a sort, which starts with no leads
 
     def wants_sort(self) -> bool:
@@ -24,13 +25,18 @@ class Schedule:
         patience = _PATIENCE if self._to_restart else 1
         return self._spent + self._expected > patience * (self._to_sort + self._to_restart)
 
+    def chunk(self, tiles: int) -> int:
+        """How many of the tiles are worth waking a thread for, yet soon done at the worst."""
+        worthwhile = max(tiles / 8, 1e6 / (self._expected + 1))
+        return int(min(worthwhile, 5e7 / self._full_step, LARGEST_CHUNK))
+
     def note_step(self, met: float, measured: float) -> None:
         """Takes the share of the tiles that the step met, and the centres it measured a tile."""
         cost = met * self._to_meet + measured * self._to_measure
         if self._to_restart is None:
-            self._to_restart = cost
+            self._to_restart, self._expected = cost, cost / 4
         else:
             self._spent, self._expected = self._spent + cost, cost
 
     def note_sort(self) -> None:
-        self._spent, self._expected, self._to_restart = 0.0, 0.0, None
+        self._spent, self._expected, self._to_restart = 0.0, self._full_step, None

@@ -60,7 +60,7 @@ def moved(totals: Totals, rows: Matrix, weights: Floats, labels: Ints32, moves: 
 
 def _share(count: int, clusters: int, rows: Matrix) -> int:
     """Enough of `count` rows to be worth totals of their own."""
-    return max(count // 8 + 1, 16 * clusters, 2**17 // (rows.shape[1] + 16))
+    return max(count // 8 + 1, 16 * clusters, 2**20 // (rows.shape[1] + 16))
 
 
 def _no_totals(clusters: int, width: int) -> Totals:

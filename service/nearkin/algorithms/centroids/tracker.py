@@ -4,15 +4,15 @@ import numpy as np
 
 from nearkin.algorithms.centroids.assignment import (
     MOST_CENTRES,
-    Aim,
     Assignment,
     Scratch,
+    new_aim,
     new_scratch,
     reassign,
     take_aim,
 )
 from nearkin.algorithms.centroids.layout import lay_out, regroup
-from nearkin.algorithms.centroids.schedule import Schedule
+from nearkin.algorithms.centroids.schedule import LARGEST_CHUNK, Schedule
 from nearkin.arrays import Floats, Ints, Matrix, Matrix32
 from nearkin.errors import InvalidInput
 from nearkin.kernels.lanes import LANES
@@ -78,15 +78,10 @@ class Tracker:
         self._state = Assignment(
             self.rows, self.layout, margin, self.labels, self._owners, leads, bundle
         )
-        block = aligned(padded * (width + 1))
-        block[:] = 0
-        self._aim = Aim(centres, _NO_GAPS, block[padded:].reshape(-1, width, LANES), block[:padded])
+        self._aim = new_aim(centres)
         self._spare: list[Scratch] = []
         self._forget_leads()
         self._schedule = Schedule(width, count)
-        a_millisecond = 1e6 / self._schedule.full_step  # tiles
-        chunk = min(max(tiles / 8, a_millisecond / 3), 50 * a_millisecond, 2**11)
-        self._chunk = 1 + int(chunk) // bundle
 
     def _forget_leads(self) -> None:
         leads, count = self._state.leads, self._count
@@ -94,7 +89,7 @@ class Tracker:
 
     def _take_aim(self, before: Matrix, centres: Matrix) -> None:
         gauge, points = self.sketcher.gauge, self.sketcher.sketch(centres).points
-        self._aim = Aim(centres, points, *self._aim[2:])
+        self._aim = self._aim._replace(centres=centres, points=points)
         take_aim(before, gauge.scale * (1 + gauge.margin), self._aim)
 
     def _new_gaps(self) -> Matrix32:
@@ -108,14 +103,15 @@ class Tracker:
             try:
                 scratch = spare.pop()
             except IndexError:
-                rows = min(self._chunk * state.bundle * LANES, len(self.rows))
+                rows = min((LARGEST_CHUNK + state.bundle) * LANES, len(self.rows))
                 scratch = new_scratch(rows, len(aim.centres))
             changed, met, measured = reassign(state, aim, start, stop, horizon, gaps, scratch)
             changes = scratch.changes[: changed if listed else 0].copy()
             spare.append(scratch)
             return changes, met, measured
 
-        done = map_chunks(reassign_chunk, len(state.leads), self._chunk)
+        size = 1 + self._schedule.chunk(len(self._owners)) // state.bundle
+        done = map_chunks(reassign_chunk, len(state.leads), size)
         changes, met, measured = zip(*done, strict=True)
         self._schedule.note_step(sum(met) / len(self._owners), sum(measured) / len(self._owners))
         return np.concatenate(changes)
