@@ -2,7 +2,7 @@
 
 A packed point is still a row of float32 words, so it is gathered and tiled like any other. It has:
 
-- a few principal coordinates, the *lead*, for the tree to split on;
+- a few principal coordinates, the *guide*, for the tree to split on;
 - its unit;
 - blocks of coordinates as whole numbers of that unit, two to a word. Each block starts with the
   point's squared length up to the block's end, so a measurement can be given up after any.
@@ -31,7 +31,7 @@ from nearkin.kernels.lanes import (
 from nearkin.kernels.masks import first_lane, without_first
 from nearkin.kernels.memory import prefetch
 
-LEAD = 16
+GUIDE = 16
 _BLOCK = 64  # coordinates
 _STRIDE = 1 + _BLOCK // 2  # words
 _UNITS = 32_000  # in a point's length, so that neither a coordinate nor a dot product overflows
@@ -46,12 +46,12 @@ class Packer:
     def of(cls, axes: Matrix) -> "Packer":
         width, known = axes.shape
         head = _BLOCK if known >= _BLOCK and width >= 4 * _BLOCK else 0
-        return cls(axes[:, : head or LEAD].astype(np.float32), head)
+        return cls(axes[:, : head or GUIDE].astype(np.float32), head)
 
     @property
     def words(self) -> int:
         coordinates = self.head + len(self.axes)
-        return LEAD + 1 + -(-coordinates // _BLOCK) + -(-coordinates // 2)
+        return GUIDE + 1 + -(-coordinates // _BLOCK) + -(-coordinates // 2)
 
     @property
     def blur(self) -> float:
@@ -69,9 +69,9 @@ class Packer:
         return 1.5 * math.sqrt(self.head) * (self.head + len(self.axes) + 8) * 2.0**-24
 
     def pack(self, points: Matrix32, packed: Matrix32, slack: Floats32) -> None:
-        """Fills in `packed`, adds the lead's rounding to `slack`, and uses up `points`."""
+        """Fills in `packed`, adds the guide's rounding to `slack`, and uses up `points`."""
         exact = points.astype(np.float64)
-        packed[:, :LEAD], squares = exact @ self.axes[:, :LEAD], np.vecdot(exact, exact)
+        packed[:, :GUIDE], squares = exact @ self.axes[:, :GUIDE], np.vecdot(exact, exact)
         slack += np.sqrt(squares) * 2.0**-22
         heads = points @ self.axes[:, : self.head]
         if self.head:
@@ -84,9 +84,9 @@ def _pack(
     heads: Matrix32, tails: Matrix32, squares: Floats, error: float, words: Matrix32, shorts: Shorts
 ) -> None:
     for row, squared in enumerate(squares):
-        words[row, LEAD] = unit = np.float32(max(math.sqrt(squared) / _UNITS, 1e-30))
+        words[row, GUIDE] = unit = np.float32(max(math.sqrt(squared) / _UNITS, 1e-30))
         shorts[row, -1] = 0  # in case half of the last word is spare
-        per_unit, so_far, word = np.float32(1) / unit, -2.1 * error * squared, LEAD + 1
+        per_unit, so_far, word = np.float32(1) / unit, -2.1 * error * squared, GUIDE + 1
         for start in range(-heads.shape[1], tails.shape[1], _BLOCK):
             block = heads[row] if start < 0 else tails[row, start : start + _BLOCK]
             wholes = shorts[row, 2 * word + 2 :]
@@ -116,7 +116,7 @@ def measure_packed(
     A sum can be negative, and the sums of a lane that is given up mean nothing.
     """
     opening = np.int32(allowance).view(np.float32)
-    for start in range(LEAD + 1, len(tile), _STRIDE):
+    for start in range(GUIDE + 1, len(tile), _STRIDE):
         theirs, mine = tile[start : start + _STRIDE], packet[start : start + _STRIDE]
         is_last, lanes, ahead = start + _STRIDE >= len(tile), asking, theirs.size
         while lanes:
@@ -125,15 +125,15 @@ def measure_packed(
             prefetch(theirs, ahead)  # the next block
             prefetch(theirs, ahead + 16)
             ahead += 32
-            dots = load(sums, lane * LANES) if start > LEAD + 1 else splat(opening)
+            dots = load(sums, lane * LANES) if start > GUIDE + 1 else splat(opening)
             for word in range(1, len(theirs)):
                 dots = add_pair_products(dots, splat(mine[word, own]), load(theirs, word * LANES))
             if not is_last:
                 store(sums, lane * LANES, dots)
                 if mine[0, own] + theirs[0, 0] < bounds[own]:  # even an unrelated row may be within
                     continue
-            scaled = from_whole(dots) * load(tile, LEAD * LANES)
-            rest = multiply_add(scaled, splat(np.float32(-2) * packet[LEAD, own]), load(theirs, 0))
+            scaled = from_whole(dots) * load(tile, GUIDE * LANES)
+            rest = multiply_add(scaled, splat(np.float32(-2) * packet[GUIDE, own]), load(theirs, 0))
             is_beyond = smallest(rest) + mine[0, own] > bounds[own]
             asking &= ~(is_beyond << lane)
             if is_last and not is_beyond:

@@ -11,7 +11,7 @@ import numpy as np
 from nearkin.arrays import Floats, Ints, Matrix, Matrix32
 from nearkin.search.embedding import embed
 from nearkin.search.metrics import Metric
-from nearkin.search.packing import LEAD
+from nearkin.search.packing import GUIDE
 
 _PROBES = 64
 _FEW, _MANY = (4, 8, 12, 16, 24, 32), (48, 64, 96, 128, 192, 256)
@@ -64,7 +64,7 @@ def _judge(
     # Far rows are pulled in, so that they neither take the axes nor overflow float32.
     offsets *= 1 / np.maximum(lengths, 4 * typical)[:, None]
     seen, unseen = offsets[::2].astype(np.float32), offsets[1::2].astype(np.float32)
-    axes = _leading_axes(seen, max(widths[-1], LEAD))
+    axes = _leading_axes(seen, max(widths[-1], GUIDE))
     projected = unseen @ axes.astype(np.float32)
     nearest = _probe_distances(unseen).min(axis=1)
     # Slightly inside the nearest row, which itself, like its ties, passes any filter.

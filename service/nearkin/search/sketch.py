@@ -19,7 +19,7 @@ from nearkin.search import metrics
 from nearkin.search.embedding import embed, norm_at, norm_of
 from nearkin.search.metrics import Metric
 from nearkin.search.norms import GAP_COUNT, L1, L2, LARGEST_GAP, UNBOUNDED, measure
-from nearkin.search.packing import LEAD, Packer, measure_packed
+from nearkin.search.packing import GUIDE, Packer, measure_packed
 from nearkin.search.projection import find_directions, spaced_sample
 
 _CLAMP = 1e15  # squares of gaps stay finite in float32; clamping only brings points closer
@@ -83,7 +83,7 @@ class Sketcher:
     def plain_columns(self) -> int:
         """The columns of a sketch that hold coordinates in float32. They come first."""
         if self.packer:
-            return LEAD
+            return GUIDE
         return len(self.origin) if self.axes is None else self.axes.shape[1]
 
     def sketch(self, rows: Matrix) -> Sketch:
