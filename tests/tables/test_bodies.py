@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nearkin.api import bodies, json_body
+from nearkin.tables import json_numbers
 
 JSON = {"Content-Type": "application/json"}
 CSV = "w,h,shape\n1,9,tall\n9,1,wide\n2,8,tall\n"
@@ -138,7 +139,7 @@ def test_a_field_sent_twice_is_refused(client):
 @pytest.mark.parametrize("simdjson", [True, False])
 def test_a_large_matrix_is_read_exactly(client, monkeypatch, indent, simdjson):
     if not simdjson:
-        monkeypatch.setattr(json_body, "Parser", None)
+        monkeypatch.setattr(json_numbers, "Parser", None)
     matrix = np.random.default_rng(0).normal(size=(12_000, 3))
     matrix[7000, 1] = np.nan
     body = json.dumps({"data": matrix.tolist()}, indent=indent).replace("NaN", "null")

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nearkin.errors import NearkinError
+from nearkin.tables import json_numbers
 from nearkin.tables.files import Upload, delimited, read_table, wide
 from nearkin.tables.files.options import FileOptions
 
@@ -89,7 +90,7 @@ def test_numbers_have_the_bits_that_float_gives(monkeypatch, spelling, simdjson)
         return spelling.format(number)
 
     if not simdjson:
-        monkeypatch.setattr(wide, "Parser", None)
+        monkeypatch.setattr(json_numbers, "Parser", None)
     random = np.random.default_rng(1)
     powers = random.integers(-3 if spelling.endswith("f}") else -330, 14, (40, WIDTH))
     numbers = random.normal(size=powers.shape) * 10.0**powers

@@ -19,13 +19,9 @@ from nearkin.errors import TooLarge, Unreadable
 from nearkin.kernels.jit import kernel
 from nearkin.kernels.pool import map_chunks
 from nearkin.tables.column import EXACT_INTEGERS
+from nearkin.tables.json_numbers import NumberParser
 from nearkin.tables.memory import claim
 from nearkin.tables.wording import quote
-
-try:
-    from simdjson import Parser
-except ImportError:  # it has no build for the newest Python
-    Parser = None  # type: ignore[assignment, misc]
 
 Bytes = Annotated[NDArray[np.uint8], 1]
 Text = mmap.mmap | bytearray
@@ -137,13 +133,13 @@ def _matrix(text: Text, start: int, stop: int) -> Matrix | None:
     matrix = np.empty((rows, width))
 
     def fill(first: int, last: int) -> bool:
-        parser = None if Parser is None else Parser()
+        parser = NumberParser()
         return all(_fill(matrix[place], piece, parser) for piece, place in pieces[first:last])
 
     return matrix if all(map_chunks(fill, len(pieces), 16)) else None
 
 
-def _fill(rows: Matrix, piece: Bytes, parser: Any) -> bool:
+def _fill(rows: Matrix, piece: Bytes, parser: NumberParser) -> bool:
     """simdjson flattens any nesting without complaint, so the punctuation is checked here."""
     marks = np.empty(len(piece), np.uint8)
     punctuation = marks[: _punctuation(piece, _IS_MARK, marks)].tobytes()
@@ -152,14 +148,10 @@ def _fill(rows: Matrix, piece: Bytes, parser: Any) -> bool:
     if (punctuation.replace(b"null", b"") if blanks else punctuation) != expected[1:]:
         return False
     text = b"".join([b"[", piece.data, b"]"])
-    try:
-        if parser is None or blanks:
-            numbers = np.array(orjson.loads(text), dtype=np.float64)
-        else:
-            numbers = np.frombuffer(parser.parse(text).as_buffer(of_type="d"))
-        rows[:] = numbers.reshape(rows.shape)
-    except (ValueError, TypeError, RuntimeError):
+    numbers = parser.parse(text, has_nulls=blanks)
+    if numbers is None or len(numbers) != rows.size:
         return False
+    rows[:] = numbers.reshape(rows.shape)
     return not (np.abs(rows) >= EXACT_INTEGERS).any()
 
 

@@ -8,24 +8,19 @@ import csv
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
-import orjson
 
 from nearkin.arrays import Floats, Ints
 from nearkin.tables.files.cells import BYTES_A_STRING, Fetched, Order, parse_cells
 from nearkin.tables.files.layout import MAX_LINE, Layout
 from nearkin.tables.files.regular import Irregular, body_lines, check_rows
 from nearkin.tables.files.upload import Upload
+from nearkin.tables.json_numbers import NumberParser
 from nearkin.tables.memory import claim
 from nearkin.tables.numerals import Decimal
 from nearkin.tables.words import factorize
-
-try:
-    from simdjson import Parser
-except ImportError:  # it has no build for the newest Python
-    Parser = None  # type: ignore[assignment, misc]
 
 _BLOCK = 2**18  # bytes parsed at a time: they stay in the cache, and the GIL is soon let go
 _MOST_ODD = 1000  # different cells of a block that are worth parsing one by one
@@ -35,7 +30,7 @@ _BREAK, _RETURN, _QUOTE = b'\n\r"'
 
 
 def fetch_wide(upload: Upload, layout: Layout, delimiter: str, order: Order) -> Fetched:
-    lines, parser = body_lines(upload, layout, order), None if Parser is None else Parser()
+    lines, parser = body_lines(upload, layout, order), NumberParser()
     row_bytes = 8 * len(order.numbers) + BYTES_A_STRING * len(order.texts)
     claim(len(lines) * row_bytes, "Reading the file")
     matrix, cells, done = np.empty((len(lines), len(order.numbers))), [], 0
@@ -123,7 +118,7 @@ class _Grid:
         return [word[1:-1].replace('""', '"') if '"' in word else word for word in words]
 
 
-def _fill(numbers: Floats, grid: _Grid, places: Ints, order: Order, parser: Any) -> None:
+def _fill(numbers: Floats, grid: _Grid, places: Ints, order: Order, parser: NumberParser) -> None:
     """With the cells of these columns, row by row."""
     # Blanks and words end in no digit, and JSON would read -0 as 0.
     before, last = grid.view[:-2], grid.view[1:-1]
@@ -132,7 +127,9 @@ def _fill(numbers: Floats, grid: _Grid, places: Ints, order: Order, parser: Any)
     plain = may_end.take(grid.bounds[1:]).reshape(-1, grid.width)
     plain[:, order.texts] = False
     known = plain.take(places, axis=1).ravel()
-    numbers[known] = _parse_json(_as_json(grid, np.flatnonzero(~plain), order.decimal), parser)
+    if (parsed := parser.parse(_as_json(grid, np.flatnonzero(~plain), order.decimal))) is None:
+        raise Irregular
+    numbers[known] = parsed[:-1]
     odd = np.flatnonzero(~known | (np.abs(numbers) >= _LONG))
     rows, slots = np.divmod(odd, len(places))
     codes, words = factorize(grid.cells(rows * grid.width + places[slots]), "")
@@ -155,15 +152,6 @@ def _as_json(grid: _Grid, wiped: Ints, decimal: Decimal | None) -> bytearray:
     view[grid.bounds] = ord(",")
     view[spaces], view[0] = ord(" "), ord("[")
     return text
-
-
-def _parse_json(text: bytearray, parser: Any) -> Floats:
-    try:
-        if parser is None:
-            return np.array(orjson.loads(text), np.float64)[:-1]
-        return np.frombuffer(parser.parse(text).as_buffer(of_type="d"))[:-1]
-    except (ValueError, TypeError, RuntimeError):
-        raise Irregular from None
 
 
 def _ranges(starts: Ints, stops: Ints) -> Ints:
