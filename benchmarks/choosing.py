@@ -9,11 +9,11 @@ import numpy as np
 from sklearn.metrics import adjusted_rand_score
 
 from benchmarks import labelled
-from nearkin.algorithms.contract import Training
 from nearkin.algorithms.registry import ALGORITHMS
-from nearkin.operations.auto import resolve
+from nearkin.base.contract import Training
 from nearkin.search.index import Index
 from nearkin.search.metrics import Metric
+from nearkin.services.auto import resolve
 
 BLOBS = (labelled.blobs, labelled.few_blobs, labelled.unequal_density)
 CLEAN = {

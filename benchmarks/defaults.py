@@ -6,7 +6,7 @@ from sklearn.datasets import load_digits, load_iris
 from benchmarks import tables
 from benchmarks.harness import timed, timed_here
 from nearkin.algorithms import bisecting_kmeans, kmeans, minibatch_kmeans
-from nearkin.algorithms.contract import Training
+from nearkin.base.contract import Training
 from nearkin.search.metrics import Metric
 
 KMEANS = {

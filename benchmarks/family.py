@@ -9,8 +9,8 @@ from sklearn.metrics import adjusted_rand_score
 
 from benchmarks import tables
 from benchmarks.harness import timed, timed_here
-from nearkin.algorithms.contract import Training
 from nearkin.algorithms.registry import ALGORITHMS
+from nearkin.base.contract import Training
 from nearkin.search.metrics import Metric
 
 CLUSTERS = 10

@@ -12,10 +12,10 @@ import psutil
 
 from benchmarks.harness import npy, serving, timed
 from benchmarks.plain import plain_service
-from nearkin.api.json_body import read_json
-from nearkin.tables.files import Upload, read_table
-from nearkin.tables.files.options import FileOptions
-from nearkin.tables.json_forms import table_of_json
+from nearkin.api.decoding.json_body import read_json
+from nearkin.readers import Upload, read_table
+from nearkin.readers.json_forms import table_of_json
+from nearkin.readers.options import FileOptions
 
 
 def run(bench):

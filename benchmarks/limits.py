@@ -8,8 +8,8 @@ import psutil
 
 from benchmarks.harness import serving
 from benchmarks.tables import blobs, uniform
-from nearkin.algorithms.contract import Shape, Training
 from nearkin.algorithms.registry import ALGORITHMS
+from nearkin.base.contract import Shape, Training
 from nearkin.search.metrics import Metric
 
 TEN = {"n_clusters": 10}

@@ -15,7 +15,7 @@ from sklearn import cluster, metrics, neighbors
 from benchmarks import tables
 from benchmarks.harness import timed, timed_here
 from nearkin.algorithms import dbscan, kmeans, knn
-from nearkin.algorithms.contract import Target, Training
+from nearkin.base.contract import Target, Training
 from nearkin.scores.silhouette import silhouettes
 from nearkin.search.index import Index
 from nearkin.search.metrics import EARTH_RADIUS, Metric

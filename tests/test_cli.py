@@ -12,7 +12,7 @@ from contextlib import ExitStack, suppress
 import httpx
 import pytest
 
-from tests.api.helpers import eventually, ok, post
+from tests.helpers import eventually, ok, post
 
 KNN = {"data": [[0], [1], [9]], "target": ["a", "a", "b"], "n_neighbors": 1}
 

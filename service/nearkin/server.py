@@ -24,7 +24,7 @@ from starlette.types import ASGIApp
 
 from nearkin.errors import NearkinError
 from nearkin.kernels.jit import cache_folder
-from nearkin.kernels.pool import set_threads
+from nearkin.runtime.threads import set_threads
 from nearkin.settings import Settings
 from nearkin.store import Store
 

@@ -10,10 +10,10 @@ from sklearn.metrics import adjusted_rand_score
 
 from nearkin.algorithms import agnes
 from nearkin.algorithms.agnes import ward
-from nearkin.algorithms.contract import Training
+from nearkin.base.contract import Training
 from nearkin.search.metrics import Metric
-from tests.api.helpers import post, refusal
 from tests.hard_tables import METRICS, table, tables
+from tests.helpers import post, refusal
 
 LINKAGES = ("ward", "average", "complete", "single")
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from nearkin.algorithms.centroids.part import Part
 from nearkin.algorithms.centroids.schedule import Schedule
 from nearkin.errors import Cancelled
-from nearkin.kernels import pool
+from nearkin.runtime import threads
 from nearkin.search.metrics import Metric
 from tests.hard_tables import KINDS, table, tables
 
@@ -69,7 +69,7 @@ def test_a_part_is_still_right_after_a_cancel_at_any_point(checkpoints):
 
     with sorting_every(1):
         part.labels(rows[:9])
-        with mock.patch.object(pool, "checkpoint", checkpoint), pytest.raises(Cancelled):
+        with mock.patch.object(threads, "checkpoint", checkpoint), pytest.raises(Cancelled):
             assert_follows(part, rows[9:18], 9)
         assert_follows(part, rows[9:18], 1)
         assert_follows(part, rows[:3], 2)

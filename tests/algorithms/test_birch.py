@@ -10,10 +10,10 @@ from sklearn.metrics import adjusted_rand_score
 
 from nearkin.algorithms import birch
 from nearkin.algorithms.birch.features import NONE, grown, no_features, subclusters
-from nearkin.algorithms.contract import Training
+from nearkin.base.contract import Training
 from nearkin.search.metrics import Metric
-from tests.api.helpers import post, refusal
 from tests.hard_tables import table, tables
+from tests.helpers import post, refusal
 
 CORNERS = [[0, 0], [20, 0], [0, 20]]
 

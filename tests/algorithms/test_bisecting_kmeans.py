@@ -6,7 +6,7 @@ from sklearn.cluster import BisectingKMeans
 from sklearn.datasets import make_blobs
 
 from nearkin.algorithms import bisecting_kmeans as bisecting
-from nearkin.algorithms.contract import Training
+from nearkin.base.contract import Training
 from nearkin.search.metrics import Metric
 from tests.hard_tables import tables
 

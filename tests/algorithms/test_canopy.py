@@ -6,7 +6,7 @@ from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 
 from nearkin.algorithms import canopy
-from nearkin.algorithms.contract import Training
+from nearkin.base.contract import Training
 from nearkin.search.cover import cover
 from nearkin.search.index import Index
 from nearkin.search.metrics import Metric

@@ -10,8 +10,8 @@ from sklearn.datasets import make_moons
 from sklearn.metrics import adjusted_rand_score
 
 from nearkin.algorithms import dbscan
-from nearkin.algorithms.contract import Training
-from nearkin.algorithms.landmarks import place
+from nearkin.base.contract import Training
+from nearkin.base.prototypes import place
 from nearkin.search.metrics import Metric
 from tests.hard_tables import METRICS, table, tables
 

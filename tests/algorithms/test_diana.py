@@ -7,10 +7,10 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
 
 from nearkin.algorithms import diana
-from nearkin.algorithms.contract import Training
+from nearkin.base.contract import Training
 from nearkin.search.metrics import Metric
-from tests.api.helpers import post
 from tests.hard_tables import METRICS, table, tables
+from tests.helpers import post
 
 
 def first_of_the_largest(values, tie):

@@ -3,10 +3,10 @@ import pytest
 from scipy.cluster.hierarchy import is_valid_linkage
 
 from nearkin.algorithms import agnes, diana
-from nearkin.algorithms.contract import Training
+from nearkin.base.contract import Training
 from nearkin.search.metrics import Metric
-from tests.api.helpers import post, refusal
 from tests.hard_tables import table
+from tests.helpers import post, refusal
 
 pytestmark = pytest.mark.parametrize("module", [agnes, diana], ids=["agnes", "diana"])
 

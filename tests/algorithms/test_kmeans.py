@@ -11,8 +11,8 @@ from sklearn.preprocessing import minmax_scale
 
 from nearkin.algorithms import kmeans
 from nearkin.algorithms.centroids.part import Part
-from nearkin.algorithms.contract import Training
-from nearkin.algorithms.landmarks import place
+from nearkin.base.contract import Training
+from nearkin.base.prototypes import place
 from nearkin.errors import InvalidInput
 from nearkin.search.metrics import Metric
 from tests.hard_tables import table, tables

@@ -3,7 +3,7 @@ import pytest
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from nearkin.algorithms import knn
-from nearkin.algorithms.contract import Target, Training
+from nearkin.base.contract import Target, Training
 from nearkin.errors import InvalidInput
 from nearkin.search.metrics import Metric
 from tests.hard_tables import table

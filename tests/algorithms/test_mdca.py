@@ -6,11 +6,11 @@ from sklearn.datasets import make_blobs, make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
 
 from nearkin.algorithms import mdca
-from nearkin.algorithms.contract import Training
-from nearkin.algorithms.landmarks import place
+from nearkin.base.contract import Training
+from nearkin.base.prototypes import place
 from nearkin.search.metrics import Metric
-from tests.api.helpers import post, refusal
 from tests.hard_tables import METRICS, tables
+from tests.helpers import post, refusal
 
 
 def fit(rows, metric=None, **params):

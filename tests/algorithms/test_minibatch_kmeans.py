@@ -4,7 +4,7 @@ from sklearn.cluster import MiniBatchKMeans
 from sklearn.datasets import make_blobs
 
 from nearkin.algorithms import minibatch_kmeans as minibatch
-from nearkin.algorithms.contract import Training
+from nearkin.base.contract import Training
 from nearkin.search.metrics import Metric
 
 

@@ -8,14 +8,14 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.metrics.pairwise import rbf_kernel
 
 from nearkin.algorithms import spectral
-from nearkin.algorithms.contract import Training
-from nearkin.algorithms.kinds import kinds_of
 from nearkin.algorithms.spectral.graph import neighbour_graph, rbf_graph
 from nearkin.algorithms.spectral.modes import lowest_modes
+from nearkin.base.contract import Training
+from nearkin.base.unique_rows import kinds_of
 from nearkin.search.index import Index
 from nearkin.search.metrics import Metric
-from tests.api.helpers import post, refusal
 from tests.hard_tables import table
+from tests.helpers import post, refusal
 
 
 def labels_of(rows, **params):

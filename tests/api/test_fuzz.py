@@ -10,8 +10,8 @@ import pytest
 
 from nearkin.algorithms.registry import ALGORITHMS
 from nearkin.api.schemas import PredictReply, fit_reply
-from nearkin.operations.fit import request_class
-from tests.api.helpers import problem
+from nearkin.services.fit import request_class
+from tests.helpers import problem
 
 CSV = b"id,width,height,kind\n01,1.5,9,a\n02,2,8,a\n03,9,1,b\n04,8,2.5,b\n"
 RECORDS = [{"id": "01", "width": 1.5, "kind": "a"}, {"id": "02", "width": 8, "kind": "b"}]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.api.helpers import ok, post, problem, refusal
+from tests.helpers import ok, post, problem, refusal
 
 SHOPS = [
     {"shop": "007", "sales": 1, "town": "Ely"},

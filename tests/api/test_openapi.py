@@ -19,8 +19,8 @@ from schemathesis.specs.openapi.checks import (
 )
 
 from nearkin.algorithms.registry import ALGORITHMS
-from tests.api.helpers import eventually, ok, post, problem
 from tests.conftest import live_server
+from tests.helpers import eventually, ok, post, problem
 
 CHECKS = [
     not_a_server_error,

@@ -5,7 +5,7 @@ import pytest
 from pytest import approx  # noqa: PT013
 from sklearn.datasets import make_blobs
 
-from tests.api.helpers import post, problem, refusal
+from tests.helpers import post, problem, refusal
 
 FAR = [[1700000000 + offset] for offset in (0, 1, 2, 10, 11, 12)]
 

@@ -7,7 +7,7 @@ from sklearn.datasets import load_digits, make_blobs
 from sklearn.decomposition import PCA
 
 from nearkin.plots import plane
-from tests.api.helpers import post, problem
+from tests.helpers import post, problem
 
 SVG = {"Accept": "image/svg+xml"}
 

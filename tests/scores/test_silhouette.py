@@ -6,7 +6,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import silhouette_samples
 
-from nearkin.kernels import pool
 from nearkin.scores.silhouette import Distances, silhouettes
 from nearkin.search.metrics import Metric, MetricName
 
@@ -55,6 +54,6 @@ def test_same_bytes_at_any_thread_count(monkeypatch):
     rows, labels = rng.normal(size=(5000, 3)), rng.integers(0, 7, 5000)
     results = set()
     for threads in (1, 2, 3):
-        monkeypatch.setattr(pool, "_threads", threads)
+        monkeypatch.setattr(threads, "_threads", threads)
         results.add(silhouettes(rows, labels, Metric()).tobytes())
     assert len(results) == 1

@@ -12,9 +12,9 @@ from unittest.mock import patch
 from distributed import LocalCluster
 
 from nearkin.algorithms.registry import ALGORITHMS
-from tests.api.helpers import ok, post
 from tests.conftest import live_server
-from tests.distributed.conftest import LOOPBACK
+from tests.execution.dask.conftest import LOOPBACK
+from tests.helpers import ok, post
 
 VERSIONS = Path(__file__).with_name("versions")
 ROWS = [
@@ -85,7 +85,7 @@ def write_store(folder):
         models = [*local_models(client, data)]
         models += [fit(client, n, joined, missing="drop")["model_id"] for n in ("kmeans", "knn")]
         ok(client.put("/aliases/production", json={"model_id": models[0]}))
-        with patch("nearkin.operations.engine.paged.IN_REPLY", 10):
+        with patch("nearkin.services.engine.paged.IN_REPLY", 10):
             long = [
                 post(client, f"/models/{models[-1]}/predict", query=joined, keep=["city"], **VOTES),
                 post(client, f"/models/{models[-2]}/predict", query=joined),

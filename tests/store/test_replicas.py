@@ -2,7 +2,7 @@
 
 import time
 
-from tests.api.helpers import eventually, ok, post, problem
+from tests.helpers import eventually, ok, post, problem
 
 ROWS = [[0], [1], [9]]
 

@@ -10,7 +10,7 @@ import shutil
 import pytest
 
 from nearkin.algorithms.registry import ALGORITHMS
-from tests.api.helpers import ok, post, problem
+from tests.helpers import ok, post, problem
 from tests.store.recording import QUERY, ROWS, VERSIONS, fit, reply_to
 
 LAST_DIGITS = re.compile(r"(?<=\.\d{7})\d+")

@@ -16,7 +16,6 @@ from hypothesis.extra import numpy as npst
 
 from nearkin.errors import Conflict
 from nearkin.store import tensors
-from nearkin.store.packing import unpack
 from nearkin.store.tensors import Damaged, Reader, Writer
 
 
@@ -48,7 +47,7 @@ def saved(record):
 
 
 def loaded(content, cls=Box, inner=None):
-    return unpack(*Reader(io.BytesIO(content), len(content)).contents(), cls, inner)
+    return Reader(io.BytesIO(content), len(content)).record(cls, inner)
 
 
 def again(value):
@@ -127,6 +126,15 @@ def test_a_later_class_opens_an_earlier_file():
     assert loaded(saved(Box(3)), Renamed) == Renamed(3, [])
 
 
+def test_a_stored_field_is_never_dropped():
+    @dataclass(frozen=True)
+    class Renamed:
+        contents: int = 0
+
+    with pytest.raises(Conflict, match="unknown field `content` of Box"):
+        loaded(saved(Box(3)), Renamed)
+
+
 def test_a_cached_property_is_not_stored():
     box = Box(1)
     assert box.index
@@ -153,7 +161,7 @@ def test_every_changed_byte_and_every_cut_is_noticed():
 
 def test_a_later_format_is_not_taken_for_damage(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(tensors, "FORMAT", 2)
+        patch.setattr(tensors, "FORMAT", tensors.FORMAT + 1)
         content = saved(Box(1))
     with pytest.raises(Conflict, match="later version") as refusal:
         loaded(content)
@@ -167,7 +175,7 @@ def test_saving_and_loading_make_no_second_copy(tmp_path):
         file.writelines(Writer(Box(rows), {}))
     saving = tracemalloc.get_traced_memory()[1]
     with path.open("rb") as file:
-        Reader(file, path.stat().st_size).contents()
+        Reader(file, path.stat().st_size).record(Box)
     loading = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert saving < 0.1 * rows.nbytes

@@ -9,17 +9,18 @@ from typing import Literal, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from nearkin.algorithms import contract
 from nearkin.algorithms.centroids import starts
 from nearkin.algorithms.centroids.lloyd import lloyd
 from nearkin.algorithms.centroids.part import Part
 from nearkin.algorithms.centroids.parts import Parts
-from nearkin.algorithms.clusters import centres_of, numbering, require_distinct, too_few_distinct
-from nearkin.algorithms.contract import Algorithm, Auto, Count, Fit, Placement, Shape, Training
 from nearkin.arrays import Floats, Ints, Ints32, Matrix
+from nearkin.base import contract
+from nearkin.base.clusters import centres_of, numbering, require_distinct, too_few_distinct
+from nearkin.base.contract import Algorithm, Assignment, Auto, Count, Fit, Shape, Training
 from nearkin.errors import InvalidInput
 from nearkin.kernels.jit import kernel
-from nearkin.kernels.pool import map_chunks, stage
+from nearkin.runtime.tasks import stage
+from nearkin.runtime.threads import map_chunks
 from nearkin.search.metrics import Metric, squared_distance
 from nearkin.search.sketch import Sketcher
 
@@ -83,7 +84,7 @@ def sweep(training: Training, params: Params, counts: list[int]) -> list[Ints]:
     return [labels[count] for count in counts]
 
 
-def predict(model: Model, queries: Matrix) -> Placement:
+def predict(model: Model, queries: Matrix) -> Assignment:
     nodes, distances = np.empty(len(queries), np.int64), np.empty(len(queries))
     map_chunks(
         lambda a, b: _descend(
@@ -92,7 +93,7 @@ def predict(model: Model, queries: Matrix) -> Placement:
         len(queries),
         1 + 2**17 // queries.shape[1],
     )
-    return Placement(model.numbers[nodes], distances)
+    return Assignment(model.numbers[nodes], distances)
 
 
 def _grow(training: Training, params: Params, count: int) -> Iterator[_Tree]:

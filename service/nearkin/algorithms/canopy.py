@@ -5,22 +5,22 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, model_validator
 
-from nearkin.algorithms import contract
-from nearkin.algorithms.clusters import centres_of, numbering
-from nearkin.algorithms.contract import (
+from nearkin.arrays import Ints, Matrix
+from nearkin.base import contract
+from nearkin.base.clusters import centres_of, numbering
+from nearkin.base.contract import (
     Algorithm,
     Auto,
+    FieldRole,
     Fit,
-    Holds,
     NonNegative,
     Shape,
     ShownBy,
     Training,
 )
-from nearkin.algorithms.landmarks import Landmarks, place
-from nearkin.arrays import Ints, Matrix
+from nearkin.base.prototypes import Prototypes, place
 from nearkin.errors import InvalidRow, TooLarge
-from nearkin.kernels.pool import stage
+from nearkin.runtime.tasks import stage
 from nearkin.search.cover import cover
 from nearkin.search.index import Index, index_memory
 from nearkin.search.metrics import Metric
@@ -31,10 +31,10 @@ _MOST_MEMBERSHIPS = 16  # a row, on average, in a reply
 
 
 class Params(contract.MetricParams):
-    t1: Annotated[NonNegative | Auto, Holds.DISTANCE] = Field(
+    t1: Annotated[NonNegative | Auto, FieldRole.DISTANCE] = Field(
         "auto", description="Rows within this distance of a seed join its canopy."
     )
-    t2: Annotated[NonNegative | Auto, Holds.DISTANCE] = Field(
+    t2: Annotated[NonNegative | Auto, FieldRole.DISTANCE] = Field(
         "auto", description="Rows within this distance of a seed join no later canopy."
     )
     return_members: bool = Field(False, description="Adds `members` to the reply.")
@@ -47,12 +47,12 @@ class Params(contract.MetricParams):
 
 
 class Report(contract.Report):
-    members: Annotated[list[list[int]] | None, Holds.ROW_NUMBERS, ShownBy("return_members")] = (
+    members: Annotated[list[list[int]] | None, FieldRole.ROW_NUMBERS, ShownBy("return_members")] = (
         Field(None, description="The rows of each cluster's canopy. A row may be in several.")
     )
 
 
-def fit(training: Training, params: Params) -> Fit[Landmarks]:
+def fit(training: Training, params: Params) -> Fit[Prototypes]:
     rows, metric = training.rows, training.metric
     t1, t2 = _thresholds(rows, metric, params)
     room = _room(len(rows)) if params.return_members else 2**16
@@ -64,12 +64,12 @@ def fit(training: Training, params: Params) -> Fit[Landmarks]:
             "Bring `t1` closer to `t2`, or leave out `return_members`."
         )
     with stage(0.7, 1.0):
-        groups = place(Landmarks(centres, np.arange(len(centres)), metric), rows).labels
+        groups = place(Prototypes(centres, np.arange(len(centres)), metric), rows).labels
     numbers = numbering(groups, len(centres))[:-1]
     used = np.flatnonzero(numbers >= 0)
     order = used[np.argsort(numbers[used])]
     return Fit(
-        Landmarks(centres[used], numbers[used], metric),
+        Prototypes(centres[used], numbers[used], metric),
         numbers[groups],
         centres[order],
         {} if members is None else {"members": [np.sort(members[canopy]) for canopy in order]},
@@ -150,7 +150,7 @@ ALGORITHM = Algorithm(
     example={"data": "iris", "t1": 2.5, "t2": 2},
     params=Params,
     report=Report,
-    model=Landmarks,
+    model=Prototypes,
     fit=fit,
     memory=_memory,
     predict=place,

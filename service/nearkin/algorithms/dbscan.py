@@ -5,27 +5,28 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from nearkin.algorithms import contract
-from nearkin.algorithms.clusters import centres_of, numbering
-from nearkin.algorithms.contract import (
+from nearkin.base import contract
+from nearkin.base.clusters import centres_of, numbering
+from nearkin.base.contract import (
     Algorithm,
     Auto,
     Count,
+    FieldRole,
     Fit,
-    Holds,
     NonNegative,
     Shape,
     ShownBy,
     Training,
 )
-from nearkin.algorithms.landmarks import Landmarks, place
-from nearkin.kernels.pool import looked_up, stage
+from nearkin.base.prototypes import Prototypes, place
+from nearkin.runtime.tasks import stage
+from nearkin.runtime.threads import looked_up
 from nearkin.search.index import Index, index_memory
 from nearkin.search.within import components, count_within
 
 
 class Params(contract.MetricParams):
-    eps: Annotated[NonNegative | Auto, Holds.DISTANCE] = Field(
+    eps: Annotated[NonNegative | Auto, FieldRole.DISTANCE] = Field(
         "auto", description="A neighbour is at most this far away; in metres under haversine."
     )
     min_samples: Count = Field(5, description="The neighbours of a core row, itself included.")
@@ -36,12 +37,12 @@ class Report(contract.Report):
     n_core: int
     n_border: int
     n_noise: int
-    core: Annotated[list[bool | None] | None, Holds.ROW_VALUES, ShownBy("return_core")] = Field(
+    core: Annotated[list[bool | None] | None, FieldRole.ROW_VALUES, ShownBy("return_core")] = Field(
         None, description="Whether each row is a core row."
     )
 
 
-def fit(training: Training, params: Params) -> Fit[Landmarks]:
+def fit(training: Training, params: Params) -> Fit[Prototypes]:
     assert params.eps != "auto", "resolved before the fit"
     rows, metric = training.rows, training.metric
     index = Index(rows, metric)
@@ -62,7 +63,7 @@ def fit(training: Training, params: Params) -> Fit[Landmarks]:
     n_core, n_border = len(core_rows), int(reached.sum())
     n_noise = len(rows) - n_core - n_border
     return Fit(
-        Landmarks(rows.take(core_rows, axis=0), labels[core_rows], metric, params.eps),
+        Prototypes(rows.take(core_rows, axis=0), labels[core_rows], metric, params.eps),
         labels,
         centres_of(rows, labels, metric),
         {"n_core": n_core, "n_border": n_border, "n_noise": n_noise, "core": core},
@@ -87,7 +88,7 @@ ALGORITHM = Algorithm(
     example={"data": "iris", "eps": 0.46, "min_samples": 11},
     params=Params,
     report=Report,
-    model=Landmarks,
+    model=Prototypes,
     fit=fit,
     memory=_memory,
     predict=place,

@@ -6,14 +6,14 @@ from typing import Annotated, Any, NamedTuple, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from nearkin.algorithms import contract
-from nearkin.algorithms.clusters import centres_of, numbering
-from nearkin.algorithms.contract import Auto, Count, Fit, Holds, NonNegative, ShownBy, Training
-from nearkin.algorithms.landmarks import Landmarks
 from nearkin.arrays import Floats, IntMatrix, Ints, Matrix
+from nearkin.base import contract
+from nearkin.base.clusters import centres_of, numbering
+from nearkin.base.contract import Auto, Count, FieldRole, Fit, NonNegative, ShownBy, Training
+from nearkin.base.prototypes import Prototypes
 from nearkin.kernels.jit import kernel
-from nearkin.kernels.pool import checkpoint
 from nearkin.kernels.union_find import find, flatten
+from nearkin.runtime.tasks import checkpoint
 
 CROWN_LEAVES = 64
 _STEPS = 2**18  # merges replayed between two chances to cancel
@@ -23,7 +23,7 @@ class Params(contract.MetricParams):
     n_clusters: Count | Auto | None = Field(
         "auto", description="Cuts the tree into this many clusters; `auto` chooses by silhouette."
     )
-    distance_threshold: Annotated[NonNegative | None, Holds.DISTANCE] = Field(
+    distance_threshold: Annotated[NonNegative | None, FieldRole.DISTANCE] = Field(
         None, description="Cuts every branch at or above this height, in place of `n_clusters`."
     )
     return_linkage: bool = Field(False, description="Adds the whole tree to the reply.")
@@ -51,7 +51,7 @@ class Merges(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Crown:
+class TruncatedDendrogram:
     """The top of a tree, which is all that a dendrogram can show. Its leaves are groups of rows."""
 
     linkage: Matrix  # in SciPy's form, so the last column counts leaves
@@ -61,8 +61,8 @@ class Crown:
 
 
 @dataclass(frozen=True)
-class Model(Landmarks):
-    crown: Crown | None = None
+class Model(Prototypes):
+    crown: TruncatedDendrogram | None = None
 
 
 def in_order(parts: list[Merges]) -> Merges:
@@ -112,7 +112,7 @@ def fit_from(
     return Fit(model, labels, centres_of(training.rows, labels, training.metric), details, chosen)
 
 
-def _crown(merges: Merges, leaf_of_row: Ints, labels: Ints) -> Crown:
+def _crown(merges: Merges, leaf_of_row: Ints, labels: Ints) -> TruncatedDendrogram:
     count = min(len(merges.heights) + 1, CROWN_LEAVES)
     tips, top = cut(merges, count), slice(len(merges.heights) + 1 - count, None)
     linkage = linkage_matrix(Merges(tips[merges.ends[top]], merges.heights[top]), np.arange(count))
@@ -120,7 +120,7 @@ def _crown(merges: Merges, leaf_of_row: Ints, labels: Ints) -> Crown:
     firsts = first_rows(tip_of_row)
     tip_labels = labels[firsts]
     tip_labels[tip_of_row[labels != tip_labels[tip_of_row]]] = -1
-    return Crown(linkage, np.bincount(tip_of_row), tip_labels, firsts)
+    return TruncatedDendrogram(linkage, np.bincount(tip_of_row), tip_labels, firsts)
 
 
 def first_rows(groups: Ints) -> Ints:

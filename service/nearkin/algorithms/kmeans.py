@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field, model_validator
 
-from nearkin.algorithms import canopy, contract
+from nearkin.algorithms import canopy
 from nearkin.algorithms.centroids import starts
 from nearkin.algorithms.centroids.descent import descend
 from nearkin.algorithms.centroids.lloyd import Run, lloyd, onto_sphere
@@ -14,23 +14,25 @@ from nearkin.algorithms.centroids.part import UNWEIGHTED, Part
 from nearkin.algorithms.centroids.parts import Parts
 from nearkin.algorithms.centroids.refine import refine
 from nearkin.algorithms.centroids.tracker import leads_memory
-from nearkin.algorithms.clusters import Census, require_distinct, to_degrees, too_few_distinct
-from nearkin.algorithms.contract import (
+from nearkin.arrays import Cube, Ints, Matrix
+from nearkin.base import contract
+from nearkin.base.clusters import ClusterCounts, require_distinct, to_degrees, too_few_distinct
+from nearkin.base.contract import (
     Algorithm,
     Auto,
     Count,
+    FieldRole,
     Fit,
-    Holds,
     NonNegative,
     NotBoolean,
     Shape,
     ShownBy,
     Training,
 )
-from nearkin.algorithms.landmarks import Landmarks, place
-from nearkin.arrays import Cube, Ints, Matrix
+from nearkin.base.prototypes import Prototypes, place
 from nearkin.errors import InvalidInput, InvalidRow
-from nearkin.kernels.pool import looked_up, stage, thread_count
+from nearkin.runtime.tasks import stage
+from nearkin.runtime.threads import looked_up, thread_count
 from nearkin.search.embedding import embed
 from nearkin.search.index import index_memory
 from nearkin.search.metrics import Metric
@@ -43,7 +45,7 @@ Centres = Annotated[list[list[Coordinate]], Field(min_length=1)]
 class Params(contract.Params):
     n_clusters: Count | Auto = Field("auto", description="`auto` chooses by silhouette.")
     init: Annotated[
-        Literal["k-means++", "k-means||", "random", "canopy"] | Centres, Holds.POINTS
+        Literal["k-means++", "k-means||", "random", "canopy"] | Centres, FieldRole.POINTS
     ] = Field("k-means++", description="How to start, or the starting centres themselves.")
     n_init: Annotated[Count, Field(le=1000)] = Field(1, description="Starts; the best is kept.")
     max_iter: Count = Field(300, description="The most passes over the rows.")
@@ -83,9 +85,9 @@ class Report(contract.Report):
     )
     n_iter: int
     converged: bool
-    history: Annotated[list[list[list[float]]] | None, Holds.POINTS, ShownBy("return_history")] = (
-        Field(None, description="The last run's centres, at its start and after each step.")
-    )
+    history: Annotated[
+        list[list[list[float]]] | None, FieldRole.POINTS, ShownBy("return_history")
+    ] = Field(None, description="The last run's centres, at its start and after each step.")
 
 
 Iteration = Callable[[Parts, Matrix, Params, np.random.Generator], Run]
@@ -96,7 +98,7 @@ def iterate(parts: Parts, centres: Matrix, params: Params, _: np.random.Generato
     return lloyd(parts, centres, params.max_iter, tolerance, history=params.return_history)
 
 
-def fit(training: Training, params: Params, iteration: Iteration = iterate) -> Fit[Landmarks]:
+def fit(training: Training, params: Params, iteration: Iteration = iterate) -> Fit[Prototypes]:
     part, metric = part_of(training), training.metric
     if params.n_clusters != "auto":
         if len(part.rows) < params.n_clusters <= len(training.rows):
@@ -112,7 +114,11 @@ def fit(training: Training, params: Params, iteration: Iteration = iterate) -> F
     groups, inertia = label(training, part, run.centres)
     del part
     return report(
-        run._replace(inertia=inertia), Census.of(groups, len(run.centres)), metric, params, groups
+        run._replace(inertia=inertia),
+        ClusterCounts.of(groups, len(run.centres)),
+        metric,
+        params,
+        groups,
     )
 
 
@@ -152,15 +158,15 @@ def find_centres(
 
 def assess(training: Training, centres: Matrix) -> tuple[Ints, float]:
     """Each row's nearest centre under the metric, and the inertia."""
-    model = Landmarks(centres, np.arange(len(centres)), training.metric)
+    model = Prototypes(centres, np.arange(len(centres)), training.metric)
     groups, distances = place(model, training.rows)
     errors = distances if training.metric.name == "cosine" else distances * distances
     return groups, float((errors if training.weights is None else errors * training.weights).sum())
 
 
 def report(
-    run: Run, census: Census, metric: Metric, params: Params, groups: Ints | None = None
-) -> Fit[Landmarks]:
+    run: Run, census: ClusterCounts, metric: Metric, params: Params, groups: Ints | None = None
+) -> Fit[Prototypes]:
     """The fit, given the census of the centres' rows and, if at hand, each row's centre."""
     if not census.sizes.all():  # rows that differ by rounding alone
         raise too_few_distinct(len(run.centres), int(np.count_nonzero(census.sizes)))
@@ -173,7 +179,7 @@ def report(
         details["history"] = history  # type: ignore[assignment]
     unfinished = f"The centres were still moving after {run.steps} iterations. Raise `max_iter`."
     return Fit(
-        Landmarks(centres, numbers, metric),
+        Prototypes(centres, numbers, metric),
         None if groups is None else looked_up(numbers, groups),
         centres[order],
         details,
@@ -262,7 +268,7 @@ ALGORITHM = Algorithm(
     example={"data": "iris", "n_clusters": 3, "scale": "minmax"},
     params=Params,
     report=Report,
-    model=Landmarks,
+    model=Prototypes,
     fit=fit,
     memory=memory,
     predict=place,

@@ -7,14 +7,14 @@ from typing import Literal, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from nearkin.algorithms import contract
-from nearkin.algorithms.contract import Algorithm, Auto, Class, Count, Fit, Shape, Target, Training
 from nearkin.arrays import Floats, IntMatrix, Ints, Matrix
+from nearkin.base import contract
+from nearkin.base.contract import Algorithm, Auto, Class, Count, Fit, Shape, Target, Training
 from nearkin.errors import InvalidInput, InvalidRow
 from nearkin.kernels.jit import inline, kernel
-from nearkin.kernels.memory import prefetch
-from nearkin.kernels.pool import map_chunks
+from nearkin.kernels.transfer import prefetch
 from nearkin.lazy import lazy
+from nearkin.runtime.threads import map_chunks
 from nearkin.search.index import Index, Neighbours, index_memory
 from nearkin.search.metrics import Metric
 

@@ -11,10 +11,10 @@ from nearkin.algorithms import kmeans
 from nearkin.algorithms.centroids.lloyd import History, Run, onto_sphere, without_empty_clusters
 from nearkin.algorithms.centroids.part import Part
 from nearkin.algorithms.centroids.parts import Parts
-from nearkin.algorithms.contract import Algorithm, Count, Fit, Placement, Shape, Training
-from nearkin.algorithms.landmarks import Landmarks, place
 from nearkin.arrays import Floats, Matrix
-from nearkin.kernels.pool import checkpoint
+from nearkin.base.contract import Algorithm, Assignment, Count, Fit, Shape, Training
+from nearkin.base.prototypes import Prototypes, place
+from nearkin.runtime.tasks import checkpoint
 from nearkin.search.embedding import embed
 
 
@@ -27,7 +27,7 @@ class Params(kmeans.Params):
 
 @dataclass(frozen=True)
 class Model:
-    centres: Landmarks
+    centres: Prototypes
     masses: Floats  # the weight of all the rows that each landmark stands for
 
 
@@ -50,14 +50,14 @@ def update(model: Model, batch: Training, params: Params) -> Fit[Model]:
     centres = kmeans.from_points(points, metric)
     groups, inertia = kmeans.assess(batch, centres)
     return Fit(
-        Model(Landmarks(centres, numbers, metric), masses),
+        Model(Prototypes(centres, numbers, metric), masses),
         numbers[groups],
         centres[np.argsort(numbers)],
         {"inertia": inertia, "n_iter": 1, "converged": True},
     )
 
 
-def predict(model: Model, queries: Matrix) -> Placement:
+def predict(model: Model, queries: Matrix) -> Assignment:
     return place(model.centres, queries)
 
 

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from nearkin.algorithms.contract import Algorithm
+from nearkin.base.contract import Algorithm
 
 _MODULES = (
     "knn",

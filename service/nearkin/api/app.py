@@ -12,12 +12,13 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from nearkin.api import openapi, problems
+from nearkin.api import openapi
+from nearkin.api.encoding import problems
+from nearkin.api.middleware.request import RequestMiddleware
 from nearkin.api.routes import ROUTERS, predictions
-from nearkin.api.shell import Shell
 from nearkin.kernels.warmup import warm_up
-from nearkin.operations.admission import WORKERS, Admission
-from nearkin.operations.jobs import Jobs
+from nearkin.runtime.executors import REQUEST_THREADS, Runtime
+from nearkin.services.jobs import Jobs
 from nearkin.settings import Settings
 from nearkin.store import Store
 
@@ -35,14 +36,14 @@ def create_app(settings: Settings) -> FastAPI:
     )
     app.state.settings = settings
     app.state.store = Store(settings)
-    app.state.admission = Admission(settings)
+    app.state.runtime = Runtime(settings)
     app.state.ready = threading.Event()
     # One flat list, ahead of the docs' routes, is quicker to search than included routers.
     app.router.routes[:0] = [route for router in ROUTERS for route in router.routes]
     problems.install(app)
     openapi.install(app)
     app.add_middleware(_Express, routes=predictions.router.routes)
-    app.add_middleware(Shell, settings=settings)
+    app.add_middleware(RequestMiddleware, settings=settings)
     return app
 
 
@@ -69,10 +70,10 @@ class _Express:
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     settings: Settings = app.state.settings
     # Bodies are decoded here, and one that waits for memory must not hold up the small ones.
-    decoders = ThreadPoolExecutor(WORKERS + settings.max_queue, thread_name_prefix="bodies")
+    decoders = ThreadPoolExecutor(REQUEST_THREADS + settings.max_queue, thread_name_prefix="bodies")
     asyncio.get_running_loop().set_default_executor(decoders)
     threading.Thread(target=_get_ready, args=(app.state.ready,), daemon=True).start()
-    app.state.jobs = Jobs(app.state.store)
+    app.state.jobs = Jobs(app.state.store, app.state.runtime.jobs)
     yield
     await asyncio.to_thread(app.state.jobs.drain, settings.drain_timeout)
 

@@ -5,10 +5,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from nearkin.api.bodies import JSON, MULTIPART
-from nearkin.api.forms import fields_of
-from nearkin.tables.files import FILE_TYPES
-from nearkin.tables.files.options import FileOptions
+from nearkin.api.decoding.bodies import JSON, MULTIPART
+from nearkin.api.decoding.forms import fields_of
+from nearkin.readers import FILE_TYPES
+from nearkin.readers.options import FileOptions
 
 _FILE = {"type": "string", "format": "binary", "contentMediaType": "application/octet-stream"}
 

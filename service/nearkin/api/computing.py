@@ -1,6 +1,6 @@
 """What every route that computes has in common.
 
-The body is decoded, and the work runs in a worker thread on a share of the memory budget, either as
+The body is decoded, and the work runs in a worker thread on a memory reservation, either as
 a job or for as long as the caller stays on the line.
 """
 
@@ -18,11 +18,13 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from nearkin.api import bodies, body_docs, openapi
-from nearkin.api.replies import SlicedReply, json_reply, long_json_reply, preferred
+from nearkin.api import body_docs, openapi
+from nearkin.api.decoding import bodies
+from nearkin.api.encoding.replies import SlicedReply, json_reply, long_json_reply, preferred
 from nearkin.errors import Fault, InvalidInput
-from nearkin.operations.admission import Share, charging
-from nearkin.operations.jobs import Outcome
+from nearkin.runtime.memory import Reservation, charging
+from nearkin.runtime.tasks import TaskContext
+from nearkin.services.jobs import Outcome
 from nearkin.settings import Settings
 from nearkin.store import Store
 
@@ -75,18 +77,20 @@ def computing(
     def add_route(work: Callable[[Call, Body], Answer]) -> None:
         async def answer(incoming: Request) -> Response:
             call, as_job = Call.of(incoming), _wants_job(incoming)
-            share = Share(incoming.app.state.admission)
+            reservation = Reservation(incoming.app.state.runtime.budget)
             try:
-                with charging(share):
+                with charging(reservation):
                     body = await bodies.decode(incoming, request, table)
                 if as_job:
-                    return await _start_job(incoming, share, partial(work, call, body))
+                    return await _start_job(incoming, reservation, partial(work, call, body))
                 if not shortcut or (found := await shortcut(call, body)) is None:
-                    return await _while_caller_waits(incoming, share, partial(work, call, body))
+                    return await _while_caller_waits(
+                        incoming, reservation, partial(work, call, body)
+                    )
             except BaseException:
-                share.shrink()
+                reservation.shrink()
                 raise
-            share.shrink()
+            reservation.shrink()
             return found if isinstance(found, Response) else json_reply(found)
 
         async def serve(scope: Scope, receive: Receive, send: Send) -> None:
@@ -115,42 +119,46 @@ def computing(
 
 async def respond(request: Request, work: Callable[[Call], Answer]) -> Response:
     """Runs the work of a `GET` as that of a computing route is run."""
-    share = Share(request.app.state.admission)
-    return await _while_caller_waits(request, share, partial(work, Call.of(request)))
+    reservation = Reservation(request.app.state.runtime.budget)
+    return await _while_caller_waits(request, reservation, partial(work, Call.of(request)))
 
 
 async def _while_caller_waits(
-    request: Request, share: Share, work: Callable[[], Answer]
+    request: Request, reservation: Reservation, work: Callable[[], Answer]
 ) -> Response:
+    task = TaskContext()
+
     async def cancel_on_hang_up() -> None:
         while (await request.receive())["type"] != "http.disconnect":
             pass
-        share.watch.cancelled = True
+        task.cancelled = True
 
-    future = share.admission.requests.submit(share, lambda: _rendered(work()))
+    future = request.app.state.runtime.requests.submit(lambda: _rendered(work()), reservation, task)
     listener = asyncio.create_task(cancel_on_hang_up())
     try:
-        response = await asyncio.wrap_future(future)
+        response: Response = await asyncio.wrap_future(future)
     except BaseException:
-        share.watch.cancelled = True  # the server may be stopping, with the work still under way
-        future.add_done_callback(lambda _: share.shrink())
+        task.cancelled = True  # the server may be stopping, with the work still under way
+        future.add_done_callback(lambda _: reservation.shrink())
         raise
     finally:
         listener.cancel()
     if len(response.body) < SlicedReply.SLICE:
-        share.shrink()
+        reservation.shrink()
         return response
-    share.shrink(len(response.body))
-    return SlicedReply(response, on_sent=share.shrink)
+    reservation.shrink(len(response.body))
+    return SlicedReply(response, on_sent=reservation.shrink)
 
 
-async def _start_job(request: Request, share: Share, work: Callable[[], Answer]) -> Response:
+async def _start_job(
+    request: Request, reservation: Reservation, work: Callable[[], Answer]
+) -> Response:
     def outcome() -> Outcome:
         response = _rendered(work())
         return Outcome(bytes(response.body), response.headers)
 
     jobs = request.app.state.jobs
-    job = await asyncio.to_thread(jobs.start, share, outcome)
+    job = await asyncio.to_thread(jobs.start, reservation, outcome)
     return json_reply(job, 202, {"Location": f"/jobs/{job['job_id']}"})
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from fastapi import FastAPI, Path
 from pydantic import BaseModel
 
-from nearkin.api.problems import PROBLEM, Problem
+from nearkin.api.encoding.problems import PROBLEM, Problem
 from nearkin.api.schemas import Job
 
 DESCRIPTION = """\

@@ -5,10 +5,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
-from nearkin.algorithms.contract import Class
 from nearkin.algorithms.registry import ALGORITHMS
-from nearkin.operations import markers
-from nearkin.operations.jobs import Status
+from nearkin.base import annotations
+from nearkin.base.contract import Class
+from nearkin.services.jobs import Status
 
 Id = str | int | float | bool | None
 
@@ -150,7 +150,7 @@ def fit_reply(name: str) -> type[FitReply]:
     report = algorithm.report
     fields: dict[str, Any] = {}
     for key, field in report.model_fields.items():
-        required = field.is_required() and key not in markers.flags(report)
+        required = field.is_required() and key not in annotations.flags(report)
         about = Field(... if required else None, description=field.description)
         fields[key] = field.annotation, about
     base = ClusteringReply if algorithm.predict else FitReply

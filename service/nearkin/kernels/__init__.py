@@ -1,1 +1,1 @@
-"""What compiled code is built from: the decorators, vector lanes and the thread pool."""
+"""Compilation with Numba, and the vector operations that kernels are written in."""

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from nearkin.kernels.pool import checkpoint
+from nearkin.runtime.tasks import checkpoint
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

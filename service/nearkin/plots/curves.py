@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nearkin.arrays import Floats
+from nearkin.messages import counted
 from nearkin.plots.groups import BLUE, INK, ORANGE, VERMILION
-from nearkin.tables.wording import counted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nearkin.algorithms.hierarchy import Crown
+from nearkin.algorithms.hierarchy import TruncatedDendrogram
 from nearkin.plots.canvas import plain
 from nearkin.plots.groups import GREY, INK, Groups, add_legend
 
@@ -21,7 +21,7 @@ def draw_dendrogram(
     title: str,
     measure: str,
     groups: Groups,
-    crown: Crown,
+    crown: TruncatedDendrogram,
     names: Sequence[object],
 ) -> None:
     """`names` are those of each leaf's first row."""
@@ -67,7 +67,7 @@ def draw_dendrogram(
         add_legend(figure, [style for style, _ in parts], groups.kind, keys, foot)
 
 
-def _leaf_order(crown: Crown) -> list[int]:
+def _leaf_order(crown: TruncatedDendrogram) -> list[int]:
     """From left to right, so that no branches cross."""
     below = [[leaf] for leaf in range(len(crown.sizes))]
     for left, right in crown.linkage[:, :2].astype(int).tolist():

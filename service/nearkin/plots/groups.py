@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from nearkin.algorithms.contract import NOISE
 from nearkin.arrays import Flags, Ints
+from nearkin.base.contract import NOISE
 from nearkin.plots.canvas import plain
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ import numpy as np
 
 from nearkin.arrays import Ints
 from nearkin.kernels.jit import kernel
-from nearkin.kernels.pool import map_items
+from nearkin.runtime.threads import map_items
 
 
 def agreement(labels: Ints, target: Ints) -> dict[str, float]:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.algorithms.clusters import anchored_means
 from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.base.clusters import anchored_means
 from nearkin.kernels.jit import kernel
-from nearkin.kernels.pool import map_chunks
+from nearkin.runtime.threads import map_chunks
 from nearkin.search.metrics import Metric
 
 

@@ -12,7 +12,8 @@ import numpy as np
 from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import LANES64, load, splat, store, summed
-from nearkin.kernels.pool import checkpoint, map_chunks, map_items, thread_count
+from nearkin.runtime.tasks import checkpoint
+from nearkin.runtime.threads import map_chunks, map_items, thread_count
 from nearkin.scores.dispersion import Dispersion
 from nearkin.search.embedding import embed
 from nearkin.search.metrics import MINKOWSKI, Metric

@@ -9,7 +9,7 @@ from nearkin.arrays import Flags, Ints
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import LANES, at_most, load, splat
 from nearkin.kernels.masks import first_lane, without_first
-from nearkin.kernels.pool import checkpoint
+from nearkin.runtime.tasks import checkpoint
 from nearkin.search.index import Index
 from nearkin.search.metrics import distance
 from nearkin.search.nearest import Scratch, Space, new_scratch

@@ -11,7 +11,7 @@ import numpy as np
 from nearkin.arrays import Floats, Matrix
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import LANES64, load, multiply_add, splat, summed
-from nearkin.kernels.pool import map_chunks
+from nearkin.runtime.threads import map_chunks
 from nearkin.search import metrics
 from nearkin.search.metrics import EARTH_RADIUS, Formula, Metric, row_mean
 from nearkin.search.norms import GAP_COUNT, L1, L2, LARGEST_GAP

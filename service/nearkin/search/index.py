@@ -7,8 +7,8 @@ import numpy as np
 
 from nearkin.arrays import Flags, Floats32, Ints, Matrix
 from nearkin.kernels.lanes import LANES
-from nearkin.kernels.pool import map_chunks, run_paced
 from nearkin.lazy import lazy
+from nearkin.runtime.threads import map_chunks, run_paced
 from nearkin.search.copies import distinct_rows, has_many_copies, next_copies
 from nearkin.search.metrics import Metric
 from nearkin.search.nearest import NO_ROW, Neighbours, Space, new_scratch, search_packets

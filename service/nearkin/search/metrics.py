@@ -9,8 +9,8 @@ import numpy as np
 from nearkin.arrays import Floats, Matrix
 from nearkin.errors import InvalidInput, InvalidRow
 from nearkin.kernels.jit import inline, kernel, reordered, subroutine
-from nearkin.kernels.pool import map_chunks
 from nearkin.lazy import lazy
+from nearkin.runtime.threads import map_chunks
 
 MetricName = Literal[
     "euclidean",

@@ -8,7 +8,7 @@ from nearkin.arrays import Floats, Floats32, IntMatrix, Ints, Matrix, Matrix32
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import LANES, Lanes, at_most, largest, load, smallest, splat
 from nearkin.kernels.masks import first_lane, lane_count, lanes_below, without_first
-from nearkin.kernels.memory import gather, prefetch, prefetch_row
+from nearkin.kernels.transfer import gather, prefetch, prefetch_row
 from nearkin.search.metrics import Formula, distance_up_to
 from nearkin.search.norms import aligned
 from nearkin.search.shortlist import precedes, put_nearest_first, replace_worst

@@ -11,8 +11,8 @@ import numpy as np
 from nearkin.arrays import Cube, Floats, Matrix
 from nearkin.kernels.jit import inline, subroutine
 from nearkin.kernels.lanes import LANES64, Lanes, absolute, load, maximum, splat, square_root, store
-from nearkin.kernels.memory import prefetch
 from nearkin.kernels.powers import power
+from nearkin.kernels.transfer import prefetch
 from nearkin.search import metrics
 from nearkin.search.embedding import embed, norm_of
 from nearkin.search.metrics import EARTH_RADIUS, Formula, Metric

@@ -11,7 +11,7 @@ import numpy as np
 from nearkin.arrays import Floats, Ints, Matrix, Matrix32
 from nearkin.search.embedding import embed
 from nearkin.search.metrics import Metric
-from nearkin.search.packing import GUIDE
+from nearkin.search.quantisation import GUIDE
 
 _PROBES = 64
 _FEW, _MANY = (4, 8, 12, 16, 24, 32), (48, 64, 96, 128, 192, 256)

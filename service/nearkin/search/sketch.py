@@ -13,14 +13,14 @@ import numpy as np
 
 from nearkin.arrays import Floats, Floats32, Matrix, Matrix32
 from nearkin.kernels.jit import inline, kernel, reordered
-from nearkin.kernels.pool import map_chunks
 from nearkin.lazy import lazy
+from nearkin.runtime.threads import map_chunks
 from nearkin.search import metrics
 from nearkin.search.embedding import embed, norm_at, norm_of
 from nearkin.search.metrics import Metric
 from nearkin.search.norms import GAP_COUNT, L1, L2, LARGEST_GAP, UNBOUNDED, measure
-from nearkin.search.packing import GUIDE, Packer, measure_packed
 from nearkin.search.projection import find_directions, spaced_sample
+from nearkin.search.quantisation import GUIDE, Packer, measure_packed
 
 _CLAMP = 1e15  # squares of gaps stay finite in float32; clamping only brings points closer
 _ROUNDING = 2.0**-24

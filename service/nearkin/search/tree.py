@@ -15,8 +15,8 @@ from nearkin.arrays import Cube32, Floats, Floats32, Ints, Ints32, Matrix32
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import LANES, largest, load, smallest
 from nearkin.kernels.masks import first_lane
-from nearkin.kernels.memory import gather, prefetch, prefetch_row
-from nearkin.kernels.pool import map_chunks
+from nearkin.kernels.transfer import gather, prefetch, prefetch_row
+from nearkin.runtime.threads import map_chunks
 from nearkin.search.norms import aligned, reaching
 
 DEPTH = 64  # of the stack for a walk

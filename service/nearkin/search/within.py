@@ -13,8 +13,8 @@ from nearkin.arrays import Flags, Floats32, Ints
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import LANES, at_most, load, splat
 from nearkin.kernels.masks import first_lane, lane_count, without_first
-from nearkin.kernels.pool import run_paced
 from nearkin.kernels.union_find import find, flatten, join
+from nearkin.runtime.threads import run_paced
 from nearkin.search.index import Index
 from nearkin.search.metrics import distance_up_to
 from nearkin.search.nearest import Scratch, Space, new_scratch

@@ -9,11 +9,11 @@ from nearkin.store.cache import Cache
 from nearkin.store.folder import Folder
 from nearkin.store.jobs import Jobs
 from nearkin.store.quota import Quota
-from nearkin.store.sheets import Sheets
-from nearkin.store.shelf import Page, Shelf
+from nearkin.store.repository import Page, Repository
+from nearkin.store.result_pages import ResultPages
 from nearkin.store.tensors import Damaged
 
-__all__ = ["Damaged", "Page", "Shelf", "Store"]
+__all__ = ["Damaged", "Page", "Repository", "Store"]
 
 
 class Store:
@@ -23,9 +23,9 @@ class Store:
         self.settings = settings
         self.backend = backend = _backend_at(settings.store)
         cache, quota = Cache(settings.worker_cache), Quota(backend, settings.max_store)
-        self.sheets = Sheets(backend, quota)
-        self.models = Shelf("model", backend, cache, quota, settings, self.sheets.delete)
-        self.datasets = Shelf("dataset", backend, cache, quota, settings)
+        self.results = ResultPages(backend, quota)
+        self.models = Repository("model", backend, cache, quota, settings, self.results.delete)
+        self.datasets = Repository("dataset", backend, cache, quota, settings)
         self.aliases = Aliases(backend, cache)
         self.jobs = Jobs(backend, quota)
 

@@ -6,7 +6,7 @@ from nearkin.errors import InvalidInput, NotFound
 from nearkin.store.backend import Backend, read
 from nearkin.store.cache import Cache
 from nearkin.store.references import Address, referring
-from nearkin.store.shelf import address_of
+from nearkin.store.repository import address_of
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 _MODEL_ID = re.compile(r"[0-9a-f]{32}")

@@ -9,7 +9,7 @@ import orjson
 from nearkin.errors import NotFound
 from nearkin.store.backend import Backend, read
 from nearkin.store.quota import Quota
-from nearkin.store.shelf import address_of
+from nearkin.store.repository import address_of
 from nearkin.store.tensors import Damaged
 
 

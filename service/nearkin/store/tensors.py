@@ -17,9 +17,10 @@ from numpy.typing import NDArray
 
 from nearkin.errors import Conflict
 from nearkin.store.backend import Chunk
-from nearkin.store.packing import Arrays, json_array, pack
+from nearkin.store.migrations import MIGRATIONS
+from nearkin.store.serialisation import UnknownField, deserialise, json_array, serialise
 
-FORMAT = 1
+FORMAT = 2
 
 _CHUNK = 2**20
 _MAX_HEADER = 100_000_000  # as in safetensors
@@ -42,7 +43,7 @@ class Writer:
     """Knows its `size` before it yields the file's bytes."""
 
     def __init__(self, record: object, summary: Mapping[str, Any]) -> None:
-        tree, arrays = pack(record)
+        tree, arrays = serialise(record)
         # The widest first, so that every tensor is aligned.
         widest = sorted(enumerate(arrays), key=lambda pair: -pair[1].itemsize)
         self._tensors = {str(at): array for at, array in widest} | {"tree": json_array(tree)}
@@ -84,11 +85,9 @@ class Reader:
             version, text = metadata["format"], metadata["summary"]
             if metadata["seal"] != _seal(version, text):
                 raise Damaged("its summary does not match its checksum")
-            if int(version) > FORMAT:
-                raise Conflict(
-                    "This record was stored by a later version of Nearkin. Upgrade to use it.",
-                    code="newer_format",
-                )
+            self._version = int(version)
+            if self._version > FORMAT:
+                raise _too_new()
             self.summary: dict[str, Any] = json.loads(text)
             del header["checksum"]
             self._layout = {name: (t["shape"], _DTYPES[t["dtype"]]) for name, t in header.items()}
@@ -98,8 +97,8 @@ class Reader:
         if 8 + length + sum(sizes) + 16 != size:
             raise Damaged("it is not of the size that its header states")
 
-    def contents(self) -> tuple[Any, Arrays]:
-        """The tree and its arrays."""
+    def record(self, cls: Any, inner: type | None = None) -> Any:
+        """Reads the record as today's `cls`. `inner` is the class in a field typed as `Any`."""
         tensors = {name: np.empty(*layout) for name, layout in self._layout.items()}
         for array in tensors.values():
             flat = array.reshape(-1).view(np.uint8).data
@@ -110,7 +109,18 @@ class Reader:
         if self._file.read() != self._checksum.digest():
             raise Damaged("its content does not match its checksum")
         tree = json.loads(tensors.pop("tree").tobytes())
-        return tree, [tensors[str(at)] for at in range(len(tensors))]
+        arrays = [tensors[str(at)] for at in range(len(tensors))]
+        try:
+            return deserialise(tree, arrays, cls, inner, MIGRATIONS.get(self._version, {}))
+        except UnknownField as field:
+            raise _too_new(f", and has the unknown field {field}") from None
+
+
+def _too_new(sign: str = "") -> Conflict:
+    return Conflict(
+        f"This record was stored by a later version of Nearkin{sign}. Upgrade to use it.",
+        code="newer_format",
+    )
 
 
 def _seal(version: str, summary: str) -> str:

@@ -1,1 +1,1 @@
-"""Readers, and the preparation that turns a table into a float matrix."""
+"""A table as the caller sent it: named columns of numbers or text."""

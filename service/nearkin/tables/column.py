@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from nearkin.arrays import Flags, Floats, Ints, Ints32
 from nearkin.errors import InvalidInput
-from nearkin.kernels.pool import map_chunks
 from nearkin.lazy import lazy
+from nearkin.runtime.threads import map_chunks
 from nearkin.tables import numerals
-from nearkin.tables.words import Words, factorize, recode
+from nearkin.tables.string_pool import StringPool, factorize, recode
 
 # "mixed" is numbers with something else among them. It is an error only when used as numbers.
 Kind = Literal["number", "text", "boolean", "mixed"]
@@ -27,12 +27,14 @@ _WITH_UNIT = re.compile(r"[-+]?[0-9][0-9.,]*\s?([^\s0-9]{1,4})")
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """A column of numbers has `words` too when a float would not give back what was written."""
+    """A column of numbers has `strings` too when a float would not give back what was written."""
 
     kind: Kind
     numbers: Floats | None = None  # NaN where blank
-    codes: Ints32 | None = None  # places in `words`, which are in order of first use; -1 if empty
-    words: Words | None = None
+    codes: Ints32 | None = (
+        None  # indices into `strings`, which are in order of first use; -1 if empty
+    )
+    strings: StringPool | None = None
     literal: bool = False  # the words are JSON, as not all values are strings
     absent: tuple[int, ...] = ()  # the codes of words such as "NA", which count as blank
 
@@ -52,7 +54,7 @@ class Column:
         except orjson.JSONEncodeError:
             raise InvalidInput("A cell is nested too deeply.") from None
         if types == {bool}:
-            return cls("boolean", None, codes, Words.of(words), literal=True)
+            return cls("boolean", None, codes, StringPool.of(words), literal=True)
         column = cls._classify(codes, words, [word.strip('"') for word in words])
         kind = "mixed" if column.kind == "text" and types & {int, float} else column.kind
         return replace(column, kind=kind, literal=True)
@@ -75,9 +77,9 @@ class Column:
         spellings = numerals.BLANK_WORDS if blanks is None else blanks
         if len(words) < 20 and (truths := _truths(words, spellings)):
             merged, words = factorize(truths, "")
-            return cls("boolean", None, recode(codes, merged), Words.of(words), literal=True)
+            return cls("boolean", None, recode(codes, merged), StringPool.of(words), literal=True)
         column = cls._classify(codes, words, words, decimal, blanks)
-        assert column.words
+        assert column.strings
         if column.numbers is not None and not np.isnan(column.numbers).all():
             if not numerals.has_codes(words) and not (verbatim and _respelled(words)):
                 return cls("number", column.numbers)
@@ -85,7 +87,7 @@ class Column:
                 return column
             spellings = numerals.BLANK_NUMBERS if blanks is None else blanks
         longest = max((len(word.encode()) for word in spellings), default=0)
-        short = np.flatnonzero(column.words.sizes <= longest).tolist()
+        short = np.flatnonzero(column.strings.sizes <= longest).tolist()
         absent = tuple(code for code in short if words[code].lower() in spellings)
         if len(absent) == len(words) and not verbatim:
             return cls("number", np.full(len(codes), np.nan))
@@ -107,7 +109,9 @@ class Column:
         ]
         sample = [word for word in map(str.strip, sample) if word.lower() not in blanks]
         if not _mostly_numbers(sample):
-            return cls("mixed" if _share_a_unit(sample) else "text", None, codes, Words.of(words))
+            return cls(
+                "mixed" if _share_a_unit(sample) else "text", None, codes, StringPool.of(words)
+            )
         numbers = numerals.parse_plain(spellings, decimal)
         blank = np.zeros(len(words), dtype=bool)
         if numbers is None or blanks is not numerals.BLANK_NUMBERS:
@@ -116,9 +120,9 @@ class Column:
             blank[:] = [word.lower() in blanks for word in spellings]
         if (np.isnan(numbers) & ~blank).any():
             kind: Kind = "mixed" if any(map(numerals.is_number, spellings)) else "text"
-            return cls(kind, None, codes, Words.of(words))
+            return cls(kind, None, codes, StringPool.of(words))
         numbers[blank] = np.nan
-        return cls("number", np.append(numbers, np.nan)[codes], codes, Words.of(words))
+        return cls("number", np.append(numbers, np.nan)[codes], codes, StringPool.of(words))
 
     def __len__(self) -> int:
         held = self.numbers if self.codes is None else self.codes
@@ -131,7 +135,7 @@ class Column:
         return sum(array.nbytes for array in self._arrays())
 
     def _arrays(self) -> list[NDArray[Any]]:
-        held = (self.numbers, self.codes, self.words.encoded if self.words else None)
+        held = (self.numbers, self.codes, self.strings.encoded if self.strings else None)
         return [array for array in held if array is not None]
 
     def take(self, rows: Ints | slice) -> "Column":
@@ -142,12 +146,12 @@ class Column:
     def excerpt(self, rows: Ints | slice) -> "Column":
         """As `take`, but with only these rows' words, so that it is small to send."""
         taken = self.take(rows)
-        if taken.codes is None or taken.words is None:
+        if taken.codes is None or taken.strings is None:
             return taken
         codes, used = factorize(taken.codes.tolist(), -1)
-        words = Words.of(taken.words.take(np.array(used, np.int32)))
+        words = StringPool.of(taken.strings.take(np.array(used, np.int32)))
         absent = tuple(code for code, old in enumerate(used) if old in self.absent)
-        return replace(taken, codes=codes, words=words, absent=absent)
+        return replace(taken, codes=codes, strings=words, absent=absent)
 
     def blank(self) -> Flags:
         if self.codes is None:
@@ -157,13 +161,13 @@ class Column:
 
     def tolist(self) -> list[Any]:
         """The values as they were sent, with None for an empty cell."""
-        if self.codes is None or self.words is None:
+        if self.codes is None or self.strings is None:
             assert self.numbers is not None
             return _plain_numbers(self.numbers)
         if not (filled := self.codes >= 0).all():
             values = iter(self.take(np.flatnonzero(filled)).tolist())
             return [next(values) if present else None for present in filled.tolist()]
-        words = self.words.take(self.codes)
+        words = self.strings.take(self.codes)
         return orjson.loads(f"[{','.join(words)}]") if self.literal else words
 
     def distinct(self) -> tuple[Ints, list[Any]]:
@@ -190,14 +194,14 @@ class Column:
 
     @lazy
     def digest(self) -> str:
-        if self.absent and self.words and self.codes is not None:
-            words = self.words.tolist()
+        if self.absent and self.strings and self.codes is not None:
+            words = self.strings.tolist()
             if len(words) < len(self):  # categories, among which "NA" is what null is in JSON
                 merged, words = factorize(
                     ["" if code in self.absent else word for code, word in enumerate(words)], ""
                 )
                 return Column(
-                    self.kind, self.numbers, recode(self.codes, merged), Words.of(words)
+                    self.kind, self.numbers, recode(self.codes, merged), StringPool.of(words)
                 ).digest
         digest = xxhash.xxh3_128(orjson.dumps([self.kind, len(self), self.literal, self.absent]))
         for array in self._arrays():
@@ -232,14 +236,14 @@ def join_columns(columns: Sequence[Column]) -> Column:
         pieces.append(recode(codes, new_codes))
         absent.update(new_codes[list(column.absent)].tolist())
     codes = np.concatenate(pieces)
-    return Column(kind, numbers, codes, Words.of(words), literal, tuple(sorted(absent)))
+    return Column(kind, numbers, codes, StringPool.of(words), literal, tuple(sorted(absent)))
 
 
 def _spell(column: Column, literal: bool) -> tuple[Ints32, list[str]]:
     """Codes and words for any column, the words being JSON if `literal`."""
-    if column.codes is None or column.words is None:
+    if column.codes is None or column.strings is None:
         return factorize(["" if value is None else str(value) for value in column.tolist()], "")
-    words = column.words.tolist()
+    words = column.strings.tolist()
     if literal and not column.literal:
         words = [orjson.dumps(word).decode() for word in words]
     return column.codes, words

@@ -7,7 +7,7 @@ import numpy as np
 
 from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.kernels.jit import kernel
-from nearkin.kernels.pool import map_chunks
+from nearkin.runtime.threads import map_chunks
 
 _CHUNK_CELLS = 2**18  # small enough to be in the cache for the second pass
 _MEDIAN_CELLS, _MEDIAN_ROWS = 2**18, 500

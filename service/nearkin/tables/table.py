@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 
 from nearkin.arrays import Ints, Matrix
 from nearkin.errors import InvalidInput
-from nearkin.kernels.pool import map_chunks
 from nearkin.lazy import lazy
+from nearkin.messages import listing, quote
+from nearkin.runtime.memory import reserve
+from nearkin.runtime.threads import map_chunks
 from nearkin.tables.column import EXACT_INTEGERS, Column, join_columns
-from nearkin.tables.memory import claim
 from nearkin.tables.statistics import Statistics
-from nearkin.tables.wording import listing, quote
 
 MAX_COLUMNS = 100_000
 
@@ -86,7 +86,7 @@ class Table:
         if len(parts) == 1:
             return parts[0]
         first = parts[0]
-        claim(sum(part.numbers.nbytes for part in parts), "Joining the dataset's parts")
+        reserve(sum(part.numbers.nbytes for part in parts), "Joining the dataset's parts")
         if any(part.texts for part in parts):
             columns = [join_columns([part.column(name) for part in parts]) for name in first.names]
             table = cls.of_columns(columns, first.header)
@@ -187,7 +187,7 @@ class Table:
         """These columns of `numbers`, copied only if they are not all of it."""
         if len(slots) == self.numbers.shape[1] and (slots[1:] > slots[:-1]).all():
             return self.numbers
-        claim(8 * len(self) * len(slots), "Selecting the features")
+        reserve(8 * len(self) * len(slots), "Selecting the features")
         return self._copy(slots)
 
     def _copy(self, slots: Ints) -> Matrix:
@@ -225,7 +225,7 @@ def default_names(width: int) -> tuple[str, ...]:
 
 
 def embedding_names(name: str, width: int) -> list[str]:
-    claim(width * (len(name) + 200), "Naming an embedding's columns")
+    reserve(width * (len(name) + 200), "Naming an embedding's columns")
     return [f"{name}[{place}]" for place in range(width)]
 
 

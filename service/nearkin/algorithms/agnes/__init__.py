@@ -9,11 +9,11 @@ from nearkin.algorithms import hierarchy
 from nearkin.algorithms.agnes.greedy import AVERAGE, COMPLETE, merge_by_table
 from nearkin.algorithms.agnes.single import single_linkage
 from nearkin.algorithms.agnes.ward import ward_linkage, ward_memory
-from nearkin.algorithms.contract import Algorithm, Fit, Shape, Training
 from nearkin.algorithms.hierarchy import Merges, Model, cut, fit_from, linkage_matrix
-from nearkin.algorithms.kinds import Kinds, kinds_of
-from nearkin.algorithms.landmarks import place
 from nearkin.arrays import Ints
+from nearkin.base.contract import Algorithm, Fit, Shape, Training
+from nearkin.base.prototypes import place
+from nearkin.base.unique_rows import Kinds, kinds_of
 from nearkin.search.index import Index
 
 

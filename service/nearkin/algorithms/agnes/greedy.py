@@ -26,8 +26,9 @@ from nearkin.kernels.lanes import (
     store,
 )
 from nearkin.kernels.masks import first_lane, lanes_below, without_first
-from nearkin.kernels.memory import prefetch
-from nearkin.kernels.pool import checkpoint, map_chunks, stage
+from nearkin.kernels.transfer import prefetch
+from nearkin.runtime.tasks import checkpoint, stage
+from nearkin.runtime.threads import map_chunks
 from nearkin.search.metrics import Metric
 from nearkin.search.norms import aligned
 from nearkin.search.pairs import Pairs, fill_distances, pairs_of

@@ -13,7 +13,7 @@ from nearkin.arrays import Flags, Floats, Floats32, Ints
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import LANES, at_most, load, splat, store
 from nearkin.kernels.masks import first_lane, without_first
-from nearkin.kernels.pool import run_paced
+from nearkin.runtime.threads import run_paced
 from nearkin.search.index import Index
 from nearkin.search.metrics import distance_up_to
 from nearkin.search.nearest import Scratch, Space, new_scratch

@@ -8,8 +8,8 @@ from nearkin.algorithms.agnes.partners import UNKNOWN, find_partners, no_partner
 from nearkin.algorithms.hierarchy import Merges, in_order
 from nearkin.arrays import Flags, IntMatrix, Ints
 from nearkin.kernels.jit import kernel
-from nearkin.kernels.pool import checkpoint
 from nearkin.kernels.union_find import find, flatten, join
+from nearkin.runtime.tasks import checkpoint
 from nearkin.search.index import Index
 
 

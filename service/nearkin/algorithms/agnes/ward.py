@@ -8,10 +8,10 @@ import numpy as np
 
 from nearkin.algorithms.agnes.greedy import merge_by_centroids
 from nearkin.algorithms.agnes.partners import UNKNOWN, Partners, find_partners, no_partners
-from nearkin.algorithms.contract import Shape
 from nearkin.algorithms.hierarchy import Merges, in_order
 from nearkin.arrays import Floats, Matrix
-from nearkin.kernels.pool import checkpoint, stage
+from nearkin.base.contract import Shape
+from nearkin.runtime.tasks import checkpoint, stage
 from nearkin.search.index import Index, index_memory
 from nearkin.search.metrics import Metric
 from nearkin.search.sketch import Sketcher

@@ -6,28 +6,28 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from nearkin.algorithms import contract
 from nearkin.algorithms.agnes.ward import ward_linkage, ward_memory
 from nearkin.algorithms.birch.features import Features, grown, no_features, subclusters
 from nearkin.algorithms.birch.threshold import SAMPLE, grown_to_size, most_subclusters
-from nearkin.algorithms.clusters import centres_of, numbering, require_distinct
-from nearkin.algorithms.contract import (
+from nearkin.algorithms.hierarchy import cut
+from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.base import contract
+from nearkin.base.clusters import centres_of, numbering, require_distinct
+from nearkin.base.contract import (
     NOISE,
     Algorithm,
+    Assignment,
     Auto,
     Count,
+    FieldRole,
     Fit,
-    Holds,
     NonNegative,
-    Placement,
     Shape,
     Training,
 )
-from nearkin.algorithms.hierarchy import cut
-from nearkin.algorithms.landmarks import Landmarks, place
-from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.base.prototypes import Prototypes, place
 from nearkin.errors import InvalidInput
-from nearkin.kernels.pool import stage
+from nearkin.runtime.tasks import stage
 from nearkin.search.index import Index, search_memory
 from nearkin.search.metrics import Metric
 
@@ -38,7 +38,7 @@ _REGROUPED = (
 
 
 class Params(contract.Params):
-    threshold: Annotated[NonNegative | Auto, Holds.DISTANCE] = Field(
+    threshold: Annotated[NonNegative | Auto, FieldRole.DISTANCE] = Field(
         "auto", description="The largest radius (root mean square) of a subcluster."
     )
     branching_factor: Annotated[Count, Field(ge=2)] = Field(
@@ -58,7 +58,7 @@ class Model:
     tree: Features
     threshold: float
     in_use: Ints  # the subclusters that have been nearest to some row
-    landmarks: Landmarks  # their means and clusters
+    landmarks: Prototypes  # their means and clusters
 
 
 def fit(training: Training, params: Params) -> Fit[Model]:
@@ -76,7 +76,7 @@ def fit(training: Training, params: Params) -> Fit[Model]:
     groups = _group(*_as_assigned(rows, homes), count)
     numbers = numbering(groups[homes], count)[groups]
     return Fit(
-        Model(tree, threshold, in_use, Landmarks(means, numbers, training.metric)),
+        Model(tree, threshold, in_use, Prototypes(means, numbers, training.metric)),
         numbers[homes],
         centres_of(rows, numbers[homes], training.metric),
         {"n_subclusters": len(in_use)},
@@ -105,7 +105,7 @@ def update(model: Model, batch: Training, params: Params) -> Fit[Model]:
             heirs = _heirs(groups[kept], old.labels, model.tree.counts[model.in_use], count)
             numbers, notes = heirs[groups], (_REGROUPED,)
     return Fit(
-        Model(tree, model.threshold, in_use, Landmarks(means, numbers, old.metric)),
+        Model(tree, model.threshold, in_use, Prototypes(means, numbers, old.metric)),
         numbers[homes],
         centres_of(means, numbers, old.metric, counts),
         {"n_subclusters": len(in_use)},
@@ -114,7 +114,7 @@ def update(model: Model, batch: Training, params: Params) -> Fit[Model]:
     )
 
 
-def predict(model: Model, queries: Matrix) -> Placement:
+def predict(model: Model, queries: Matrix) -> Assignment:
     return place(model.landmarks, queries)
 
 

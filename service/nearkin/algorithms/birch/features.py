@@ -12,7 +12,7 @@ import numpy as np
 from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.kernels.jit import inline, kernel, subroutine
 from nearkin.kernels.lanes import LANES64, load, multiply_add, splat, summed
-from nearkin.kernels.pool import checkpoint
+from nearkin.runtime.tasks import checkpoint
 
 NONE = -1
 _DEPTH = 64  # every inner feature has two children or more

@@ -6,7 +6,7 @@ import numpy as np
 
 from nearkin.algorithms.birch.features import Features, grown, no_features, subclusters
 from nearkin.arrays import Matrix
-from nearkin.kernels.pool import stage
+from nearkin.runtime.tasks import stage
 from nearkin.search.copies import distinct_rows
 from nearkin.search.index import Index
 from nearkin.search.metrics import Metric

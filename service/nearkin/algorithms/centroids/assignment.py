@@ -34,7 +34,7 @@ from nearkin.kernels.lanes import (
     where_less,
 )
 from nearkin.kernels.masks import first_lane, lane_count, lanes_below, without_first
-from nearkin.kernels.memory import prefetch
+from nearkin.kernels.transfer import prefetch
 from nearkin.search.metrics import quick_squared_distance, squared_distance
 from nearkin.search.norms import BLOCK, L2, UNBOUNDED, add_gaps, aligned
 

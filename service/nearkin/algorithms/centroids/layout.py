@@ -8,8 +8,8 @@ import numpy as np
 from nearkin.arrays import Cube32, Floats32, Ints, Ints32, Matrix32
 from nearkin.kernels.jit import kernel
 from nearkin.kernels.lanes import LANES, lesser
-from nearkin.kernels.memory import gather, prefetch_row
-from nearkin.kernels.pool import map_chunks
+from nearkin.kernels.transfer import gather, prefetch_row
+from nearkin.runtime.threads import map_chunks
 from nearkin.search.norms import UNBOUNDED, aligned
 from nearkin.search.sketch import Sketch
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from nearkin.algorithms.centroids.parts import Parts
 from nearkin.algorithms.centroids.totals import Totals, totals_of
-from nearkin.algorithms.clusters import too_few_distinct
 from nearkin.arrays import Matrix
-from nearkin.kernels.pool import checkpoint
+from nearkin.base.clusters import too_few_distinct
+from nearkin.runtime.tasks import checkpoint
 
 _CHEAP_HISTORY = 2**16  # numbers
 

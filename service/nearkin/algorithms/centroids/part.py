@@ -13,7 +13,7 @@ from nearkin.algorithms.centroids.totals import Totals, moved, totals_of
 from nearkin.algorithms.centroids.tracker import Tracker
 from nearkin.arrays import Floats, Ints, Ints32, Matrix
 from nearkin.kernels.jit import kernel
-from nearkin.kernels.pool import map_chunks
+from nearkin.runtime.threads import map_chunks
 from nearkin.search.copies import distinct_rows
 from nearkin.search.metrics import Metric, quick_squared_distance
 from nearkin.search.sketch import Sketcher

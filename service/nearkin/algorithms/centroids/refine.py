@@ -15,8 +15,8 @@ from nearkin.algorithms.centroids.part import Part
 from nearkin.algorithms.centroids.parts import Parts
 from nearkin.arrays import Floats, Ints32, Matrix
 from nearkin.kernels.jit import inline, kernel
-from nearkin.kernels.pool import checkpoint
 from nearkin.lazy import lazy
+from nearkin.runtime.tasks import checkpoint
 from nearkin.search.copies import distinct_rows
 from nearkin.search.metrics import Metric, quick_squared_distance
 

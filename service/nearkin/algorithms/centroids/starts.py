@@ -12,7 +12,7 @@ from nearkin.arrays import Cube32, Floats, Floats32, Ints, Matrix, Matrix32
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import LANES, load, minimum, store, summed
 from nearkin.kernels.masks import lanes_below
-from nearkin.kernels.pool import checkpoint
+from nearkin.runtime.tasks import checkpoint
 from nearkin.search.norms import L2, UNBOUNDED, aligned, measure
 
 

@@ -12,8 +12,8 @@ import numpy as np
 from nearkin.arrays import Floats, Ints, Ints32, Matrix
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import instruction
-from nearkin.kernels.memory import prefetch, prefetch_row
-from nearkin.kernels.pool import map_chunks
+from nearkin.kernels.transfer import prefetch, prefetch_row
+from nearkin.runtime.threads import map_chunks
 
 
 class Totals(NamedTuple):

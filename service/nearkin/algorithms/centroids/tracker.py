@@ -16,7 +16,7 @@ from nearkin.algorithms.centroids.schedule import LARGEST_CHUNK, Schedule
 from nearkin.arrays import Floats, Ints, Matrix, Matrix32
 from nearkin.errors import InvalidInput
 from nearkin.kernels.lanes import LANES
-from nearkin.kernels.pool import map_chunks
+from nearkin.runtime.threads import map_chunks
 from nearkin.search.norms import UNBOUNDED, aligned
 from nearkin.search.sketch import Sketcher
 

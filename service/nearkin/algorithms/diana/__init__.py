@@ -8,13 +8,13 @@ import numpy as np
 from pydantic import Field
 
 from nearkin.algorithms import hierarchy
-from nearkin.algorithms.contract import Algorithm, Fit, Shape, ShownBy, Training
 from nearkin.algorithms.diana.splinter import Divider
 from nearkin.algorithms.hierarchy import Merges, Model, Params, cut, fit_from, linkage_matrix
-from nearkin.algorithms.kinds import Kinds, kinds_of
-from nearkin.algorithms.landmarks import place
 from nearkin.arrays import Ints, Matrix
-from nearkin.kernels.pool import stage
+from nearkin.base.contract import Algorithm, Fit, Shape, ShownBy, Training
+from nearkin.base.prototypes import place
+from nearkin.base.unique_rows import Kinds, kinds_of
+from nearkin.runtime.tasks import stage
 from nearkin.search.index import index_memory
 from nearkin.search.metrics import Metric
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.algorithms.kinds import Kinds
 from nearkin.arrays import Floats, Ints
+from nearkin.base.unique_rows import Kinds
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import (
     LANES64,
@@ -25,7 +25,8 @@ from nearkin.kernels.lanes import (
     summed,
 )
 from nearkin.kernels.masks import first_lane
-from nearkin.kernels.pool import checkpoint, map_chunks
+from nearkin.runtime.tasks import checkpoint
+from nearkin.runtime.threads import map_chunks
 from nearkin.search.metrics import Metric
 from nearkin.search.pairs import Pairs, fill_distances, pairs_of
 

@@ -10,24 +10,24 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from nearkin.algorithms import contract
-from nearkin.algorithms.clusters import centres_of, numbering
-from nearkin.algorithms.contract import (
+from nearkin.algorithms.mdca.defaults import choose_reach, choose_threshold, neighbour_distances
+from nearkin.arrays import Floats, Ints
+from nearkin.base import contract
+from nearkin.base.clusters import centres_of, numbering
+from nearkin.base.contract import (
     NOISE,
     Algorithm,
     Auto,
     Count,
+    FieldRole,
     Fit,
-    Holds,
     NonNegative,
     Shape,
     Training,
 )
-from nearkin.algorithms.landmarks import Landmarks, place
-from nearkin.algorithms.mdca.defaults import choose_reach, choose_threshold, neighbour_distances
-from nearkin.arrays import Floats, Ints
+from nearkin.base.prototypes import Prototypes, place
 from nearkin.errors import InvalidInput
-from nearkin.kernels.pool import stage
+from nearkin.runtime.tasks import stage
 from nearkin.search.index import Index, index_memory, search_memory
 from nearkin.search.within import components
 
@@ -38,10 +38,10 @@ class Params(contract.MetricParams):
         description="A row's density is 1 / its mean distance to this many other rows. "
         "`auto` is 5, or all the others on a smaller table.",
     )
-    density_threshold: Annotated[NonNegative | Auto, Holds.DISTANCE] = Field(
+    density_threshold: Annotated[NonNegative | Auto, FieldRole.DISTANCE] = Field(
         "auto", description="Rows at least this dense make up the clusters."
     )
-    merge_distance: Annotated[NonNegative | Auto, Holds.DISTANCE] = Field(
+    merge_distance: Annotated[NonNegative | Auto, FieldRole.DISTANCE] = Field(
         "auto", description="Dense rows at most this far apart are in one cluster."
     )
     keep_noise: bool = Field(
@@ -50,12 +50,12 @@ class Params(contract.MetricParams):
 
 
 class Report(contract.Report):
-    peaks: Annotated[list[int], Holds.ROW_NUMBERS] = Field(
+    peaks: Annotated[list[int], FieldRole.ROW_NUMBERS] = Field(
         description="Each cluster's densest row."
     )
 
 
-def fit(training: Training, params: Params) -> Fit[Landmarks]:
+def fit(training: Training, params: Params) -> Fit[Prototypes]:
     rows, metric = training.rows, training.metric
     count, index = _neighbour_count(params, len(rows)), Index(rows, metric)
     with stage(0.05, 0.55):
@@ -84,9 +84,9 @@ def fit(training: Training, params: Params) -> Fit[Landmarks]:
     del index, distances
 
     labels = numbering(groups, int(groups.max()) + 1)[groups]
-    model = Landmarks(rows, labels, metric)
+    model = Prototypes(rows, labels, metric)
     if params.keep_noise:  # a left-over row must not extend its cluster's reach
-        model = Landmarks(rows[dense], labels[dense], metric, reach)
+        model = Prototypes(rows[dense], labels[dense], metric, reach)
     return Fit(
         model,
         labels,
@@ -136,7 +136,7 @@ ALGORITHM = Algorithm(
     example={"data": "iris"},
     params=Params,
     report=Report,
-    model=Landmarks,
+    model=Prototypes,
     fit=fit,
     memory=_memory,
     predict=place,

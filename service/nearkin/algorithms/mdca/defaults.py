@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from nearkin.algorithms.agnes.single import single_linkage
-from nearkin.algorithms.contract import Training
-from nearkin.algorithms.kinds import kinds_of
 from nearkin.arrays import Flags, Floats, Matrix
+from nearkin.base.contract import Training
+from nearkin.base.unique_rows import kinds_of
 from nearkin.search.index import Index
 
 _SPARSE_SHARE = 0.05

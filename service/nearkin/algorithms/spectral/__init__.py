@@ -6,22 +6,9 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from nearkin.algorithms import contract, kmeans
+from nearkin.algorithms import kmeans
 from nearkin.algorithms.agnes.single import single_linkage
-from nearkin.algorithms.clusters import centres_of, numbering
-from nearkin.algorithms.contract import (
-    Algorithm,
-    Auto,
-    Count,
-    Fit,
-    Holds,
-    Positive,
-    Shape,
-    Training,
-)
 from nearkin.algorithms.hierarchy import Merges, cut, first_rows
-from nearkin.algorithms.kinds import Kinds, kinds_of
-from nearkin.algorithms.landmarks import Landmarks, place
 from nearkin.algorithms.spectral.graph import (
     Graph,
     gamma_for,
@@ -31,8 +18,22 @@ from nearkin.algorithms.spectral.graph import (
 )
 from nearkin.algorithms.spectral.modes import block_width, coarsest_size, lowest_modes
 from nearkin.arrays import Floats, Ints
+from nearkin.base import contract
+from nearkin.base.clusters import centres_of, numbering
+from nearkin.base.contract import (
+    Algorithm,
+    Auto,
+    Count,
+    FieldRole,
+    Fit,
+    Positive,
+    Shape,
+    Training,
+)
+from nearkin.base.prototypes import Prototypes, place
+from nearkin.base.unique_rows import Kinds, kinds_of
 from nearkin.errors import InvalidInput
-from nearkin.kernels.pool import stage
+from nearkin.runtime.tasks import stage
 from nearkin.search.embedding import embed
 from nearkin.search.index import Index, index_memory
 from nearkin.search.metrics import Metric
@@ -50,7 +51,7 @@ class Params(contract.Params):
         "nearest_neighbors", description="Ties each row to its nearest, or to every other."
     )
     n_neighbors: Count | Auto = Field("auto", description="`auto` is 10, fewer on a small table.")
-    gamma: Annotated[Positive | Auto | None, Holds.DISTANCE] = Field(
+    gamma: Annotated[Positive | Auto | None, FieldRole.DISTANCE] = Field(
         "auto", description="Under `rbf`, a pair's weight is exp(-gamma x its squared distance)."
     )
 
@@ -61,13 +62,13 @@ class Params(contract.Params):
         return self
 
 
-def fit(training: Training, params: Params) -> Fit[Landmarks]:
+def fit(training: Training, params: Params) -> Fit[Prototypes]:
     count = _clear_count(training, params) if params.n_clusters == "auto" else params.n_clusters
     assert count, "resolved before the fit"
     (groups,), chosen = _cluster(training, params, [count])
     labels = numbering(groups, count)[groups]
     return Fit(
-        Landmarks(training.rows, labels, training.metric),
+        Prototypes(training.rows, labels, training.metric),
         labels,
         centres_of(training.rows, labels, training.metric),
         chosen={"n_clusters": count, **chosen},
@@ -177,7 +178,7 @@ ALGORITHM = Algorithm(
     example={"data": "iris", "n_clusters": 3},
     params=Params,
     report=contract.Report,
-    model=Landmarks,
+    model=Prototypes,
     fit=fit,
     memory=_memory,
     predict=place,

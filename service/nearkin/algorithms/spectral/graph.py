@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.algorithms.kinds import Kinds
 from nearkin.arrays import Ints
-from nearkin.kernels.pool import checkpoint
+from nearkin.base.unique_rows import Kinds
+from nearkin.runtime.tasks import checkpoint
 from nearkin.search.metrics import Metric
 from nearkin.search.nearest import Neighbours
 

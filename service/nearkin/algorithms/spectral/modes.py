@@ -15,7 +15,8 @@ from nearkin.algorithms.spectral.graph import Graph
 from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.kernels.jit import kernel
 from nearkin.kernels.lanes import LANES64, load, multiply_add, splat, store
-from nearkin.kernels.pool import checkpoint, map_chunks, stage
+from nearkin.runtime.tasks import checkpoint, stage
+from nearkin.runtime.threads import map_chunks
 from nearkin.search.norms import aligned
 
 _GAIN = 5.0  # the log of how much one filter may favour the lowest mode

@@ -6,10 +6,10 @@ from fastapi import APIRouter, Path, Request
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.responses import Response
 
-from nearkin.api import bodies
 from nearkin.api.computing import Answer, Call, respond
-from nearkin.operations import models
-from nearkin.operations.admission import Share, charging
+from nearkin.api.decoding import bodies
+from nearkin.runtime.memory import Reservation, charging
+from nearkin.services import models
 
 router = APIRouter(tags=["Aliases"])
 
@@ -44,12 +44,12 @@ _BODY = {"schema": AliasRequest.model_json_schema(), "example": {"model_id": "ex
 )
 async def put_alias(request: Request, name: Name) -> Response:
     """The name then stands wherever a model id does. Naming another model switches at once."""
-    share = Share(request.app.state.admission)
+    reservation = Reservation(request.app.state.runtime.budget)
     try:
-        with charging(share):
+        with charging(reservation):
             body = await bodies.decode(request, AliasRequest)
     finally:
-        share.shrink()
+        reservation.shrink()
 
     def work(call: Call) -> Answer:
         model_id = call.store.aliases.put(name, models.resolve(call.store, body.model_id))

@@ -8,10 +8,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from nearkin.api.computing import Call, computing
-from nearkin.api.replies import json_reply
-from nearkin.api.validation import NO_OTHER_FIELDS
-from nearkin.operations import datasets
-from nearkin.operations.datasets import DatasetRequest, Description
+from nearkin.api.decoding.validation import NO_OTHER_FIELDS
+from nearkin.api.encoding.replies import json_reply
+from nearkin.services import datasets
+from nearkin.services.datasets import DatasetRequest, Description
 
 router = APIRouter(tags=["Datasets"])
 

@@ -3,9 +3,9 @@
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from nearkin.algorithms.contract import Class
 from nearkin.api.computing import Answer, Call, computing
-from nearkin.operations.evaluate import EvaluateRequest, evaluate
+from nearkin.base.contract import Class
+from nearkin.services.evaluate import EvaluateRequest, evaluate
 
 router = APIRouter(tags=["Evaluate and tune"])
 

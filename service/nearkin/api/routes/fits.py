@@ -4,14 +4,14 @@ from typing import Any
 
 from fastapi import APIRouter
 
-from nearkin.algorithms.contract import Algorithm
 from nearkin.algorithms.registry import ALGORITHMS
 from nearkin.api import schemas
 from nearkin.api.computing import Answer, Call, computing
-from nearkin.api.paged_replies import rows_reply
-from nearkin.api.row_replies import CSV
-from nearkin.operations import engine
-from nearkin.operations.fit import FitRequest, request_class
+from nearkin.api.encoding.paged_replies import rows_reply
+from nearkin.api.encoding.row_replies import CSV
+from nearkin.base.contract import Algorithm
+from nearkin.services import engine
+from nearkin.services.fit import FitRequest, request_class
 
 router = APIRouter(tags=["Fit"])
 

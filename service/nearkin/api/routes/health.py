@@ -4,7 +4,7 @@ from fastapi import APIRouter
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from nearkin.api.replies import json_reply
+from nearkin.api.encoding.replies import json_reply
 from nearkin.api.schemas import Health
 from nearkin.errors import Unavailable
 from nearkin.kernels import warmup

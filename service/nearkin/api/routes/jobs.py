@@ -8,10 +8,10 @@ from starlette.responses import Response
 
 from nearkin.api import openapi
 from nearkin.api.computing import Call, respond
-from nearkin.api.paged_replies import CsvStream
-from nearkin.api.replies import json_reply
+from nearkin.api.encoding.paged_replies import CsvStream
+from nearkin.api.encoding.replies import json_reply
 from nearkin.api.schemas import Job
-from nearkin.operations.engine.paged import Paged
+from nearkin.services.engine.paged import Paged
 
 router = APIRouter(tags=["Jobs"])
 

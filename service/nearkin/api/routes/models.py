@@ -8,14 +8,15 @@ from starlette.responses import Response
 
 from nearkin.api import openapi, schemas
 from nearkin.api.computing import Answer, Call, computing, respond
+from nearkin.api.decoding.validation import NO_OTHER_FIELDS
+from nearkin.api.encoding.paged_replies import page_reply
+from nearkin.api.encoding.replies import json_reply
+from nearkin.api.encoding.row_replies import CSV, row_reply
 from nearkin.api.openapi import ModelId
-from nearkin.api.paged_replies import page_reply
-from nearkin.api.replies import json_reply
-from nearkin.api.row_replies import CSV, row_reply
-from nearkin.api.validation import NO_OTHER_FIELDS
-from nearkin.operations import datasets, engine, models, records
-from nearkin.operations.engine.paged import Paged
-from nearkin.operations.update import UpdateRequest, update
+from nearkin.models import stored as records
+from nearkin.services import datasets, engine, models
+from nearkin.services.engine.paged import Paged
+from nearkin.services.update import UpdateRequest, update
 
 router = APIRouter(tags=["Models"])
 
@@ -98,7 +99,7 @@ async def get_result(
 def delete_result(request: Request, model_id: ModelId, result_id: ResultId) -> None:
     """They also go when their model is deleted."""
     store = request.app.state.store
-    store.sheets.delete_result(models.resolve(store, model_id), result_id)
+    store.results.delete_result(models.resolve(store, model_id), result_id)
 
 
 @computing(

@@ -8,11 +8,11 @@ from starlette.responses import Response
 
 from nearkin.api import openapi
 from nearkin.api.computing import Call, respond
+from nearkin.api.decoding.validation import NO_OTHER_FIELDS
 from nearkin.api.openapi import ModelId
-from nearkin.api.validation import NO_OTHER_FIELDS
-from nearkin.operations import pictures
-from nearkin.operations.models import load_model
 from nearkin.plots.canvas import PNG, SVG, Drawing
+from nearkin.services import pictures
+from nearkin.services.models import load_model
 
 router = APIRouter(tags=["Models"])
 

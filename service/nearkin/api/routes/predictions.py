@@ -4,13 +4,13 @@ from fastapi import APIRouter
 
 from nearkin.api import schemas
 from nearkin.api.computing import Answer, Call, computing
-from nearkin.api.paged_replies import rows_reply
-from nearkin.api.row_replies import CSV, row_reply
-from nearkin.operations import datasets, engine
-from nearkin.operations.instant import predict_at_once
-from nearkin.operations.knn_predict import KnnPredictRequest, checked
-from nearkin.operations.models import load_model, peek_model
-from nearkin.operations.predict import (
+from nearkin.api.encoding.paged_replies import rows_reply
+from nearkin.api.encoding.row_replies import CSV, row_reply
+from nearkin.services import datasets, engine
+from nearkin.services.instant import predict_at_once
+from nearkin.services.knn_predict import KnnPredictRequest, checked
+from nearkin.services.models import load_model, peek_model
+from nearkin.services.predict import (
     PredictRequest,
     QueryRequest,
     transform,

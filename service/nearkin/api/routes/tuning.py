@@ -8,9 +8,9 @@ from pydantic import BaseModel, Field
 
 from nearkin.api.computing import Answer, Call, computing
 from nearkin.api.routes.plots import picture_reply
-from nearkin.operations import tune
 from nearkin.plots import curves
 from nearkin.plots.canvas import PNG, SVG
+from nearkin.services import tune
 
 router = APIRouter(tags=["Evaluate and tune"])
 

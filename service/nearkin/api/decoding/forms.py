@@ -1,0 +1,109 @@
+"""The text and files of a form or query string, as the values that JSON would have carried."""
+
+import functools
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel, ValidationError
+
+from nearkin.api.decoding.json_body import read_json
+from nearkin.api.decoding.validation import invalid
+from nearkin.errors import Fault, InvalidInput, NearkinError, Unreadable
+from nearkin.preprocessing.fields import COLUMN_SCHEMA, TABLE_SCHEMA
+from nearkin.readers import Upload, read_column, read_table
+from nearkin.readers.options import FileOptions
+from nearkin.tables.column import Column
+from nearkin.tables.table import Table
+
+Entry = tuple[str, str | Upload]
+
+
+class Fields(NamedTuple):
+    """A schema's fields by what they hold."""
+
+    tables: tuple[str, ...]
+    columns: tuple[str, ...]
+    lists: tuple[str, ...]
+
+
+@functools.cache
+def fields_of(schema: type[BaseModel]) -> Fields:
+    properties = schema.model_json_schema()["properties"]
+    options = {name: field.get("anyOf", [field]) for name, field in properties.items()}
+
+    def holding(kind: dict[str, Any]) -> tuple[str, ...]:
+        return tuple(name for name in options if kind["anyOf"][0] in options[name])
+
+    types = {name: {option.get("type") for option in options[name]} for name in options}
+    lists = tuple(name for name in types if types[name] - {"null"} == {"array"})
+    return Fields(holding(TABLE_SCHEMA), holding(COLUMN_SCHEMA), lists)
+
+
+def read_form(entries: Sequence[Entry], schema: type[BaseModel], max_json: int) -> dict[str, Any]:
+    fields = fields_of(schema)
+    texts: dict[str, list[str]] = {}
+    uploads: dict[str, Upload] = {}
+    for name, value in entries:
+        if name in uploads or (isinstance(value, Upload) and name in texts):
+            raise InvalidInput(f"`{name[:60]}` was sent twice, but takes one file.")
+        if isinstance(value, Upload):
+            uploads[name] = value
+        elif value or name in texts or name == "na_values":  # a blank form field was not sent
+            texts.setdefault(name, []).append(value)
+    options = _take_options(texts, max_json) if uploads else FileOptions()
+    values = {}
+    for name, sent in texts.items():
+        with _about(name):
+            values[name] = _value(name, sent, fields, max_json)
+    ids = values.get("ids")
+    for name in sorted(uploads, key=lambda name: name not in fields.tables):
+        with _about(name):
+            upload = uploads[name]
+            if name not in fields.tables + fields.columns:
+                takers = ", ".join(fields.tables + fields.columns)
+                raise InvalidInput(f"This field takes no file. Those that do are {takers}.")
+            if upload.is_json:
+                values[name] = read_json(upload.file, (), max_json)
+            elif name in fields.tables:
+                values[name] = read_table(upload, options, ids if isinstance(ids, str) else None)
+            else:
+                rows = len(values["data"]) if isinstance(values.get("data"), Table) else None
+                values[name] = read_column(upload, options, name, rows)
+    return values
+
+
+def _take_options(texts: dict[str, list[str]], max_json: int) -> FileOptions:
+    sent = {
+        name: _value(name, texts.pop(name), fields_of(FileOptions), max_json)
+        for name in FileOptions.model_fields
+        if name in texts
+    }
+    try:
+        return FileOptions.model_validate(sent)
+    except ValidationError as error:
+        raise invalid(error, FileOptions) from None
+
+
+def _value(name: str, texts: list[str], fields: Fields, max_json: int) -> Any:
+    if len(texts) > 1:
+        return Column.of_cells(texts) if name in fields.columns else texts
+    (text,) = texts
+    if text.lstrip().startswith(("[", "{")) or text == "null":
+        try:
+            return read_json(io.BytesIO(text.encode()), (), max_json)
+        except Unreadable:
+            if name in fields.tables:  # elsewhere it may be a column's name, such as "[mm]"
+                raise
+    return texts if name in fields.lists else text
+
+
+@contextmanager
+def _about(name: str) -> Iterator[None]:
+    try:
+        yield
+    except NearkinError as error:
+        error.faults = error.faults or [Fault((name,), error.detail)]
+        error.detail = f"`{name[:60]}`: {error.detail}"
+        raise

@@ -1,0 +1,1 @@
+"""What algorithms are written against: the contracts, and the building blocks that they share."""

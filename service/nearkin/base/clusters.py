@@ -1,0 +1,122 @@
+"""What every clustering does with its groups once it has found them: number them, centre them."""
+
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.base.contract import NOISE
+from nearkin.errors import InvalidInput
+from nearkin.kernels.jit import kernel
+from nearkin.runtime.threads import map_chunks
+from nearkin.search.copies import distinct_rows
+from nearkin.search.embedding import embed
+from nearkin.search.metrics import Metric
+
+_NEVER = 2**62  # the first row of an empty group
+_CHUNK = 2**18
+
+
+class ClusterCounts(NamedTuple):
+    sizes: Ints
+    first_rows: Ints
+
+    @classmethod
+    def of(cls, groups: Ints, count: int, first_row: int = 0) -> "ClusterCounts":
+        """Of `count` groups, among rows that are numbered from `first_row`."""
+
+        def count_chunk(start: int, stop: int) -> ClusterCounts:
+            census = cls(np.zeros(count, np.int64), np.full(count, _NEVER))
+            _count(groups[start:stop], first_row + start, *census)
+            return census
+
+        chunks = map_chunks(count_chunk, len(groups), max(_CHUNK, 16 * count))
+        return cls.merged(*chunks or [count_chunk(0, 0)])
+
+    @classmethod
+    def merged(cls, *censuses: "ClusterCounts") -> "ClusterCounts":
+        sizes, first_rows = zip(*censuses, strict=True)
+        return cls(reduce(np.add, sizes), reduce(np.minimum, first_rows))
+
+    def numbering(self) -> Ints:
+        """The cluster number of each group: by falling size, ties by their first row.
+
+        An empty group gets NOISE, and so does one extra entry at the end: `numbering()[groups]`
+        keeps noise as noise.
+        """
+        used = np.flatnonzero(self.sizes)
+        numbers = np.full(len(self.sizes) + 1, NOISE)
+        numbers[used[np.lexsort((self.first_rows[used], -self.sizes[used]))]] = np.arange(len(used))
+        return numbers
+
+
+def numbering(groups: Ints, count: int) -> Ints:
+    return ClusterCounts.of(groups, count).numbering()
+
+
+def require_distinct(rows: Matrix, clusters: int) -> None:
+    # The first rows nearly always settle it.
+    if len(distinct_rows(rows[: 8 * clusters]).first) < clusters:
+        distinct = len(distinct_rows(rows).first)
+        if distinct < clusters:
+            raise too_few_distinct(clusters, distinct)
+
+
+def too_few_distinct(clusters: int, distinct: int) -> InvalidInput:
+    return InvalidInput(
+        f"{clusters} clusters were asked for, but the data has only {distinct} distinct "
+        f"{'row' if distinct == 1 else 'rows'}. Ask for {distinct} or fewer.",
+        code="too_few_rows",
+    )
+
+
+def centres_of(rows: Matrix, labels: Ints, metric: Metric, weights: Floats | None = None) -> Matrix:
+    """Each cluster's mean; under haversine, the point of the sphere above it."""
+    points = embed(metric, rows) if metric.name == "haversine" else rows
+    anchors, offsets = anchored_means(points, labels, weights)
+    return to_degrees(anchors + offsets) if metric.name == "haversine" else anchors + offsets
+
+
+def anchored_means(
+    rows: Matrix, labels: Ints, weights: Floats | None = None
+) -> tuple[Matrix, Matrix]:
+    """Each cluster's first row, and its mean less that row: a large offset costs no precision."""
+    count = int(labels.max()) + 1
+    anchors, sums = np.zeros((2, count, rows.shape[1]))
+    totals = np.zeros(count)
+    _sum_offsets(rows, labels, np.empty(0) if weights is None else weights, anchors, sums, totals)
+    return anchors, sums / np.where(totals > 0, totals, 1)[:, None]
+
+
+def to_degrees(points: Matrix) -> Matrix:
+    """The latitude and longitude above each point in space."""
+    x, y, z = points.T
+    angles = np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)
+    return np.column_stack([np.degrees(angle) for angle in angles])
+
+
+@kernel
+def _count(groups: Ints, first_row: int, sizes: Ints, first_rows: Ints) -> None:
+    for row in range(len(groups) - 1, -1, -1):
+        if groups[row] != NOISE:
+            sizes[np.uint64(groups[row])] += 1
+            first_rows[np.uint64(groups[row])] = first_row + row
+
+
+@kernel
+def _sum_offsets(
+    rows: Matrix, labels: Ints, weights: Floats, anchors: Matrix, sums: Matrix, totals: Floats
+) -> None:
+    for row in range(len(rows)):
+        label = labels[row]
+        if label == NOISE:
+            continue
+        weight = weights[row] if len(weights) else 1.0
+        values, anchor, total = rows[row], anchors[label], sums[label]
+        if totals[label] == 0:
+            for column in range(len(values)):
+                anchor[column] = values[column]
+        totals[label] += weight
+        for column in range(len(values)):
+            total[column] += weight * (values[column] - anchor[column])

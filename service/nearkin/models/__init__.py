@@ -1,0 +1,1 @@
+"""A fitted model as it is stored, and the results that it gives for each row."""

@@ -1,0 +1,65 @@
+"""The few thousand training rows that a model keeps, so that it can be drawn."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nearkin.arrays import Ints, Matrix
+from nearkin.base.contract import Target
+
+SIZE = 5000
+_MOST_VALUES = 2**21  # fewer rows are kept of a wide table
+_FLOOR = 20  # rows that a small group gets, while there is room
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    rows: Matrix  # prepared, in the order of the table
+    labels: Ints | None = None
+    target: Target | None = None
+
+
+def draw(rows: Matrix, labels: Ints | None, target: Target | None) -> Sample:
+    """A seeded, even sample, topped up so that small clusters and classes are in it too."""
+    size = _size(rows)
+    if len(rows) <= size:
+        return Sample(rows, labels, target)
+    random = np.random.default_rng(0)
+    chosen = np.sort(random.choice(len(rows), size, replace=False, shuffle=False))
+    if labels is not None:
+        chosen = _topped_up(chosen, labels + 1, random)
+    elif target and target.classes:
+        chosen = _topped_up(chosen, target.values.astype(np.int64), random)
+    return Sample(
+        rows[chosen],
+        None if labels is None else labels[chosen],
+        target and replace(target, values=target.values[chosen]),
+    )
+
+
+def blend(old: Matrix, old_total: int, batch: Matrix) -> Matrix:
+    """Rows of a sample of `old_total` rows, and of a new batch, each in its due proportion."""
+    share = min(_size(batch) / (old_total + len(batch)), 1.0)
+    random = np.random.default_rng(old_total)
+    counts = min(round(share * old_total), len(old)), round(share * len(batch))
+    picks = [
+        rows[np.sort(random.choice(len(rows), count, replace=False))]
+        for rows, count in zip((old, batch), counts, strict=True)
+    ]
+    return np.concatenate(picks)
+
+
+def _size(rows: Matrix) -> int:
+    return int(np.clip(_MOST_VALUES // rows.shape[1], 200, SIZE))
+
+
+def _topped_up(chosen: Ints, groups: Ints, random: np.random.Generator) -> Ints:
+    sizes = np.bincount(groups)
+    floor = min(_FLOOR, len(chosen) // len(sizes))
+    short = np.bincount(groups[chosen], minlength=len(sizes)) < np.minimum(sizes, floor)
+    if not short.any():
+        return chosen
+    spare = random.permutation(np.flatnonzero(short[groups]))
+    spare = spare[np.argsort(groups[spare], kind="stable")]
+    ranks = np.arange(len(spare)) - np.searchsorted(groups[spare], groups[spare])
+    return np.union1d(chosen[~short[groups[chosen]]], spare[ranks < floor])

@@ -1,0 +1,138 @@
+"""A table from its three JSON forms: rows, records and pandas' split form."""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from nearkin.errors import InvalidInput
+from nearkin.messages import counted, quote
+from nearkin.runtime.memory import reserve
+from nearkin.tables.column import EXACT_INTEGERS, Column
+from nearkin.tables.table import MAX_COLUMNS, Table, check_width, embedding_names
+
+_NUMBER_TYPES = {int, float}
+
+
+def table_of_json(value: object) -> Table:
+    if isinstance(value, np.ndarray):
+        return Table.of_array(value)
+    if isinstance(value, dict):
+        return _of_split(value)
+    if not isinstance(value, list):
+        raise InvalidInput(
+            'A table is rows [[1, 2]], records [{"a": 1}], {"columns": [...], "data": [...]}, '
+            "a dataset's id or a file."
+        )
+    return _of_records(value) if value and type(value[0]) is dict else _of_rows(value, None)
+
+
+def _of_split(split: dict[str, Any]) -> Table:
+    names, rows = split.get("columns"), split.get("data")
+    if (
+        split.keys() - {"columns", "data", "index"}
+        or not isinstance(names, list)
+        or not isinstance(rows, list | np.ndarray)
+        or not set(map(type, names)) <= {str, int, float}
+    ):
+        raise InvalidInput(
+            'A table that is an object must be {"columns": [names], "data": [rows]}. '
+            "A single record goes in a list."
+        )
+    if len(rows) and isinstance(rows[0], list | np.ndarray) and len(rows[0]) != len(names):
+        raise InvalidInput(
+            f"`columns` has {counted(len(names), 'name')}, "
+            f"but row 0 has {counted(len(rows[0]), 'value')}."
+        )
+    # A data frame with no names numbers its columns.
+    header = None if names == list(range(len(names))) else list(map(str, names))
+    return Table.of_array(rows, header) if isinstance(rows, np.ndarray) else _of_rows(rows, header)
+
+
+def _of_records(records: list[Any]) -> Table:
+    if set(map(type, records)) != {dict}:
+        row = next(row for row, record in enumerate(records) if type(record) is not dict)
+        raise InvalidInput(f"Row 0 is a record, but row {row} is {quote(records[row])}.")
+    names = list(dict.fromkeys(chain.from_iterable(records)))
+    check_width(len(names))
+    _reserve_cells(len(records) * len(names), sum(map(len, records)))
+    return _of_rows([list(map(record.get, names)) for record in records], names)
+
+
+def _of_rows(rows: list[Any], header: list[str] | None) -> Table:
+    if not rows:
+        raise InvalidInput("The table has no rows.", code="empty_table")
+    width = len(rows[0]) if type(rows[0]) is list else -1
+    for row, values in enumerate(rows):
+        if type(values) is not list:
+            raise InvalidInput(
+                f"Row {row} is {quote(values)}, not a list. "
+                "One row is [[1, 2]], and one column is [[1], [2]]."
+            )
+        if len(values) != width:
+            raise InvalidInput(
+                f"Row {row} has {counted(len(values), 'value')}, but row 0 has {width}."
+            )
+    types = set(map(type, chain.from_iterable(rows)))
+    if types <= _NUMBER_TYPES and 0 < width <= MAX_COLUMNS:
+        numbers = np.array(rows, dtype=np.float64)
+        # Comparing in Python is quicker than NumPy for the one-row query.
+        largest = max(map(abs, rows[0])) if len(rows) == 1 else np.abs(numbers).max()
+        if largest < EXACT_INTEGERS:
+            return Table(numbers) if header is None else Table.of_array(numbers, header)
+    check_width(width)
+    if header is None and types & {list, dict}:
+        row = next(row for row, values in enumerate(rows) if {list, dict} & set(map(type, values)))
+        raise InvalidInput(f"Row {row} is nested: {quote(rows[row])}. A row is a flat list.")
+    return table_of_values(list(zip(*rows, strict=True)), header)
+
+
+def table_of_values(columns: Sequence[Sequence[Any]], header: Sequence[str] | None) -> Table:
+    """From each column's JSON values. Lists of numbers spread over as many columns."""
+    if header is None:
+        return Table.of_columns([Column.of(values) for values in columns])
+    names: list[str] = []
+    spread: list[Column] = []
+    for name, values in zip(header, columns, strict=True):
+        if (embedding := _embedding(name, values)) is None:
+            names.append(name)
+            spread.append(Column.of(values))
+        else:
+            names += embedding_names(name, embedding.shape[1])
+            spread += [Column("number", numbers) for numbers in embedding.T]
+    return Table.of_columns(spread, names)
+
+
+def _embedding(name: str, values: Sequence[Any]) -> np.ndarray[Any, Any] | None:
+    lists = (value for value in values if type(value) is list)
+    first = next((value for value in lists if not _NUMBER_TYPES.isdisjoint(map(type, value))), None)
+    if first is None:
+        return None
+    check_width(len(first))
+    _reserve_cells(len(values) * len(first), sum(len(v) for v in values if type(v) is list))
+    numbers = np.full((len(values), len(first)), np.nan)
+    for row, value in enumerate(values):
+        if value is None:
+            continue
+        if (
+            type(value) is not list
+            or len(value) != len(first)
+            or not set(map(type, value)) <= {int, float, type(None)}
+        ):
+            raise InvalidInput(
+                f"Column {quote(name)} holds lists of {counted(len(first), 'number')}, "
+                f"but row {row} is {quote(value)}."
+            )
+        numbers[row] = value
+    return numbers
+
+
+def _reserve_cells(cells: int, sent: int) -> None:
+    """Left-out cells cost the caller nothing, so a small body could stand for a huge table."""
+    if cells > 50 * sent + 2**14:
+        raise InvalidInput(
+            f"The table has {cells:,} cells, of which only {sent:,} were sent. "
+            "Do the records use the same names?"
+        )
+    reserve(24 * cells, "Reading the records")

@@ -1,0 +1,82 @@
+"""xlsx workbooks, by calamine.
+
+A few bytes of a workbook can make calamine allocate without bound, and then abort: a cell in the
+sheet's far corner is enough. So it runs in a process of its own, with no more than was reserved.
+"""
+
+import re
+import signal
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import orjson
+
+from nearkin.errors import InvalidInput, TooLarge, Unreadable
+from nearkin.messages import listing, quote
+from nearkin.readers import layout as layouts
+from nearkin.readers.cells import Fetched, Order, fetch_rows, table_of_cells
+from nearkin.readers.layout import HEAD_ROWS, Row
+from nearkin.readers.options import FileOptions
+from nearkin.readers.upload import Upload
+from nearkin.runtime.memory import reserve
+from nearkin.tables.numerals import is_number
+from nearkin.tables.table import Table
+
+_SCRIPT = Path(__file__).with_name("worksheet.py")
+_OUT_OF_ROOM = re.compile(rb"(?i)MemoryError|limit exceeded|alloc")
+_BASE_MEMORY = 2**25
+_BYTES_A_BYTE_OF_XML = 10
+
+
+def read_workbook(upload: Upload, options: FileOptions, ids: str | None) -> Table:
+    names, sheet = _read_sheet(upload, options.sheet)
+    rows = [Row(line, cells) for line, cells in sheet if line > (options.skip_rows or 0)]
+    if (
+        options.sheet is None
+        and len(names) > 1
+        and not any(is_number(cell) for row in rows[:HEAD_ROWS] for cell in row.cells)
+    ):
+        raise InvalidInput(
+            f"The first sheet begins with no numbers. Send `sheet`, one of {listing(names)}.",
+            code="ambiguous_file",
+        )
+    layout = layouts.find_layout(rows[:HEAD_ROWS], options)
+
+    def fetch(order: Order) -> Fetched:
+        return fetch_rows(layouts.body_rows(rows, layout, options), order)
+
+    return table_of_cells(fetch, layout, options, None, ids)
+
+
+def _read_sheet(upload: Upload, name: str | None) -> tuple[list[str], list[tuple[int, list[str]]]]:
+    """The names of all sheets, and each filled row of one with its number."""
+    reserve(10 * min(upload.size, _BASE_MEMORY), "Opening the workbook")
+    try:
+        with zipfile.ZipFile(upload.rewound()) as archive:
+            unpacked = sum(member.file_size for member in archive.infolist())
+    except (zipfile.BadZipFile, ValueError, NotImplementedError, OSError):
+        raise Unreadable("This is no whole xlsx workbook. Was it cut short?") from None
+    memory = _BASE_MEMORY + _BYTES_A_BYTE_OF_XML * unpacked
+    reserve(memory, "Unpacking the workbook")
+    done = subprocess.run(
+        [sys.executable, "-P", _SCRIPT, upload.path()],
+        input=orjson.dumps([name, memory]),
+        capture_output=True,
+        pass_fds=[upload.file.fileno()],
+        check=False,
+    )
+    stopped = done.returncode in (-signal.SIGABRT, -signal.SIGSEGV, -signal.SIGXCPU)
+    if stopped or (done.returncode and _OUT_OF_ROOM.search(done.stderr)):
+        raise TooLarge(
+            f"The workbook unpacks to more than the {memory:,} bytes that its {unpacked:,} bytes "
+            "of content account for. Is there a stray cell far from the table?",
+            code="memory_limit",
+        )
+    if done.returncode:
+        raise Unreadable("The workbook is damaged, or is no xlsx file. Save it again.")
+    names, rows = orjson.loads(done.stdout)
+    if rows is None:
+        raise InvalidInput(f"`sheet` is {quote(name)}, but the sheets are {listing(names)}.")
+    return names, rows

@@ -1,0 +1,1 @@
+"""What all work runs under: the memory budget, threads, cancellation and progress."""

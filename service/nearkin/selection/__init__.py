@@ -1,0 +1,1 @@
+"""Choosing parameters from the data, and the cross-validation that judges them."""

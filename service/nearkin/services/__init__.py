@@ -1,0 +1,1 @@
+"""One module for each use of the service, with no HTTP in it."""

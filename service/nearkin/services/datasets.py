@@ -1,0 +1,163 @@
+"""Tables that are uploaded once and then used by id."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from nearkin.errors import Conflict, InvalidInput, NotFound
+from nearkin.messages import listing, quote
+from nearkin.preprocessing.fields import TableField
+from nearkin.runtime.memory import reserve
+from nearkin.services.blobs import Blobs, make_table
+from nearkin.store import Store
+from nearkin.tables.builtin import BUILTIN_NAMES, builtin_table
+from nearkin.tables.column import joined_kind
+from nearkin.tables.table import Table, digest_of_parts
+
+MAX_PARTS = 10_000
+_PREFIX = "d_"
+
+
+class DatasetRequest(BaseModel):
+    """Takes one of `data`, `blobs` and `parts`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    data: TableField | None = Field(None, description="The table to keep.")
+    blobs: Blobs | None = Field(None, description="Makes Gaussian clusters.")
+    parts: Annotated[list[str], Field(min_length=1, max_length=MAX_PARTS)] | None = Field(
+        None, description="Datasets with the same columns, to be joined without a copy."
+    )
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if sum(source is not None for source in (self.data, self.blobs, self.parts)) != 1:
+            raise ValueError("Send exactly one of `data`, `blobs` and `parts`")
+        return self
+
+
+class Description(BaseModel):
+    dataset_id: str = Field(description="Stands wherever a table does.")
+    n_samples: int
+    columns: list[str]
+    kinds: dict[str, Literal["number", "text", "boolean", "mixed", "empty"]] = Field(
+        description="Of each column. `mixed` is numbers with something else among them."
+    )
+    blanks: dict[str, int] = Field(description="The blank cells of each column that has any.")
+    parts: list[str] | None = Field(None, description="The datasets that this one joins.")
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A table, or the ids of the datasets whose rows it joins."""
+
+    table: Table | None = None
+    parts: tuple[str, ...] = ()
+
+
+def resolve(store: Store, value: Table | str) -> Table:
+    """The table that a request's field holds or names."""
+    if isinstance(value, Table):
+        return value
+    if value in BUILTIN_NAMES:
+        return builtin_table(value)
+    dataset = load(store, value)
+    return dataset.table or Table.join([resolve(store, part) for part in dataset.parts])
+
+
+def load(store: Store, dataset_id: str) -> Dataset:
+    _check_id(dataset_id)
+    reserve(store.datasets.size(dataset_id), "The dataset")
+    return store.datasets.get(dataset_id, Dataset)
+
+
+def create(store: Store, request: DatasetRequest) -> dict[str, Any]:
+    if request.parts:
+        return _join(store, request.parts)
+    if request.blobs:
+        return _keep(store, make_table(request.blobs))
+    if isinstance(request.data, str) and request.data not in BUILTIN_NAMES:
+        return describe(store, request.data)
+    assert request.data is not None
+    return _keep(store, resolve(store, request.data))
+
+
+def describe(store: Store, dataset_id: str) -> dict[str, Any]:
+    if dataset_id in BUILTIN_NAMES:
+        return _describe(dataset_id, builtin_table(dataset_id))
+    _check_id(dataset_id)
+    return store.datasets.summary(dataset_id)
+
+
+def delete(store: Store, dataset_id: str) -> None:
+    if dataset_id in BUILTIN_NAMES:
+        raise Conflict(f"{dataset_id} is built in, so it cannot be deleted.")
+    store.datasets.delete(dataset_id)
+
+
+def _check_id(dataset_id: str) -> None:
+    if not dataset_id.startswith(_PREFIX):
+        raise NotFound(
+            f"There is no dataset {quote(dataset_id)}. Send an id from POST /datasets, or one of "
+            f"{', '.join(BUILTIN_NAMES)}. To upload a file with curl, put @ before its name."
+        )
+
+
+def _keep(store: Store, table: Table) -> dict[str, Any]:
+    table = table.for_storage()
+    description = _describe(_PREFIX + table.digest, table)
+    # Writing it again mends a damaged file, for less than reading that file back would cost.
+    store.datasets.put(description["dataset_id"], Dataset(table), description)
+    return description
+
+
+def _describe(dataset_id: str, table: Table) -> dict[str, Any]:
+    gaps = (len(table) - table.statistics.count).astype(np.int64).tolist()
+    blanks = dict(zip(table.slots, gaps, strict=True))
+    blanks |= {
+        name: int(table.texts[name].blank().sum()) for name in table.texts.keys() - blanks.keys()
+    }
+    kinds = {
+        name: table.texts[name].kind if name in table.texts else "number" for name in table.names
+    }
+    return {
+        "dataset_id": dataset_id,
+        "n_samples": len(table),
+        "columns": list(table.names),
+        "kinds": {name: "empty" if blanks[name] == len(table) else kinds[name] for name in kinds},
+        "blanks": {name: blanks[name] for name in table.names if blanks[name]},
+    }
+
+
+def _join(store: Store, ids: list[str]) -> dict[str, Any]:
+    """Reads only the parts' descriptions."""
+    described = {id: create(store, DatasetRequest(data=id)) for id in dict.fromkeys(ids)}
+    parts = [described[id] for id in ids]
+    if len(parts) == 1:
+        return parts[0]
+    if (count := sum(len(part.get("parts", "1")) for part in parts)) > MAX_PARTS:
+        raise InvalidInput(f"That makes {count:,} parts in all, and the most is {MAX_PARTS:,}.")
+    leaves = [leaf for part in parts for leaf in part.get("parts", [part["dataset_id"]])]
+    columns = parts[0]["columns"]
+    for part in described.values():
+        if part["columns"] != columns:
+            raise InvalidInput(
+                f"Parts need the same columns in the same order, but {parts[0]['dataset_id']} has "
+                f"{listing(columns)} and {part['dataset_id']} has {listing(part['columns'])}."
+            )
+    blanks: Counter[str] = Counter()
+    for part in parts:
+        blanks.update(part["blanks"])
+    description = {
+        "dataset_id": _PREFIX + digest_of_parts(leaf.removeprefix(_PREFIX) for leaf in leaves),
+        "n_samples": sum(part["n_samples"] for part in parts),
+        "columns": columns,
+        "kinds": {n: joined_kind({p["kinds"][n] for p in described.values()}) for n in columns},
+        "blanks": dict(blanks),
+        "parts": leaves,
+    }
+    store.datasets.put(description["dataset_id"], Dataset(parts=tuple(leaves)), description, leaves)
+    return description

@@ -1,0 +1,264 @@
+"""Scores labels, predictions or a model, or cross-validates: whichever the request's fields say."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from nearkin.algorithms import knn
+from nearkin.arrays import Floats, Ints
+from nearkin.base.contract import NOISE, Target
+from nearkin.errors import InvalidInput, InvalidRow
+from nearkin.messages import counted, quote
+from nearkin.models.results import LABEL_BYTES, NUMBER_BYTES, listed, reserve_reply
+from nearkin.models.stored import StoredModel
+from nearkin.preprocessing.fields import ColumnField, PreparationFields, TableField
+from nearkin.preprocessing.preparation import Prepared, prepare
+from nearkin.preprocessing.roles import Task, as_called, role_columns, spelled_like, to_target
+from nearkin.preprocessing.row_map import keep_rows
+from nearkin.runtime.memory import reserve
+from nearkin.scores.agreement import agreement
+from nearkin.search.metrics import Metric
+from nearkin.selection.cross_validation import CrossValidation
+from nearkin.selection.folds import NEVER, SCHEMES, Scheme
+from nearkin.services import datasets
+from nearkin.services.engine.shards import search
+from nearkin.services.fit import WeightFields
+from nearkin.services.models import load_model
+from nearkin.services.predict import place, prepare_query
+from nearkin.services.scoring import Noise, SampleFields, Scorecard
+from nearkin.services.training import params_of, prepare_table, stated_metric
+from nearkin.store import Store
+from nearkin.tables.column import Column
+from nearkin.tables.table import Table
+
+
+class EvaluateRequest(SampleFields, WeightFields, knn.Params, PreparationFields):
+    data: TableField | None = Field(None, description="The rows, or the table of named columns.")
+    labels: ColumnField | None = Field(None, description="Each row's cluster; -1 is noise.")
+    predictions: ColumnField | None = Field(None, description="What was predicted for each row.")
+    target: ColumnField | None = Field(None, description="Each row's true class or amount.")
+    model_id: str | None = Field(None, description="A model, to be scored on `data`.")
+    cv: Scheme | None = Field(None, description=f"Cross-validates k-NN. {SCHEMES}")
+    noise: Noise = Field("ignore", description="`cluster` scores the noise as one more cluster.")
+    return_samples: bool = Field(False, description="Adds each row's silhouette.")
+    return_folds: bool = Field(False, description="Adds the fold in which each row was held out.")
+
+
+_ALWAYS = {"data", "target", "task", "missing", "ids", "random_state"}
+_FEATURES = {"features", "exclude", "scale", "metric", "p"}
+_CLUSTERS = {"noise", "sample_size", "return_samples"}
+_VOTE = {"n_neighbors", "weights"}
+
+
+def evaluate(store: Store, request: EvaluateRequest) -> dict[str, Any]:
+    ways = [name for name in _WAYS if getattr(request, name) is not None]
+    if len(ways) != 1:
+        raise InvalidInput(
+            "Send one of `labels`, `predictions`, `model_id` and `cv`"
+            + (f", not both `{ways[0]}` and `{ways[1]}`." if ways else ", to say what is scored.")
+        )
+    table = None if request.data is None else datasets.resolve(store, request.data)
+    return _WAYS[ways[0]](store, table, request).reply()
+
+
+def _of_labels(_: Store, table: Table | None, request: EvaluateRequest) -> Scorecard:
+    roles = {"labels": request.labels, "target": request.target}
+    if table is None or (request.features is None and _has_only(table, roles)):
+        _require(request, "labels", "target", "`data` with features, `target`, or both")
+        _allow(request, "`labels` without features in `data`", {"labels", "noise"})
+        card = Scorecard()
+        with _complete(table, roles, request, card) as columns:
+            _add_agreement(card, _clusters(columns["labels"]), columns["target"], request.task)
+        return card
+    _allow(request, "`labels`", {"labels"} | _FEATURES | _CLUSTERS)
+    prepared = prepare(table, request, metric=stated_metric(request), roles=roles)
+    with prepared.restating():
+        metric = Metric.learn(request.metric, prepared.rows, request.p)
+        return _of_clustering(prepared, _clusters(prepared.roles["labels"]), metric, request)
+
+
+def _of_predictions(_: Store, table: Table | None, request: EvaluateRequest) -> Scorecard:
+    _require(request, "predictions", "target")
+    _allow(request, "`predictions`", {"predictions"})
+    card, roles = Scorecard(), {"predictions": request.predictions, "target": request.target}
+    with _complete(table, roles, request, card) as columns:
+        task = request.task
+        if task == "auto" and _has_fraction(columns["predictions"]):
+            task = "regression"
+        truth = to_target(columns["target"], task)
+        predicted = to_target(columns["predictions"], _task_of(truth), "predictions")
+    card.add_predictions(*_on_common_classes(predicted, truth))
+    return card
+
+
+def _of_model(store: Store, table: Table | None, request: EvaluateRequest) -> Scorecard:
+    _require(request, "model_id", "data")
+    assert table is not None and request.model_id is not None  # noqa: PT018
+    stored = load_model(store, request.model_id)
+    what = f"a {stored.algorithm} model, which has its own preparation and metric"
+    _allow(request, what, {"model_id"} | (_CLUSTERS if stored.kind.predict else _VOTE))
+    target, trained_on = request.target, stored.preparation.roles.get("target")
+    if target is None and trained_on:
+        target = stored.preparation.features.counterpart(table, trained_on)
+    missing = request.missing if "missing" in request.model_fields_set else None
+    query = prepare_query(stored, table, missing, request.ids, {"target": target})
+    _require_rows(len(query.rows))
+    with query.restating():
+        if stored.kind.predict:
+            return _of_clustering(query, place(stored, query.rows).labels, stored.metric, request)
+        return _of_knn(store, stored, query, request)
+
+
+def _of_folds(_: Store, table: Table | None, request: EvaluateRequest) -> Scorecard:
+    _require(request, "cv", "data")
+    _allow(request, "`cv`", {"cv", "sample_weight", "return_folds"} | _FEATURES | _VOTE)
+    assert table is not None and request.cv is not None  # noqa: PT018
+    params = params_of(request, knn.Params)
+    prepared = prepare_table(table, request, params)
+    validation = CrossValidation(prepared, params, request.cv)
+    card = Scorecard(validation.notes())
+    predicted, truth = validation.run([params.n_neighbors])
+    card.add_predictions(predicted[0], truth)
+    if request.return_folds:
+        reserve_reply(prepared.kept, 1, LABEL_BYTES + NUMBER_BYTES)
+        folds = [None if fold == NEVER else fold for fold in validation.folds.tolist()]
+        card.beside |= {"folds": prepared.kept.scatter(folds), **listed(prepared.ids)}
+    return card
+
+
+_WAYS = {
+    "labels": _of_labels,
+    "predictions": _of_predictions,
+    "model_id": _of_model,
+    "cv": _of_folds,
+}
+
+
+def _of_clustering(
+    prepared: Prepared, labels: Ints, metric: Metric, request: EvaluateRequest
+) -> Scorecard:
+    card = Scorecard(list(prepared.notes))
+    if "target" in prepared.roles:
+        _add_agreement(card, labels, prepared.roles["target"], request.task)
+    if request.return_samples:
+        reserve_reply(prepared.kept, 1, NUMBER_BYTES, "Leave `return_samples` out.")
+    values = card.add_clustering(
+        prepared.rows, labels, metric, request.noise, request.sample_size, request.random_state
+    )
+    if request.return_samples:
+        card.beside |= {"silhouette_samples": prepared.kept.scatter(values), **listed(prepared.ids)}
+    return card
+
+
+def _of_knn(
+    store: Store, stored: StoredModel, query: Prepared, request: EvaluateRequest
+) -> Scorecard:
+    model: knn.Model = stored.model
+    if model.target is None:
+        raise InvalidInput("This model has no target, so it predicts nothing that can be scored.")
+    if request.task not in ("auto", task := _task_of(model.target)):
+        raise InvalidInput(f"`task` is {request.task}, but the model was fitted for {task}.")
+    if (truth := query.target(task)) is None:
+        raise InvalidInput("Scoring a k-NN model needs the true values. Send `target`.")
+    if request.n_neighbors == "auto":
+        raise InvalidInput("`n_neighbors` can be auto at a fit, but here it must be a number.")
+    used = {**stored.params, **request.model_dump(include=_VOTE, exclude_unset=True)}
+    voters, found = search(store, stored, query.rows, used["n_neighbors"])
+    values = knn.vote(found, voters.model.target, used["weights"], voters.model.row_weights).values
+    card = Scorecard(list(query.notes))
+    card.add_predictions(*_on_common_classes(Target(values, model.target.classes), truth))
+    return card
+
+
+def _add_agreement(card: Scorecard, labels: Ints, target: Column, task: Task) -> None:
+    if task == "regression" or (task == "auto" and _has_fraction(target)):
+        raise InvalidInput(
+            "Clusters are compared with classes, but `target` holds amounts. "
+            "If each number is a class, send `task`: classification."
+        )
+    reserve(len(labels) * 64, "Comparing the labels")
+    classes = to_target(target, "classification").values.astype(np.int64)
+    card.scores |= agreement(labels + 1, classes)
+
+
+def _clusters(column: Column) -> Ints:
+    found = to_target(column, "classification", "labels")
+    names = enumerate(found.classes or ())
+    numbers = np.array([NOISE if name in (NOISE, str(NOISE)) else code for code, name in names])
+    return numbers[found.values.astype(np.int64)]
+
+
+def _on_common_classes(predicted: Target, truth: Target) -> tuple[Floats, Target]:
+    predicted, truth = spelled_like(predicted, truth), spelled_like(truth, predicted)
+    if predicted.classes is None or truth.classes is None:
+        return predicted.values, truth
+    examples = predicted.classes[0], truth.classes[0]
+    if len({(isinstance(name, str), isinstance(name, bool)) for name in examples}) > 1:
+        raise InvalidInput(
+            f"The predictions are like {quote(examples[0])}, but `target` is like "
+            f"{quote(examples[1])}. Send both with the same type."
+        )
+    both = knn.join_targets(predicted, truth)
+    assert both
+    count = len(predicted.values)
+    return both.values[:count], Target(both.values[count:], both.classes)
+
+
+def _task_of(target: Target) -> Task:
+    return "regression" if target.classes is None else "classification"
+
+
+def _has_fraction(column: Column) -> bool:
+    numbers = column.numbers
+    return numbers is not None and column.codes is None and bool((numbers % 1).any())
+
+
+def _has_only(table: Table, roles: Mapping[str, Column | str | None]) -> bool:
+    """Whether the table holds no number beside the columns that these fields name."""
+    named = {table.require(name, role) for role, name in roles.items() if isinstance(name, str)}
+    return len(named) == 2 and table.slots.keys() <= named
+
+
+@contextmanager
+def _complete(
+    table: Table | None,
+    roles: Mapping[str, Column | str | None],
+    request: EvaluateRequest,
+    card: Scorecard,
+) -> Iterator[dict[str, Column]]:
+    """The columns without their dropped rows. An error inside is restated in the caller's rows."""
+    columns = role_columns(table, roles)
+    kept = keep_rows(len(columns["target"]), {}, as_called(columns, roles), request.missing, table)
+    reserve(kept.total * 96, "Reading the columns")
+    if kept.rows is not None:
+        _require_rows(len(kept.rows))
+        columns = {role: column.take(kept.rows) for role, column in columns.items()}
+        card.notes.append(
+            f"Left out {counted(kept.total - len(kept.rows), 'row')} with blank cells."
+        )
+    try:
+        yield columns
+    except InvalidRow as error:
+        row = int(kept.renumber(np.array(error.row)))
+        where = f"row {row}" if table is None else table.place(row)
+        raise InvalidInput(f"{where.capitalize()} {error.reason}", code=error.code) from None
+
+
+def _require_rows(count: int) -> None:
+    if not count:
+        raise InvalidInput("Every row has a blank cell, so none is left.", code="missing_values")
+
+
+def _require(request: EvaluateRequest, way: str, field: str, wording: str = "") -> None:
+    if getattr(request, field) is None:
+        raise InvalidInput(f"`{way}` needs {wording or f'`{field}` too'}.")
+
+
+def _allow(request: EvaluateRequest, what: str, fields: set[str]) -> None:
+    """A field that would be ignored is refused, lest the scores pass for something else."""
+    for name in sorted(request.model_fields_set - fields - _ALWAYS):
+        if getattr(request, name) != EvaluateRequest.model_fields[name].default:
+            raise InvalidInput(f"`{name}` has no effect on the scores of {what}. Leave it out.")

@@ -1,0 +1,143 @@
+"""What each picture of a stored model shows. All come from the sample that is kept with it."""
+
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from nearkin.base.contract import NOISE
+from nearkin.errors import InvalidInput
+from nearkin.messages import counted, listing, quote
+from nearkin.models.sample import Sample
+from nearkin.models.stored import StoredModel
+from nearkin.plots import plane
+from nearkin.plots.canvas import Drawing, plain, render
+from nearkin.plots.dendrogram import draw_dendrogram
+from nearkin.plots.groups import Groups
+from nearkin.plots.scatter import Scatter
+from nearkin.plots.silhouettes import draw_silhouettes
+from nearkin.runtime.memory import reserve
+from nearkin.scores.silhouette import silhouettes
+from nearkin.search.embedding import embed
+from nearkin.services.scoring import renumbered
+from nearkin.tables.table import fold
+
+Kind = Literal["clusters", "history", "dendrogram", "silhouette"]
+
+
+def picture(drawing: Drawing, media_type: str) -> bytes:
+    reserve(2**25, "Drawing the picture")
+    return render(drawing, media_type)
+
+
+def drawing_of(stored: StoredModel, kind: Kind, x: str | None, y: str | None) -> Drawing:
+    sample = stored.sample
+    assert sample, "every model in the store has one"
+    reserve(4 * sample.rows.nbytes, "Drawing the picture")
+    if kind in ("clusters", "history"):
+        view = _plane(stored, sample, [name for name in (x, y) if name is not None])
+        return (_rows if kind == "clusters" else _history)(stored, sample, view)
+    if x is not None or y is not None:
+        raise InvalidInput(f"A {kind} has axes of its own. Leave `x` and `y` out.")
+    return _dendrogram(stored) if kind == "dendrogram" else _silhouettes(stored, sample)
+
+
+def _rows(stored: StoredModel, sample: Sample, view: plane.Plane) -> Drawing:
+    def scatter(subject: str) -> Scatter:
+        return Scatter(_title(stored, subject, sample), view, sample.rows)
+
+    if sample.labels is not None:
+        groups = _clusters(stored)
+        draw = scatter(counted(len(groups.sizes), "cluster")).of_groups
+        return partial(draw, groups=groups, labels=sample.labels, centres=stored.centers)
+    if sample.target is None:
+        return scatter("the training rows").of_rows
+    name, classes = (
+        plain(stored.preparation.roles.get("target", "target"), 24),
+        sample.target.classes,
+    )
+    if classes is None:
+        return partial(scatter(name).of_amounts, name=name, amounts=sample.target.values)
+    sizes = np.bincount(stored.model.target.values.astype(np.int64), minlength=len(classes))
+    if stored.origin and stored.origin.class_sizes is not None:
+        sizes = stored.origin.class_sizes
+    groups, labels = Groups(f"{name} (rows)", classes, sizes), sample.target.values.astype(np.int64)
+    return partial(
+        scatter(f"classes of {name}").of_groups, groups=groups, labels=labels, centres=None
+    )
+
+
+def _history(stored: StoredModel, sample: Sample, view: plane.Plane) -> Drawing:
+    if (history := stored.details.get("history")) is None or sample.labels is None:
+        keeps = "history" in stored.kind.report.model_fields
+        raise InvalidInput(
+            f"This {stored.algorithm} model has no history. "
+            f"Fit {'it again' if keeps else 'k-means'} with `return_history`: true.",
+            code="no_history",
+        )
+    title = _title(stored, f"the centres over {counted(len(history) - 1, 'step')}", sample)
+    draw = Scatter(title, view, sample.rows).of_history
+    return partial(draw, groups=_clusters(stored), labels=sample.labels, history=history)
+
+
+def _dendrogram(stored: StoredModel) -> Drawing:
+    if (crown := getattr(stored.model, "crown", None)) is None:
+        raise InvalidInput(
+            f"A {stored.algorithm} model has no tree to draw. Fit agnes or diana.", code="no_tree"
+        )
+    rows = stored.kept.renumber(crown.first_rows)
+    names = [f"row {row}" for row in rows] if stored.ids is None else stored.ids.take(rows).tolist()
+    groups = _clusters(stored)
+    title = _title(stored, f"the tree, cut into {counted(len(groups.sizes), 'cluster')}")
+    linkage = stored.params.get("linkage")
+    measure = f"{f'{linkage.title()} linkage' if linkage else 'Diameter'} ({stored.metric.name})"
+    return lambda figure: draw_dendrogram(figure, title, measure, groups, crown, names)
+
+
+def _silhouettes(stored: StoredModel, sample: Sample) -> Drawing:
+    labels = np.empty(0, np.int64) if sample.labels is None else sample.labels
+    clustered = np.flatnonzero(labels != NOISE)
+    if len(np.unique(labels := labels[clustered])) < 2:
+        raise InvalidInput(
+            "A silhouette needs a model with two clusters or more.", code="no_silhouette"
+        )
+    values = silhouettes(sample.rows[clustered], renumbered(labels), stored.metric)
+    title = _title(stored, "silhouettes", sample)
+    return lambda figure: draw_silhouettes(figure, title, _clusters(stored), labels, values)
+
+
+def _clusters(stored: StoredModel) -> Groups:
+    assert stored.sizes is not None
+    noise = stored.n_samples - int(stored.sizes.sum())
+    return Groups("Cluster (rows)", range(len(stored.sizes)), stored.sizes, noise)
+
+
+def _title(stored: StoredModel, subject: str, sample: Sample | None = None) -> str:
+    rows = counted(stored.n_samples, "row")
+    if sample and len(sample.rows) < stored.n_samples:
+        rows = f"{len(sample.rows):,} of {rows}"
+    return f"{stored.algorithm}: {subject} ({rows})"
+
+
+def _plane(stored: StoredModel, sample: Sample, asked: list[str]) -> plane.Plane:
+    """Columns are shown in the caller's units, and components in those that the model sees."""
+    names = list(stored.preparation.features.names)
+    if not asked and len(names) > 2:
+        return plane.of_components(sample.rows, partial(embed, stored.metric))
+    if len(asked) == 1 < len(names):
+        raise InvalidInput("Send both `x` and `y`, or neither.")
+    as_map = [1, 0] if stored.metric.name == "haversine" else list(range(len(names)))
+    places = [_column(names, name) for name in asked] or as_map
+    return plane.of_columns(names, places, stored.preparation.unscale_points)
+
+
+def _column(names: list[str], name: str) -> int:
+    if name in names:
+        return names.index(name)
+    alike = [place for place, other in enumerate(names) if fold(other) == fold(name)]
+    if len(alike) != 1:
+        raise InvalidInput(
+            f"An axis is {quote(name)}, but the model's features are {listing(names)}.",
+            code="unknown_column",
+        )
+    return alike[0]

@@ -1,0 +1,63 @@
+"""Results with a value for each row of a large dataset. They belong to a model, and go with it."""
+
+import itertools
+from typing import TypeVar, cast
+
+from nearkin.store.backend import Backend
+from nearkin.store.quota import Quota
+from nearkin.store.references import Address
+from nearkin.store.repository import address_of
+from nearkin.store.tensors import Reader, Writer
+
+Record = TypeVar("Record")
+
+
+class ResultPages:
+    """A result is a cover, with no `number`, and a sheet for each part."""
+
+    def __init__(self, backend: Backend, quota: Quota) -> None:
+        self._backend = backend
+        self._quota = quota
+
+    def put(self, model_id: str, result_id: str, record: object, number: int | None = None) -> None:
+        """A deletion may overtake the write, so the writer looks afterwards, and clears up."""
+        key, file = _key(model_id, result_id, number), Writer(record, {})
+        with self._quota.room(key, file.size):
+            self._backend.write(key, file)
+        model = Address("model", model_id)
+        if not (self._backend.stat(model.key) and self._backend.stat(_key(model_id, result_id))):
+            self._backend.delete(key)
+            raise Address("result", result_id).missing()
+
+    def get(
+        self, model_id: str, result_id: str, cls: type[Record], number: int | None = None
+    ) -> Record:
+        try:
+            with self._backend.open(_key(model_id, result_id, number)) as (file, entry):
+                return cast(Record, Reader(file, entry.size).record(cls))
+        except FileNotFoundError:
+            raise Address("result", result_id).missing() from None
+
+    def size(self, model_id: str, result_id: str, number: int) -> int:
+        entry = self._backend.stat(_key(model_id, result_id, number))
+        return entry.size if entry else 0
+
+    def delete_result(self, model_id: str, result_id: str) -> None:
+        if not self._backend.stat(_key(model_id, result_id)):
+            raise Address("result", result_id).missing()
+        self.delete(model_id, result_id)
+
+    def delete(self, model_id: str, result_id: str = "") -> None:
+        """One result, or all of the model's."""
+        start = f"{model_id}.{result_id}." if result_id else f"{model_id}."
+        if result_id:  # first, so that a sheet which is written later finds no cover
+            self._backend.delete(_key(model_id, result_id))
+        names = (entry.name for entry in self._backend.entries("sheets", start))
+        for name in list(itertools.takewhile(lambda name: name.startswith(start), names)):
+            self._backend.delete(f"sheets/{name}")
+        self._quota.forget()
+
+
+def _key(model_id: str, result_id: str, number: int | None = None) -> str:
+    model, result = address_of("model", model_id), address_of("result", result_id)
+    return f"sheets/{model.name}.{result.name}.{'cover' if number is None else number}.safetensors"
