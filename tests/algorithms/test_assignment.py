@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nearkin.algorithms.centroids.part import Part
+from nearkin.algorithms.centroids.partition import PointPartition
 from nearkin.algorithms.centroids.schedule import Schedule
 from nearkin.errors import Cancelled
 from nearkin.runtime import threads
@@ -37,7 +37,7 @@ def assert_follows(part, centres, steps):
 @given(tables(), st.lists(st.sampled_from([1, 2, 5, 64, 150]), max_size=3), st.integers(1, 9))
 def test_leads_never_keep_a_wrong_label(drawn, counts, period):
     rows, rng = drawn[0], np.random.default_rng(0)
-    part = Part(rows)
+    part = PointPartition(rows)
     with sorting_every(period):
         for count in [30, *counts]:
             assert_follows(part, rows[rng.integers(len(rows), size=count)], 10)
@@ -45,7 +45,7 @@ def test_leads_never_keep_a_wrong_label(drawn, counts, period):
 
 @pytest.mark.parametrize("label", range(9))
 def test_a_label_from_more_centres_does_not_survive_a_tie(label):
-    part = Part(np.zeros((5, 1)))
+    part = PointPartition(np.zeros((5, 1)))
     assert part.labels(np.arange(9.0)[:, None] - label).tolist() == [label] * 5
     assert part.labels(np.array([[1.0], [-1.0]])).tolist() == [0] * 5
 
@@ -53,7 +53,7 @@ def test_a_label_from_more_centres_does_not_survive_a_tie(label):
 @pytest.mark.parametrize("kind", KINDS)
 def test_tiles_that_share_their_leads(kind):
     rows = table(kind, 20_011, 2, 0)
-    part = Part(rows)
+    part = PointPartition(rows)
     assert_follows(part, rows[:30], 14)
     assert part.tracker._state.bundle > 1
 
@@ -61,7 +61,7 @@ def test_tiles_that_share_their_leads(kind):
 @pytest.mark.parametrize("checkpoints", range(12))
 def test_a_part_is_still_right_after_a_cancel_at_any_point(checkpoints):
     rows = table("normal", 70_000, 2, 0)
-    part, calls = Part(rows), itertools.count()
+    part, calls = PointPartition(rows), itertools.count()
 
     def checkpoint(*_):
         if next(calls) >= 2 * checkpoints:
@@ -77,7 +77,7 @@ def test_a_part_is_still_right_after_a_cancel_at_any_point(checkpoints):
 
 def test_a_centre_is_as_useful_as_the_inertia_that_it_saves():
     rows = table("normal", 3000, 3, 0)
-    part, centres = Part(rows), rows[:40]
+    part, centres = PointPartition(rows), rows[:40]
     with sorting_every(1):
         assert_follows(part, centres, 3)
     squared = np.square(Metric().between(rows, centres))

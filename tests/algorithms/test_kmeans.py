@@ -10,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import minmax_scale
 
 from nearkin.algorithms import kmeans
-from nearkin.algorithms.centroids.part import Part
+from nearkin.algorithms.centroids.partition import PointPartition
 from nearkin.base.contract import Training
 from nearkin.base.prototypes import place
 from nearkin.errors import InvalidInput
@@ -29,7 +29,7 @@ def fit(rows, weights=None, **params):
 def test_a_mean_is_right_to_the_last_bit_after_rows_have_come_and_gone(drawn, count):
     rows = drawn[0]
     assume(np.abs(rows).max() < 1e50 or np.abs(rows).min() > 1e50)
-    part = Part(rows)
+    part = PointPartition(rows)
     part.labels(np.resize(rows, (count, rows.shape[1])))
     centres = np.resize(rows[::-1], (count, rows.shape[1]))
     means, labels = part.totals(centres).means(), part.labels(centres)

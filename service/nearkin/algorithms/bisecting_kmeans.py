@@ -11,8 +11,8 @@ from pydantic import Field
 
 from nearkin.algorithms.centroids import starts
 from nearkin.algorithms.centroids.lloyd import lloyd
-from nearkin.algorithms.centroids.part import Part
-from nearkin.algorithms.centroids.parts import Parts
+from nearkin.algorithms.centroids.partition import PointPartition
+from nearkin.algorithms.centroids.partitioned import PartitionedPoints
 from nearkin.arrays import Floats, Ints, Ints32, Matrix
 from nearkin.base import contract
 from nearkin.base.clusters import centres_of, numbering, require_distinct, too_few_distinct
@@ -115,7 +115,7 @@ def _grow(training: Training, params: Params, count: int) -> Iterator[_Tree]:
                     raise too_few_distinct(count, child // 2 + 1)
                 leaf = heapq.heappop(leaves)
                 chosen = training.rows.take(leaf.members, axis=0) if leaf.node else training.rows
-                if split := _split(Part(chosen, sketcher=sketcher), rng):
+                if split := _split(PointPartition(chosen, sketcher=sketcher), rng):
                     break
         centres, sides, errors = split
         tree.children[leaf.node] = child
@@ -128,11 +128,11 @@ def _grow(training: Training, params: Params, count: int) -> Iterator[_Tree]:
         yield tree
 
 
-def _split(part: Part, rng: np.random.Generator) -> tuple[Matrix, Ints32, Floats] | None:
+def _split(part: PointPartition, rng: np.random.Generator) -> tuple[Matrix, Ints32, Floats] | None:
     """The best of a few 2-means: centres, labels and errors. None if the rows are all alike."""
-    parts = Parts.of(part)
-    sample = Part(*parts.at_random(_SAMPLE, rng), part.sketcher)
-    trials = Parts.of(sample if len(part.rows) > _SAMPLE else part)
+    parts = PartitionedPoints.of(part)
+    sample = PointPartition(*parts.at_random(_SAMPLE, rng), part.sketcher)
+    trials = PartitionedPoints.of(sample if len(part.rows) > _SAMPLE else part)
     seeds = starts.plus_plus_many(sample, 2, _STARTS, rng)
     tolerance = 1e-4 * trials.variance(trials.totals(seeds[0]))
     try:

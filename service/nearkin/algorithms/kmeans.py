@@ -10,8 +10,8 @@ from nearkin.algorithms import canopy
 from nearkin.algorithms.centroids import starts
 from nearkin.algorithms.centroids.descent import descend
 from nearkin.algorithms.centroids.lloyd import Run, lloyd, onto_sphere
-from nearkin.algorithms.centroids.part import UNWEIGHTED, Part
-from nearkin.algorithms.centroids.parts import Parts
+from nearkin.algorithms.centroids.partition import UNWEIGHTED, PointPartition
+from nearkin.algorithms.centroids.partitioned import PartitionedPoints
 from nearkin.algorithms.centroids.refine import refine
 from nearkin.algorithms.centroids.tracker import leads_memory
 from nearkin.arrays import Cube, Ints, Matrix
@@ -90,10 +90,12 @@ class Report(contract.Report):
     ] = Field(None, description="The last run's centres, at its start and after each step.")
 
 
-Iteration = Callable[[Parts, Matrix, Params, np.random.Generator], Run]
+Iteration = Callable[[PartitionedPoints, Matrix, Params, np.random.Generator], Run]
 
 
-def iterate(parts: Parts, centres: Matrix, params: Params, _: np.random.Generator) -> Run:
+def iterate(
+    parts: PartitionedPoints, centres: Matrix, params: Params, _: np.random.Generator
+) -> Run:
     tolerance = params.tol and params.tol * parts.variance(parts.totals(centres))
     return lloyd(parts, centres, params.max_iter, tolerance, history=params.return_history)
 
@@ -109,7 +111,7 @@ def fit(training: Training, params: Params, iteration: Iteration = iterate) -> F
             )
         require_distinct(part.rows, params.n_clusters)
     run = find_centres(
-        Parts.of(part, spherical=metric.name != "euclidean"), metric, params, iteration
+        PartitionedPoints.of(part, spherical=metric.name != "euclidean"), metric, params, iteration
     )
     groups, inertia = label(training, part, run.centres)
     del part
@@ -122,7 +124,7 @@ def fit(training: Training, params: Params, iteration: Iteration = iterate) -> F
     )
 
 
-def label(training: Training, part: Part | None, points: Matrix) -> tuple[Ints, float]:
+def label(training: Training, part: PointPartition | None, points: Matrix) -> tuple[Ints, float]:
     """Each row's nearest centre, and the inertia, after a run on `part` has ended at `points`."""
     if part and part.rows is training.rows:
         groups = looked_up(np.arange(len(points)), part.labels(points))  # as int64
@@ -131,18 +133,20 @@ def label(training: Training, part: Part | None, points: Matrix) -> tuple[Ints, 
     return assess(training, from_points(points, training.metric))
 
 
-def part_of(training: Training) -> Part:
+def part_of(training: Training) -> PointPartition:
     """The rows that have any weight, as points between which distance is Euclidean."""
     points, weights = embed(training.metric, training.rows), training.weights
     if weights is None:
-        return Part(points, UNWEIGHTED)
+        return PointPartition(points, UNWEIGHTED)
     return (
-        Part(points, weights) if weights.all() else Part(points[weights > 0], weights[weights > 0])
+        PointPartition(points, weights)
+        if weights.all()
+        else PointPartition(points[weights > 0], weights[weights > 0])
     )
 
 
 def find_centres(
-    parts: Parts, metric: Metric, params: Params, iteration: Iteration = iterate
+    parts: PartitionedPoints, metric: Metric, params: Params, iteration: Iteration = iterate
 ) -> Run:
     rng = np.random.default_rng(params.random_state)
     attempts = params.n_init if isinstance(params.init, str) or params.refines else 1
@@ -192,7 +196,9 @@ def from_points(points: Matrix, metric: Metric) -> Matrix:
     return to_degrees(points) if metric.name == "haversine" else points
 
 
-def _start(parts: Parts, metric: Metric, params: Params, rng: np.random.Generator) -> Matrix:
+def _start(
+    parts: PartitionedPoints, metric: Metric, params: Params, rng: np.random.Generator
+) -> Matrix:
     first = None
     if isinstance(params.init, list):
         first = _given(np.array(params.init, float), parts, metric)
@@ -217,7 +223,7 @@ def _summary_size(rows: int, width: int, clusters: int) -> int:
     return size if rows > 2 * size else rows
 
 
-def _given(centres: Matrix, parts: Parts, metric: Metric) -> Matrix:
+def _given(centres: Matrix, parts: PartitionedPoints, metric: Metric) -> Matrix:
     width = 2 if metric.name == "haversine" else parts.width
     if centres.shape[1] != width:
         raise InvalidInput(f"A centre in `init` needs {width} numbers, one for each feature.")
@@ -228,7 +234,7 @@ def _given(centres: Matrix, parts: Parts, metric: Metric) -> Matrix:
     return embed(metric, centres)
 
 
-def _from_canopies(parts: Parts, params: Params, rng: np.random.Generator) -> Matrix:
+def _from_canopies(parts: PartitionedPoints, params: Params, rng: np.random.Generator) -> Matrix:
     """The canopies' centres, largest first; cut or topped up to `n_clusters` if that is sent."""
     rows = parts.at_random(20_000, rng).rows
     centres = canopy.fit(Training(rows, Metric()), canopy.Params()).centers

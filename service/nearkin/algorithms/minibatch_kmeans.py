@@ -9,8 +9,8 @@ from pydantic import Field
 
 from nearkin.algorithms import kmeans
 from nearkin.algorithms.centroids.lloyd import History, Run, onto_sphere, without_empty_clusters
-from nearkin.algorithms.centroids.part import Part
-from nearkin.algorithms.centroids.parts import Parts
+from nearkin.algorithms.centroids.partition import PointPartition
+from nearkin.algorithms.centroids.partitioned import PartitionedPoints
 from nearkin.arrays import Floats, Matrix
 from nearkin.base.contract import Algorithm, Assignment, Count, Fit, Shape, Training
 from nearkin.base.prototypes import Prototypes, place
@@ -61,10 +61,12 @@ def predict(model: Model, queries: Matrix) -> Assignment:
     return place(model.centres, queries)
 
 
-def _iterate(parts: Parts, centres: Matrix, params: Params, rng: np.random.Generator) -> Run:
+def _iterate(
+    parts: PartitionedPoints, centres: Matrix, params: Params, rng: np.random.Generator
+) -> Run:
     size = min(params.batch_size, parts.count)
-    first = Part(*parts.at_random(max(size, 4096), rng))
-    alone = Parts.of(first)
+    first = PointPartition(*parts.at_random(max(size, 4096), rng))
+    alone = PartitionedPoints.of(first)
     tolerance = params.tol * alone.variance(alone.totals(centres))
     # A refined start has seen rows already; without their mass, one batch would overwrite it.
     masses = first.totals(centres).weights * (len(first.rows) / parts.count) * params.refines
@@ -76,7 +78,7 @@ def _iterate(parts: Parts, centres: Matrix, params: Params, rng: np.random.Gener
     while not converged and steps * size < params.max_iter * parts.count:
         checkpoint(steps / (steps + 50))
         rows, weights = parts.at_random(size, rng)
-        batch = Part(rows, weights * (len(rows) / parts.count), first.sketcher)
+        batch = PointPartition(rows, weights * (len(rows) / parts.count), first.sketcher)
         error = batch.errors(centres).sum() / batch.weights.sum()
         smoothed = smoothed + (error - smoothed) * smoothing if steps else error
         least, stalled = min(least, smoothed), 0 if smoothed < least else stalled + 1
@@ -90,7 +92,9 @@ def _iterate(parts: Parts, centres: Matrix, params: Params, rng: np.random.Gener
     return Run(centres, float(parts.errors(centres).sum()), passes, converged, history.end(centres))
 
 
-def _learn(batch: Part, centres: Matrix, masses: Floats, spherical: bool) -> tuple[Matrix, Floats]:
+def _learn(
+    batch: PointPartition, centres: Matrix, masses: Floats, spherical: bool
+) -> tuple[Matrix, Floats]:
     totals = batch.totals(centres)
     masses = masses + totals.weights
     pull = np.divide(totals.weights, masses, np.zeros(len(masses)), where=totals.sizes > 0)

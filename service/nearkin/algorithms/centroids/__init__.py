@@ -1,7 +1,7 @@
 """The one k-means engine, which plain, mini-batch and bisecting k-means share.
 
 `tracker` follows each row's nearest centre, with the kernel in `assignment`, over the tiles of
-`layout`, which `schedule` keeps sorted. `part` answers questions about the rows that one process
-holds, and `parts` merges those answers. `lloyd`, `starts` and `refine` only ask `Parts`, so they
-run unchanged on one table or on a cluster.
+`layout`, which `schedule` keeps sorted. `partition` computes statistics of the rows that one
+process holds, and `partitioned` merges them. `lloyd`, `starts` and `refine` use only the merged
+statistics, so they run unchanged on one table or on Dask.
 """

@@ -7,17 +7,19 @@ rest settle, then reaches each count near a good minimum.
 import numpy as np
 
 from nearkin.algorithms.centroids.lloyd import lloyd
-from nearkin.algorithms.centroids.part import Part
-from nearkin.algorithms.centroids.parts import Parts
+from nearkin.algorithms.centroids.partition import PointPartition
+from nearkin.algorithms.centroids.partitioned import PartitionedPoints
 from nearkin.algorithms.centroids.starts import plus_plus
 from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.search.copies import distinct_rows
 from nearkin.search.metrics import Metric
 
 
-def descend(part: Part, spherical: bool, counts: list[int], rng: np.random.Generator) -> list[Ints]:
+def descend(
+    part: PointPartition, spherical: bool, counts: list[int], rng: np.random.Generator
+) -> list[Ints]:
     """The labels for each of `counts`, which rise and do not exceed the distinct rows."""
-    parts = Parts.of(part, spherical=spherical)
+    parts = PartitionedPoints.of(part, spherical=spherical)
     spare = min(counts[-1] + 14, len(distinct_rows(part.rows).first))
     centres = lloyd(parts, plus_plus(part, spare, rng), 2, 0.0).centres
     found = []

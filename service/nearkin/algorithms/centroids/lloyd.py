@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.algorithms.centroids.parts import Parts
+from nearkin.algorithms.centroids.partitioned import PartitionedPoints
 from nearkin.algorithms.centroids.totals import Totals, totals_of
 from nearkin.arrays import Matrix
 from nearkin.base.clusters import too_few_distinct
@@ -38,7 +38,12 @@ class History:
 
 
 def lloyd(
-    parts: Parts, centres: Matrix, max_steps: int, tolerance: float, *, history: bool = False
+    parts: PartitionedPoints,
+    centres: Matrix,
+    max_steps: int,
+    tolerance: float,
+    *,
+    history: bool = False,
 ) -> Run:
     """Stops once the squared moves of a step add up to at most `tolerance`."""
     visited = History(centres, history)
@@ -53,7 +58,7 @@ def lloyd(
     return Run(centres, float(parts.errors(centres).sum()), steps, converged, visited.end(centres))
 
 
-def coast(parts: Parts, centres: Matrix, max_steps: int, tolerance: float) -> Run:
+def coast(parts: PartitionedPoints, centres: Matrix, max_steps: int, tolerance: float) -> Run:
     """Lloyd's iteration with momentum, which crosses a plateau in a fraction of the steps.
 
     Its path is not Lloyd's, so it serves only to find a start.
@@ -69,7 +74,7 @@ def coast(parts: Parts, centres: Matrix, max_steps: int, tolerance: float) -> Ru
     return lloyd(parts, means, 0, 0.0)
 
 
-def without_empty_clusters(parts: Parts, centres: Matrix) -> Matrix:
+def without_empty_clusters(parts: PartitionedPoints, centres: Matrix) -> Matrix:
     """Puts centres that have no row on the rows that are served worst, until each has a row."""
     while not (sizes := parts.totals(centres).sizes).all():
         empty = np.flatnonzero(sizes == 0)
@@ -89,7 +94,7 @@ def onto_sphere(means: Matrix, before: Matrix) -> Matrix:
     return centres
 
 
-def _step(parts: Parts, centres: Matrix) -> Matrix:
+def _step(parts: PartitionedPoints, centres: Matrix) -> Matrix:
     totals = parts.totals(centres)
     if not totals.sizes.all():
         totals = _hand_over_strays(parts, centres, totals)
@@ -99,7 +104,7 @@ def _step(parts: Parts, centres: Matrix) -> Matrix:
     return onto_sphere(means, centres) if parts.spherical else means
 
 
-def _hand_over_strays(parts: Parts, centres: Matrix, totals: Totals) -> Totals:
+def _hand_over_strays(parts: PartitionedPoints, centres: Matrix, totals: Totals) -> Totals:
     empty = np.flatnonzero(totals.sizes == 0).astype(np.int32)
     rows, weights, labels, _ = parts.strays(centres, len(empty))
     gained, lost = (totals_of(len(centres), rows, weights, to) for to in (empty, labels))

@@ -11,8 +11,8 @@ import numpy as np
 
 from nearkin.algorithms.centroids import starts
 from nearkin.algorithms.centroids.lloyd import Run, coast, onto_sphere
-from nearkin.algorithms.centroids.part import Part
-from nearkin.algorithms.centroids.parts import Parts
+from nearkin.algorithms.centroids.partition import PointPartition
+from nearkin.algorithms.centroids.partitioned import PartitionedPoints
 from nearkin.arrays import Floats, Ints32, Matrix
 from nearkin.kernels.jit import inline, kernel
 from nearkin.lazy import lazy
@@ -27,7 +27,9 @@ _FINALISTS = 6
 _TINY, _SMALL = 3e4, 4e6
 
 
-def refine(parts: Parts, summary: Part, first: Matrix, rng: np.random.Generator) -> Matrix:
+def refine(
+    parts: PartitionedPoints, summary: PointPartition, first: Matrix, rng: np.random.Generator
+) -> Matrix:
     count = len(first)
     spare = len(distinct_rows(summary.rows).first) - count
     if spare <= 0 or count == 1:
@@ -50,11 +52,11 @@ def refine(parts: Parts, summary: Part, first: Matrix, rng: np.random.Generator)
         finalists += [run.centres for run in tries if run.inertia <= close]
     if len(finalists) > 1 and parts.count > 24 * len(summary.rows):
         larger = starts.weighted_sample(parts, finalists[0], 8 * len(summary.rows), rng)
-        parts = Parts.of(larger, spherical=parts.spherical)
+        parts = PartitionedPoints.of(larger, spherical=parts.spherical)
     return _race(parts, finalists, search.tolerance / 10)
 
 
-def _race(parts: Parts, finalists: list[Matrix], tolerance: float) -> Matrix:
+def _race(parts: PartitionedPoints, finalists: list[Matrix], tolerance: float) -> Matrix:
     """The best third of the first round go on to a longer one."""
     for steps in (8, 16):
         if len(finalists) > 1:
@@ -67,8 +69,8 @@ def _race(parts: Parts, finalists: list[Matrix], tolerance: float) -> Matrix:
 
 
 class _Search:
-    def __init__(self, part: Part, spherical: bool, first: Matrix) -> None:
-        self.part, self.parts = part, Parts.of(part, spherical=spherical)
+    def __init__(self, part: PointPartition, spherical: bool, first: Matrix) -> None:
+        self.part, self.parts = part, PartitionedPoints.of(part, spherical=spherical)
         work = math.inf if spherical else part.rows.size * len(first)
         self.is_tiny, self.is_small = work <= _TINY, work <= _SMALL
         self.weight = part.weights.sum() if len(part.weights) else len(part.rows)
@@ -145,7 +147,7 @@ def _inertia(run: Run) -> float:
     return run.inertia
 
 
-def _least_useful(part: Part, centres: Matrix, count: int) -> list[int]:
+def _least_useful(part: PointPartition, centres: Matrix, count: int) -> list[int]:
     """The centres that would be missed least. The nearest to one that goes must stay."""
     leaving: list[int] = []
     staying: set[int] = set()

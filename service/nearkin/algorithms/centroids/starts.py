@@ -6,8 +6,8 @@ import numpy as np
 
 from nearkin.algorithms.centroids.layout import lay_out
 from nearkin.algorithms.centroids.lloyd import lloyd
-from nearkin.algorithms.centroids.part import Part
-from nearkin.algorithms.centroids.parts import Parts
+from nearkin.algorithms.centroids.partition import PointPartition
+from nearkin.algorithms.centroids.partitioned import PartitionedPoints
 from nearkin.arrays import Cube32, Floats, Floats32, Ints, Matrix, Matrix32
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import LANES, load, minimum, store, summed
@@ -16,17 +16,21 @@ from nearkin.runtime.tasks import checkpoint
 from nearkin.search.norms import L2, UNBOUNDED, aligned, measure
 
 
-def summarise(parts: Parts, clusters: int, size: int, rng: np.random.Generator) -> Part:
+def summarise(
+    parts: PartitionedPoints, clusters: int, size: int, rng: np.random.Generator
+) -> PointPartition:
     """About `size` weighted rows that stand for all."""
     if size >= parts.count and parts.whole:
         return parts.whole
-    sample = Part(*parts.at_random(size, rng))
+    sample = PointPartition(*parts.at_random(size, rng))
     if size >= parts.count:
         return sample
     return weighted_sample(parts, plus_plus(sample, clusters, rng), size, rng)
 
 
-def weighted_sample(parts: Parts, rough: Matrix, size: int, rng: np.random.Generator) -> Part:
+def weighted_sample(
+    parts: PartitionedPoints, rough: Matrix, size: int, rng: np.random.Generator
+) -> PointPartition:
     """Importance sampling (Bachem, Lucic and Krause 2017).
 
     Rough centres show which rows matter: those far from any, and those of small clusters. A sample
@@ -34,21 +38,25 @@ def weighted_sample(parts: Parts, rough: Matrix, size: int, rng: np.random.Gener
     """
     weights, error = parts.totals(rough).weights, parts.errors(rough).sum()
     per_weight = 0.3 / weights.sum() + 0.2 / len(rough) / np.where(weights > 0, weights, np.inf)
-    return Part(*parts.draw(rough, size * 0.5 / error if error else 0.0, size * per_weight, rng))
+    return PointPartition(
+        *parts.draw(rough, size * 0.5 / error if error else 0.0, size * per_weight, rng)
+    )
 
 
-def at_random(part: Part, count: int, rng: np.random.Generator) -> Matrix:
+def at_random(part: PointPartition, count: int, rng: np.random.Generator) -> Matrix:
     chances = part.weights / part.weights.sum() if len(part.weights) else None
     return part.rows[rng.choice(len(part.rows), count, replace=count > len(part.rows), p=chances)]
 
 
-def plus_plus(part: Part, count: int, rng: np.random.Generator) -> Matrix:
+def plus_plus(part: PointPartition, count: int, rng: np.random.Generator) -> Matrix:
     """Greedy k-means++ (Arthur and Vassilvitskii 2007): each centre is the best of a few draws."""
     (centres,) = plus_plus_many(part, count, 1, rng)
     return centres
 
 
-def plus_plus_many(part: Part, count: int, starts: int, rng: np.random.Generator) -> list[Matrix]:
+def plus_plus_many(
+    part: PointPartition, count: int, starts: int, rng: np.random.Generator
+) -> list[Matrix]:
     """Several such starts, which share the work of laying out the rows."""
     (rows, width), points = part.rows.shape, part.tracker.sketch.points
     tiles, trials = -(-rows // LANES), 2 + int(math.log(count))
@@ -74,19 +82,19 @@ def plus_plus_many(part: Part, count: int, starts: int, rng: np.random.Generator
     return list(part.rows[chosen])
 
 
-def parallel(parts: Parts, count: int, rng: np.random.Generator) -> Matrix:
+def parallel(parts: PartitionedPoints, count: int, rng: np.random.Generator) -> Matrix:
     """k-means|| (Bahmani et al. 2012): five passes over the rows, in place of `count`."""
-    candidates = at_random(Part(*parts.at_random(64, rng)), 1, rng)
+    candidates = at_random(PointPartition(*parts.at_random(64, rng)), 1, rng)
     for _ in range(5):
         if error := parts.errors(candidates).sum():
             drawn = parts.draw(candidates, 2 * count / error, np.zeros(len(candidates)), rng)
             candidates = np.concatenate([candidates, drawn.rows])
     weights = parts.totals(candidates).weights
-    summary = Part(candidates[weights > 0], weights[weights > 0])
+    summary = PointPartition(candidates[weights > 0], weights[weights > 0])
     if len(summary.rows) <= count:  # Lloyd's step moves the repeats onto rows of their own
         return np.resize(summary.rows, (count, parts.width))
     centres = plus_plus(summary, count, rng)
-    return lloyd(Parts.of(summary, spherical=parts.spherical), centres, 30, 0.0).centres
+    return lloyd(PartitionedPoints.of(summary, spherical=parts.spherical), centres, 30, 0.0).centres
 
 
 @kernel

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.algorithms import kmeans
-from nearkin.algorithms.centroids.part import Part
-from nearkin.algorithms.centroids.parts import Parts
+from nearkin.algorithms.centroids.partition import PointPartition
+from nearkin.algorithms.centroids.partitioned import PartitionedPoints
 from nearkin.arrays import Ints, Matrix
 from nearkin.base.clusters import ClusterCounts, too_few_distinct
 from nearkin.base.contract import Fit, Training
@@ -21,7 +21,7 @@ from nearkin.tables.table import Table
 
 class Rows(NamedTuple):
     training: Training
-    part: Part | None  # None if no row has any weight
+    part: PointPartition | None  # None if no row has any weight
 
 
 def rows_of(recipe: Recipe, table: Table, piece: Piece) -> Rows:
@@ -39,7 +39,7 @@ def fit(
     if params.n_clusters != "auto" and params.n_clusters > sum(counts):
         raise too_few_distinct(params.n_clusters, sum(counts))
     weighted, metric = spread.only(shapes), recipe.metric
-    parts = Parts(
+    parts = PartitionedPoints(
         lambda question: weighted.each(lambda rows, piece: question(rows.part, piece.number)),  # type: ignore[arg-type]
         sum(counts),
         widths[0],

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nearkin.algorithms.centroids.part import Drawn, Part, Strays
+from nearkin.algorithms.centroids.partition import Drawn, PointPartition, Strays
 from nearkin.algorithms.centroids.totals import Totals
 from nearkin.arrays import Floats, Matrix
 from nearkin.search.copies import distinct_rows
@@ -16,17 +16,17 @@ Arrays = TypeVar("Arrays", Drawn, Strays)
 
 
 @dataclass(frozen=True)
-class Parts:
+class PartitionedPoints:
     """`each(question)` returns `question(part, its number)` for every part, wherever it lives."""
 
-    each: Callable[[Callable[[Part, int], Any]], list[Any]]
+    each: Callable[[Callable[[PointPartition, int], Any]], list[Any]]
     count: int
     width: int
     spherical: bool = False  # rows and centres are of unit length
-    whole: Part | None = None  # the only part, if this process holds it
+    whole: PointPartition | None = None  # the only part, if this process holds it
 
     @classmethod
-    def of(cls, part: Part, *, spherical: bool = False) -> "Parts":
+    def of(cls, part: PointPartition, *, spherical: bool = False) -> "PartitionedPoints":
         count, width = part.rows.shape
         return cls(lambda question: [question(part, 0)], count, width, spherical, part)
 
@@ -52,12 +52,14 @@ class Parts:
         return Strays(*(values[order[found.squared[order] > 0]] for values in found))
 
     def at_random(self, count: int, rng: np.random.Generator) -> Drawn:
-        return self._sample(partial(Part.at_random, share=count / self.count), rng)
+        return self._sample(partial(PointPartition.at_random, share=count / self.count), rng)
 
     def draw(
         self, centres: Matrix, per_error: float, per_weight: Floats, rng: np.random.Generator
     ) -> Drawn:
-        draw = partial(Part.draw, centres=centres, per_error=per_error, per_weight=per_weight)
+        draw = partial(
+            PointPartition.draw, centres=centres, per_error=per_error, per_weight=per_weight
+        )
         return self._sample(draw, rng)
 
     def _sample(self, draw: Callable[..., Drawn], rng: np.random.Generator) -> Drawn:

@@ -37,7 +37,7 @@ class Strays(NamedTuple):
     squared: Floats
 
 
-class Part:
+class PointPartition:
     def __init__(
         self, rows: Matrix, weights: Floats = UNWEIGHTED, sketcher: Sketcher | None = None
     ) -> None:
@@ -48,8 +48,8 @@ class Part:
         self._centres = _NO_CENTRES
         self._errors: Floats | None = None
 
-    def subset(self, chosen: slice) -> "Part":
-        return Part(self.rows[chosen], self.weights[chosen], self.sketcher)
+    def subset(self, chosen: slice) -> "PointPartition":
+        return PointPartition(self.rows[chosen], self.weights[chosen], self.sketcher)
 
     def labels(self, centres: Matrix) -> Ints32:
         """Valid until the next call with other centres."""
