@@ -2,7 +2,7 @@ import json
 import logging
 import sys
 
-from nearkin.server import JsonLines
+from nearkin.server import JsonFormatter
 
 
 def test_an_exception_is_logged_without_the_data_in_its_message():
@@ -11,7 +11,7 @@ def test_an_exception_is_logged_without_the_data_in_its_message():
         float(cell)
     except ValueError:
         record = logging.LogRecord("", logging.ERROR, "", 0, "a\nb", (), sys.exc_info())
-    line = JsonLines().format(record)
+    line = JsonFormatter().format(record)
     assert "\n" not in line
     assert cell not in line
     assert json.loads(line)["exception"] == "ValueError"

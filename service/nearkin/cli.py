@@ -16,6 +16,7 @@ _LIBRARY_THREADS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Runs the `nearkin` command, and exits with a plain message if it cannot start."""
     options = _parser().parse_args(arguments)
     # Nearkin's own pool does the threading. It also keeps results alike at any thread count.
     os.environ.update(dict.fromkeys(_LIBRARY_THREADS, "1"))

@@ -34,10 +34,11 @@ log = logging.getLogger("nearkin")
 
 
 def serve(settings: Settings, host: str, port: int) -> None:
+    """Runs the service until a signal stops it."""
     store = Store(settings)  # fails here, in one sentence, if its folder cannot be used
     if settings.expire_after:
         pause = min(600, settings.expire_after / 10)
-        threading.Thread(target=_expire_for_ever, args=(store, pause), daemon=True).start()
+        threading.Thread(target=_expire_periodically, args=(store, pause), daemon=True).start()
     with _writable_folders(settings) as scratch:
         if settings.workers > 1:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = tempfile.mkdtemp(dir=scratch)
@@ -59,25 +60,26 @@ def serve(settings: Settings, host: str, port: int) -> None:
 
 
 def worker_app() -> ASGIApp:
+    """Sets up one worker process, and builds its application."""
     from nearkin.api.app import create_app  # after the metrics' folder is set
 
     settings = Settings()
     set_threads(settings.worker_threads)
     sys.setswitchinterval(0.001)  # the event loop gets the GIL back sooner from a busy thread
     if parent := multiprocessing.parent_process():
-        threading.Thread(target=_stop_after, args=(parent,), daemon=True).start()
+        threading.Thread(target=_stop_with_parent, args=(parent,), daemon=True).start()
     app = create_app(settings)
     gc.freeze()  # later collections skip all that was imported, and so pause for less
     return app
 
 
-def _stop_after(parent: multiprocessing.process.BaseProcess) -> None:
-    """A worker whose parent was killed would hold the port for ever."""
+def _stop_with_parent(parent: multiprocessing.process.BaseProcess) -> None:
+    """Stops this worker when its parent dies, or it would hold the port for ever."""
     parent.join()
     os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _expire_for_ever(store: Store, pause: float) -> None:
+def _expire_periodically(store: Store, pause: float) -> None:
     while True:
         time.sleep(pause)
         try:
@@ -114,7 +116,7 @@ def _can_write(folder: Path) -> bool:
 
 
 def _remove_abandoned(temporary: Path) -> None:
-    """The temporary folders of servers that were killed, with any uploads in them."""
+    """Deletes the temporary folders of servers that were killed, with any uploads in them."""
     for folder in temporary.glob(f"{_SCRATCH}*"):
         with suppress(OSError):
             descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
@@ -126,10 +128,15 @@ def _remove_abandoned(temporary: Path) -> None:
                 os.close(descriptor)
 
 
-class JsonLines(logging.Formatter):
-    """Shows an exception's type and place, but not its message, which may quote a caller's data."""
+class JsonFormatter(logging.Formatter):
+    """Formats each log record as one line of JSON.
+
+    It shows an exception's type and traceback, but not its message, which may quote a caller's
+    data.
+    """
 
     def format(self, record: logging.LogRecord) -> str:
+        """Returns the record's line."""
         line: dict[str, Any] = {
             "time": datetime.fromtimestamp(record.created, UTC),
             "level": record.levelname.lower(),
@@ -145,7 +152,7 @@ class JsonLines(logging.Formatter):
 _LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"json": {"()": JsonLines}},
+    "formatters": {"json": {"()": JsonFormatter}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {"nearkin": {"level": "INFO"}, "uvicorn.error": {"level": "INFO"}},

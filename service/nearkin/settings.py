@@ -15,13 +15,14 @@ Size = Annotated[int, Field(gt=0), BeforeValidator(TypeAdapter(ByteSize).validat
 
 
 def usable_cores() -> int:
+    """Counts the cores that this process may use, within any container quota."""
     from joblib import cpu_count  # follows container quotas, and is slow to import
 
     return int(cpu_count())
 
 
 def usable_memory(root: Path = Path("/")) -> int:
-    """The machine's memory, or the tightest limit of this process's control groups."""
+    """Returns the bytes of the machine's memory, or of the tightest control group limit."""
     limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
     for line in _text_of(root / "proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
@@ -37,7 +38,7 @@ def usable_memory(root: Path = Path("/")) -> int:
 
 
 class Settings(BaseSettings):
-    """Limits are for the whole instance. The `worker_*` properties give one process's share."""
+    """Holds the settings of a whole instance. `worker_*` give one process's share of a limit."""
 
     model_config = SettingsConfigDict(
         env_prefix="NEARKIN_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
@@ -61,18 +62,22 @@ class Settings(BaseSettings):
 
     @property
     def max_json(self) -> int:
+        """Returns the size of the largest JSON body, in bytes."""
         return self.max_body // 4
 
     @property
     def worker_threads(self) -> int:
+        """Returns the number of kernel threads of one worker."""
         return max(1, self.threads // self.workers)
 
     @property
     def worker_memory(self) -> int:
+        """Returns the memory budget of one worker, in bytes."""
         return self.max_memory // self.workers
 
     @property
     def worker_cache(self) -> int:
+        """Returns the cache capacity of one worker, in bytes."""
         return (self.max_cache or self.max_memory // 2) // self.workers
 
     @field_validator("store")

@@ -33,7 +33,7 @@ class Gate:
 
 @pytest.fixture
 def gate(monkeypatch):
-    monkeypatch.setattr(jobs, "_TICK", 0.02)
+    monkeypatch.setattr(jobs, "_POLL_INTERVAL", 0.02)
     monkeypatch.setattr(fit, "_run", gate := Gate(fit._run))
     yield gate
     gate.opened.set()
@@ -141,7 +141,7 @@ def test_a_full_queue_refuses_until_a_place_is_free(serve, gate):
 
 
 def test_a_job_lives_while_its_process_does_and_no_longer(serve, gate, monkeypatch):
-    monkeypatch.setattr(jobs, "_BEAT", 0.01)
+    monkeypatch.setattr(jobs, "_HEARTBEAT_INTERVAL", 0.01)
     client, replica = serve(), serve()
     job = start(client)
     record = client.app.state.store.jobs

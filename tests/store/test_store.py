@@ -62,7 +62,7 @@ def test_get_sees_a_replacement_and_a_deletion_at_once(replica):
 
 
 def test_the_cache_drops_what_was_used_longest_ago(replica, monkeypatch):
-    monkeypatch.setattr(cache, "FRESH", 60)
+    monkeypatch.setattr(cache, "TTL", 60)
     models = replica(max_cache=40_000).models
     put(models, A, 1000)
     put(models, B, 1000)

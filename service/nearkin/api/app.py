@@ -18,7 +18,7 @@ from nearkin.api.middleware.request import RequestMiddleware
 from nearkin.api.routes import ROUTERS, predictions
 from nearkin.kernels.warmup import warm_up
 from nearkin.runtime.executors import REQUEST_THREADS, Runtime
-from nearkin.services.jobs import Jobs
+from nearkin.services.jobs import JobRunner
 from nearkin.settings import Settings
 from nearkin.store import Store
 
@@ -73,7 +73,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     decoders = ThreadPoolExecutor(REQUEST_THREADS + settings.max_queue, thread_name_prefix="bodies")
     asyncio.get_running_loop().set_default_executor(decoders)
     threading.Thread(target=_get_ready, args=(app.state.ready,), daemon=True).start()
-    app.state.jobs = Jobs(app.state.store, app.state.runtime.jobs)
+    app.state.jobs = JobRunner(app.state.store, app.state.runtime.jobs)
     yield
     await asyncio.to_thread(app.state.jobs.drain, settings.drain_timeout)
 

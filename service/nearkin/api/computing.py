@@ -24,7 +24,7 @@ from nearkin.api.encoding.replies import SlicedReply, json_reply, long_json_repl
 from nearkin.errors import Fault, InvalidInput
 from nearkin.runtime.memory import Reservation, charging
 from nearkin.runtime.tasks import TaskContext
-from nearkin.services.jobs import Outcome
+from nearkin.services.jobs import JobResult
 from nearkin.settings import Settings
 from nearkin.store import Store
 
@@ -153,9 +153,9 @@ async def _while_caller_waits(
 async def _start_job(
     request: Request, reservation: Reservation, work: Callable[[], Answer]
 ) -> Response:
-    def outcome() -> Outcome:
+    def outcome() -> JobResult:
         response = _rendered(work())
-        return Outcome(bytes(response.body), response.headers)
+        return JobResult(bytes(response.body), response.headers)
 
     jobs = request.app.state.jobs
     job = await asyncio.to_thread(jobs.start, reservation, outcome)

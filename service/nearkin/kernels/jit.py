@@ -28,7 +28,7 @@ KERNELS: list["Kernel[..., Any]"] = []
 
 
 class Kernel(Generic[P, R]):
-    """A function that Python calls, compiled for its annotations and for nothing else.
+    """Wraps a function that Python calls, compiled for its annotations and for nothing else.
 
     An argument of another type is a `TypeError`, so no request ever waits for a second compilation.
     """
@@ -43,7 +43,7 @@ class Kernel(Generic[P, R]):
         return (self._compiled or self.compile())(*args, **kwargs)
 
     def compile(self) -> Callable[P, R]:
-        """Loads the machine code from the cache, or makes it."""
+        """Returns the compiled function, which it loads from the cache or else compiles."""
         with _compiling:
             if self._compiled is None:
                 hints = get_type_hints(self.function, include_extras=True)
@@ -70,7 +70,7 @@ def subroutine(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def reordered(helper: Callable[P, R]) -> Callable[P, R]:
-    """A copy of an `inline` helper whose sums may be taken in any order, and so in vectors."""
+    """Copies an `inline` helper, and lets the copy add in any order, and so in vectors."""
     options = {"fastmath": {"reassoc", "contract"}, **_OPTIONS}
     compiled = numba.njit(forceinline=True, no_cpython_wrapper=True, **options)
     return cast(Callable[P, R], compiled(cast(Any, helper).py_func))
@@ -78,7 +78,10 @@ def reordered(helper: Callable[P, R]) -> Callable[P, R]:
 
 @functools.cache
 def cache_folder() -> Path:
-    """Named after all compiled sources: Numba alone misses an edit to a helper in another file."""
+    """Returns the folder of the compiled kernels, which is named after all their sources.
+
+    Numba alone would miss an edit to a helper in another file.
+    """
     digest = hashlib.sha256(numba.__version__.encode())
     for path in sorted(Path(__file__).parents[1].rglob("*.py")):
         source = path.read_bytes()

@@ -35,29 +35,32 @@ _status = "Starting."
 
 
 def status() -> str:
-    """What the warm-up is doing, as a sentence."""
+    """Says in a sentence what the warm-up is doing."""
     return _status
 
 
 def warm_up() -> None:
+    """Loads every kernel, after compiling those that the cache lacks."""
     start = time.monotonic()
     kernels, folder = _all_kernels(), cache_folder()
     try:
         _load(kernels, folder)
     except (pickle.UnpicklingError, EOFError):  # Numba does not sync, so a power cut can do this
-        _say("The kernel cache is damaged, and is made anew.")
+        _set_status("The kernel cache is damaged, and is made anew.")
         shutil.rmtree(folder, ignore_errors=True)
         _load(kernels, folder)
     with suppress(OSError):
         _prune_others(folder)
-    _say(f"Ready after {time.monotonic() - start:.1f} s of warm-up.")
+    _set_status(f"Ready after {time.monotonic() - start:.1f} s of warm-up.")
 
 
 def _load(kernels: list[Kernel[..., Any]], folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     filled = folder / f"filled-{_fingerprint(kernels)}"
     if not filled.exists():
-        _say(f"Compiling {len(kernels)} kernels for this processor. Only a first start does this.")
+        _set_status(
+            f"Compiling {len(kernels)} kernels for this processor. Only a first start does this."
+        )
         with (folder / "lock").open("ab") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)  # other workers and replicas wait for the result
             if not filled.exists():
@@ -70,19 +73,19 @@ def _load(kernels: list[Kernel[..., Any]], folder: Path) -> None:
 
 def _compile_here(kernels: list[Kernel[..., Any]]) -> None:
     """Loads each kernel that is in the cache, and compiles any other."""
-    _say(f"Loading {len(kernels)} kernels.")
+    _set_status(f"Loading {len(kernels)} kernels.")
     for kernel in kernels:
         kernel.compile()
 
 
-def _say(sentence: str) -> None:
+def _set_status(sentence: str) -> None:
     global _status
     _status = sentence
     log.info(sentence)
 
 
 def _all_kernels() -> list[Kernel[..., Any]]:
-    """Also those of modules that the service imports only on demand."""
+    """Lists every kernel, also of modules that the service imports only on demand."""
     for path in sorted(_PACKAGE.rglob("*.py")):
         if b"\n@kernel" in path.read_bytes():
             importlib.import_module(
@@ -92,7 +95,7 @@ def _all_kernels() -> list[Kernel[..., Any]]:
 
 
 def _fingerprint(kernels: list[Kernel[..., Any]]) -> str:
-    """Changes with all that Numba keys its cache by, beyond the sources' text."""
+    """Hashes all that Numba keys its cache by, beyond the sources' text."""
     facts = (
         sys.version,
         binding.get_host_cpu_name(),
@@ -108,7 +111,7 @@ def _name(kernel: Kernel[..., Any]) -> str:
 
 
 def _compile_in_children(kernels: list[Kernel[..., Any]]) -> None:
-    """A kernel that a child fails on is left to this process, which then shows the error."""
+    """Compiles in child processes. A kernel that one fails on is left to this process."""
     longest_first = sorted(kernels, key=lambda kernel: -len(kernel.function.__code__.co_code))
     waiting, done = deque(longest_first), []
     search_path = os.pathsep.join([str(_PACKAGE.parent), *sys.path])
@@ -132,7 +135,9 @@ def _compile_in_children(kernels: list[Kernel[..., Any]]) -> None:
                     return
                 done.append(name)
                 if len(done) % 5 == 0:
-                    _say(f"Compiled {len(done)} of {len(kernels)} kernels for this processor.")
+                    _set_status(
+                        f"Compiled {len(done)} of {len(kernels)} kernels for this processor."
+                    )
 
     count = min(usable_cores(), usable_memory() // _COMPILER_MEMORY - 1, len(kernels))
     feeders = [threading.Thread(target=feed_child, daemon=True) for _ in range(count)]
@@ -151,7 +156,7 @@ def _prune_others(folder: Path) -> None:
 
 
 def _compile_on_request() -> None:
-    """A child's work. It ends with its input, and so with its parent."""
+    """Compiles, in a child, each kernel named on standard input. It ends with its parent."""
     kernels = {_name(kernel): kernel for kernel in _all_kernels()}
     for line in sys.stdin:
         kernels[line.strip()].compile()

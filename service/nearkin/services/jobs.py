@@ -1,7 +1,7 @@
 """Long work that goes on after its request has been answered.
 
 A job runs in the process that accepted it, which alone writes its state, and keeps rewriting it as
-a sign of life. Any replica reads that state, and cancels the job by leaving a marker beside it.
+a heartbeat. Any replica reads that state, and cancels the job by storing a request beside it.
 """
 
 import logging
@@ -22,9 +22,9 @@ from nearkin.store import Damaged, Store
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 State = dict[str, Any]
 
-_TICK = 0.25  # seconds between looks at a running job's progress and its marker
-_BEAT = 2.0  # seconds between signs of life
-_SILENCE = 10.0  # seconds without one, after which the process counts as dead
+_POLL_INTERVAL = 0.25  # seconds between checks of a running job's progress and cancellation
+_HEARTBEAT_INTERVAL = 2.0  # seconds
+_HEARTBEAT_TIMEOUT = 10.0  # seconds without one, after which the process counts as dead
 _LOST = Conflict(
     "The process that ran the job has stopped. Send the request again.", code="job_lost"
 )
@@ -32,8 +32,8 @@ _LOST = Conflict(
 log = logging.getLogger(__name__)
 
 
-class Outcome(NamedTuple):
-    """What the plain call would have answered."""
+class JobResult(NamedTuple):
+    """Holds the reply that the call would have had without `async`."""
 
     body: bytes
     headers: Mapping[str, str]
@@ -49,16 +49,18 @@ class _Job:
     writing: threading.Lock = field(default_factory=threading.Lock)
 
 
-class Jobs:
+class JobRunner:
+    """Runs this process's jobs, and reports on and cancels those of any replica."""
+
     def __init__(self, store: Store, executor: Executor) -> None:
         self._executor = executor
         self._records = store.jobs
         self._own: dict[str, _Job] = {}
         self._closed = threading.Event()
-        threading.Thread(target=self._tend, name="jobs", daemon=True).start()
+        threading.Thread(target=self._monitor, name="jobs", daemon=True).start()
 
-    def start(self, reservation: Reservation, work: Callable[[], Outcome]) -> State:
-        """Queues the work. Once this has returned, the job gives back the reservation."""
+    def start(self, reservation: Reservation, work: Callable[[], JobResult]) -> State:
+        """Queues the work and returns its state. From then on, the job owns the reservation."""
         id = secrets.token_hex(16)
         job = _Job(id, reservation, {"job_id": id, "status": "queued", "progress": 0.0})
         with job.writing:
@@ -74,20 +76,21 @@ class Jobs:
         return queued
 
     def describe(self, id: str) -> State:
+        """Returns a job's status, progress and any error, or raises `NotFound`."""
         state = self._state(id)
         shown = {name: state[name] for name in ("job_id", "status", "progress")}
         if error := state.get("error"):
             shown["error"] = {name: error[name] for name in ("status", "code", "detail")}
         return shown
 
-    def result(self, id: str) -> Outcome:
-        """Raises what the work raised, or a `Conflict` while there is no result."""
+    def result(self, id: str) -> JobResult:
+        """Returns a job's reply. Raises what its work raised, or a `Conflict` until it ends."""
         state = self._state(id)
         if state["status"] == "succeeded":
             reserve(state["size"], "The job's result")
-            return Outcome(self._records.result(id), state["headers"])
+            return JobResult(self._records.result(id), state["headers"])
         if state["status"] == "failed":
-            raise _thawed(state["error"])
+            raise _error_from_json(state["error"])
         if state["status"] == "cancelled":
             raise Cancelled("The job was cancelled, so it has no result.")
         raise Conflict(
@@ -96,9 +99,9 @@ class Jobs:
         )
 
     def delete(self, id: str) -> None:
-        """Cancels a job that is under way, and forgets one that has ended."""
+        """Cancels a job that is queued or running, and deletes one that has ended."""
         try:
-            ended = not _under_way(self._last_state(id))
+            ended = not _is_active(self._last_state(id))
         except Damaged:
             ended = True
         if job := self._own.get(id):
@@ -109,29 +112,33 @@ class Jobs:
             self._records.cancel(id)
 
     def drain(self, seconds: float) -> None:
-        """Lets the jobs finish for so long, and then fails the rest."""
+        """Waits up to `seconds` for this process's jobs, and then fails the rest."""
         deadline = time.monotonic() + seconds
         while self._own and time.monotonic() < deadline:
             time.sleep(0.05)
         self._closed.set()
         for job in list(self._own.values()):
-            self._end(job, status="failed", error=_frozen(_LOST))
+            self._end(job, status="failed", error=_error_to_json(_LOST))
             self._stop(job)
 
     def _state(self, id: str) -> State:
         state = self._last_state(id)
-        # The marker outranks a late success, so that a cancelled job stays cancelled.
+        # A cancellation outranks a late success, so that a cancelled job stays cancelled.
         if self._records.is_cancelled(id):
             return {"job_id": id, "status": "cancelled", "progress": state["progress"]}
         return state
 
     def _last_state(self, id: str) -> State:
         state = self._records.get(id)
-        if _under_way(state) and id not in self._own and time.time() - state["beat"] > _SILENCE:
-            return state | {"status": "failed", "error": _frozen(_LOST)}
+        if (
+            _is_active(state)
+            and id not in self._own
+            and time.time() - state["beat"] > _HEARTBEAT_TIMEOUT
+        ):
+            return state | {"status": "failed", "error": _error_to_json(_LOST)}
         return state
 
-    def _run(self, job: _Job, work: Callable[[], Outcome]) -> None:
+    def _run(self, job: _Job, work: Callable[[], JobResult]) -> None:
         self._write(job, status="running")
         body, headers = work()
         self._records.put_result(job.id, body)
@@ -143,21 +150,23 @@ class Jobs:
         if isinstance(error, Cancelled):
             self._end(job, status="cancelled")
         elif isinstance(error, NearkinError):
-            self._end(job, status="failed", error=_frozen(error))
+            self._end(job, status="failed", error=_error_to_json(error))
         elif error:
             log.error("Job %s failed", job.id, exc_info=error)
-            self._end(job, status="failed", error=_frozen(NearkinError("See the service's log.")))
+            self._end(
+                job, status="failed", error=_error_to_json(NearkinError("See the service's log."))
+            )
         del self._own[job.id]
 
     def _end(self, job: _Job, **change: Any) -> None:
         try:
             self._write(job, **change)
-        except NearkinError as error:  # with no more signs of life, it will read as failed
+        except NearkinError as error:  # with no more heartbeats, it will read as failed
             log.warning("The end of job %s could not be stored: %s", job.id, error.detail)
 
     def _write(self, job: _Job, **change: Any) -> None:
         with job.writing:
-            if _under_way(job.state):
+            if _is_active(job.state):
                 progress = round(min(job.task.progress, 0.99), 3)
                 state = job.state | {"progress": progress, "beat": time.time()} | change
                 self._records.put(job.id, state)
@@ -168,16 +177,16 @@ class Jobs:
         if job.future:
             job.future.cancel()
 
-    def _tend(self) -> None:
-        while not self._closed.wait(_TICK):
+    def _monitor(self) -> None:
+        while not self._closed.wait(_POLL_INTERVAL):
             for job in list(self._own.values()):
                 try:
-                    self._look_after(job)
+                    self._poll(job)
                 except NearkinError as error:
                     log.warning("Job %s could not reach the store: %s", job.id, error.detail)
 
-    def _look_after(self, job: _Job) -> None:
-        due = time.time() - job.state.get("beat", 0.0) > _BEAT
+    def _poll(self, job: _Job) -> None:
+        due = time.time() - job.state.get("beat", 0.0) > _HEARTBEAT_INTERVAL
         if not (due or job.state["status"] == "running"):
             return
         if self._records.is_cancelled(job.id):
@@ -186,17 +195,17 @@ class Jobs:
             self._write(job)
 
 
-def _under_way(state: State) -> bool:
+def _is_active(state: State) -> bool:
     return state["status"] in ("queued", "running")
 
 
-def _frozen(error: NearkinError) -> State:
+def _error_to_json(error: NearkinError) -> State:
     faults = [[list(fault.loc), fault.msg] for fault in error.faults[:100]]
     return {"status": error.status, "code": error.code, "detail": error.detail, "faults": faults}
 
 
-def _thawed(frozen: State) -> NearkinError:
-    faults = [Fault(tuple(loc), msg) for loc, msg in frozen["faults"]]
-    error = NearkinError(frozen["detail"], code=frozen["code"], faults=faults)
-    error.status = frozen["status"]
+def _error_from_json(stored: State) -> NearkinError:
+    faults = [Fault(tuple(loc), msg) for loc, msg in stored["faults"]]
+    error = NearkinError(stored["detail"], code=stored["code"], faults=faults)
+    error.status = stored["status"]
     return error

@@ -4,10 +4,10 @@ import time
 
 from nearkin.settings import Settings
 from nearkin.store.aliases import Aliases
-from nearkin.store.backend import Backend
+from nearkin.store.backend import StorageBackend
 from nearkin.store.cache import Cache
-from nearkin.store.folder import Folder
-from nearkin.store.jobs import Jobs
+from nearkin.store.folder import FolderBackend
+from nearkin.store.jobs import JobRecords
 from nearkin.store.quota import Quota
 from nearkin.store.repository import Page, Repository
 from nearkin.store.result_pages import ResultPages
@@ -17,7 +17,7 @@ __all__ = ["Damaged", "Page", "Repository", "Store"]
 
 
 class Store:
-    """Any number of these, in any processes, may share one place."""
+    """Gives access to all that is stored. Any number of processes may share one location."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -27,18 +27,18 @@ class Store:
         self.models = Repository("model", backend, cache, quota, settings, self.results.delete)
         self.datasets = Repository("dataset", backend, cache, quota, settings)
         self.aliases = Aliases(backend, cache)
-        self.jobs = Jobs(backend, quota)
+        self.jobs = JobRecords(backend, quota)
 
     def expire(self) -> None:
         """Deletes what has gone unused for `expire_after`, if that is set."""
         if period := self.settings.expire_after:
-            for part in (self.models, self.datasets, self.jobs):
-                part.expire(time.time() - period)
+            for records in (self.models, self.datasets, self.jobs):
+                records.expire(time.time() - period)
 
 
-def _backend_at(place: str) -> Backend:
-    if place.startswith("s3://"):
-        from nearkin.store.bucket import Bucket  # obstore is slow to import
+def _backend_at(location: str) -> StorageBackend:
+    if location.startswith("s3://"):
+        from nearkin.store.bucket import BucketBackend  # obstore is slow to import
 
-        return Bucket(place)
-    return Folder(place)
+        return BucketBackend(location)
+    return FolderBackend(location)

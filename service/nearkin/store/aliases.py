@@ -3,7 +3,7 @@
 import re
 
 from nearkin.errors import InvalidInput, NotFound
-from nearkin.store.backend import Backend, read
+from nearkin.store.backend import StorageBackend, read
 from nearkin.store.cache import Cache
 from nearkin.store.references import Address, referring
 from nearkin.store.repository import address_of
@@ -13,9 +13,12 @@ _MODEL_ID = re.compile(r"[0-9a-f]{32}")
 
 
 class Aliases:
-    """Names ignore case, as some file systems do. All methods but `peek` may wait for the store."""
+    """Maps names to model ids. Names ignore case, as some file systems do.
 
-    def __init__(self, backend: Backend, cache: Cache) -> None:
+    All methods but `peek` may wait for the store.
+    """
+
+    def __init__(self, backend: StorageBackend, cache: Cache) -> None:
         self._backend = backend
         self._cache = cache
 
@@ -35,30 +38,32 @@ class Aliases:
         return target.name
 
     def get(self, name: str) -> str:
+        """Reads the model id that the name points at, or raises `NotFound`."""
         address = Address("alias", name.lower())
         stored = read(self._backend, address.key) if _is_alias(name) else None
         if stored is None:
             self._cache.drop(address.key)
             raise address.missing()
         model_id = stored.decode(errors="replace")
-        self._cache.keep(address.key, model_id, "", 0)
+        self._cache.put(address.key, model_id, "", 0)
         return model_id
 
     def delete(self, name: str) -> None:
+        """Deletes the name but not its model, or raises `NotFound`."""
         self.get(name)
         key = Address("alias", name.lower()).key
         self._backend.delete(key)
         self._cache.drop(key)
 
     def resolve(self, model: str) -> str:
-        """The id that `model` stands for: itself, unless it is an alias."""
+        """Returns the id that `model` stands for: itself, unless it is an alias."""
         try:
             return self.get(model)
         except NotFound:
             return model
 
     def peek(self, model: str) -> str:
-        """As `resolve`, from memory alone. An alias that is not at hand comes back as it is."""
+        """Resolves an alias from the cache alone. Any other name comes back as it is."""
         return self._cache.peek(f"aliases/{model.lower()}") or model
 
 

@@ -9,34 +9,38 @@ Chunk = bytes | memoryview
 
 
 class Entry(NamedTuple):
+    """Describes one stored file."""
+
     name: str  # the last part of the key
     size: int
     modified: float  # seconds since the epoch
     version: str  # changes whenever the content does
 
 
-class Backend(Protocol):
-    """Any call may raise `Unavailable`, and a write `StoreFull`."""
+class StorageBackend(Protocol):
+    """Stores files by key. Any call may raise `Unavailable`, and a write `StoreFull`."""
 
     def write(self, key: str, chunks: Iterable[Chunk]) -> None:
         """Replaces the file all at once, and returns when it would survive a power cut."""
 
     def open(self, key: str) -> AbstractContextManager[tuple[BufferedIOBase, Entry]]:
-        """Reads one version of the file, or raises `FileNotFoundError`."""
+        """Opens one version of the file for reading, or raises `FileNotFoundError`."""
 
-    def stat(self, key: str) -> Entry | None: ...
+    def stat(self, key: str) -> Entry | None:
+        """Describes the file, or returns None if there is none."""
 
     def entries(self, folder: str, after: str = "") -> Iterator[Entry]:
-        """The files in a folder that holds no other folders, in order of name."""
+        """Lists, in order of name, the files named after `after` in a folder with no subfolders."""
 
     def delete(self, key: str) -> None:
-        """Does nothing if there is no such file."""
+        """Deletes the file, if there is one."""
 
     def lock(self) -> AbstractContextManager[None]:
-        """Keeps out all other holders, in every replica. It is not reentrant."""
+        """Holds the store's one lock, against all threads and replicas. It is not reentrant."""
 
 
-def read(backend: Backend, key: str) -> bytes | None:
+def read(backend: StorageBackend, key: str) -> bytes | None:
+    """Reads a whole file, or returns None if there is none."""
     try:
         with backend.open(key) as (file, _):
             return file.read()

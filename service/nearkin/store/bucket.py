@@ -24,7 +24,9 @@ _LEASE = 30  # seconds after which a lock's holder counts as dead
 _FULL = ("QuotaExceeded", "StorageFull", "507 Insufficient Storage")
 
 
-class Bucket:
+class BucketBackend:
+    """Stores each file as an object under the prefix of an `s3://` URL."""
+
     def __init__(self, url: str) -> None:
         with _translated():
             self._s3 = S3Store.from_url(
@@ -40,6 +42,7 @@ class Bucket:
             )
 
     def write(self, key: str, chunks: Iterable[Chunk]) -> None:
+        """Uploads the object, in parts if it is large."""
         parts = _parts(chunks)
         first = next(parts)
         content = first if len(first) < _PART else itertools.chain([first], parts)
@@ -48,28 +51,32 @@ class Bucket:
 
     @contextmanager
     def open(self, key: str) -> Iterator[tuple[io.BufferedIOBase, Entry]]:
+        """Opens the object as a stream."""
         with _translated(FileNotFoundError):
             found = self._s3.get(key)
             entry = _entry(found.meta)
             yield io.BufferedReader(_Download(iter(found.stream(2**16)))), entry
 
     def stat(self, key: str) -> Entry | None:
+        """Describes the object, with its ETag as the version, or returns None."""
         with _translated(), suppress(FileNotFoundError):
             return _entry(self._s3.head(key))
         return None
 
     def entries(self, folder: str, after: str = "") -> Iterator[Entry]:
+        """Lists the objects under a prefix, a page at a time."""
         with _translated():
             for page in self._s3.list(folder, offset=f"{folder}/{after}" if after else None):
                 yield from map(_entry, page)
 
     def delete(self, key: str) -> None:
+        """Deletes the object, if there is one."""
         with _translated(), suppress(FileNotFoundError):
             self._s3.delete(key)
 
     @contextmanager
     def lock(self) -> Iterator[None]:
-        """Whoever creates the file `lock` holds it, or whoever replaces one that is too old."""
+        """Holds the lock, by creating the object `lock` or replacing one whose lease is over."""
         mode: PutMode = "create"
         while not self._take_lock(mode):
             time.sleep(0.05)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 # Seconds for which a value is served without asking the store, where a replica may have changed it.
-FRESH = 0.5
+TTL = 0.5
 
 
 @dataclass(slots=True)
@@ -19,7 +19,7 @@ class _Slot:
 
 
 class Cache:
-    """Drops the least recently used values first."""
+    """Keeps values up to a capacity in bytes, and evicts the least recently used first."""
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
@@ -28,12 +28,12 @@ class Cache:
         self._changing = threading.Lock()
 
     def peek(self, key: str) -> Any:
-        """The value, if the store confirmed it a moment ago. It takes no lock."""
+        """Returns the value if its version was checked within `TTL`, or None. It takes no lock."""
         slot = self._slots.get(key)
-        return slot.value if slot and time.monotonic() - slot.checked < FRESH else None
+        return slot.value if slot and time.monotonic() - slot.checked < TTL else None
 
-    def confirm(self, key: str, version: str) -> Any:
-        """The value, if it is of the version that the store has now."""
+    def get(self, key: str, version: str) -> Any:
+        """Returns the value if it has this version, or None. A hit starts its `TTL` anew."""
         with self._changing:
             slot = self._slots.get(key)
             if slot is None or slot.version != version:
@@ -42,7 +42,8 @@ class Cache:
             self._slots.move_to_end(key)
             return slot.value
 
-    def keep(self, key: str, value: Any, version: str, size: int) -> None:
+    def put(self, key: str, value: Any, version: str, size: int) -> None:
+        """Keeps a value of `size` bytes, unless it is larger than the whole cache."""
         size += 1024  # for the Python objects of even the smallest value
         with self._changing:
             self._remove(key)
@@ -53,6 +54,7 @@ class Cache:
                 self._size += size
 
     def drop(self, key: str) -> None:
+        """Removes the key's value, if there is one."""
         with self._changing:
             self._remove(key)
 

@@ -16,8 +16,8 @@ from nearkin.store.backend import Chunk, Entry
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-class Folder:
-    """A file is written and synced as a draft, then renamed, so no reader sees a part of one."""
+class FolderBackend:
+    """Stores files in a folder. No reader ever sees a part of one."""
 
     def __init__(self, path: str) -> None:
         self._root = Path(path).expanduser().absolute()
@@ -28,6 +28,7 @@ class Folder:
             self._remove_abandoned_drafts()
 
     def write(self, key: str, chunks: Iterable[Chunk]) -> None:
+        """Writes and syncs a draft, then renames it to the key."""
         path, draft = self._root / key, self._drafts / uuid.uuid4().hex
         with _translated():
             _make(self._drafts)
@@ -46,23 +47,27 @@ class Folder:
 
     @contextmanager
     def open(self, key: str) -> Iterator[tuple[BufferedIOBase, Entry]]:
+        """Opens the file. A later write leaves the open version as it is."""
         path = self._root / key
         with _translated(FileNotFoundError), path.open("rb") as file:
             yield file, _entry(path.name, os.fstat(file.fileno()))
 
     def stat(self, key: str) -> Entry | None:
+        """Describes the file, or returns None if there is none."""
         path = self._root / key
         with _translated(), suppress(FileNotFoundError):
             return _entry(path.name, path.stat())
         return None
 
     def entries(self, folder: str, after: str = "") -> Iterator[Entry]:
+        """Lists a folder's files in order of name, and stats each only when it is reached."""
         names = []
         with _translated(), suppress(FileNotFoundError), os.scandir(self._root / folder) as files:
             names = sorted(file.name for file in files if file.name > after)
         return filter(None, (self.stat(f"{folder}/{name}") for name in names))
 
     def delete(self, key: str) -> None:
+        """Deletes the file, if there is one, and syncs its folder."""
         path = self._root / key
         with _translated(), suppress(FileNotFoundError):
             path.unlink()
@@ -70,6 +75,7 @@ class Folder:
 
     @contextmanager
     def lock(self) -> Iterator[None]:
+        """Holds an `flock` on the file `lock`, which ends with its process."""
         with _translated(), (self._root / "lock").open("ab") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             yield

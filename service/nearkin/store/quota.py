@@ -8,15 +8,18 @@ from contextlib import contextmanager
 from pydantic import ByteSize
 
 from nearkin.errors import StoreFull
-from nearkin.store.backend import Backend
+from nearkin.store.backend import StorageBackend
 
 _COUNTED = ("models", "datasets", "results", "sheets")
 
 
 class Quota:
-    """Adds up its own writes, and lists the files now and then to learn of other replicas'."""
+    """Bounds the bytes in the store.
 
-    def __init__(self, backend: Backend, limit: int) -> None:
+    It adds up its own writes, and lists the files now and then to learn of other replicas'.
+    """
+
+    def __init__(self, backend: StorageBackend, limit: int) -> None:
         self._backend = backend
         self._limit = limit
         self._stored = self._writing = 0
@@ -24,7 +27,7 @@ class Quota:
         self._counting = threading.Lock()
 
     @contextmanager
-    def room(self, key: str, size: int) -> Iterator[None]:
+    def reserve(self, key: str, size: int) -> Iterator[None]:
         """Reserves room for the write inside, or raises `StoreFull`."""
         replaced = self._backend.stat(key)
         growth = size - (replaced.size if replaced else 0)
@@ -46,8 +49,8 @@ class Quota:
                 self._writing -= growth
                 self._stored += written
 
-    def forget(self) -> None:
-        """Has the files counted anew, as after a deletion."""
+    def invalidate(self) -> None:
+        """Has the next write count the files anew, as after a deletion."""
         with self._counting:
             self._trusted_until = 0.0
 

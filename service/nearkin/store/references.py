@@ -10,28 +10,32 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from nearkin.errors import Conflict, NotFound
-from nearkin.store.backend import Backend, read
+from nearkin.store.backend import StorageBackend, read
 
 
 class Address(NamedTuple):
-    """A stored thing. Its name has been checked, and is safe as a file's."""
+    """Names a model, dataset or alias. The name has been checked, and is safe as a file's."""
 
-    noun: str  # "model", "dataset" or "alias"
+    kind: str  # "model", "dataset" or "alias"
     name: str
 
     @property
     def key(self) -> str:
-        if self.noun == "alias":
+        """Returns the key of the file that holds it."""
+        if self.kind == "alias":
             return f"aliases/{self.name}"
-        return f"{self.noun}s/{self.name}.safetensors"
+        return f"{self.kind}s/{self.name}.safetensors"
 
     def missing(self) -> NotFound:
-        return NotFound(f"There is no {self.noun} `{self.name[:100]}`. It may have been deleted.")
+        """Builds the error that says that it does not exist."""
+        return NotFound(f"There is no {self.kind} `{self.name[:100]}`. It may have been deleted.")
 
 
 @contextmanager
-def referring(backend: Backend, referrer: Address, targets: Sequence[Address]) -> Iterator[None]:
-    """Write the referrer inside."""
+def referring(
+    backend: StorageBackend, referrer: Address, targets: Sequence[Address]
+) -> Iterator[None]:
+    """Records that `referrer` needs `targets`, and holds the lock while the caller writes it."""
     if not targets:
         yield
         return
@@ -39,21 +43,21 @@ def referring(backend: Backend, referrer: Address, targets: Sequence[Address]) -
         for target in targets:
             if backend.stat(target.key) is None:
                 raise target.missing()
-            backend.write(f"{_folder(target)}/{referrer.noun}.{referrer.name}", [])
+            backend.write(f"{_folder(target)}/{referrer.kind}.{referrer.name}", [])
         yield
 
 
 @contextmanager
-def unreferenced(backend: Backend, target: Address) -> Iterator[None]:
-    """Delete the target inside."""
+def unreferenced(backend: StorageBackend, target: Address) -> Iterator[None]:
+    """Holds the lock while the caller deletes `target`, or raises a `Conflict` if it is in use."""
     with backend.lock():
         names = [entry.name for entry in backend.entries(_folder(target))]
         referrers = [Address(*name.split(".", 1)) for name in names if name[0] != "."]
         if users := [referrer for referrer in referrers if _refers(backend, referrer, target)]:
-            named = ", ".join(f"the {noun} `{name}`" for noun, name in users[:10])
+            named = ", ".join(f"the {kind} `{name}`" for kind, name in users[:10])
             more = f" and {len(users) - 10} more" if len(users) > 10 else ""
             raise Conflict(
-                f"The {target.noun} `{target.name}` is used by {named}{more}. Delete what uses it "
+                f"The {target.kind} `{target.name}` is used by {named}{more}. Delete what uses it "
                 "first.",
                 code="in_use",
             )
@@ -62,11 +66,11 @@ def unreferenced(backend: Backend, target: Address) -> Iterator[None]:
             backend.delete(f"{_folder(target)}/{name}")
 
 
-def _refers(backend: Backend, referrer: Address, target: Address) -> bool:
-    if referrer.noun == "alias":
+def _refers(backend: StorageBackend, referrer: Address, target: Address) -> bool:
+    if referrer.kind == "alias":
         return read(backend, referrer.key) == target.name.encode()
     return backend.stat(referrer.key) is not None
 
 
 def _folder(target: Address) -> str:
-    return f"references/{target.noun}.{target.name}"
+    return f"references/{target.kind}.{target.name}"

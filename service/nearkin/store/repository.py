@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 from nearkin.errors import Conflict, InvalidInput, NotFound, StoreFull, Unavailable
 from nearkin.settings import Settings
-from nearkin.store.backend import Backend, Entry
-from nearkin.store.cache import FRESH, Cache
+from nearkin.store.backend import Entry, StorageBackend
+from nearkin.store.cache import TTL, Cache
 from nearkin.store.quota import Quota
 from nearkin.store.references import Address, referring, unreferenced
 from nearkin.store.tensors import Damaged, Reader, Writer
@@ -36,7 +36,7 @@ class Repository:
     def __init__(
         self,
         noun: str,
-        backend: Backend,
+        backend: StorageBackend,
         cache: Cache,
         quota: Quota,
         settings: Settings,
@@ -59,10 +59,13 @@ class Repository:
         address = address_of(self._noun, id)
         file = Writer(record, summary)
         targets = [address_of("dataset", needed) for needed in dict.fromkeys(needs)]
-        with self._quota.room(address.key, file.size), referring(self._backend, address, targets):
+        with (
+            self._quota.reserve(address.key, file.size),
+            referring(self._backend, address, targets),
+        ):
             self._backend.write(address.key, file)
         if entry := self._backend.stat(address.key):
-            self._cache.keep(address.key, record, entry.version, _IN_MEMORY * file.size)
+            self._cache.put(address.key, record, entry.version, _IN_MEMORY * file.size)
             self._uses[id] = time.monotonic()
 
     def peek(self, id: str) -> Any:
@@ -75,12 +78,12 @@ class Repository:
         """Raises `NotFound` or `Damaged`. `inner` gives the class in a field typed as `Any`."""
         key = address_of(self._noun, id).key
         version = self._stat(id).version
-        if (record := self._cache.confirm(key, version)) is None:
+        if (record := self._cache.get(key, version)) is None:
             inner_class = (
                 inner(self.summary(id)) if inner else None
             )  # it may wait, so before the lock
             with self._loading[hash(id) % len(self._loading)]:  # many callers, one copy
-                if (record := self._cache.confirm(key, version)) is None:
+                if (record := self._cache.get(key, version)) is None:
                     record = self._load(id, cls, inner_class)
         self._note_use(id)
         return cast(Record, record)
@@ -116,7 +119,7 @@ class Repository:
 
     def expire(self, cutoff: float) -> None:
         """Deletes the records that nothing refers to and that were last used before `cutoff`."""
-        cutoff -= self._use_interval + FRESH  # a later use may not have been written down
+        cutoff -= self._use_interval + TTL  # a later use may not have been written down
         for id, entry in list(self._entries()):
             if entry.modified < cutoff and self._last_use(id) < cutoff:
                 address = Address(self._noun, id)
@@ -129,7 +132,7 @@ class Repository:
         self._cache.drop(key)
         with self._opened(id) as (reader, entry):
             record = reader.record(cls, inner)
-        self._cache.keep(key, record, entry.version, _IN_MEMORY * entry.size)
+        self._cache.put(key, record, entry.version, _IN_MEMORY * entry.size)
         return record
 
     def _remove(self, id: str) -> None:
@@ -138,7 +141,7 @@ class Repository:
         self._backend.delete(key)
         self._remove_belongings(id)  # those that were written meanwhile
         self._cache.drop(key)
-        self._quota.forget()
+        self._quota.invalidate()
         self._uses.pop(id, None)
         self._backend.delete(self._use_key(id))
 

@@ -3,7 +3,7 @@
 import itertools
 from typing import TypeVar, cast
 
-from nearkin.store.backend import Backend
+from nearkin.store.backend import StorageBackend
 from nearkin.store.quota import Quota
 from nearkin.store.references import Address
 from nearkin.store.repository import address_of
@@ -15,14 +15,14 @@ Record = TypeVar("Record")
 class ResultPages:
     """A result is a cover, with no `number`, and a sheet for each part."""
 
-    def __init__(self, backend: Backend, quota: Quota) -> None:
+    def __init__(self, backend: StorageBackend, quota: Quota) -> None:
         self._backend = backend
         self._quota = quota
 
     def put(self, model_id: str, result_id: str, record: object, number: int | None = None) -> None:
         """A deletion may overtake the write, so the writer looks afterwards, and clears up."""
         key, file = _key(model_id, result_id, number), Writer(record, {})
-        with self._quota.room(key, file.size):
+        with self._quota.reserve(key, file.size):
             self._backend.write(key, file)
         model = Address("model", model_id)
         if not (self._backend.stat(model.key) and self._backend.stat(_key(model_id, result_id))):
@@ -55,7 +55,7 @@ class ResultPages:
         names = (entry.name for entry in self._backend.entries("sheets", start))
         for name in list(itertools.takewhile(lambda name: name.startswith(start), names)):
             self._backend.delete(f"sheets/{name}")
-        self._quota.forget()
+        self._quota.invalidate()
 
 
 def _key(model_id: str, result_id: str, number: int | None = None) -> str:
