@@ -40,6 +40,10 @@ class NotFound(NearkinError):
     status, code = 404, "not_found"
 
 
+class MethodNotAllowed(NearkinError):
+    status, code = 405, "method_not_allowed"
+
+
 class Conflict(NearkinError):
     status, code = 409, "conflict"
 

@@ -5,17 +5,19 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from nearkin.api.decoding.bodies import JSON, MULTIPART
+from nearkin.api.decoding.bodies import MULTIPART
 from nearkin.api.decoding.forms import fields_of
+from nearkin.api.encoding.replies import JSON
 from nearkin.readers import FILE_TYPES
 from nearkin.readers.options import FileOptions
 
 _FILE = {"type": "string", "format": "binary", "contentMediaType": "application/octet-stream"}
 
 
-def openapi_extra(
-    schema: type[BaseModel], example: Mapping[str, Any], table_field: str = "data"
+def request_body(
+    schema: type[BaseModel], example: Mapping[str, Any], table_field: str
 ) -> dict[str, Any]:
+    """Describes a body as JSON, as a form, and as a file that fills `table_field`."""
     document = schema.model_json_schema()
     document = _inlined(document, document.pop("$defs", {}))
     content = {
@@ -27,22 +29,22 @@ def openapi_extra(
         "JSON; or a form, in which a table may be a file; or a file alone, which is "
         f"`{table_field}`, with the other fields in the query string."
     )
-    return {"requestBody": {"required": True, "description": description, "content": content}}
+    return {"required": True, "description": description, "content": content}
 
 
 def _form_schema(schema: type[BaseModel], document: dict[str, Any]) -> dict[str, Any]:
-    """Every box starts empty: the docs page would send the made-up values that it shows."""
+    """Describes the form. Its fields default to blank, or /docs would send made-up values."""
     tables = fields_of(schema).tables
     fields = document["properties"] | FileOptions.model_json_schema()["properties"]
     properties = {}
     for name in sorted(fields, key=lambda name: name not in tables):
         shape = _FILE if name in tables else {"type": "string", "default": ""}
-        properties[name] = {**shape, "description": _about(fields[name])}
+        properties[name] = {**shape, "description": _describe(fields[name])}
     return {"type": "object", "properties": properties, "required": document.get("required", [])}
 
 
-def _about(field: dict[str, Any]) -> str:
-    """A form's boxes are all text, so this is where its user learns what they take."""
+def _describe(field: dict[str, Any]) -> str:
+    """Spells out a field's choices and default, since in a form its type is just text."""
     sentences = [field.get("description", "")]
     members = field.get("anyOf", [field])
     if choices := [choice for member in members for choice in member.get("enum", ())]:
@@ -53,7 +55,7 @@ def _about(field: dict[str, Any]) -> str:
 
 
 def _inlined(node: Any, definitions: dict[str, Any]) -> Any:
-    """Pydantic's references point to its own root, which is not that of the OpenAPI document."""
+    """Resolves Pydantic's references, which point to its own root and not the document's."""
     if isinstance(node, list):
         return [_inlined(item, definitions) for item in node]
     if not isinstance(node, dict):

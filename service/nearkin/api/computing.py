@@ -1,22 +1,21 @@
-"""What every route that computes has in common.
+"""Routes that compute: each decodes its body, and runs its work in a worker thread.
 
-The body is decoded, and the work runs in a worker thread on a memory reservation, either as
-a job or for as long as the caller stays on the line.
+The work is charged to a memory reservation. It runs as a job, or until its caller hangs up.
 """
 
 import asyncio
 import inspect
 import re
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
 from fastapi import APIRouter
+from fastapi.routing import APIRoute
 from pydantic import BaseModel
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
-from starlette.types import Receive, Scope, Send
 
 from nearkin.api import body_docs, openapi
 from nearkin.api.decoding import bodies
@@ -32,12 +31,12 @@ Body = TypeVar("Body", bound=BaseModel)
 Answer = Mapping[str, Any] | Response
 
 _RESPOND_ASYNC = re.compile(r"(^|,)\s*respond-async\s*($|[,;])", re.IGNORECASE)
-_TRUTHS = {"": True, "true": True, "1": True, "false": False, "0": False}
+_BOOLEANS = {"": True, "true": True, "1": True, "false": False, "0": False}
 
 
 @dataclass
 class Call:
-    """What a route's work may know of its request."""
+    """Holds what a route's work may know of its request."""
 
     store: Store
     settings: Settings
@@ -46,12 +45,23 @@ class Call:
 
     @classmethod
     def of(cls, request: Request) -> "Call":
+        """Takes the call from a request."""
         state, accept = request.app.state, _header(request, b"accept")
         return cls(state.store, state.settings, request.path_params, accept)
 
     def prefers(self, *media_types: str) -> str | None:
-        """The one of these that the caller wants most, or None for JSON."""
+        """Returns the media type that the caller wants most, or None if that is JSON."""
         return preferred(self.accept, media_types)
+
+
+class ComputingRoute(APIRoute):
+    """Passes the request straight to the endpoint, which decodes it.
+
+    FastAPI's own handler would look for parameters and dependencies, which slows small predictions.
+    """
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        return self.endpoint
 
 
 def computing(
@@ -75,66 +85,58 @@ def computing(
     """
 
     def add_route(work: Callable[[Call, Body], Answer]) -> None:
-        async def answer(incoming: Request) -> Response:
+        async def endpoint(incoming: Request) -> Response:
             call, as_job = Call.of(incoming), _wants_job(incoming)
             reservation = Reservation(incoming.app.state.runtime.budget)
             try:
                 with charging(reservation):
                     body = await bodies.decode(incoming, request, table)
-                if as_job:
-                    return await _start_job(incoming, reservation, partial(work, call, body))
-                if not shortcut or (found := await shortcut(call, body)) is None:
-                    return await _while_caller_waits(
-                        incoming, reservation, partial(work, call, body)
-                    )
+                if as_job or not shortcut or (answer := await shortcut(call, body)) is None:
+                    run = _start_job if as_job else _run_until_disconnect
+                    return await run(incoming, reservation, partial(work, call, body))
             except BaseException:
                 reservation.shrink()
                 raise
             reservation.shrink()
-            return found if isinstance(found, Response) else json_reply(found)
-
-        async def serve(scope: Scope, receive: Receive, send: Send) -> None:
-            try:
-                response = await answer(Request(scope, receive))
-            except ClientDisconnect:
-                return
-            await response(scope, receive, send)
+            return answer if isinstance(answer, Response) else json_reply(answer)
 
         first_line, _, description = (inspect.getdoc(work) or "").partition("\n\n")
         router.add_api_route(
             path,
-            answer,
+            endpoint,
+            route_class_override=ComputingRoute,
             methods=["POST"],
             name=name or work.__name__,
             summary=summary or first_line.removesuffix("."),
             description=description,
-            responses=openapi.computed_replies(reply, also),
-            openapi_extra=body_docs.openapi_extra(request, example, table) | openapi.inputs(path),
+            responses=openapi.replies(reply, also) | openapi.JOB_STARTED,
+            openapi_extra={
+                "requestBody": body_docs.request_body(request, example, table),
+                "parameters": openapi.parameters(path),
+            },
         )
-        # There are no dependencies to solve, and looking for them costs a small prediction dearly.
-        router.routes[-1].app = serve  # type: ignore[attr-defined]
 
     return add_route
 
 
 async def respond(request: Request, work: Callable[[Call], Answer]) -> Response:
-    """Runs the work of a `GET` as that of a computing route is run."""
+    """Runs `work` in a worker thread, on a memory reservation, for a route with no body."""
     reservation = Reservation(request.app.state.runtime.budget)
-    return await _while_caller_waits(request, reservation, partial(work, Call.of(request)))
+    return await _run_until_disconnect(request, reservation, partial(work, Call.of(request)))
 
 
-async def _while_caller_waits(
+async def _run_until_disconnect(
     request: Request, reservation: Reservation, work: Callable[[], Answer]
 ) -> Response:
     task = TaskContext()
 
-    async def cancel_on_hang_up() -> None:
+    async def cancel_on_disconnect() -> None:
         while (await request.receive())["type"] != "http.disconnect":
             pass
         task.cancelled = True
 
-    future = request.app.state.runtime.requests.submit(lambda: _rendered(work()), reservation, task)
-    listener = asyncio.create_task(cancel_on_hang_up())
+    future = request.app.state.runtime.requests.submit(lambda: _render(work()), reservation, task)
+    listener = asyncio.create_task(cancel_on_disconnect())
     try:
         response: Response = await asyncio.wrap_future(future)
     except BaseException:
@@ -154,7 +156,7 @@ async def _start_job(
     request: Request, reservation: Reservation, work: Callable[[], Answer]
 ) -> Response:
     def outcome() -> JobResult:
-        response = _rendered(work())
+        response = _render(work())
         return JobResult(bytes(response.body), response.headers)
 
     jobs = request.app.state.jobs
@@ -162,20 +164,20 @@ async def _start_job(
     return json_reply(job, 202, {"Location": f"/jobs/{job['job_id']}"})
 
 
-def _rendered(answer: Answer) -> Response:
+def _render(answer: Answer) -> Response:
     return answer if isinstance(answer, Response) else long_json_reply(answer)
 
 
 def _wants_job(request: Request) -> bool:
     if request.scope["query_string"] and (sent := request.query_params.get("async")) is not None:
-        if (truth := _TRUTHS.get(sent.lower())) is None:
+        if (wanted := _BOOLEANS.get(sent.lower())) is None:
             fault = Fault(("async",), "must be true or false")
             raise InvalidInput(f"`async` {fault.msg}.", faults=[fault])
-        return truth
+        return wanted
     prefer = _header(request, b"prefer")
     return bool(prefer and _RESPOND_ASYNC.search(prefer))
 
 
 def _header(request: Request, name: bytes) -> str:
-    """All its lines as one, since a list may be sent either way."""
+    """Joins all lines of a header, since a list may be sent on one line or on several."""
     return b",".join([v for key, v in request.scope["headers"] if key == name]).decode("latin-1")

@@ -1,4 +1,4 @@
-"""What the OpenAPI document says beyond that which FastAPI finds by itself."""
+"""The parts of the OpenAPI document that FastAPI cannot infer from the routes."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -24,6 +24,7 @@ _AS_JOB = {
     "description": "Answer 202 at once, with a job to follow. So does `Prefer: respond-async`.",
     "schema": {"type": "boolean", "default": False},
 }
+JOB_STARTED = {202: {"description": "The job that was started.", "model": Job}}
 
 ModelId = Annotated[
     str, Path(description=_MODEL, openapi_examples={"example": {"value": "example-kmeans"}})
@@ -31,29 +32,21 @@ ModelId = Annotated[
 
 
 def replies(reply: type[BaseModel] | None, also: Sequence[str]) -> dict[int | str, dict[str, Any]]:
-    """A success, as `reply` in JSON or as one of the other media types."""
+    """Describes a route's success: `reply` as JSON, or one of the media types in `also`."""
     content = {media: {"schema": {"type": "string", "format": "binary"}} for media in also}
     return {200: {"description": "The result.", "model": reply, "content": content}}
 
 
-def computed_replies(
-    reply: type[BaseModel], also: Sequence[str]
-) -> dict[int | str, dict[str, Any]]:
-    return replies(reply, also) | {202: {"description": "The job that was started.", "model": Job}}
-
-
-def inputs(path: str) -> dict[str, Any]:
-    """The parameters of a computing route, which reads them without FastAPI."""
-    parameters: list[dict[str, Any]] = [_AS_JOB]
-    if "{model_id}" in path:
-        example = "example-knn" if path.endswith("/update") else "example-kmeans"
-        model = {"name": "model_id", "in": "path", "required": True, "description": _MODEL}
-        parameters.insert(0, model | {"schema": {"type": "string"}, "example": example})
-    return {"parameters": parameters}
+def parameters(path: str) -> list[dict[str, Any]]:
+    """Describes the parameters of a computing route, which reads them without FastAPI."""
+    example = "example-knn" if path.endswith("/update") else "example-kmeans"
+    model = {"name": "model_id", "in": "path", "required": True, "description": _MODEL}
+    described = model | {"schema": {"type": "string"}, "example": example}
+    return [described, _AS_JOB] if "{model_id}" in path else [_AS_JOB]
 
 
 def install(app: FastAPI) -> None:
-    """The document is made when it is first asked for, and then kept."""
+    """Makes the application complete its document, once, when it is first asked for."""
     generate = app.openapi
 
     def document() -> dict[str, Any]:
@@ -63,7 +56,7 @@ def install(app: FastAPI) -> None:
 
 
 def _completed(document: dict[str, Any]) -> dict[str, Any]:
-    """Adds the key, the metrics, and problems in the place of FastAPI's own errors."""
+    """Adds the API key, and puts problems in the place of FastAPI's own errors."""
     components = document["components"]
     problem = Problem.model_json_schema(ref_template="#/components/schemas/{model}")
     components["schemas"] |= problem.pop("$defs") | {"Problem": problem}
@@ -71,14 +64,6 @@ def _completed(document: dict[str, Any]) -> dict[str, Any]:
         components["schemas"].pop(name, None)
     components["securitySchemes"] = {
         "key": {"type": "http", "scheme": "bearer", "description": "NEARKIN_API_KEY, if it is set."}
-    }
-    document["paths"]["/metrics"] = {
-        "get": {
-            "tags": ["Service"],
-            "summary": "Read the Prometheus metrics",
-            "operationId": "metrics",
-            "responses": {"200": {"description": "The metrics.", "content": {"text/plain": {}}}},
-        }
     }
     content = {PROBLEM: {"schema": {"$ref": "#/components/schemas/Problem"}}}
     for path, operations in document["paths"].items():

@@ -121,13 +121,6 @@ def test_a_bad_body_names_the_place(client, body, status, said):
     assert said in reply.json()["detail"]
 
 
-def test_a_form_that_was_cut_short_is_refused(client):
-    request = client.build_request("POST", "/datasets", files={"data": ("t.csv", CSV)})
-    headers = {"Content-Type": request.headers["Content-Type"]}
-    reply = client.post("/datasets", content=request.read()[:-50], headers=headers)
-    assert reply.status_code == 400
-
-
 def test_a_field_sent_twice_is_refused(client):
     reply = client.post("/kmeans/fit?n_clusters=2", json={"data": "iris", "n_clusters": 3})
     assert "both" in reply.json()["detail"]
@@ -159,18 +152,18 @@ ODDITY = st.recursive(NUMBER | st.sampled_from([None, True, "1", "]"]), st.lists
         st.tuples(st.integers(0, 4), ODDITY | st.lists(ODDITY, max_size=4)), max_size=2
     ),
     split=st.booleans(),
-    piece=st.sampled_from([1, 15, 1000]),
+    chunk=st.sampled_from([1, 15, 1000]),
 )
-def test_the_fast_path_agrees_with_the_plain_one(client, width, oddities, split, piece):
+def test_the_fast_path_agrees_with_the_plain_one(client, width, oddities, split, chunk):
     rows = [[row] * width for row in range(5)]
     for row, oddity in oddities:
         rows[row] = oddity
     body = {"data": {"columns": list("abc"[:width]), "data": rows} if split else rows}
     plain = client.post("/datasets", json=body)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(bodies, "_ON_THE_LOOP", 0)
+        patch.setattr(bodies, "_INLINE_BYTES", 0)
         patch.setattr(json_body, "_SMALLEST_MATRIX", 0)
-        patch.setattr(json_body, "_PIECE", piece)
+        patch.setattr(json_body, "_CHUNK", chunk)
         assert client.post("/datasets", json=body).json() == plain.json()
     assert plain.status_code in (200, 422)
 

@@ -4,16 +4,15 @@ import asyncio
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
-from pydantic import BaseModel, ValidationError
-from python_multipart.multipart import parse_options_header
 from starlette.requests import Request
 
 from nearkin.api.decoding import forms
 from nearkin.api.decoding.json_body import parse_json, read_json
-from nearkin.api.decoding.multipart import read_parts
-from nearkin.api.decoding.validation import invalid
+from nearkin.api.decoding.multipart import media_type, read_multipart
+from nearkin.api.decoding.validation import Schema, validate
+from nearkin.api.encoding.replies import JSON
 from nearkin.errors import InvalidInput, StoreFull, Unreadable, UnsupportedMedia
 from nearkin.messages import quote
 from nearkin.readers import READERS, Upload
@@ -21,44 +20,46 @@ from nearkin.runtime.memory import reserve, scratch
 from nearkin.tables.column import Column
 from nearkin.tables.table import Table
 
-Schema = TypeVar("Schema", bound=BaseModel)
-
-JSON, MULTIPART = "application/json", "multipart/form-data"
-_ON_THE_LOOP = 2**15  # bytes of JSON that parse in less time than a hop to a thread takes
-_IN_MEMORY = 2**20  # a longer body waits in a file with no name, which even a crash cannot leave
+MULTIPART = "multipart/form-data"
+_INLINE_BYTES = 2**15  # bytes of JSON that parse in less time than a hop to a thread takes
+_SPOOL_BYTES = 2**20  # a longer body waits in a file with no name, which even a crash cannot leave
 
 
 async def decode(request: Request, schema: type[Schema], table_field: str = "data") -> Schema:
-    """`table_field` is the field that a file sent as the whole body fills."""
-    media, parameters = _content_type(request)
+    """Reads a request's body and query string into `schema`, on the current reservation.
+
+    A file that is sent as the whole body fills `table_field`.
+    """
+    media, charset = media_type(request.headers)
+    media = JSON if media.endswith("+json") else media
     query = _query(request)
     chunks, head = request.stream(), b""
     async for chunk in chunks:
         head += chunk
-        if len(head) > _ON_THE_LOOP:
+        if len(head) > _INLINE_BYTES:
             break
     else:
         if media == JSON and not query:
-            return _validate(schema, _as_fields(parse_json(head), table_field))
+            return validate(schema, _as_fields(parse_json(head), table_field))
     if head and media not in (JSON, MULTIPART, *READERS):
         raise _unsupported(media)
+    max_json = request.app.state.settings.max_json
 
     def read(body: IO[bytes]) -> Schema:
         with scratch(), ExitStack() as files:
             fields: dict[str, Any] = {}
             entries: list[forms.Entry] = list(query)
             if media == MULTIPART:
-                entries += read_parts(body, parameters.get("boundary", ""), files)
+                entries += read_multipart(body, request.headers, files)
             elif media == JSON and head:
                 tables = forms.fields_of(schema).tables
-                limit = request.app.state.settings.max_json
-                fields = _as_fields(read_json(body, tables, limit), table_field)
+                fields = _as_fields(read_json(body, tables, max_json), table_field)
             elif media in READERS:
-                entries.append((table_field, Upload(body, "", media, parameters.get("charset"))))
-            more = forms.read_form(entries, schema, request.app.state.settings.max_json)
+                entries.append((table_field, Upload(body, "", media, charset)))
+            more = forms.read_form(entries, schema, max_json)
             if twice := fields.keys() & more.keys():
                 raise InvalidInput(f"`{min(twice)}` is in both the body and the query string.")
-            decoded = _validate(schema, fields | more)
+            decoded = validate(schema, fields | more)
         reserve(sum(v.size for _, v in decoded if isinstance(v, Table | Column)), "The request")
         return decoded
 
@@ -73,23 +74,13 @@ async def decode(request: Request, schema: type[Schema], table_field: str = "dat
 @contextmanager
 def _spool() -> Iterator[IO[bytes]]:
     try:
-        with tempfile.SpooledTemporaryFile(_IN_MEMORY) as file:
+        with tempfile.SpooledTemporaryFile(_SPOOL_BYTES) as file:
             yield file
     except OSError as error:
         raise StoreFull(
             f"The temporary folder cannot hold the upload ({error.strerror}). "
             "Free some space, or point TMPDIR at a larger folder."
         ) from None
-
-
-def _content_type(request: Request) -> tuple[str, dict[str, str]]:
-    header = request.headers.get("content-type", "")
-    if header == JSON:
-        return JSON, {}
-    media, parameters = parse_options_header(header)
-    name = media.decode("latin-1").lower()
-    decoded = {key.decode("latin-1"): value.decode("latin-1") for key, value in parameters.items()}
-    return JSON if name.endswith("+json") else name, decoded
 
 
 def _query(request: Request) -> list[tuple[str, str]]:
@@ -104,13 +95,6 @@ def _as_fields(document: object, table_field: str) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise Unreadable(f"The body must be a JSON object, not {quote(document)}.")
     return document
-
-
-def _validate(schema: type[Schema], fields: dict[str, Any]) -> Schema:
-    try:
-        return schema.model_validate(fields)
-    except ValidationError as error:
-        raise invalid(error, schema) from None
 
 
 def _unsupported(media: str) -> UnsupportedMedia:

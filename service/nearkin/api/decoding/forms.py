@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from nearkin.api.decoding.json_body import read_json
-from nearkin.api.decoding.validation import invalid
+from nearkin.api.decoding.validation import validate
 from nearkin.errors import Fault, InvalidInput, NearkinError, Unreadable
 from nearkin.preprocessing.fields import COLUMN_SCHEMA, TABLE_SCHEMA
 from nearkin.readers import Upload, read_column, read_table
@@ -21,7 +21,7 @@ Entry = tuple[str, str | Upload]
 
 
 class Fields(NamedTuple):
-    """A schema's fields by what they hold."""
+    """Names the fields of a schema that hold tables, columns and lists."""
 
     tables: tuple[str, ...]
     columns: tuple[str, ...]
@@ -30,6 +30,7 @@ class Fields(NamedTuple):
 
 @functools.cache
 def fields_of(schema: type[BaseModel]) -> Fields:
+    """Sorts a schema's fields by what they hold."""
     properties = schema.model_json_schema()["properties"]
     options = {name: field.get("anyOf", [field]) for name, field in properties.items()}
 
@@ -42,6 +43,7 @@ def fields_of(schema: type[BaseModel]) -> Fields:
 
 
 def read_form(entries: Sequence[Entry], schema: type[BaseModel], max_json: int) -> dict[str, Any]:
+    """Turns the entries of a form or query string into values for the fields of `schema`."""
     fields = fields_of(schema)
     texts: dict[str, list[str]] = {}
     uploads: dict[str, Upload] = {}
@@ -55,15 +57,15 @@ def read_form(entries: Sequence[Entry], schema: type[BaseModel], max_json: int) 
     options = _take_options(texts, max_json) if uploads else FileOptions()
     values = {}
     for name, sent in texts.items():
-        with _about(name):
+        with _naming_field(name):
             values[name] = _value(name, sent, fields, max_json)
     ids = values.get("ids")
     for name in sorted(uploads, key=lambda name: name not in fields.tables):
-        with _about(name):
+        with _naming_field(name):
             upload = uploads[name]
             if name not in fields.tables + fields.columns:
-                takers = ", ".join(fields.tables + fields.columns)
-                raise InvalidInput(f"This field takes no file. Those that do are {takers}.")
+                names = ", ".join(fields.tables + fields.columns)
+                raise InvalidInput(f"This field takes no file. Those that do are {names}.")
             if upload.is_json:
                 values[name] = read_json(upload.file, (), max_json)
             elif name in fields.tables:
@@ -80,10 +82,7 @@ def _take_options(texts: dict[str, list[str]], max_json: int) -> FileOptions:
         for name in FileOptions.model_fields
         if name in texts
     }
-    try:
-        return FileOptions.model_validate(sent)
-    except ValidationError as error:
-        raise invalid(error, FileOptions) from None
+    return validate(FileOptions, sent)
 
 
 def _value(name: str, texts: list[str], fields: Fields, max_json: int) -> Any:
@@ -100,7 +99,7 @@ def _value(name: str, texts: list[str], fields: Fields, max_json: int) -> Any:
 
 
 @contextmanager
-def _about(name: str) -> Iterator[None]:
+def _naming_field(name: str) -> Iterator[None]:
     try:
         yield
     except NearkinError as error:

@@ -26,15 +26,16 @@ from nearkin.tables.column import EXACT_INTEGERS
 Bytes = Annotated[NDArray[np.uint8], 1]
 Text = mmap.mmap | bytearray
 
-_IS_MARK = np.array([byte not in b"0123456789.eE+- \t\r\n" for byte in range(256)], np.uint8)
+_IS_PUNCTUATION = np.array([byte not in b"0123456789.eE+- \t\r\n" for byte in range(256)], np.uint8)
 _MATRIX_START = re.compile(rb"\s*:\s*(\[)\s*\[")
 _SMALLEST_MATRIX = 2**14
 _MAPPED = 2**21  # a longer text is in a real file, and is not copied out of it
-_PIECE = 2**18  # bytes parsed at a time: they stay in the cache, and the GIL is soon let go
-_BYTES_A_VALUE, _BYTES_A_CONTAINER = 100, 250  # as Python objects, and then as a table
+_CHUNK = 2**18  # bytes parsed at a time: they stay in the cache, and the GIL is soon let go
+_VALUE_BYTES, _CONTAINER_BYTES = 100, 250  # as Python objects, and then as a table
 
 
 def parse_json(text: bytes) -> Any:
+    """Parses JSON, or raises an error that says where it is wrong."""
     try:
         return orjson.loads(text.removeprefix(codecs.BOM_UTF8))
     except orjson.JSONDecodeError as error:
@@ -48,7 +49,7 @@ def parse_json(text: bytes) -> Any:
 
 
 def read_json(file: IO[bytes], table_fields: Collection[str], limit: int) -> Any:
-    """The document, with an array for each of `table_fields` that is a large matrix of numbers."""
+    """Parses a JSON file. Those of `table_fields` that are large matrices become arrays."""
     if (size := file.seek(0, os.SEEK_END)) > limit:
         raise TooLarge(
             f"The JSON has {size:,} bytes, and the limit is {limit:,}. Send a .npy or Parquet file."
@@ -60,26 +61,26 @@ def read_json(file: IO[bytes], table_fields: Collection[str], limit: int) -> Any
         text: Text = bytearray(file.read())
     else:
         text = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_COPY)
-    rest, matrices = _cut_matrices(text, table_fields)
+    rest, matrices = _extract_matrices(text, table_fields)
     if matrices:
         with suppress(Unreadable):  # the whole text gives the right place of the fault
             document = _parse_reserved(rest)
-            if _put_back(document, table_fields, matrices):
+            if _insert_matrices(document, table_fields, matrices):
                 return document
     return _parse_reserved(bytes(text))
 
 
 def _parse_reserved(text: bytes) -> Any:
     values, containers = text.count(b",") + text.count(b":"), text.count(b"[") + text.count(b"{")
-    size = 2 * len(text) + _BYTES_A_VALUE * values + _BYTES_A_CONTAINER * containers
+    size = 2 * len(text) + _VALUE_BYTES * values + _CONTAINER_BYTES * containers
     reserve(size, "Reading the JSON")
     return parse_json(text)
 
 
-def _cut_matrices(text: Text, fields: Collection[str]) -> tuple[bytes, dict[str, Matrix]]:
-    """The text with a unique string in place of each matrix, and the matrices by those strings."""
+def _extract_matrices(text: Text, fields: Collection[str]) -> tuple[bytes, dict[str, Matrix]]:
+    """Returns the text with a unique token in place of each matrix, and the matrices by token."""
     keys = {field.encode() for field in (*fields, "data")}  # "data" is the split form's too
-    pieces, matrices = [], {}
+    chunks, matrices = [], {}
     done = position = 0
     for _ in range(len(keys) + 2):
         opening = _next_matrix(text, keys, position)
@@ -91,9 +92,9 @@ def _cut_matrices(text: Text, fields: Collection[str]) -> tuple[bytes, dict[str,
         large = closing - opening > _SMALLEST_MATRIX
         if large and (matrix := _matrix(text, opening + 1, closing)) is not None:
             matrices[token := secrets.token_hex(16)] = matrix
-            pieces += [bytes(text[done:opening]), f'"{token}"'.encode()]
+            chunks += [bytes(text[done:opening]), f'"{token}"'.encode()]
             done = closing + 1
-    return b"".join([*pieces, text[done:]]) if matrices else b"", matrices
+    return b"".join([*chunks, text[done:]]) if matrices else b"", matrices
 
 
 def _next_matrix(text: Text, keys: set[bytes], position: int) -> int:
@@ -107,8 +108,8 @@ def _find(text: Text, sought: bytes, start: int, stop: int) -> int:
     return stop if found < 0 else found
 
 
-def _put_back(document: Any, fields: Collection[str], matrices: dict[str, Matrix]) -> bool:
-    """Whether every matrix turned out to be a table's."""
+def _insert_matrices(document: Any, fields: Collection[str], matrices: dict[str, Matrix]) -> bool:
+    """Puts the matrices in place of their tokens, and says whether each was a table field's."""
     for field in fields if isinstance(document, dict) else ():
         split = isinstance(document.get(field), dict)
         holder, key = (document[field], "data") if split else (document, field)
@@ -118,36 +119,36 @@ def _put_back(document: Any, fields: Collection[str], matrices: dict[str, Matrix
 
 
 def _matrix(text: Text, start: int, stop: int) -> Matrix | None:
-    """The rows in `text[start:stop]`, or None unless all are flat, equally long and numeric."""
+    """Parses the rows in `text[start:stop]`, if all are flat, equally long and numeric."""
     view = np.frombuffer(text, np.uint8)
     width = 1 + int(np.count_nonzero(view[start : _find(text, b"]", start, stop)] == ord(",")))
-    pieces, rows = [], 0
+    chunks, rows = [], 0
     while start <= stop:
-        end = _find(text, b",", _find(text, b"]", start + _PIECE, stop), stop)
+        end = _find(text, b",", _find(text, b"]", start + _CHUNK, stop), stop)
         count = int(np.count_nonzero(view[start:end] == ord("[")))
         if not 0 < 2 * count * width <= end - start:
             return None
-        pieces.append((view[start:end], slice(rows, rows + count)))
+        chunks.append((view[start:end], slice(rows, rows + count)))
         start, rows = end + 1, rows + count
-    reserve(8 * rows * width + 30 * max(len(piece) for piece, _ in pieces), "Reading the JSON")
+    reserve(8 * rows * width + 30 * max(len(chunk) for chunk, _ in chunks), "Reading the JSON")
     matrix = np.empty((rows, width))
 
     def fill(first: int, last: int) -> bool:
         parser = NumberParser()
-        return all(_fill(matrix[place], piece, parser) for piece, place in pieces[first:last])
+        return all(_fill(matrix[span], chunk, parser) for chunk, span in chunks[first:last])
 
-    return matrix if all(map_chunks(fill, len(pieces), 16)) else None
+    return matrix if all(map_chunks(fill, len(chunks), 16)) else None
 
 
-def _fill(rows: Matrix, piece: Bytes, parser: NumberParser) -> bool:
-    """simdjson flattens any nesting without complaint, so the punctuation is checked here."""
-    marks = np.empty(len(piece), np.uint8)
-    punctuation = marks[: _punctuation(piece, _IS_MARK, marks)].tobytes()
+def _fill(rows: Matrix, chunk: Bytes, parser: NumberParser) -> bool:
+    """Parses a chunk into `rows`. It checks the punctuation, as simdjson flattens any nesting."""
+    marks = np.empty(len(chunk), np.uint8)
+    punctuation = marks[: _punctuation(chunk, _IS_PUNCTUATION, marks)].tobytes()
     blanks = b"n" in punctuation
     expected = (b",[" + b"," * (rows.shape[1] - 1) + b"]") * len(rows)
     if (punctuation.replace(b"null", b"") if blanks else punctuation) != expected[1:]:
         return False
-    text = b"".join([b"[", piece.data, b"]"])
+    text = b"".join([b"[", chunk.data, b"]"])
     numbers = parser.parse(text, has_nulls=blanks)
     if numbers is None or len(numbers) != rows.size:
         return False
@@ -156,10 +157,10 @@ def _fill(rows: Matrix, piece: Bytes, parser: NumberParser) -> bool:
 
 
 @kernel
-def _punctuation(text: Bytes, is_mark: Bytes, marks: Bytes) -> int:
-    """Copies the bytes that are marks, and counts them."""
+def _punctuation(text: Bytes, is_punctuation: Bytes, marks: Bytes) -> int:
+    """Copies all but the numbers and spaces of `text` to `marks`, and counts those bytes."""
     count = np.uint64(0)
     for byte in text:
         marks[count] = byte
-        count += is_mark[byte]
+        count += is_punctuation[byte]
     return int(count)

@@ -1,90 +1,81 @@
-"""The parts of a multipart form. Starlette's reader lets a form that was cut short pass."""
+"""Multipart forms, parsed by Starlette."""
 
-import tempfile
+import asyncio
+import sys
+from collections.abc import AsyncGenerator
 from contextlib import ExitStack
 from typing import IO
 
-from python_multipart import MultipartParser
-from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
+from starlette.datastructures import Headers
+from starlette.formparsers import MultiPartException, MultiPartParser
 
 from nearkin.api.decoding.forms import Entry
 from nearkin.errors import TooLarge, Unreadable
 from nearkin.readers import Upload
 from nearkin.runtime.memory import reserve
 
-MAX_FILES, MAX_PARTS = 16, 100_000
+MAX_FILES, MAX_FIELDS = 16, 100_000
 _CHUNK = 2**20
 
 
-def read_parts(body: IO[bytes], boundary: str, files: ExitStack) -> list[Entry]:
-    """The uploads stay open until `files` closes."""
-    form = _Form(files)
-    try:
-        parser = MultipartParser(
-            boundary,
-            {
-                "on_header_field": lambda data, start, end: form.name.extend(data[start:end]),
-                "on_header_value": lambda data, start, end: form.value.extend(data[start:end]),
-                "on_header_end": form.end_header,
-                "on_headers_finished": form.begin_part,
-                "on_part_data": form.add,
-                "on_part_end": form.end_part,
-                "on_end": form.end,
-            },
-        )
+class _Parser(MultiPartParser):
+    """Reserves memory for text fields, and notes whether the form reached its closing boundary."""
+
+    complete = False
+
+    def on_part_data(self, data: bytes, start: int, end: int) -> None:
+        if self._current_part.file is None:
+            reserve(3 * (end - start), "Reading the form")
+        super().on_part_data(data, start, end)
+
+    def on_part_end(self) -> None:
+        self._current_part.data.decode()  # Starlette would take any other bytes for Latin-1
+        super().on_part_end()
+
+    def on_end(self) -> None:
+        self.complete = True
+
+
+def read_multipart(body: IO[bytes], headers: Headers, files: ExitStack) -> list[Entry]:
+    """Reads a form's fields and files, which stay open until `files` closes.
+
+    It may wait for memory, so it runs in a worker thread, on an event loop of its own.
+    """
+
+    async def chunks() -> AsyncGenerator[bytes]:
         while chunk := body.read(_CHUNK):
-            parser.write(chunk)
-    except (FormParserError, ValueError) as error:
-        raise Unreadable(f"The multipart form cannot be read: {str(error)[:200]}") from None
-    if not form.ended:
-        raise Unreadable("The multipart form ends before its closing boundary. Was it cut short?")
-    return form.entries
-
-
-class _Form:
-    def __init__(self, files: ExitStack) -> None:
-        self.entries: list[Entry] = []
-        self.ended = False
-        self.name, self.value = bytearray(), bytearray()
-        self._files, self._n_files = files, 0
-        self._headers: dict[bytes, bytes] = {}
-        self._field = ""
-        self._content: Upload | bytearray = bytearray()
-
-    def end_header(self) -> None:
-        self._headers[bytes(self.name).lower()] = bytes(self.value)
-        self.name, self.value = bytearray(), bytearray()
-
-    def begin_part(self) -> None:
-        _, disposition = parse_options_header(self._headers.pop(b"content-disposition", b""))
-        media, parameters = parse_options_header(self._headers.pop(b"content-type", b""))
-        if b"name" not in disposition:
-            raise ValueError("a part has no name.")
-        self._field, self._content = disposition[b"name"].decode(), bytearray()
-        self._n_files += b"filename" in disposition
-        if self._n_files > MAX_FILES or len(self.entries) >= MAX_PARTS:
-            raise TooLarge(f"A form may have {MAX_FILES} files and {MAX_PARTS:,} fields at most.")
-        if b"filename" in disposition:
-            self._content = Upload(
-                self._files.enter_context(tempfile.SpooledTemporaryFile(_CHUNK)),  # noqa: SIM115
-                disposition[b"filename"].decode(errors="replace"),
-                media.decode("latin-1").lower(),
-                parameters.get(b"charset", b"").decode("latin-1") or None,
+            yield chunk
+        if not parser.complete:
+            raise Unreadable(
+                "The multipart form ends before its closing boundary. Was it cut short?"
             )
 
-    def add(self, data: bytes, start: int, end: int) -> None:
-        if isinstance(self._content, Upload):
-            self._content.file.write(memoryview(data)[start:end])
-        else:
-            reserve(3 * (end - start), "Reading the form")
-            self._content += data[start:end]
+    parser = _Parser(
+        headers, chunks(), max_files=MAX_FILES, max_fields=MAX_FIELDS, max_part_size=sys.maxsize
+    )
+    try:
+        form = asyncio.run(parser.parse())
+    except (MultiPartException, ValueError) as error:
+        if (cause := str(error.__cause__ or error)).startswith("Too many"):
+            raise TooLarge(
+                f"A form may have {MAX_FILES} files and {MAX_FIELDS:,} fields at most."
+            ) from None
+        raise Unreadable(f"The multipart form cannot be read: {cause[:200]}") from None
+    entries: list[Entry] = []
+    for name, part in form.multi_items():
+        if isinstance(part, str):
+            entries.append((name, part))
+            continue
+        file = files.enter_context(part.file)
+        if part.filename or part.size:  # else it is a file input that was left empty
+            entries.append((name, Upload(file, part.filename or "", *media_type(part.headers))))
+    return entries
 
-    def end_part(self) -> None:
-        if not isinstance(self._content, Upload):
-            self.entries.append((self._field, self._content.decode()))
-        elif self._content.name or self._content.size:  # else a file input that was left empty
-            self.entries.append((self._field, self._content))
 
-    def end(self) -> None:
-        self.ended = True
+def media_type(headers: Headers) -> tuple[str, str | None]:
+    """Returns the media type and the charset that a `Content-Type` header names."""
+    media, parameters = parse_options_header(headers.get("content-type"))
+    return media.decode("latin-1").lower(), parameters.get(b"charset", b"").decode(
+        "latin-1"
+    ) or None

@@ -1,7 +1,7 @@
-"""Pydantic's findings, as one error that names each wrong field once."""
+"""Checks a request's fields, and words what is wrong with them."""
 
 import difflib
-from typing import Any
+from typing import Any, TypeVar
 
 from fastapi import Depends, Request
 from pydantic import BaseModel, ValidationError
@@ -10,18 +10,28 @@ from nearkin.errors import Fault, InvalidInput
 from nearkin.preprocessing.fields import TABLE_ERROR
 from nearkin.readers.options import FileOptions
 
-_MOST = 50
+Schema = TypeVar("Schema", bound=BaseModel)
+
+_MAX_ERRORS = 50
 
 
-def invalid(error: ValidationError, schema: type[BaseModel]) -> InvalidInput:
-    found = error.errors(include_url=False, include_input=False)[:_MOST]
+def validate(schema: type[Schema], fields: dict[str, Any]) -> Schema:
+    """Builds `schema` from the fields, or raises an error that names each wrong field once."""
+    try:
+        return schema.model_validate(fields)
+    except ValidationError as error:
+        raise _invalid(error, schema) from None
+
+
+def _invalid(error: ValidationError, schema: type[BaseModel]) -> InvalidInput:
+    found = error.errors(include_url=False, include_input=False)[:_MAX_ERRORS]
     messages: dict[tuple[str | int, ...], dict[str, None]] = {}
     for entry in found:
-        messages.setdefault(_place(entry), {})[_message(entry, schema)] = None
-    faults = [Fault(place, _either(list(texts))) for place, texts in messages.items()]
+        messages.setdefault(_location(entry), {})[_message(entry, schema)] = None
+    faults = [Fault(loc, _either(list(texts))) for loc, texts in messages.items()]
     detail = " ".join(
-        f"`{'.'.join(str(step)[:60] for step in place)}`: {text}." if place else _sentence(text)
-        for place, text in faults[:5]
+        f"`{'.'.join(str(step)[:60] for step in loc)}`: {text}." if loc else _sentence(text)
+        for loc, text in faults[:5]
     )
     code = found[0]["ctx"]["code"] if found[0]["type"] == TABLE_ERROR else ""
     return InvalidInput(detail, code=code, faults=faults)
@@ -38,8 +48,8 @@ async def _refuse_unknown(request: Request) -> None:
 NO_OTHER_FIELDS = [Depends(_refuse_unknown)]
 
 
-def _place(entry: Any) -> tuple[str | int, ...]:
-    """Without the names that Pydantic gives to the members of a union."""
+def _location(entry: Any) -> tuple[str | int, ...]:
+    """Returns an error's location, without the names that Pydantic gives to a union's members."""
     first, rest = entry["loc"][:1], entry["loc"][1:]
     members = ("int", "float", "str", "bool")
     return *first, *(

@@ -14,7 +14,7 @@ _SLICE = 2**16  # values written at once; orjson holds the GIL, for 3 ms at this
 
 
 class SlicedReply(Response):
-    """A long reply, sent at the caller's pace so that the server does not buffer a second copy."""
+    """Sends a long reply at the caller's pace, so that the server buffers no second copy."""
 
     SLICE = 2**20
 
@@ -37,17 +37,17 @@ class SlicedReply(Response):
 def json_reply(
     content: Any, status: int = 200, headers: Mapping[str, str] | None = None
 ) -> Response:
-    """`content` may hold arrays and Pydantic models. NaN becomes null."""
+    """Builds a JSON reply. `content` may hold arrays and Pydantic models; NaN becomes null."""
     return Response(_dump(content), status, headers, JSON)
 
 
 def long_json_reply(content: Mapping[str, Any]) -> Response:
-    """The same bytes as `json_reply`, written so that other threads run meanwhile."""
-    return Response(b"".join(_pieces(content)), media_type=JSON)
+    """Builds the same reply as `json_reply`, in slices, so that other threads run meanwhile."""
+    return Response(b"".join(_fragments(content)), media_type=JSON)
 
 
 def preferred(accept: str, offers: Sequence[str]) -> str | None:
-    """The offer that an `Accept` header ranks first, or None if it likes JSON as well."""
+    """Returns the offer that an `Accept` header ranks first, or None if that is JSON."""
     if accept in ("", "*/*", JSON):
         return None
     best, highest = None, 0.0
@@ -66,13 +66,13 @@ def _quality(option: str) -> float:
         return 0.0
 
 
-def _pieces(value: Any) -> Iterator[bytes | memoryview]:
+def _fragments(value: Any) -> Iterator[bytes | memoryview]:
     if isinstance(value, Mapping) and value:
-        for place, (key, member) in enumerate(value.items()):
-            yield (b"," if place else b"{") + _dump(str(key)) + b":"
-            yield from _pieces(member)
+        for position, (key, member) in enumerate(value.items()):
+            yield (b"," if position else b"{") + _dump(str(key)) + b":"
+            yield from _fragments(member)
         yield b"}"
-    elif isinstance(value, np.ndarray | list) and (step := _rows_a_slice(value)) < len(value):
+    elif isinstance(value, np.ndarray | list) and (step := _rows_per_slice(value)) < len(value):
         for start in range(0, len(value), step):
             yield b"," if start else b"["
             yield memoryview(_dump(value[start : start + step]))[1:-1]
@@ -81,17 +81,17 @@ def _pieces(value: Any) -> Iterator[bytes | memoryview]:
         yield _dump(value)
 
 
-def _rows_a_slice(rows: np.ndarray | list[Any]) -> int:
+def _rows_per_slice(rows: np.ndarray | list[Any]) -> int:
     width = rows[0].size if len(rows) and isinstance(rows[0], np.ndarray) else 1
     return 1 + _SLICE // max(width, 1)
 
 
 def _dump(value: Any) -> bytes:
-    return orjson.dumps(value, _plain, orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
+    return orjson.dumps(value, _to_builtin, orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
 
 
-def _plain(value: Any) -> Any:
-    """What orjson does not take by itself: arrays of text or objects, strided ones, and models."""
+def _to_builtin(value: Any) -> Any:
+    """Converts what orjson does not take: models, and arrays that are strided or hold objects."""
     if isinstance(value, BaseModel):
         return value.model_dump()
     if isinstance(value, Mapping):

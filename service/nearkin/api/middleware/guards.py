@@ -13,27 +13,29 @@ from nearkin.settings import Settings
 
 Headers = dict[bytes, bytes]
 
-_KEYLESS = frozenset({"/", "/livez", "/readyz", "/docs", "/openapi.json"})
+_PUBLIC = frozenset({"/", "/livez", "/readyz", "/docs", "/openapi.json"})
 _DOCS_FILES = "/static-offline-docs/"
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]*))(?::\d*)?")
 
 
 class Guards:
+    """Checks a request's API key or origin, and the size of its body."""
+
     def __init__(self, settings: Settings) -> None:
         self._key = settings.api_key.get_secret_value().encode() if settings.api_key else None
         self._hosts = settings.allowed_hosts
         self._max_body, self._max_json = settings.max_body, settings.max_json
 
     def check(self, path: str, headers: Headers) -> None:
-        """Refuses a stranger. Where there is a key, a web page gains nothing without it."""
+        """Refuses a request without the API key or, if none is set, one from another site."""
         if self._key is None:
             self._check_site(headers)
-        elif path not in _KEYLESS and not path.startswith(_DOCS_FILES):
+        elif path not in _PUBLIC and not path.startswith(_DOCS_FILES):
             scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
             if scheme.lower() != b"bearer" or not hmac.compare_digest(key.strip(), self._key):
                 raise Unauthorized("Send this server's API key as `Authorization: Bearer KEY`.")
 
-    def limited(self, headers: Headers, receive: Receive) -> Receive:
+    def limit_body(self, headers: Headers, receive: Receive) -> Receive:
         """Refuses a body that is too large: now if its length is stated, or else as it arrives."""
         is_json = (
             headers.get(b"content-type", b"").partition(b";")[0].strip().lower()[-4:] == b"json"
@@ -58,7 +60,7 @@ class Guards:
 
     def _check_site(self, headers: Headers) -> None:
         host = headers.get(b"host", b"").lower()
-        if not _is_ours(host, self._hosts):
+        if not _is_trusted(host, self._hosts):
             raise Forbidden(
                 "A server with no API key answers only to IP addresses, names without a dot and "
                 "NEARKIN_ALLOWED_HOSTS. Add this Host there, or set NEARKIN_API_KEY.",
@@ -77,8 +79,8 @@ class Guards:
 
 
 @functools.lru_cache(256)
-def _is_ours(host: bytes, allowed: tuple[str, ...]) -> bool:
-    """False for a name that a stranger could point at this machine through public DNS."""
+def _is_trusted(host: bytes, allowed: tuple[str, ...]) -> bool:
+    """Says whether a `Host` is safe from DNS rebinding, or was allowed by the operator."""
     if not (match := _HOST.fullmatch(host.decode("latin-1"))):
         return False
     name = match[1] or match[2]

@@ -3,14 +3,14 @@
 import os
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
-from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from prometheus_client.multiprocess import MultiProcessCollector
-from starlette.responses import Response
 
 _BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300)
 
 
 class Metrics:
+    """Counts and times the requests."""
+
     def __init__(self) -> None:
         self._registry = CollectorRegistry()
         shared = "PROMETHEUS_MULTIPROC_DIR" in os.environ
@@ -30,6 +30,7 @@ class Metrics:
         self._series: dict[tuple[str, str, int], tuple[Counter, Histogram]] = {}
 
     def observe(self, method: str, route: str, status: int, seconds: float) -> None:
+        """Records one request that has ended."""
         labels = method, route, status
         if labels not in self._series:  # `labels()` takes longer than the counting
             self._series[labels] = (
@@ -40,5 +41,6 @@ class Metrics:
         requests.inc()
         durations.observe(seconds)
 
-    def reply(self) -> Response:
-        return Response(generate_latest(self._registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    def text(self) -> bytes:
+        """Writes the metrics in Prometheus's text format."""
+        return generate_latest(self._registry)

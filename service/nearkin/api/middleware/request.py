@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from http import HTTPMethod
 
 import orjson
-from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from nearkin.api.encoding.problems import problem_reply
@@ -26,10 +26,12 @@ _METHODS = frozenset(HTTPMethod)
 
 
 class RequestMiddleware:
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+    """Guards, logs and counts each request, and answers any exception with a problem."""
+
+    def __init__(self, app: ASGIApp, settings: Settings, metrics: Metrics) -> None:
         self._app = app
         self._guards = Guards(settings)
-        self._metrics = Metrics()
+        self._metrics = metrics
         self._id_prefix, self._numbers = secrets.token_hex(6).encode(), itertools.count(1)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -42,31 +44,26 @@ class RequestMiddleware:
         if not (request_id and _REQUEST_ID.fullmatch(request_id)):
             request_id = b"%b-%x" % (self._id_prefix, next(self._numbers))
 
-        async def stamped(message: Message) -> None:
+        async def send_with_id(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
                 message["headers"] = [*message.get("headers", ()), (b"x-request-id", request_id)]
             await send(message)
 
-        route = None
         try:
             self._guards.check(scope["path"], headers)
-            if scope["path"] == "/metrics" and scope["method"] == "GET":
-                route, reply = "/metrics", await run_in_threadpool(self._metrics.reply)
-                await reply(scope, receive, stamped)
-            else:
-                await self._app(scope, self._guards.limited(headers, receive), stamped)
+            await self._app(scope, self._guards.limit_body(headers, receive), send_with_id)
+        except ClientDisconnect:
+            pass  # logged as 499, as nginx does
         except Exception as error:
-            known = error if isinstance(error, NearkinError) else None
             if not status:
-                fault = NearkinError("Nearkin failed through a fault of its own; see its log.")
-                await problem_reply(known or fault)(scope, receive, stamped)
-            if known is None:
+                await problem_reply(error)(scope, receive, send_with_id)
+            if not isinstance(error, NearkinError):
                 raise
         finally:
             # Only the route's template is recorded: a path or a query may hold the caller's data.
-            route = route or getattr(scope.get("route"), "path", "none")
+            route = getattr(scope.get("route"), "path", "none")
             method = scope["method"] if scope["method"] in _METHODS else "OTHER"
             self._record(request_id, method, route, status or 499, time.perf_counter() - start)
 

@@ -8,6 +8,7 @@ from starlette.responses import Response
 
 from nearkin.api.computing import Answer, Call, respond
 from nearkin.api.decoding import bodies
+from nearkin.api.encoding.replies import JSON
 from nearkin.runtime.memory import Reservation, charging
 from nearkin.services import models
 
@@ -40,7 +41,7 @@ _BODY = {"schema": AliasRequest.model_json_schema(), "example": {"model_id": "ex
     "/aliases/{name}",
     summary="Name a model",
     response_model=Alias,
-    openapi_extra={"requestBody": {"required": True, "content": {bodies.JSON: _BODY}}},
+    openapi_extra={"requestBody": {"required": True, "content": {JSON: _BODY}}},
 )
 async def put_alias(request: Request, name: Name) -> Response:
     """The name then stands wherever a model id does. Naming another model switches at once."""

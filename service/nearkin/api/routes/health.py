@@ -1,6 +1,7 @@
-"""The probes, and the way from the root to the docs."""
+"""The probes, the metrics, and the way from the root to the docs."""
 
 from fastapi import APIRouter
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
@@ -28,3 +29,14 @@ async def readyz(request: Request) -> Response:
     if not request.app.state.ready.is_set():
         raise Unavailable(warmup.status(), code="not_ready")
     return json_reply({"status": "ready"})
+
+
+@router.get(
+    "/metrics",
+    summary="Read the Prometheus metrics",
+    operation_id="metrics",
+    response_class=Response,
+    responses={200: {"description": "The metrics.", "content": {"text/plain": {}}}},
+)
+def metrics(request: Request) -> Response:
+    return Response(request.app.state.metrics.text(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
