@@ -8,9 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 
 from fastapi import FastAPI
+from fastapi.middleware.asyncexitstack import AsyncExitStackMiddleware
 from fastapi_offline import FastAPIOffline
 
-from nearkin.api import openapi, routing_errors
+from nearkin.api import openapi
 from nearkin.api.middleware.metrics import Metrics
 from nearkin.api.middleware.request import RequestMiddleware
 from nearkin.api.routes import ROUTERS
@@ -28,6 +29,8 @@ def create_app(settings: Settings) -> FastAPI:
     app = FastAPIOffline(
         title="Nearkin",
         description=openapi.DESCRIPTION,
+        # One flat list is much quicker to search than included routers.
+        routes=[route for router in ROUTERS for route in router.routes],
         redoc_url=None,
         lifespan=_lifespan,
         swagger_ui_parameters={"defaultModelsExpandDepth": -1, "validatorUrl": None},
@@ -38,11 +41,10 @@ def create_app(settings: Settings) -> FastAPI:
     app.state.runtime = Runtime(settings)
     app.state.ready = threading.Event()
     app.state.metrics = Metrics()
-    for router in ROUTERS:
-        app.include_router(router)
-    routing_errors.install(app)
     openapi.install(app)
-    app.add_middleware(RequestMiddleware, settings=settings, metrics=app.state.metrics)
+    # In place of the default layers, each of which would slow a one-row prediction.
+    router = AsyncExitStackMiddleware(app.router)
+    app.middleware_stack = RequestMiddleware(router, settings, app.state.metrics)
     return app
 
 

@@ -6,7 +6,7 @@ The work is charged to a memory reservation. It runs as a job, or until its call
 import asyncio
 import inspect
 import re
-from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -14,8 +14,10 @@ from typing import Any, TypeVar
 from fastapi import APIRouter
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 
 from nearkin.api import body_docs, openapi
 from nearkin.api.decoding import bodies
@@ -47,7 +49,7 @@ class Call:
     def of(cls, request: Request) -> "Call":
         """Takes the call from a request."""
         state, accept = request.app.state, _header(request, b"accept")
-        return cls(state.store, state.settings, request.path_params, accept)
+        return cls(state["store"], state["settings"], request.path_params, accept)
 
     def prefers(self, *media_types: str) -> str | None:
         """Returns the media type that the caller wants most, or None if that is JSON."""
@@ -57,11 +59,14 @@ class Call:
 class ComputingRoute(APIRoute):
     """Passes the request straight to the endpoint, which decodes it.
 
-    FastAPI's own handler would look for parameters and dependencies, which slows small predictions.
+    FastAPI would first look for parameters and dependencies, which slows small predictions.
     """
 
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        return self.endpoint
+    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["method"] != "POST":
+            raise HTTPException(405)
+        response = await self.endpoint(Request(scope, receive))
+        await response(scope, receive, send)
 
 
 def computing(
@@ -87,7 +92,7 @@ def computing(
     def add_route(work: Callable[[Call, Body], Answer]) -> None:
         async def endpoint(incoming: Request) -> Response:
             call, as_job = Call.of(incoming), _wants_job(incoming)
-            reservation = Reservation(incoming.app.state.runtime.budget)
+            reservation = Reservation(incoming.app.state["runtime"].budget)
             try:
                 with charging(reservation):
                     body = await bodies.decode(incoming, request, table)

@@ -30,7 +30,7 @@ async def decode(request: Request, schema: type[Schema], table_field: str = "dat
 
     A file that is sent as the whole body fills `table_field`.
     """
-    media, charset = media_type(request.headers)
+    media, charset = media_type(request.headers.get("content-type"))
     media = JSON if media.endswith("+json") else media
     query = _query(request)
     chunks, head = request.stream(), b""

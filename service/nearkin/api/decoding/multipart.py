@@ -1,6 +1,7 @@
 """Multipart forms, parsed by Starlette."""
 
 import asyncio
+import functools
 import sys
 from collections.abc import AsyncGenerator
 from contextlib import ExitStack
@@ -69,13 +70,16 @@ def read_multipart(body: IO[bytes], headers: Headers, files: ExitStack) -> list[
             continue
         file = files.enter_context(part.file)
         if part.filename or part.size:  # else it is a file input that was left empty
-            entries.append((name, Upload(file, part.filename or "", *media_type(part.headers))))
+            entries.append(
+                (name, Upload(file, part.filename or "", *media_type(part.content_type)))
+            )
     return entries
 
 
-def media_type(headers: Headers) -> tuple[str, str | None]:
+@functools.lru_cache(64)
+def media_type(header: str | None) -> tuple[str, str | None]:
     """Returns the media type and the charset that a `Content-Type` header names."""
-    media, parameters = parse_options_header(headers.get("content-type"))
+    media, parameters = parse_options_header(header)
     return media.decode("latin-1").lower(), parameters.get(b"charset", b"").decode(
         "latin-1"
     ) or None

@@ -32,10 +32,8 @@ class Problem(BaseModel):
     errors: list[Place] = Field(description="The first wrong fields or cells.")
 
 
-def problem_reply(error: Exception) -> Response:
-    """Builds the reply to a failure. That to an unexpected exception gives nothing of it away."""
-    if not isinstance(error, NearkinError):
-        error = NearkinError("Nearkin failed through a fault of its own; see its log.")
+def problem_reply(error: NearkinError) -> Response:
+    """Builds the reply to a failure, with as many of its wrong fields or cells as fit."""
     errors: list[dict[str, Any]] = []
     problem = {
         "type": "about:blank",

@@ -3,11 +3,13 @@
 This is one plain ASGI layer, since each further layer would slow the smallest predictions.
 """
 
+import asyncio
 import itertools
 import re
 import secrets
 import sys
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 from http import HTTPMethod
 
@@ -16,6 +18,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from nearkin.api.encoding.problems import problem_reply
+from nearkin.api.middleware.exceptions import error_reply
 from nearkin.api.middleware.guards import Guards
 from nearkin.api.middleware.metrics import Metrics
 from nearkin.errors import NearkinError
@@ -23,6 +26,8 @@ from nearkin.settings import Settings
 
 _REQUEST_ID = re.compile(rb"[\w.:-]{1,64}")
 _METHODS = frozenset(HTTPMethod)
+_LINES_PER_WRITE = 16  # under 4 kB, which a pipe does not mix with another worker's write
+_BUG = NearkinError("Nearkin failed through a fault of its own; see its log.")
 
 
 class RequestMiddleware:
@@ -33,6 +38,7 @@ class RequestMiddleware:
         self._guards = Guards(settings)
         self._metrics = metrics
         self._id_prefix, self._numbers = secrets.token_hex(6).encode(), itertools.count(1)
+        self._log_lines: list[bytes] = []
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -57,9 +63,10 @@ class RequestMiddleware:
         except ClientDisconnect:
             pass  # logged as 499, as nginx does
         except Exception as error:
+            reply = error_reply(scope, error)
             if not status:
-                await problem_reply(error)(scope, receive, send_with_id)
-            if not isinstance(error, NearkinError):
+                await (reply or problem_reply(_BUG))(scope, receive, send_with_id)
+            if not reply:
                 raise
         finally:
             # Only the route's template is recorded: a path or a query may hold the caller's data.
@@ -77,7 +84,14 @@ class RequestMiddleware:
             "status": status,
             "ms": round(seconds * 1000, 2),
         }
-        try:  # not through `logging`, which would cost more than all the rest of this layer
-            sys.stderr.write(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE).decode())
-        except OSError:
-            return  # a log on a full disk must not stop the service
+        if not self._log_lines:
+            asyncio.get_running_loop().call_soon(self._write_log)
+        self._log_lines.append(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))
+        if len(self._log_lines) == _LINES_PER_WRITE:
+            self._write_log()
+
+    def _write_log(self) -> None:
+        """Writes the lines of one turn of the event loop at once. `logging` would be too slow."""
+        lines, self._log_lines = self._log_lines, []
+        with suppress(OSError):  # a log on a full disk must not stop the service
+            sys.stderr.write(b"".join(lines).decode())
