@@ -74,7 +74,7 @@ def test_ward_is_right_in_rounds_and_pair_by_pair(drawn, few):
     rows, metric = drawn
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(ward, "_FEW", few)
-        patch.setattr(ward, "_LEAN_ROUND", 2)
+        patch.setattr(ward, "_FEW_MERGES", 2)
         matrix = tree(rows, "ward")
     assert_each_merge_is_of_a_closest_pair(matrix, metric.between(rows, rows), "ward", 0)
 

@@ -21,13 +21,13 @@ def sorting_every(period):
     return mock.patch.object(Schedule, "wants_sort", side_effect=turns)
 
 
-def assert_follows(part, centres, steps):
+def assert_follows(partition, centres, steps):
     """Lloyd's steps, with a leap of one centre now and then."""
-    rows, rng = part.rows, np.random.default_rng(0)
+    rows, rng = partition.rows, np.random.default_rng(0)
     for step in range(steps):
         expected = Metric().between(rows, centres).argmin(axis=1)
-        assert np.array_equal(part.labels(centres), expected)
-        totals = part.totals(centres)
+        assert np.array_equal(partition.labels(centres), expected)
+        totals = partition.totals(centres)
         assert np.array_equal(totals.sizes, np.bincount(expected, minlength=len(centres)))
         centres = np.where(totals.sizes[:, None], totals.means(), centres)
         if step % 4 == 3:
@@ -35,53 +35,53 @@ def assert_follows(part, centres, steps):
 
 
 @given(tables(), st.lists(st.sampled_from([1, 2, 5, 64, 150]), max_size=3), st.integers(1, 9))
-def test_leads_never_keep_a_wrong_label(drawn, counts, period):
+def test_bound_gaps_never_keep_a_wrong_label(drawn, counts, period):
     rows, rng = drawn[0], np.random.default_rng(0)
-    part = PointPartition(rows)
+    partition = PointPartition(rows)
     with sorting_every(period):
         for count in [30, *counts]:
-            assert_follows(part, rows[rng.integers(len(rows), size=count)], 10)
+            assert_follows(partition, rows[rng.integers(len(rows), size=count)], 10)
 
 
 @pytest.mark.parametrize("label", range(9))
 def test_a_label_from_more_centres_does_not_survive_a_tie(label):
-    part = PointPartition(np.zeros((5, 1)))
-    assert part.labels(np.arange(9.0)[:, None] - label).tolist() == [label] * 5
-    assert part.labels(np.array([[1.0], [-1.0]])).tolist() == [0] * 5
+    partition = PointPartition(np.zeros((5, 1)))
+    assert partition.labels(np.arange(9.0)[:, None] - label).tolist() == [label] * 5
+    assert partition.labels(np.array([[1.0], [-1.0]])).tolist() == [0] * 5
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_tiles_that_share_their_leads(kind):
+def test_tiles_that_share_their_bound_gaps(kind):
     rows = table(kind, 20_011, 2, 0)
-    part = PointPartition(rows)
-    assert_follows(part, rows[:30], 14)
-    assert part.tracker._state.bundle > 1
+    partition = PointPartition(rows)
+    assert_follows(partition, rows[:30], 14)
+    assert partition.tracker._state.bundle > 1
 
 
 @pytest.mark.parametrize("checkpoints", range(12))
-def test_a_part_is_still_right_after_a_cancel_at_any_point(checkpoints):
+def test_a_partition_is_still_right_after_a_cancel_at_any_point(checkpoints):
     rows = table("normal", 70_000, 2, 0)
-    part, calls = PointPartition(rows), itertools.count()
+    partition, calls = PointPartition(rows), itertools.count()
 
     def checkpoint(*_):
         if next(calls) >= 2 * checkpoints:
             raise Cancelled("The work was cancelled.")
 
     with sorting_every(1):
-        part.labels(rows[:9])
+        partition.labels(rows[:9])
         with mock.patch.object(threads, "checkpoint", checkpoint), pytest.raises(Cancelled):
-            assert_follows(part, rows[9:18], 9)
-        assert_follows(part, rows[9:18], 1)
-        assert_follows(part, rows[:3], 2)
+            assert_follows(partition, rows[9:18], 9)
+        assert_follows(partition, rows[9:18], 1)
+        assert_follows(partition, rows[:3], 2)
 
 
 def test_a_centre_is_as_useful_as_the_inertia_that_it_saves():
     rows = table("normal", 3000, 3, 0)
-    part, centres = PointPartition(rows), rows[:40]
+    partition, centres = PointPartition(rows), rows[:40]
     with sorting_every(1):
-        assert_follows(part, centres, 3)
+        assert_follows(partition, centres, 3)
     squared = np.square(Metric().between(rows, centres))
     saved = [np.delete(squared, centre, 1).min(axis=1).sum() for centre in range(40)]
     saved = np.array(saved) - squared.min(axis=1).sum()
-    found = part.usefulness(centres)
+    found = partition.utility(centres)
     np.testing.assert_allclose(found / found.sum(), saved / saved.sum(), rtol=1e-4)

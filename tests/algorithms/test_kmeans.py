@@ -29,10 +29,10 @@ def fit(rows, weights=None, **params):
 def test_a_mean_is_right_to_the_last_bit_after_rows_have_come_and_gone(drawn, count):
     rows = drawn[0]
     assume(np.abs(rows).max() < 1e50 or np.abs(rows).min() > 1e50)
-    part = PointPartition(rows)
-    part.labels(np.resize(rows, (count, rows.shape[1])))
+    partition = PointPartition(rows)
+    partition.labels(np.resize(rows, (count, rows.shape[1])))
     centres = np.resize(rows[::-1], (count, rows.shape[1]))
-    means, labels = part.totals(centres).means(), part.labels(centres)
+    means, labels = partition.totals(centres).means(), partition.labels(centres)
     for label in np.unique(labels):
         exact = [math.fsum(column) / len(column) for column in rows[labels == label].T]
         np.testing.assert_allclose(means[label], exact, rtol=4e-16, atol=1e-28 * np.abs(rows).max())

@@ -1,4 +1,4 @@
-"""The clusterings that must keep rows of one kind together, on tables that make that hard."""
+"""The clusterings that must keep rows at distance 0 together, on tables that make that hard."""
 
 import numpy as np
 import pytest
@@ -12,7 +12,7 @@ from nearkin.search.metrics import Metric
 from tests.hard_tables import tables
 
 
-def test_rows_whose_gap_rounds_to_no_distance_are_of_one_kind():
+def test_rows_whose_distance_rounds_to_zero_are_one_unique_row():
     rows = np.array([[1, 0], [2, 0], [1, 1e-200], [2, -0.0]])
     assert kinds_of(Training(rows, Metric())).of_row.tolist() == [0, 1, 0, 1]
 
@@ -30,7 +30,7 @@ def test_rows_whose_gap_rounds_to_no_distance_are_of_one_kind():
 )
 @settings(max_examples=25)
 @given(drawn=tables(rows=(1, 2, 7, 65, 300)), wanted=st.sampled_from([1, 2, 5, 40]))
-def test_any_count_up_to_the_kinds_is_met_and_predicted(name, params, drawn, wanted):
+def test_any_count_up_to_the_unique_rows_is_met_and_predicted(name, params, drawn, wanted):
     training, algorithm = Training(*drawn), ALGORITHMS[name]
     count = min(wanted, len(kinds_of(training).rows))
     fit = algorithm.fit(training, algorithm.params(n_clusters=count, **params))

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import silhouette_samples
 
+from nearkin.runtime import threads
 from nearkin.scores.silhouette import Distances, silhouettes
 from nearkin.search.metrics import Metric, MetricName
 
@@ -53,7 +54,7 @@ def test_same_bytes_at_any_thread_count(monkeypatch):
     rng = np.random.default_rng(1)
     rows, labels = rng.normal(size=(5000, 3)), rng.integers(0, 7, 5000)
     results = set()
-    for threads in (1, 2, 3):
-        monkeypatch.setattr(threads, "_threads", threads)
+    for count in (1, 2, 3):
+        monkeypatch.setattr(threads, "_threads", count)
         results.add(silhouettes(rows, labels, Metric()).tobytes())
     assert len(results) == 1

@@ -1,4 +1,4 @@
-"""Rows packed as 16-bit integers must lose no neighbour, however badly they suit packing."""
+"""Rows quantised to 16-bit integers must lose no neighbour, however badly they suit it."""
 
 from dataclasses import replace
 from unittest import mock
@@ -18,7 +18,7 @@ from nearkin.search import sketch
 from nearkin.search.cover import cover
 from nearkin.search.index import Index
 from nearkin.search.metrics import Metric
-from nearkin.search.quantisation import Packer, measure_packed
+from nearkin.search.quantisation import Quantiser, measure_quantised
 from nearkin.search.within import components, count_within
 from tests.hard_tables import table, tables
 from tests.search.test_index import assert_exact
@@ -27,16 +27,16 @@ WIDE = {"rows": (2, 65, 300), "columns": (16, 33, 131, 257)}
 ROUND = ["euclidean", "cosine", "correlation", "jaccard", "minkowski"]
 
 
-def always_packing():
-    def narrowing(_, rows, origin):
+def always_quantising():
+    def choose(_, rows, origin):
         axes = np.linalg.qr(np.random.default_rng(0).normal(size=(len(origin), 64)))[0]
-        return None, Packer.of(axes)
+        return None, Quantiser.of(axes)
 
-    return mock.patch.object(sketch, "_narrowing", narrowing)
+    return mock.patch.object(sketch, "_choose_compression", choose)
 
 
-def packed_index(rows, metric):
-    with always_packing():
+def quantised_index(rows, metric):
+    with always_quantising():
         return Index(rows, metric)
 
 
@@ -45,14 +45,14 @@ def packed_index(rows, metric):
 def test_nearest_equals_measuring_every_pair(name, data, count):
     rows, metric = data.draw(tables(name, **WIDE))
     known = rows[: len(rows) - len(rows) // 20]
-    assert_exact(packed_index(known, metric), metric, rows[-90:], min(count, len(known)))
+    assert_exact(quantised_index(known, metric), metric, rows[-90:], min(count, len(known)))
 
 
 @pytest.mark.parametrize("name", ROUND[:2])
 @given(data=st.data(), rank=st.sampled_from([0, 1, 40]))
 def test_a_radius_is_kept_to_the_bit(name, data, rank):
     rows, metric = data.draw(tables(name, **WIDE))
-    every, index = metric.between(rows, rows), packed_index(rows, metric)
+    every, index = metric.between(rows, rows), quantised_index(rows, metric)
     radius = float(np.sort(every[0])[min(rank, len(rows) - 1)])
     assert np.array_equal(count_within(index, radius, len(rows)), (every <= radius).sum(axis=1))
     balls = next(cover(index, radius, radius))
@@ -63,7 +63,7 @@ def test_a_radius_is_kept_to_the_bit(name, data, rank):
 def test_a_sum_that_rounds_below_zero_proves_no_neighbour(offset):
     rows = np.random.default_rng(0).normal(size=(4200, 50))
     rows[::20] += offset
-    index = packed_index(rows, Metric())
+    index = quantised_index(rows, Metric())
     assert (count_within(index, 4.0, 3) == 1).all()
     assert len(set(components(index, 4.0, np.ones(len(rows), bool)))) == len(rows)
 
@@ -72,7 +72,7 @@ def test_a_sum_that_rounds_below_zero_proves_no_neighbour(offset):
 @pytest.mark.parametrize("kind", ["normal", "islands", "scales"])
 def test_a_hierarchy_has_scipys_heights(rule, kind):
     rows = table(kind, 2500, 33, 0)
-    with always_packing():
+    with always_quantising():
         found = agnes.fit(Training(rows, Metric()), agnes.Params(n_clusters=1, linkage=rule))
     expected = linkage(pdist(rows), rule)
     np.testing.assert_allclose(found.details["linkage_matrix"][:, 2], expected[:, 2], rtol=1e-6)
@@ -80,36 +80,38 @@ def test_a_hierarchy_has_scipys_heights(rule, kind):
 
 def test_a_coordinate_that_is_a_whole_rows_length_does_not_overflow():
     rows = np.vstack([np.eye(40), -np.eye(40), np.ones((1, 40)), np.zeros((90, 40))])
-    assert_exact(packed_index(rows, Metric()), Metric(), rows[:82], 100)
+    assert_exact(quantised_index(rows, Metric()), Metric(), rows[:82], 100)
 
 
-def test_rows_are_packed_unless_that_would_blur_their_clusters():
+def test_rows_are_quantised_unless_the_error_would_hide_their_clusters():
     spread = table("normal", 4300, 50, 0)
     index = Index(spread[:4200], Metric())
-    assert index.sketcher.packer
+    assert index.sketcher.quantiser
     assert_exact(index, Metric(), spread[-200:], 10)
     tight = spread + 1e4 * table("normal", 30, 50, 1)[np.arange(4300) % 30]
-    assert not Index(tight, Metric()).sketcher.packer
+    assert not Index(tight, Metric()).sketcher.quantiser
     spread[::8] += 1e4
-    assert not Index(spread, Metric()).sketcher.packer
+    assert not Index(spread, Metric()).sketcher.quantiser
 
 
 @given(tables(**WIDE))
-def test_a_packed_sum_is_below_the_squared_distance_by_at_most_the_blur(drawn):
+def test_a_quantised_sum_is_below_the_squared_distance_by_at_most_its_error(drawn):
     rows = drawn[0][:LANES]
-    with always_packing():
-        packed = sketch.Sketcher.learn(Metric(), rows)
-    points = replace(packed, packer=None).sketch(rows).points.astype(float)
-    tile = np.resize(packed.sketch(rows).points, (LANES, packed.packer.words)).T.copy()
+    with always_quantising():
+        sketcher = sketch.Sketcher.learn(Metric(), rows)
+    points = replace(sketcher, quantiser=None).sketch(rows).points.astype(float)
+    tile = np.resize(sketcher.sketch(rows).points, (LANES, sketcher.quantiser.words)).T.copy()
     sums, bounds = np.empty((LANES, LANES), np.float32), np.full(LANES, np.inf, np.float32)
-    measure_all(packed.packer.allowance, tile, tile, -1, bounds, sums)
+    measure_all(sketcher.quantiser.dot_error, tile, tile, -1, bounds, sums)
     shortfall = cdist(points, points, "sqeuclidean") - sums[: len(rows), : len(rows)]
     lengths = np.linalg.norm(points, axis=1)
     rounding = 2e-6 * (lengths[:, None] ** 2 + lengths**2) + 1e-36
     assert (shortfall >= -1e-36).all()
-    assert (shortfall <= packed.packer.blur * np.outer(lengths, lengths) + rounding).all()
+    assert (
+        shortfall <= sketcher.quantiser.quantisation_error * np.outer(lengths, lengths) + rounding
+    ).all()
 
 
 @numba.njit
-def measure_all(allowance, tile, packet, asking, bounds, sums):
-    measure_packed(allowance, tile, packet, asking, bounds, sums)
+def measure_all(dot_error, tile, packet, active, bounds, sums):
+    measure_quantised(dot_error, tile, packet, active, bounds, sums)

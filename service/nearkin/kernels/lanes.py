@@ -37,11 +37,12 @@ class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
 
 
 def instruction(typing: Callable[..., Any]) -> Callable[..., Any]:
-    """Makes a function of compiled code from one that returns a signature and its LLVM emitter."""
+    """Defines a compiled primitive from a function that returns its signature and LLVM emitter."""
     return intrinsic(typing)  # type: ignore[no-any-return]
 
 
 def element_address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+    """Emits the address of the element at a flat offset into an array."""
     return builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
 
 
@@ -53,19 +54,21 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: An
 def _call(builder: Any, name: str, *values: Any, returns: Any = None, **flags: Any) -> Any:
     vector = values[-1].type
     name += f".v{vector.count}{'f32' if vector.count == LANES else 'f64'}"
-    kind = ir.FunctionType(returns or vector, [value.type for value in values])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values, **flags)
+    signature = ir.FunctionType(returns or vector, [value.type for value in values])
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, signature, name), values, **flags
+    )
 
 
 @instruction
 def lanes_in(_: Any, array: Any) -> Any:
-    """How many of this array's elements fill a vector, as a constant."""
+    """Gives how many of this array's elements fill a vector, as a compile-time constant."""
     return types.int64(array), lambda *_: ir.IntType(64)(_LanesType(array.dtype).vector.count)
 
 
 @instruction
 def load(_: Any, array: Any, offset: Any) -> Any:
-    """The lanes that start `offset` elements into an array of any shape."""
+    """Reads the vector that starts `offset` elements into an array of any shape."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         return builder.load(_address(context, builder, array, *args), align=4)
@@ -75,6 +78,8 @@ def load(_: Any, array: Any, offset: Any) -> Any:
 
 @instruction
 def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    """Writes a vector `offset` elements into an array of any shape."""
+
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
         builder.store(args[2], _address(context, builder, array, *args[:2]), align=4)
 
@@ -83,7 +88,7 @@ def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
 
 @instruction
 def splat(_: Any, value: Any) -> Any:
-    """One float32 or float64 in every lane."""
+    """Makes a vector with one float32 or float64 in every lane."""
     lanes = _LanesType(value)
 
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
@@ -95,7 +100,7 @@ def splat(_: Any, value: Any) -> Any:
 
 @instruction
 def filled(_: Any, like: Any, value: Any) -> Any:
-    """A whole-number literal in every lane, with the precision of `like`."""
+    """Makes a vector with an integer literal in every lane, in the precision of `like`."""
     if not isinstance(value, types.IntegerLiteral):
         return None
     return like(like, value), lambda *_: like.vector([value.literal_value] * like.vector.count)
@@ -103,12 +108,16 @@ def filled(_: Any, like: Any, value: Any) -> Any:
 
 @instruction
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """Computes `a * b + c` in each lane, fused where the processor can."""
     return a(a, a, a), lambda _, builder, __, args: _call(builder, "llvm.fmuladd", *args)
 
 
 @instruction
 def add_pair_products(_: Any, sums: Any, a: Any, b: Any) -> Any:
-    """Reads a lane of `a` or `b` as two int16, and one of `sums` as an int32: x86's `pmaddwd`."""
+    """Adds the dot product of each lane's two int16 in `a` and `b` to `sums`, read as int32.
+
+    This is x86's `pmaddwd`.
+    """
 
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
         halves, wide = (ir.VectorType(ir.IntType(bits), 2 * LANES) for bits in (16, 32))
@@ -124,8 +133,8 @@ def add_pair_products(_: Any, sums: Any, a: Any, b: Any) -> Any:
 
 
 @instruction
-def from_whole(_: Any, a: Any) -> Any:
-    """The float32 value of lanes that hold an int32."""
+def from_int32(_: Any, a: Any) -> Any:
+    """Converts lanes whose bits are an int32 to float32."""
 
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
         return builder.sitofp(builder.bitcast(args[0], _WORDS), a.vector)
@@ -135,17 +144,19 @@ def from_whole(_: Any, a: Any) -> Any:
 
 @instruction
 def absolute(_: Any, a: Any) -> Any:
+    """Takes the absolute value of each lane."""
     return a(a), lambda _, builder, __, args: _call(builder, "llvm.fabs", *args)
 
 
 @instruction
 def square_root(_: Any, a: Any) -> Any:
+    """Takes the square root of each lane."""
     return a(a), lambda _, builder, __, args: _call(builder, "llvm.sqrt", *args)
 
 
 @instruction
 def rough_inverse_root(_: Any, a: Any) -> Any:
-    """1 / sqrt(a) to within 3.5% for float32, from halving the exponent. It is finite at 0."""
+    """Approximates 1 / sqrt(a) in float32 to within 3.5%. The result is finite at 0."""
 
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
         half = builder.lshr(builder.bitcast(args[0], _WORDS), _WORDS([1] * LANES))
@@ -156,6 +167,8 @@ def rough_inverse_root(_: Any, a: Any) -> Any:
 
 @instruction
 def where_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """Selects `then` in the lanes where a < b, and `otherwise` in the rest."""
+
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
         return builder.select(builder.fcmp_ordered("<", *args[:2]), *args[2:])
 
@@ -164,21 +177,23 @@ def where_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 @instruction
 def minimum(_: Any, a: Any, b: Any) -> Any:
+    """Takes the smaller of two vectors in each lane."""
     return a(a, a), lambda _, builder, __, ab: builder.select(builder.fcmp_ordered("<", *ab), *ab)
 
 
 @instruction
 def maximum(_: Any, a: Any, b: Any) -> Any:
+    """Takes the larger of two vectors in each lane."""
     return a(a, a), lambda _, builder, __, ab: builder.select(builder.fcmp_ordered(">", *ab), *ab)
 
 
 @instruction
 def lesser(_: Any, a: Any, b: Any) -> Any:
-    """Of two scalars. In a loop, `min` may become a masked store, which is slow on AMD."""
+    """Takes the smaller of two scalars. `min` may become a masked store, which is slow on AMD."""
 
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        kind = ir.FunctionType(args[0].type, [args[0].type] * 2)
-        least = builder.module.declare_intrinsic("llvm.minnum", [args[0].type], kind)
+        signature = ir.FunctionType(args[0].type, [args[0].type] * 2)
+        least = builder.module.declare_intrinsic("llvm.minnum", [args[0].type], signature)
         return builder.call(least, args, fastmath=("nnan", "nsz"))
 
     return a(a, a), emit
@@ -186,7 +201,7 @@ def lesser(_: Any, a: Any, b: Any) -> Any:
 
 @instruction
 def at_most(_: Any, a: Any, b: Any) -> Any:
-    """The mask of the lanes where a <= b."""
+    """Returns the mask of the lanes where a <= b."""
 
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
         bits = builder.bitcast(builder.fcmp_ordered("<=", *args), ir.IntType(a.vector.count))
@@ -196,6 +211,8 @@ def at_most(_: Any, a: Any, b: Any) -> Any:
 
 
 def _fold(name: str, *start: float) -> Callable[..., Any]:
+    """Defines a primitive that reduces a vector to a scalar with the named LLVM intrinsic."""
+
     def typing(_: Any, a: Any) -> Any:
         def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
             scalar = a.vector.element

@@ -11,6 +11,8 @@ from nearkin.kernels.lanes import instruction
 
 @instruction
 def first_lane(_: Any, mask: Any) -> Any:
+    """Returns the lowest lane in a mask, which is its count of trailing zero bits."""
+
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
         return builder.cttz(args[0], ir.IntType(1)(0))
 
@@ -19,6 +21,8 @@ def first_lane(_: Any, mask: Any) -> Any:
 
 @instruction
 def without_first(_: Any, mask: Any) -> Any:
+    """Removes the lowest lane from a mask."""
+
     # Numba's own `mask - 1` is undefined when only lane 63 is set.
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
         return builder.and_(args[0], builder.sub(args[0], args[0].type(1)))
@@ -28,9 +32,11 @@ def without_first(_: Any, mask: Any) -> Any:
 
 @instruction
 def lane_count(_: Any, mask: Any) -> Any:
+    """Counts the lanes in a mask."""
     return types.int64(types.int64), lambda _, builder, __, args: builder.ctpop(args[0])
 
 
 @inline
 def lanes_below(stop: int) -> int:
+    """Returns the mask of the lanes from 0 up to, but without, `stop`."""
     return -1 if stop >= 64 else ~(-1 << stop)

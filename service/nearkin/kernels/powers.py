@@ -18,7 +18,10 @@ _EXP_SERIES = tuple(math.log(2) ** term / math.factorial(term) for term in range
 
 @inline
 def power(base: Lanes, exponent: float) -> Lanes:
-    """Right to a few bits, for results up to 1e300. A base or result of 0 counts as 1e-300."""
+    """Raises each lane to a power, right to the last few bits for results up to 1e300.
+
+    A base or result of 0 counts as 1e-300.
+    """
     base = maximum(base, splat(1e-300))
     octave = _exponent_bits(base * splat(math.sqrt(2))) - splat(_WHOLE + _BIAS)
     near_one = base * _from_exponent_bits(splat(_WHOLE + _BIAS) - octave)
@@ -40,7 +43,7 @@ def _series(x: Lanes, coefficients: tuple[float, ...]) -> Lanes:
 
 @instruction
 def _exponent_bits(_: Any, a: Any) -> Any:
-    """`_WHOLE` plus the exponent field of each positive lane."""
+    """Returns `_WHOLE` plus the exponent field of each positive lane."""
 
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
         field = builder.lshr(builder.bitcast(args[0], _BITS), _BITS([52] * LANES64))
@@ -52,7 +55,7 @@ def _exponent_bits(_: Any, a: Any) -> Any:
 
 @instruction
 def _from_exponent_bits(_: Any, a: Any) -> Any:
-    """The power of two whose `_exponent_bits` these are."""
+    """Returns the power of two whose `_exponent_bits` these are."""
 
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
         field = builder.shl(builder.bitcast(args[0], _BITS), _BITS([52] * LANES64))

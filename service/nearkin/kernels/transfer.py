@@ -28,8 +28,8 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
         address = builder.bitcast(
             element_address(context, builder, array, *args), cgutils.voidptr_t
         )
-        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        signature = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
+        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
         builder.call(function, [address, _INT(0), _INT(3), _INT(1)])
 
     return types.none(array, types.int64), emit
@@ -37,7 +37,7 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
 
 @inline
 def prefetch_row(table: Any, row: int) -> None:
-    """The start of a row; the processor's own prefetcher follows a long one."""
+    """Prefetches the start of a row; the processor's own prefetcher follows a long one."""
     width, line = table.shape[1], 64 // _itemsize(table)
     prefetch(table, (row + 1) * width - 1)
     for step in range(min((width + line - 1) // line, 8)):
@@ -46,7 +46,7 @@ def prefetch_row(table: Any, row: int) -> None:
 
 @instruction
 def _itemsize(_: Any, array: Any) -> Any:
-    """A constant, which `array.itemsize` is not."""
+    """Gives the bytes of an element as a compile-time constant, which `array.itemsize` is not."""
     return types.int64(array), lambda *_: ir.IntType(64)(array.dtype.bitwidth // 8)
 
 
@@ -71,10 +71,10 @@ def _transpose(_: Any, points: Any, rows: Any, tile: Any, lane: Any, column: Any
     """Copies eight columns of eight of the rows into eight lanes of the tile."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        def address(place: int, row: Any, stride: Any, offset: Any) -> Any:
+        def address(argument: int, row: Any, stride: Any, offset: Any) -> Any:
             flat = builder.add(builder.mul(row, stride), offset)
             element = element_address(
-                context, builder, (points, rows, tile)[place], args[place], flat
+                context, builder, (points, rows, tile)[argument], args[argument], flat
             )
             return builder.bitcast(element, _EIGHT.as_pointer())
 
@@ -86,10 +86,10 @@ def _transpose(_: Any, points: Any, rows: Any, tile: Any, lane: Any, column: Any
                 context, builder, rows, args[1], builder.add(lane, lane.type(step))
             )
             vectors.append(builder.load(address(0, builder.load(slot), width, column), align=4))
-        for gap, *patterns in _ROUNDS:
-            for low in (step for step in range(8) if not step & gap):
-                pair = vectors[low], vectors[low + gap]
-                vectors[low], vectors[low + gap] = (
+        for apart, *patterns in _ROUNDS:
+            for low in (step for step in range(8) if not step & apart):
+                pair = vectors[low], vectors[low + apart]
+                vectors[low], vectors[low + apart] = (
                     builder.shuffle_vector(*pair, ir.VectorType(_INT, 8)(pattern))
                     for pattern in patterns
                 )

@@ -14,6 +14,7 @@ from nearkin.kernels.lanes import element_address, instruction
 
 @inline
 def find(parents: Ints, member: int) -> int:
+    """Returns the root of a member's set, and halves the path to it on the way."""
     while parents[member] != member:
         parent = parents[member]
         grandparent = parents[parent]
@@ -25,6 +26,7 @@ def find(parents: Ints, member: int) -> int:
 
 @inline
 def join(parents: Ints, a: int, b: int) -> None:
+    """Merges the sets of `a` and `b`."""
     while True:
         a, b = find(parents, a), find(parents, b)
         if a == b or _adopt(parents, max(a, b), min(a, b)):

@@ -1,1 +1,1 @@
-"""Results in, pictures out."""
+"""Draws results as PNG or SVG pictures."""

@@ -36,6 +36,7 @@ warnings.filterwarnings("ignore", r"Glyph \d+ .* missing from font")  # it is dr
 
 
 def render(drawing: Drawing, media_type: str) -> bytes:
+    """Runs a drawing on a new figure, and returns the picture as PNG or SVG."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
@@ -52,7 +53,7 @@ def render(drawing: Drawing, media_type: str) -> bytes:
 
 
 def plain(name: object, most: int = 60) -> str:
-    """The caller's text on one short line, without the characters that XML cannot hold."""
+    """Shortens the caller's text to one line, without the characters that XML cannot hold."""
     text = str(name).lower() if isinstance(name, bool) else str(name)
     if len(text) > most:  # names often differ at their ends alone
         text = f"{text[: most * 2 // 3]}…{text[-(most // 3 - 1) :]}"

@@ -17,6 +17,7 @@ Reply = Mapping[str, Any]
 
 
 def draw_knn(figure: "Figure", reply: Reply, measure: str) -> None:
+    """Draws the held-out and training scores against the number of neighbours."""
     counts, best = _series(reply, "n_neighbors"), reply["best"]["n_neighbors"]
     axes = figure.add_subplot(
         title="k-NN: how many neighbours?", xlabel="n_neighbors", ylabel=measure
@@ -27,6 +28,7 @@ def draw_knn(figure: "Figure", reply: Reply, measure: str) -> None:
 
 
 def draw_kmeans(figure: "Figure", reply: Reply, measure: str) -> None:
+    """Draws the silhouette and the inertia against the number of clusters, side by side."""
     counts, best, elbow = _series(reply, "n_clusters"), reply["best"]["n_clusters"], reply["elbow"]
     left, right = figure.subplots(1, 2)
     figure.set_size_inches(10, 4.6)
@@ -39,6 +41,7 @@ def draw_kmeans(figure: "Figure", reply: Reply, measure: str) -> None:
 
 
 def draw_dbscan(figure: "Figure", reply: Reply, measure: str) -> None:
+    """Draws the sorted k-distance curve, with a line at the chosen `eps`."""
     distances, eps = _series(reply, "distance"), reply["best"]["eps"]
     axes = figure.add_subplot(title="DBSCAN: the k-distance curve", ylabel=measure)
     axes.set_xlabel("Rows, from the densest to the sparsest")

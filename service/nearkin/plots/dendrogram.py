@@ -21,16 +21,16 @@ def draw_dendrogram(
     title: str,
     measure: str,
     groups: Groups,
-    crown: TruncatedDendrogram,
+    tree: TruncatedDendrogram,
     names: Sequence[object],
 ) -> None:
-    """`names` are those of each leaf's first row."""
+    """Draws a truncated dendrogram and its cut. `names` are those of each leaf's first row."""
     axes = figure.add_subplot(title=title, xlabel="Rows (a group shows its size)", ylabel=measure)
-    order, styles = _leaf_order(crown), groups.styles()
+    order, styles = _leaf_order(tree), groups.styles()
     xs, ys = np.argsort(order).astype(float).tolist(), [0.0] * len(order)
-    labels = crown.labels.tolist()
+    labels = tree.labels.tolist()
     strokes: dict[str, list[tuple[float, float]]] = defaultdict(list)
-    for left, right, height, _ in crown.linkage.tolist():
+    for left, right, height, _ in tree.linkage.tolist():
         a, b = int(left), int(right)
         labels.append(labels[a] if labels[a] == labels[b] else _MIXED)
         colour = styles[labels[-1]].colour if labels[-1] in styles else GREY
@@ -41,12 +41,14 @@ def draw_dendrogram(
     for colour, stroke in strokes.items():
         axes.plot(*np.transpose(stroke), color=colour, lw=1.3)
 
-    parts = [(style, leaves) for style, leaves in groups.split(crown.labels[order]) if leaves.any()]
-    for style, leaves in parts:
-        places = np.flatnonzero(leaves)
+    subsets = [
+        (style, leaves) for style, leaves in groups.split(tree.labels[order]) if leaves.any()
+    ]
+    for style, leaves in subsets:
+        positions = np.flatnonzero(leaves)
         axes.plot(
-            places,
-            0 * places,
+            positions,
+            0 * positions,
             ls="",
             marker=style.marker,
             color=style.colour,
@@ -54,7 +56,7 @@ def draw_dendrogram(
             clip_on=False,
             zorder=3,
         )
-    sizes = crown.sizes.tolist()
+    sizes = tree.sizes.tolist()
     ticks = [plain(names[leaf], 18) if sizes[leaf] == 1 else f"({sizes[leaf]:,})" for leaf in order]
     axes.set_xticks(range(len(order)), ticks, rotation=90, size=7)
     axes.set(xlim=(-1, len(order)), ylim=(0, max(ys) * 1.04 or 1))
@@ -62,14 +64,14 @@ def draw_dendrogram(
     if merged >= 0 and len(groups.sizes) > 1:
         cut = np.mean(ys[len(order) + merged - 1 :][:2])
         keys = [axes.axhline(float(cut), color=INK, ls="--", lw=1, label="cut")]
-    if parts or keys:
+    if subsets or keys:
         foot = 0.5 + 0.075 * max(map(len, ticks))
-        add_legend(figure, [style for style, _ in parts], groups.kind, keys, foot)
+        add_legend(figure, [style for style, _ in subsets], groups.title, keys, foot)
 
 
-def _leaf_order(crown: TruncatedDendrogram) -> list[int]:
-    """From left to right, so that no branches cross."""
-    below = [[leaf] for leaf in range(len(crown.sizes))]
-    for left, right in crown.linkage[:, :2].astype(int).tolist():
+def _leaf_order(tree: TruncatedDendrogram) -> list[int]:
+    """Orders the leaves from left to right so that no branches cross."""
+    below = [[leaf] for leaf in range(len(tree.sizes))]
+    for left, right in tree.linkage[:, :2].astype(int).tolist():
         below.append(below[left] + below[right])
     return below[-1]

@@ -23,6 +23,8 @@ _LEGEND_ROWS = 27
 
 
 class Style(NamedTuple):
+    """Says how one group is drawn, and what the legend calls it."""
+
     label: str
     colour: str
     marker: str
@@ -30,34 +32,35 @@ class Style(NamedTuple):
 
 @dataclass(frozen=True)
 class Groups:
-    """The largest groups have a style each. The rest share one, and so does the noise."""
+    """Styles the clusters or classes of a picture. Small groups share a style, as does noise."""
 
-    kind: str  # the legend's title
+    title: str  # of the legend
     names: Sequence[object]
     sizes: Ints
     noise: int = 0
 
     def styles(self) -> dict[int, Style]:
+        """Gives each of the largest groups a style of its own, keyed by its label."""
         largest = np.sort(np.argsort(-self.sizes, kind="stable")[:MOST_GROUPS]).tolist()
         return {
             group: Style(
                 f"{plain(self.names[group], 24)} ({self.sizes[group]:,})",
-                _COLOURS[place % len(_COLOURS)],
-                _MARKERS[place % len(_MARKERS)],
+                _COLOURS[rank % len(_COLOURS)],
+                _MARKERS[rank % len(_MARKERS)],
             )
-            for place, group in enumerate(largest)
+            for rank, group in enumerate(largest)
         }
 
     def split(self, labels: Ints) -> list[tuple[Style, Flags]]:
-        """Each style, with the rows that are drawn in it."""
+        """Pairs each style with the flags of the rows that are drawn in it."""
         styles = self.styles()
-        parts = [(style, labels == group) for group, style in styles.items()]
+        subsets = [(style, labels == group) for group, style in styles.items()]
         if smaller := len(self.sizes) - len(styles):
             others = ~np.isin(labels, [NOISE, *styles])
-            parts.append((Style(f"{smaller:,} smaller", INK, "."), others))
+            subsets.append((Style(f"{smaller:,} smaller", INK, "."), others))
         if self.noise:
-            parts.append((Style(f"noise ({self.noise:,})", GREY, "x"), labels == NOISE))
-        return parts
+            subsets.append((Style(f"noise ({self.noise:,})", GREY, "x"), labels == NOISE))
+        return subsets
 
 
 def add_legend(
@@ -67,7 +70,10 @@ def add_legend(
     more: Sequence[Any] = (),
     foot: float = 0.6,
 ) -> None:
-    """Widens the figure for it. `more` are labelled artists, `foot` the inches below the axes."""
+    """Adds a legend on the right, and widens the figure for it.
+
+    `more` are further labelled artists, and `foot` is the inches below the axes.
+    """
     from matplotlib.lines import Line2D
 
     keys = [Line2D([], [], ls="", color=s.colour, marker=s.marker, label=s.label) for s in styles]

@@ -10,18 +10,21 @@ from nearkin.plots.canvas import plain
 
 
 class Plane(NamedTuple):
+    """Projects rows onto a picture's axes, and names those axes."""
+
     x_label: str
     y_label: str
     project: Callable[[Matrix], Matrix]  # from rows to two columns, or one if `y_label` is empty
 
 
-def of_columns(names: list[str], places: list[int], convert: Callable[[Matrix], Matrix]) -> Plane:
-    labels = [plain(names[place]) or " " for place in places]
-    return Plane(labels[0], "".join(labels[1:]), lambda rows: convert(rows)[:, places])
+def of_columns(names: list[str], columns: list[int], convert: Callable[[Matrix], Matrix]) -> Plane:
+    """Makes the plane of one or two columns of the converted rows."""
+    labels = [plain(names[column]) or " " for column in columns]
+    return Plane(labels[0], "".join(labels[1:]), lambda rows: convert(rows)[:, columns])
 
 
 def of_components(sample: Matrix, convert: Callable[[Matrix], Matrix]) -> Plane:
-    """The first two principal components, by subspace iteration: quick at any width."""
+    """Makes the plane of the first two principal components, found by subspace iteration."""
     points = convert(sample)
     middle = points.mean(axis=0)
     centred = (points - middle) / (np.abs(points - middle).max() or 1)
@@ -29,8 +32,8 @@ def of_components(sample: Matrix, convert: Callable[[Matrix], Matrix]) -> Plane:
     for _ in range(6):
         basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
     along = centred @ basis
-    variances, turns = np.linalg.eigh(along.T @ along)
-    axes = basis @ turns[:, :-3:-1]
+    variances, rotation = np.linalg.eigh(along.T @ along)
+    axes = basis @ rotation[:, :-3:-1]
     axes *= np.sign(axes[np.abs(axes).argmax(axis=0), [0, 1]])  # the sign is arbitrary, so fix it
     shares = np.abs(variances[:-3:-1]) / (np.square(centred).sum() or 1)
     first, second = (

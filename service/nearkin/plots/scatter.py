@@ -1,4 +1,4 @@
-"""Rows as points: by group or by amount, and with the way that the centres took."""
+"""Rows as points: by group or by amount, and with the paths that the centres took."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -13,11 +13,13 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_MOST_STEPS = 60  # of a centre's way that are marked
+_MOST_STEPS = 60  # of a centre's path that are marked
 
 
 @dataclass(frozen=True)
 class Scatter:
+    """Draws a sample of rows as points in a plane."""
+
     title: str
     plane: Plane
     rows: Matrix
@@ -25,26 +27,29 @@ class Scatter:
     def of_groups(
         self, figure: "Figure", groups: Groups, labels: Ints, centres: Matrix | None
     ) -> None:
+        """Draws the rows by cluster or class, with the centres if there are any."""
         axes = self._axes(figure)
         styles, keys = self._draw_groups(axes, groups, labels, 0.8), []
         if centres is not None and len(centres):
             keys = [self._draw_centres(axes, groups, centres, "centre")]
-        add_legend(figure, styles, groups.kind, keys)
+        add_legend(figure, styles, groups.title, keys)
 
     def of_history(self, figure: "Figure", groups: Groups, labels: Ints, history: Cube) -> None:
+        """Draws the rows by cluster, under the path of each centre from its start to its end."""
         axes = self._axes(figure)
         styles, shown = self._draw_groups(axes, groups, labels, 0.35), list(groups.styles())
         steps = np.unique(np.geomspace(1, len(history), _MOST_STEPS).round().astype(int)) - 1
         history = history if len(history) <= _MOST_STEPS else history[steps]
-        ways = np.stack([self._place(step[shown]) for step in history])
-        (step, *_) = axes.plot(*ways.transpose(2, 0, 1), ".-", color=INK, lw=1, ms=5, label="step")
-        (start,) = axes.plot(*ways[0].T, "s", color=INK, mfc="white", ms=6, label="start")
+        paths = np.stack([self._project(step[shown]) for step in history])
+        (step, *_) = axes.plot(*paths.transpose(2, 0, 1), ".-", color=INK, lw=1, ms=5, label="step")
+        (start,) = axes.plot(*paths[0].T, "s", color=INK, mfc="white", ms=6, label="start")
         end = self._draw_centres(axes, groups, history[-1], "end")
-        add_legend(figure, styles, groups.kind, [start, step, end])
+        add_legend(figure, styles, groups.title, [start, step, end])
 
     def of_amounts(self, figure: "Figure", name: str, amounts: Floats) -> None:
+        """Draws the rows coloured by a numeric target."""
         if self.plane.y_label:
-            axes, points = self._axes(figure), self._spread()
+            axes, points = self._axes(figure), self._jittered()
         else:  # the free axis can show the amounts themselves
             axes = figure.add_subplot(title=self.title, xlabel=self.plane.x_label, ylabel=name)
             points = np.column_stack([self.plane.project(self.rows), amounts])
@@ -53,7 +58,10 @@ class Scatter:
         figure.colorbar(dots, label=name)
 
     def of_rows(self, figure: "Figure") -> None:
-        self._axes(figure).plot(*self._spread().T, "o", color=BLUE, ms=self._size, mew=0, alpha=0.8)
+        """Draws the rows in one colour."""
+        self._axes(figure).plot(
+            *self._jittered().T, "o", color=BLUE, ms=self._size, mew=0, alpha=0.8
+        )
         add_legend(figure, [Style("training row", BLUE, "o")], "")
 
     @property
@@ -67,28 +75,28 @@ class Scatter:
             axes.set_yticks([])
         return axes
 
-    def _place(self, rows: Matrix) -> Matrix:
+    def _project(self, rows: Matrix) -> Matrix:
         points = self.plane.project(rows)
         return points if self.plane.y_label else np.column_stack([points, np.zeros(len(rows))])
 
-    def _spread(self) -> Matrix:
-        points = self._place(self.rows)
+    def _jittered(self) -> Matrix:
+        points = self._project(self.rows)
         if not self.plane.y_label:
             points[:, 1] = np.random.default_rng(0).uniform(-1, 1, len(points))
         return points
 
     def _draw_groups(self, axes: "Axes", groups: Groups, labels: Ints, alpha: float) -> list[Style]:
-        points, parts = self._spread(), groups.split(labels)
-        for style, members in reversed(parts):  # noise lies underneath
+        points, subsets = self._jittered(), groups.split(labels)
+        for style, members in reversed(subsets):  # noise lies underneath
             edge = 0.8 if style.marker == "x" else 0
             look: dict[str, Any] = {"color": style.colour, "ms": self._size, "mew": edge}
             axes.plot(*points[members].T, ls="", marker=style.marker, alpha=alpha, **look)
-        return [style for style, _ in parts]
+        return [style for style, _ in subsets]
 
     def _draw_centres(self, axes: "Axes", groups: Groups, centres: Matrix, label: str) -> Any:
-        """Each with its cluster's number. Among many, rings would hide the clusters."""
+        """Draws the numbered centres, as rings only if they are too few to hide the clusters."""
         shown = list(groups.styles())
-        points, few = self._place(centres[shown]), len(shown) <= 12
+        points, few = self._project(centres[shown]), len(shown) <= 12
         mark: dict[str, Any] = {"marker": "o", "ms": 14} if few else {"marker": "+", "ms": 5}
         (marks,) = axes.plot(*points.T, ls="", color=INK, mfc="#FFFFFFD0", label=label, **mark)
         for group, point in zip(shown, points, strict=True):

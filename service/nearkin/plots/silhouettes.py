@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 def draw_silhouettes(
     figure: "Figure", title: str, groups: Groups, labels: Ints, values: Floats
 ) -> None:
+    """Draws the rows' silhouettes as sorted bars, cluster by cluster, and marks their mean."""
     axes = figure.add_subplot(title=title, xlabel="Silhouette", ylabel="Rows, by cluster")
     styles = {g: s._replace(marker="s") for g, s in groups.styles().items() if g in labels}
     gap, top, ticks = np.isin(labels, list(styles)).sum() / 150, 0.0, dict[str, float]()
@@ -28,4 +29,4 @@ def draw_silhouettes(
     axes.set(xlim=(min(values.min(), 0) - 0.05, 1), ylim=(top, -gap))
     axes.axvline(0, color=INK, lw=0.6)
     mean = axes.axvline(values.mean(), color=INK, ls="--", label=f"mean {values.mean():.3f}")
-    add_legend(figure, list(styles.values()), groups.kind, [mean])
+    add_legend(figure, list(styles.values()), groups.title, [mean])

@@ -10,7 +10,11 @@ from nearkin.runtime.threads import map_items
 
 
 def agreement(labels: Ints, target: Ints) -> dict[str, float]:
-    """ARI (Hubert and Arabie 1985), AMI (Vinh et al. 2010), V-measure (Rosenberg et al. 2007)."""
+    """Scores a clustering against true classes, by five measures that ignore the labels' names.
+
+    They are ARI (Hubert and Arabie 1985), AMI (Vinh et al. 2010), and homogeneity, completeness and
+    V-measure (Rosenberg et al. 2007).
+    """
     rows = len(labels)
     cells = _sizes(labels * (int(target.max()) + 1) + target)
     clusters, classes = _sizes(labels), _sizes(target)
@@ -49,7 +53,7 @@ def _entropy(sizes: Ints) -> float:
 
 
 def _expected_information(clusters: Ints, classes: Ints) -> float:
-    """The mutual information of shuffled labels. Groups of one size are worked out once."""
+    """Computes the mutual information of shuffled labels, once for each size of group."""
     rows = int(clusters.sum())
     sizes, repeats = np.unique_counts(clusters)
     others = np.unique_counts(classes)
@@ -59,15 +63,18 @@ def _expected_information(clusters: Ints, classes: Ints) -> float:
 
 @kernel
 def _expected_terms(rows: int, size: int, others: Ints, repeats: Ints) -> float:
-    """The overlap of two groups is hypergeometric; each chance follows from the one before it."""
+    """Computes what one cluster of this size adds to the expected mutual information.
+
+    The overlap of two groups is hypergeometric; each chance follows from the one before it.
+    """
     expected = 0.0
-    for place in range(len(others)):
-        other = others[place]
+    for position in range(len(others)):
+        other = others[position]
         mean = size * other / rows
-        reach = 10 * math.sqrt(mean * (1 - size / rows) * (1 - other / rows)) + 30
-        low = max(size + other - rows, 0, int(mean - reach))
+        window = 10 * math.sqrt(mean * (1 - size / rows) * (1 - other / rows)) + 30
+        low = max(size + other - rows, 0, int(mean - window))
         chance, total, information = 1.0, 0.0, 0.0
-        for overlap in range(low, min(size, other, int(mean + reach)) + 1):
+        for overlap in range(low, min(size, other, int(mean + window)) + 1):
             total += chance
             if overlap:
                 information += chance * overlap * math.log(overlap / mean)
@@ -75,5 +82,5 @@ def _expected_terms(rows: int, size: int, others: Ints, repeats: Ints) -> float:
             chance /= rows - size - other + overlap + 1
             if chance > 1e100:  # only their ratios matter
                 chance, total, information = chance / 1e100, total / 1e100, information / 1e100
-        expected += repeats[place] * information / total / rows
+        expected += repeats[position] * information / total / rows
     return expected

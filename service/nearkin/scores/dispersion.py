@@ -15,6 +15,8 @@ from nearkin.search.metrics import Metric
 
 
 class Dispersion(NamedTuple):
+    """Holds each cluster's size, mean and spread, from which the scores follow."""
+
     sizes: Ints
     means: Matrix  # less the first row of the table
     radii: Floats  # each cluster's mean distance to its mean
@@ -22,12 +24,12 @@ class Dispersion(NamedTuple):
 
     @classmethod
     def of(cls, rows: Matrix, labels: Ints) -> "Dispersion":
-        """`labels` count from 0, with no cluster empty."""
+        """Measures the clusters of these rows. `labels` count from 0, with no cluster empty."""
         sizes = np.bincount(labels)
         anchors, offsets = anchored_means(rows, labels)
         squares = np.empty(len(rows))
         map_chunks(
-            lambda a, b: _square_gaps(rows[a:b], labels[a:b], anchors, offsets, squares[a:b]),
+            lambda a, b: _squared_errors(rows[a:b], labels[a:b], anchors, offsets, squares[a:b]),
             len(rows),
             1 + 2**19 // rows.shape[1],
         )
@@ -37,28 +39,31 @@ class Dispersion(NamedTuple):
 
     @property
     def inertia(self) -> float:
+        """Gives the sum of squared distances from the rows to their clusters' means."""
         return float(self.scatters.sum())
 
     def calinski_harabasz(self) -> float | None:
-        """The variance between clusters over that within them; None if there is none within."""
+        """Divides the variance between clusters by that within them; None if that is undefined."""
         rows, count = int(self.sizes.sum()), len(self.sizes)
         if count < 2 or self.inertia == 0:
             return None
-        gaps = self.means - self.sizes @ self.means / rows
-        between = float(self.sizes @ np.einsum("ij,ij->i", gaps, gaps))
+        diffs = self.means - self.sizes @ self.means / rows
+        between = float(self.sizes @ np.einsum("ij,ij->i", diffs, diffs))
         return between / self.inertia * (rows - count) / (count - 1)
 
     def davies_bouldin(self) -> float | None:
-        """Each cluster's likeness to its most alike, averaged; None if two share their mean."""
+        """Averages each cluster's similarity to its most similar; None if that is undefined."""
         count = len(self.sizes)
         if count < 2:
             return None
 
         def most_alike(start: int, stop: int) -> Floats:
-            gaps = Metric().between(self.means[start:stop], self.means)
-            gaps[np.arange(stop - start), np.arange(start, stop)] = np.inf
+            distances = Metric().between(self.means[start:stop], self.means)
+            distances[np.arange(stop - start), np.arange(start, stop)] = np.inf
             with np.errstate(all="ignore"):
-                worst: Floats = ((self.radii[start:stop, None] + self.radii) / gaps).max(axis=1)
+                worst: Floats = ((self.radii[start:stop, None] + self.radii) / distances).max(
+                    axis=1
+                )
             return worst
 
         score = float(np.concatenate(map_chunks(most_alike, count, 1 + 2**16 // count)).mean())
@@ -66,13 +71,13 @@ class Dispersion(NamedTuple):
 
 
 @kernel
-def _square_gaps(
+def _squared_errors(
     rows: Matrix, labels: Ints, anchors: Matrix, offsets: Matrix, squares: Floats
 ) -> None:
     for row in range(len(rows)):
         values, anchor, offset = rows[row], anchors[labels[row]], offsets[labels[row]]
         total = 0.0
         for column in range(len(values)):
-            gap = values[column] - anchor[column] - offset[column]
-            total += gap * gap
+            diff = values[column] - anchor[column] - offset[column]
+            total += diff * diff
         squares[row] = total

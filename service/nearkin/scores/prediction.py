@@ -6,27 +6,30 @@ from nearkin.arrays import Floats, IntMatrix, Ints
 
 
 def classification(predicted: Ints, target: Ints) -> dict[str, float]:
-    """Macro means are over the classes in either list; a ratio with no rows under it is 0."""
+    """Computes accuracy, and macro precision, recall and F1 over the classes in either list.
+
+    A ratio with no rows under it is 0.
+    """
     count = int(max(predicted.max(), target.max())) + 1
     right = np.bincount(target[predicted == target], minlength=count)
-    claimed, actual = np.bincount(predicted, minlength=count), np.bincount(target, minlength=count)
-    present = claimed + actual > 0
-    right, claimed, actual = right[present], claimed[present], actual[present]
+    guessed, actual = np.bincount(predicted, minlength=count), np.bincount(target, minlength=count)
+    present = guessed + actual > 0
+    right, guessed, actual = right[present], guessed[present], actual[present]
     return {
         "accuracy": float(right.sum() / len(target)),
-        "precision": float(np.mean(right / np.maximum(claimed, 1))),
+        "precision": float(np.mean(right / np.maximum(guessed, 1))),
         "recall": float(np.mean(right / np.maximum(actual, 1))),
-        "f1": float(np.mean(2 * right / (claimed + actual))),
+        "f1": float(np.mean(2 * right / (guessed + actual))),
     }
 
 
 def confusion(predicted: Ints, target: Ints, count: int) -> IntMatrix:
-    """A row a true class, a column a predicted one."""
+    """Counts the confusion matrix, with true classes as rows and predicted ones as columns."""
     return np.bincount(target * count + predicted, minlength=count**2).reshape(count, count)
 
 
 def regression(predicted: Floats, target: Floats) -> dict[str, float | None]:
-    """R² is None for a constant target."""
+    """Computes MAE, RMSE and R². R² is None for a constant target."""
     # A power of two divides exactly, and keeps the squares of any amounts within float64.
     unit = 2.0 ** (np.frexp(max(np.abs(predicted).max(), np.abs(target).max()))[1] - 1)
     errors = predicted / unit - target / unit

@@ -36,7 +36,7 @@ class _Tally(NamedTuple):
 
 
 def silhouettes(rows: Matrix, labels: Ints, metric: Metric, chosen: Ints | None = None) -> Floats:
-    """The silhouette of each row, or of each `chosen` one, measured against all rows.
+    """Computes the silhouette of each row, or of each `chosen` one, measured against all rows.
 
     `labels` count from 0, with at least two clusters and none empty.
     """
@@ -45,21 +45,22 @@ def silhouettes(rows: Matrix, labels: Ints, metric: Metric, chosen: Ints | None 
         chosen = np.arange(len(rows)) if chosen is None else chosen
         return _ratio(*_tally_by_means(embed(metric, rows), labels, chosen), sizes[labels[chosen]])
     order = np.argsort(labels, kind="stable")
-    places = np.empty_like(order)
-    places[order] = np.arange(len(order))
+    positions = np.empty_like(order)
+    positions[order] = np.arange(len(order))
     clusters = _Clusters(pairs_of(metric, rows[order]), labels[order], np.append(0, sizes.cumsum()))
     if chosen is None:
         own, nearest = _tally_all(clusters)
-        return _ratio(own[places], nearest[places], sizes[labels])
-    return _ratio(*_tally_some(clusters, places[chosen]), sizes[labels[chosen]])
+        return _ratio(own[positions], nearest[positions], sizes[labels])
+    return _ratio(*_tally_some(clusters, positions[chosen]), sizes[labels[chosen]])
 
 
 def silhouette_memory(rows: int, columns: int) -> int:
+    """Estimates the peak bytes of `silhouettes`."""
     return rows * (24 * max(columns, 3) + 96 + 64 * thread_count()) + 2**20
 
 
 class Distances:
-    """Every distance within a few thousand rows, kept in order to score many labellings."""
+    """Keeps every distance within a few thousand rows, in order to score many labellings."""
 
     def __init__(self, rows: Matrix, metric: Metric) -> None:
         pairs = pairs_of(metric, rows)
@@ -71,7 +72,7 @@ class Distances:
         )
 
     def silhouette(self, labels: Ints) -> float:
-        """The mean over all rows. Clusters may be empty; with fewer than two others it is -1."""
+        """Computes the mean silhouette, or -1 if fewer than two clusters have any rows."""
         sizes = np.bincount(labels)
         if np.count_nonzero(sizes) < 2:
             return -1.0
@@ -85,7 +86,7 @@ class Distances:
 
 
 def _ratio(own: Floats, nearest: Floats, sizes: Ints) -> Floats:
-    """It is 0 for a row that is alone in its cluster, or at no distance from either."""
+    """Computes silhouettes. A row alone in its cluster, or at no distance from either, gets 0."""
     within = own / np.maximum(sizes - 1, 1)
     larger = np.maximum(within, nearest)
     defined = (sizes > 1) & (larger > 0)
@@ -93,21 +94,21 @@ def _ratio(own: Floats, nearest: Floats, sizes: Ints) -> Floats:
 
 
 def _tally_by_means(points: Matrix, labels: Ints, chosen: Ints) -> _Tally:
-    """Where a distance is half a squared chord, no pair need be measured.
+    """Tallies from the clusters' means alone, where a distance is half a squared chord.
 
     The mean square from a point to a cluster is that to its mean, plus the cluster's own scatter.
     """
-    spread, tally = Dispersion.of(points, labels), _Tally(*np.empty((2, len(chosen))))
+    dispersion, tally = Dispersion.of(points, labels), _Tally(*np.empty((2, len(chosen))))
 
     def measure(start: int, stop: int) -> None:
         some = chosen[start:stop]
-        gaps = Metric().between(points[some] - points[0], spread.means)
-        means, mine = (gaps**2 + spread.scatters / spread.sizes) / 2, labels[some]
-        tally.own[start:stop] = means[np.arange(len(some)), mine] * spread.sizes[mine]
+        distances = Metric().between(points[some] - points[0], dispersion.means)
+        means, mine = (distances**2 + dispersion.scatters / dispersion.sizes) / 2, labels[some]
+        tally.own[start:stop] = means[np.arange(len(some)), mine] * dispersion.sizes[mine]
         means[np.arange(len(some)), mine] = np.inf
         tally.nearest[start:stop] = means.min(axis=1)
 
-    map_chunks(measure, len(chosen), 1 + 2**20 // spread.means.size, report=True)
+    map_chunks(measure, len(chosen), 1 + 2**20 // dispersion.means.size, report=True)
     return tally
 
 
@@ -125,14 +126,14 @@ def _tally_all(clusters: _Clusters) -> _Tally:
     def measure(band: Sequence[int]) -> tuple[_Tally, Floats]:
         return _measure(clusters, np.arange(*band), band[0])
 
-    wave = 8 * thread_count()
-    for first in range(0, len(bands), wave):
+    batch = 8 * thread_count()
+    for first in range(0, len(bands), batch):
         checkpoint(1 - (1 - bands[first][0] / count) ** 2)
-        some = bands[first : first + wave]
-        for (start, stop), (ahead, returned) in zip(some, map_items(measure, some), strict=True):
+        some = bands[first : first + batch]
+        for (start, stop), (ahead, to_band) in zip(some, map_items(measure, some), strict=True):
             tally.own[start:stop] += ahead.own + to_cluster[start:stop]
             np.minimum(tally.nearest[start:stop], ahead.nearest, out=tally.nearest[start:stop])
-            to_cluster[stop:] += returned[stop:count]
+            to_cluster[stop:] += to_band[stop:count]
             label = clusters.labels[start]
             if stop == clusters.bounds[label + 1]:
                 to_cluster[stop:] /= stop - clusters.bounds[label]
@@ -141,14 +142,16 @@ def _tally_all(clusters: _Clusters) -> _Tally:
     return tally
 
 
-def _tally_some(clusters: _Clusters, places: Ints) -> _Tally:
-    tally = _Tally(np.empty(len(places)), np.empty(len(places)))
+def _tally_some(clusters: _Clusters, positions: Ints) -> _Tally:
+    tally = _Tally(np.empty(len(positions)), np.empty(len(positions)))
     size = max(_band_size(clusters) // 4, 1)
 
     def measure(start: int, stop: int) -> None:
-        tally.own[start:stop], tally.nearest[start:stop] = _measure(clusters, places[start:stop])[0]
+        tally.own[start:stop], tally.nearest[start:stop] = _measure(
+            clusters, positions[start:stop]
+        )[0]
 
-    map_chunks(measure, len(places), size, report=True)
+    map_chunks(measure, len(positions), size, report=True)
     return tally
 
 
@@ -161,16 +164,16 @@ def _band_size(clusters: _Clusters) -> int:
 
 
 def _measure(clusters: _Clusters, band: Ints, start: int = 0) -> tuple[_Tally, Floats]:
-    """The band's tally of the rows from `start` on, and each of those rows' sum to the band."""
+    """Tallies a band against the rows from `start` on, and sums each one's distances to it."""
     tally = _Tally(np.zeros(len(band)), np.full(len(band), np.inf))
-    returned = np.zeros(len(clusters.labels) + LANES64)
+    to_band = np.zeros(len(clusters.labels) + LANES64)
     points = clusters.pairs.points[band]
     # A group of rows, and its distances to a run of tiles. Wide tiles are dear to fetch.
     width = points.shape[1]
     group, tiles = (8, min(64 // width, 8)) if width < 32 else (32, 1)
     block = aligned(group, tiles * LANES64, dtype=np.float64)
-    _sum_blocks(clusters, band, points, start, block, np.zeros(len(band)), tally, returned)
-    return tally, returned
+    _sum_blocks(clusters, band, points, start, block, np.zeros(len(band)), tally, to_band)
+    return tally, to_band
 
 
 @kernel
@@ -182,29 +185,29 @@ def _sum_blocks(
     block: Matrix,
     running: Floats,
     tally: _Tally,
-    returned: Floats,
+    to_band: Floats,
 ) -> None:
-    """`running` carries a row's sum over the cluster that goes on into the next block."""
+    """Does `_measure` block by block. `running` carries a row's sum into the next block."""
     pairs, labels, bounds = clusters
     flat, stride = block.reshape(block.size), block.shape[1]
     for first in range(start - start % LANES64, len(labels), stride):
         last = min(first + stride, len(labels))
-        for leader in range(0, len(band), len(block)):
-            group = band[leader : leader + len(block)]
-            fill_many(pairs, points[leader : leader + len(block)], first, last, flat, stride)
-            for place in range(first, last, LANES64):
-                sums = load(returned, place)
+        for offset in range(0, len(band), len(block)):
+            group = band[offset : offset + len(block)]
+            fill_many(pairs, points[offset : offset + len(block)], first, last, flat, stride)
+            for position in range(first, last, LANES64):
+                sums = load(to_band, position)
                 for slot in range(len(group)):
-                    sums = sums + load(block[slot], place - first)
-                store(returned, place, sums)
+                    sums = sums + load(block[slot], position - first)
+                store(to_band, position, sums)
 
-            place = max(first, start)
-            while place < last:
-                label = labels[place]
+            position = max(first, start)
+            while position < last:
+                label = labels[position]
                 end = bounds[label + 1]
                 for slot in range(len(group)):
-                    member = leader + slot
-                    running[member] += _sum(block[slot], place - first, min(end, last) - first)
+                    member = offset + slot
+                    running[member] += _sum(block[slot], position - first, min(end, last) - first)
                     if end > last:
                         continue
                     if label == labels[group[slot]]:
@@ -213,26 +216,26 @@ def _sum_blocks(
                         mean = running[member] / (end - bounds[label])
                         tally.nearest[member] = min(tally.nearest[member], mean)
                     running[member] = 0.0
-                place = end
+                position = end
 
 
 @inline
 def _sum(values: Floats, start: int, stop: int) -> float:
-    whole = stop - (stop - start) % LANES64
+    vectorised = stop - (stop - start) % LANES64
     total = 0.0
-    if whole > start:
+    if vectorised > start:
         sums = splat(0.0)
-        for place in range(start, whole, LANES64):
-            sums = sums + load(values, place)
+        for position in range(start, vectorised, LANES64):
+            sums = sums + load(values, position)
         total = summed(sums)
-    for place in range(whole, stop):
-        total += values[place]
+    for position in range(vectorised, stop):
+        total += values[position]
     return total
 
 
 @kernel
 def _tabulate(pairs: Pairs, start: int, stop: int, strips: Matrix) -> None:
-    """A strip holds the distances from each row to the 32 rows of one tile."""
+    """Fills strips, each of which holds the distances from every row to the 32 of one tile."""
     for tile in range(start, stop):
         first = tile * LANES64
         last = min(first + LANES64, len(pairs.points))
@@ -244,5 +247,5 @@ def _tabulate(pairs: Pairs, start: int, stop: int, strips: Matrix) -> None:
 def _sum_by_label(strips: Matrix, labels: Ints, sums: Matrix) -> None:
     for tile in range(len(strips)):
         for row in range(len(labels)):
-            place = labels[row] * sums.shape[1] + tile * LANES64
-            store(sums, place, load(sums, place) + load(strips[tile], row * LANES64))
+            position = labels[row] * sums.shape[1] + tile * LANES64
+            store(sums, position, load(sums, position) + load(strips[tile], row * LANES64))

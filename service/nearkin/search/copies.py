@@ -10,28 +10,34 @@ from nearkin.search.projection import spaced_sample
 
 
 class Distinct(NamedTuple):
-    first: Ints  # the first row of each kind, in order
-    kinds: Ints  # each row's place in `first`
+    """Lists the distinct rows of a table, as `np.unique` does, but in order of appearance."""
+
+    first: Ints  # the first occurrence of each distinct row
+    inverse: Ints  # each row's position in `first`
 
 
 def distinct_rows(rows: Matrix) -> Distinct:
-    first, kinds = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64)
+    """Groups identical rows by hashing, in linear time. 0 and -0 count as the same value."""
+    first, inverse = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64)
     slots = np.zeros(2 << len(rows).bit_length(), np.int32)
-    return Distinct(first[: _group(rows, slots, first, kinds)].copy(), kinds)
+    return Distinct(first[: _group(rows, slots, first, inverse)].copy(), inverse)
 
 
 def has_many_copies(rows: Matrix) -> bool:
-    """Whether, judging by a sample, the average row has some dozens of copies."""
+    """Tells from a sample whether the average row has some dozens of copies."""
     if len(rows) < 1024:
         return False
     sample = spaced_sample(rows, int(2 * len(rows) ** 0.5))
-    repeats = np.bincount(distinct_rows(sample).kinds)
+    repeats = np.bincount(distinct_rows(sample).inverse)
     return bool(repeats @ (repeats - 1) * len(rows) > 24 * len(sample) ** 2)
 
 
 @kernel
-def _group(rows: Matrix, slots: Ints32, first: Ints, kinds: Ints) -> int:
-    """A hash table with linear probing. A slot holds a kind plus 1. Returns the count of kinds."""
+def _group(rows: Matrix, slots: Ints32, first: Ints, inverse: Ints) -> int:
+    """Fills `first` and `inverse`, and returns the number of distinct rows.
+
+    `slots` is a hash table with linear probing. A slot holds a position in `first` plus 1, or 0.
+    """
     count = 0
     for row in range(len(rows)):
         values = rows[row]
@@ -46,7 +52,7 @@ def _group(rows: Matrix, slots: Ints32, first: Ints, kinds: Ints) -> int:
             first[count] = row
             count += 1
             slots[slot] = count
-        kinds[row] = slots[slot] - 1
+        inverse[row] = slots[slot] - 1
     return count
 
 
@@ -59,13 +65,13 @@ def _same(a: Floats, b: Floats) -> bool:
 
 
 def next_copies(distinct: Distinct) -> Ints:
-    """For each row, the next one that is identical to it, or -1."""
-    following = np.empty(len(distinct.kinds), np.int64)
-    _chain(distinct.kinds, np.full(len(distinct.first), -1), following)
+    """Finds, for each row, the next row that is identical to it, or -1."""
+    following = np.empty(len(distinct.inverse), np.int64)
+    _chain(distinct.inverse, np.full(len(distinct.first), -1), following)
     return following
 
 
 @kernel
-def _chain(kinds: Ints, latest: Ints, following: Ints) -> None:
-    for row in range(len(kinds) - 1, -1, -1):
-        following[row], latest[kinds[row]] = latest[kinds[row]], row
+def _chain(inverse: Ints, latest: Ints, following: Ints) -> None:
+    for row in range(len(inverse) - 1, -1, -1):
+        following[row], latest[inverse[row]] = latest[inverse[row]], row

@@ -1,4 +1,4 @@
-"""Each metric as a norm between transformed rows.
+"""Transforms rows so that each metric becomes a norm of their difference.
 
 Cosine, correlation, Jaccard and haversine put rows on a unit sphere, where the chord grows with the
 distance. The others keep the rows as they are; Mahalanobis multiplies by its whitening afterwards.
@@ -14,20 +14,21 @@ from nearkin.kernels.lanes import LANES64, load, multiply_add, splat, summed
 from nearkin.runtime.threads import map_chunks
 from nearkin.search import metrics
 from nearkin.search.metrics import EARTH_RADIUS, Formula, Metric, row_mean
-from nearkin.search.norms import GAP_COUNT, L1, L2, LARGEST_GAP
+from nearkin.search.norms import L0, L1, L2, L_INF
 
 SPHERICAL = (metrics.COSINE, metrics.CORRELATION, metrics.JACCARD, metrics.HAVERSINE)
 
 
 def norm_of(formula: Formula) -> int:
+    """Chooses the norm by which a search bounds this metric."""
     if formula.code == metrics.MINKOWSKI:  # the norm that is closest to it
-        return L1 if formula.p < 4 / 3 else L2 if formula.p <= 4 else LARGEST_GAP
-    norms = {metrics.MANHATTAN: L1, metrics.CHEBYSHEV: LARGEST_GAP, metrics.HAMMING: GAP_COUNT}
+        return L1 if formula.p < 4 / 3 else L2 if formula.p <= 4 else L_INF
+    norms = {metrics.MANHATTAN: L1, metrics.CHEBYSHEV: L_INF, metrics.HAMMING: L0}
     return norms.get(formula.code, L2)
 
 
 def embed(metric: Metric, rows: Matrix) -> Matrix:
-    """The transformed rows: the same array if the metric needs no transform."""
+    """Transforms rows for the metric. Returns the same array if it needs no transform."""
     code = metric.formula.code
     if code not in SPHERICAL:
         return rows
@@ -42,7 +43,7 @@ def embed(metric: Metric, rows: Matrix) -> Matrix:
 
 @inline
 def norm_at(code: int, distance: float, width: int, rounding: float) -> float:
-    """The norm between embedded rows at this distance; for Jaccard, the most that it can be.
+    """Converts a distance to the norm between embedded rows; for Jaccard, to an upper bound.
 
     `rounding` is 1 to allow upward for the metric's own rounding error, or -1 downward.
     """
@@ -76,14 +77,14 @@ def _onto_sphere(code: int, rows: Matrix, points: Matrix) -> None:
 
 @inline
 def _normalise(point: Floats) -> None:
-    whole = len(point) - len(point) % LANES64
+    vectorised = len(point) - len(point) % LANES64
     squared = 0.0
-    if whole:
+    if vectorised:
         sums = splat(0.0)
-        for column in range(0, whole, LANES64):
+        for column in range(0, vectorised, LANES64):
             sums = multiply_add(load(point, column), load(point, column), sums)
         squared = summed(sums)
-    for column in range(whole, len(point)):
+    for column in range(vectorised, len(point)):
         squared += point[column] * point[column]
     shrink = 1 / math.sqrt(squared) if squared else 0.0
     for column in range(len(point)):

@@ -13,16 +13,18 @@ from nearkin.search.copies import distinct_rows, has_many_copies, next_copies
 from nearkin.search.metrics import Metric
 from nearkin.search.nearest import NO_ROW, Neighbours, Space, new_scratch, search_packets
 from nearkin.search.sketch import Sketcher
-from nearkin.search.tree import build_tree, find_homes
+from nearkin.search.tree import build_tree, find_leaves
 
 __all__ = ["NO_ROW", "Index", "Neighbours", "index_memory", "search_memory"]
 
 
 class Index:
+    """Finds exact nearest neighbours among fixed rows, with a k-d tree over their sketches."""
+
     def __init__(self, rows: Matrix, metric: Metric) -> None:
         self.rows = rows
         self.sketcher = Sketcher.learn(metric, rows)
-        points, self._slack = self.sketcher.sketch(rows)
+        points, self._error_bounds = self.sketcher.sketch(rows)
         columns = self.sketcher.plain_columns
         self._distinct = distinct_rows(rows) if has_many_copies(rows) else None
         if self._distinct is None:
@@ -31,42 +33,45 @@ class Index:
             tree = build_tree(points[self._distinct.first], columns)
             tree = tree._replace(order=self._distinct.first[tree.order])
             next_copy = next_copies(self._distinct)
-        self.space = Space(metric.formula, rows, self.sketcher.gauge, tree, next_copy)
+        self.space = Space(metric.formula, rows, self.sketcher.distance_bounds, tree, next_copy)
 
     def nearest(
         self, queries: Matrix, count: int, radius: float = math.inf, among: Flags | None = None
     ) -> Neighbours:
-        """Each query's `count` nearest rows. A place that none within `radius` fills is NO_ROW."""
+        """Finds each query's `count` nearest rows, or only those flagged in `among`.
+
+        If fewer are within `radius`, the remaining indices are NO_ROW.
+        """
         space = self.space if among is None else self.among(among)
         shape = len(queries), count
         found = Neighbours(np.empty(shape, np.int64), np.empty(shape))
         sketch = self.sketcher.sketch(queries)
         keys = np.empty(len(queries), np.int64)
-        map_chunks(partial(find_homes, space.tree, sketch.points, keys), len(keys), 2**15)
+        map_chunks(partial(find_leaves, space.tree, sketch.points, keys), len(keys), 2**15)
         keys.sort()
 
         def search_chunk(start: int, stop: int) -> None:
-            part = keys[start * LANES : stop * LANES]
-            order, homes, scratch = part & 0xFFFFFFFF, part >> 32, new_scratch(space.tree)
-            search_packets(space, queries, sketch, order, homes, radius, scratch, found)
+            chunk = keys[start * LANES : stop * LANES]
+            order, leaves, scratch = chunk & 0xFFFFFFFF, chunk >> 32, new_scratch(space.tree)
+            search_packets(space, queries, sketch, order, leaves, radius, scratch, found)
 
         run_paced(search_chunk, -(-len(queries) // LANES), report=True)
         return found
 
     def nearest_others(self, count: int, of: Ints | None = None) -> Neighbours:
-        """The `count` nearest other rows, copies too, of each row or of each one in `of`."""
+        """Finds the `count` nearest other rows, copies too, of each row or of those in `of`."""
         indices, distances = self.nearest(self.rows if of is None else self.rows[of], count + 1)
         others = indices != (np.arange(len(indices)) if of is None else of)[:, None]
         others[others.all(axis=1), -1] = False  # earlier copies have pushed the row itself out
         return Neighbours(indices[others].reshape(-1, count), distances[others].reshape(-1, count))
 
     @lazy
-    def slack(self) -> Floats32:
-        """Of the sketches in the tree, in its order."""
-        return self._slack.take(self.space.tree.order)
+    def error_bounds(self) -> Floats32:
+        """Gives the error bound of each sketch in the tree, in the tree's order."""
+        return self._error_bounds.take(self.space.tree.order)
 
     def among(self, chosen: Flags) -> Space:
-        """The space in which only the chosen rows are found. Copies must be chosen alike."""
+        """Restricts the search space to the chosen rows. Copies must be chosen alike."""
         tree = self.space.tree
         flags = np.zeros(len(tree.tiles) * LANES, bool)
         flags[: len(tree.order)] = chosen[tree.order]
@@ -74,17 +79,17 @@ class Index:
         return self.space._replace(tree=tree._replace(live=live))
 
     def share_with_copies(self, values: Ints) -> Ints:
-        """Completes a result that has been worked out only for the rows in the tree."""
+        """Gives every row the value of its first copy, which alone is in the tree."""
         if self._distinct is None:
             return values
-        return values[self._distinct.first][self._distinct.kinds]
+        return values[self._distinct.first][self._distinct.inverse]
 
 
 def index_memory(rows: int, columns: int) -> int:
-    """The peak bytes of building an index."""
+    """Estimates the peak bytes of building an index."""
     return rows * (17 * max(columns, 3) + 56) + min(rows, 4096) * columns * 24 + 2**22
 
 
 def search_memory(queries: int, columns: int, count: int) -> int:
-    """The peak bytes of one search, with its result."""
+    """Estimates the peak bytes of one search, with its result."""
     return queries * (4 * max(columns, 3) + 12 + 16 * count) + 2**22

@@ -1,4 +1,4 @@
-"""The ten metrics. `distance` is the one definition of each, and has the last word everywhere."""
+"""The ten metrics. `distance` is the one definition of each, and decides every close call."""
 
 import math
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ LARGEST, SMALLEST = 1e145, 1e-145
 
 
 class Formula(NamedTuple):
-    """A metric as kernels take it."""
+    """Describes a metric in the plain values that a kernel can take."""
 
     code: int
     p: float
@@ -52,13 +52,15 @@ class Formula(NamedTuple):
 
 @dataclass(frozen=True)
 class Metric:
+    """Defines the distance between two rows, with whatever it learnt from the training rows."""
+
     name: MetricName = "euclidean"
     p: float = 2.0
     whitening: Matrix | None = None
 
     @classmethod
     def learn(cls, name: MetricName, rows: Matrix, p: float | None = None) -> "Metric":
-        """The metric for a model of these training rows, which it checks."""
+        """Checks the training rows, and builds the named metric for them."""
         if p is not None and name != "minkowski":
             raise InvalidInput(f"`p` belongs to the minkowski metric, but `metric` is {name}.")
         cls(name).check(rows)
@@ -68,6 +70,7 @@ class Metric:
 
     @lazy
     def formula(self) -> Formula:
+        """Converts the metric for kernels; a `p` of 1 or 2 becomes Manhattan or Euclidean."""
         code = get_args(MetricName).index(self.name)
         if code == MINKOWSKI:
             code = {1.0: MANHATTAN, 2.0: EUCLIDEAN}.get(self.p, MINKOWSKI)
@@ -90,7 +93,7 @@ class Metric:
         map_chunks(check_chunk, len(rows), 1 + 2**19 // rows.shape[1])
 
     def between(self, rows: Matrix, others: Matrix) -> Matrix:
-        """The distance from each of `rows` to each of `others`."""
+        """Computes the matrix of distances from each of `rows` to each of `others`."""
         table = np.empty((len(rows), len(others)))
         map_chunks(
             lambda start, stop: _tabulate(
@@ -104,7 +107,7 @@ class Metric:
 
 @inline
 def distance(formula: Formula, a: Floats, b: Floats) -> float:
-    """Plain float64, column after column. It is symmetric, and 0 for identical rows."""
+    """Measures two rows in float64, in column order. It is symmetric, and 0 for identical rows."""
     if formula.code == EUCLIDEAN:
         return math.sqrt(squared_distance(a, b))
     return _other_distance(formula, a, b)
@@ -112,7 +115,7 @@ def distance(formula: Formula, a: Floats, b: Floats) -> float:
 
 @inline
 def distance_up_to(formula: Formula, a: Floats, b: Floats, limit: float) -> float:
-    """`distance`, or else infinity if a quicker sum shows that it is over `limit`."""
+    """Returns `distance`, or infinity if a quicker sum shows that it is over `limit`."""
     if len(a) >= 32 and _surely_beyond(formula.code, a, b, limit):
         return math.inf
     return distance(formula, a, b)
@@ -120,10 +123,11 @@ def distance_up_to(formula: Formula, a: Floats, b: Floats, limit: float) -> floa
 
 @inline
 def squared_distance(a: Floats, b: Floats) -> float:
+    """Computes the squared Euclidean distance, summing in column order."""
     total = 0.0
     for column in range(len(a)):
-        gap = a[column] - b[column]
-        total += gap * gap
+        diff = a[column] - b[column]
+        total += diff * diff
     return total
 
 
@@ -148,7 +152,7 @@ def _other_distance(formula: Formula, a: Floats, b: Floats) -> float:
             total += abs(a[column] - b[column])
         return total
     if code == CHEBYSHEV:
-        return _largest_gap(a, b)
+        return _largest_diff(a, b)
     if code == MINKOWSKI:
         return _minkowski(a, b, formula.p)
     if code == MAHALANOBIS:
@@ -176,17 +180,17 @@ def _other_distance(formula: Formula, a: Floats, b: Floats) -> float:
 
 
 @inline
-def _largest_gap(a: Floats, b: Floats) -> float:
+def _largest_diff(a: Floats, b: Floats) -> float:
     largest = 0.0
     for column in range(len(a)):
-        gap = abs(a[column] - b[column])
-        largest = gap if gap > largest else largest
+        diff = abs(a[column] - b[column])
+        largest = diff if diff > largest else largest
     return largest
 
 
 @inline
 def _minkowski(a: Floats, b: Floats, p: float) -> float:
-    unit = _largest_gap(a, b)
+    unit = _largest_diff(a, b)
     if unit == 0:
         return 0.0
     if abs(p * math.log2(unit)) < 900:
@@ -215,6 +219,7 @@ _quick_cosine = reordered(_cosine)
 
 @inline
 def row_mean(row: Floats) -> float:
+    """Computes the mean of one row's values."""
     total = 0.0
     for column in range(len(row)):
         total += row[column]
@@ -228,8 +233,8 @@ def _haversine(a: Floats, b: Floats) -> float:
         east = abs(east - 360)
     north_sine = math.sin(math.radians(abs(a[0] - b[0])) / 2)
     east_sine = math.sin(math.radians(east) / 2)
-    narrowing = math.cos(math.radians(a[0])) * math.cos(math.radians(b[0]))
-    half_chord = math.sqrt(north_sine * north_sine + narrowing * east_sine * east_sine)
+    cosines = math.cos(math.radians(a[0])) * math.cos(math.radians(b[0]))
+    half_chord = math.sqrt(north_sine * north_sine + cosines * east_sine * east_sine)
     return 2 * EARTH_RADIUS * math.asin(half_chord if half_chord < 1 else 1.0)
 
 
@@ -250,17 +255,17 @@ _REASONS = (
 
 @kernel
 def _first_unusable(code: int, rows: Matrix) -> tuple[int, int]:
-    """The first row with no distance and its place in `_REASONS`, or -1."""
+    """Finds the first row that has no distance (or -1), and its index in `_REASONS`."""
     for row in range(len(rows)):
         values = rows[row]
         origin = values[0] if code == CORRELATION else 0.0
-        huge = telling = 0
+        huge = nonzero = 0
         for column in range(len(values)):
             huge += not abs(values[column]) <= LARGEST
-            telling += abs(values[column] - origin) >= SMALLEST
+            nonzero += abs(values[column] - origin) >= SMALLEST
         if huge:
             return row, 0
-        if not telling and code in (COSINE, CORRELATION):
+        if not nonzero and code in (COSINE, CORRELATION):
             return row, 1 if code == COSINE else 2
         if code == HAVERSINE and (abs(values[0]) > 90 or abs(values[1]) > 360):
             return row, 3
@@ -275,16 +280,16 @@ def _check_resolution(rows: Matrix) -> None:
 
 
 def _whitening(rows: Matrix) -> Matrix:
-    """W, such that W.T @ W is the covariance's pseudo-inverse, taken in standard units."""
+    """Computes W such that W.T @ W is the covariance's pseudo-inverse, taken in standard units."""
     if len(rows) < 2:
         raise InvalidInput("mahalanobis needs at least two rows, to learn their covariance.")
     centred = rows - rows[0]  # exact for a constant column, which its mean is not
     centred -= centred.mean(axis=0)
-    spread = np.sqrt(np.einsum("ij,ij->j", centred, centred) / (len(rows) - 1))
-    spread[spread == 0] = np.inf
-    centred /= spread
+    deviations = np.sqrt(np.einsum("ij,ij->j", centred, centred) / (len(rows) - 1))
+    deviations[deviations == 0] = np.inf
+    centred /= deviations
     variances, axes = np.linalg.eigh(centred.T @ centred / (len(rows) - 1))
     kept = variances > variances[-1] * 1e-13
     if not kept.any():
         return np.zeros((1, rows.shape[1]))
-    return np.ascontiguousarray((axes[:, kept] / np.sqrt(variances[kept])).T / spread)
+    return np.ascontiguousarray((axes[:, kept] / np.sqrt(variances[kept])).T / deviations)

@@ -29,30 +29,31 @@ from nearkin.kernels.lanes import (
 )
 from nearkin.kernels.masks import first_lane, without_first
 
-L2, L1, LARGEST_GAP, GAP_COUNT = range(4)
+L2, L1, L_INF, L0 = range(4)  # L0 counts the columns that differ
 UNBOUNDED = float(np.finfo(np.float32).max)
 BLOCK = 32  # columns at a time, so that both tiles stay in the first-level cache
 
 
 @inline
-def accumulate(norm: int, sums: Lanes, gaps: Lanes) -> Lanes:
+def accumulate(norm: int, sums: Lanes, diffs: Lanes) -> Lanes:
+    """Adds one column's differences to the running norms of all lanes."""
     if norm == L2:
-        return multiply_add(gaps, gaps, sums)
+        return multiply_add(diffs, diffs, sums)
     if norm == L1:
-        return sums + absolute(gaps)
-    if norm == LARGEST_GAP:
-        return maximum(sums, absolute(gaps))
+        return sums + absolute(diffs)
+    if norm == L_INF:
+        return maximum(sums, absolute(diffs))
     zero = filled(sums, 0)
-    return sums + where_less(zero, absolute(gaps), filled(sums, 1), zero)
+    return sums + where_less(zero, absolute(diffs), filled(sums, 1), zero)
 
 
 @inline
-def add_gaps(norm: int, sums: Lanes, tile: Any, point: Any) -> Lanes:
-    """Carries the norms from one point to the rows of a tile through these columns."""
+def add_columns(norm: int, sums: Lanes, tile: Any, point: Any) -> Lanes:
+    """Adds these columns of a tile to the running norms from one point to each of its rows."""
     for column in range(len(tile)):
         # The loaded operand comes second, where x86 can fold it into the subtraction.
-        gaps = splat(point[column]) - load(tile, column * lanes_in(tile))
-        sums = accumulate(norm, sums, gaps)
+        diffs = splat(point[column]) - load(tile, column * lanes_in(tile))
+        sums = accumulate(norm, sums, diffs)
     return sums
 
 
@@ -66,9 +67,9 @@ def per_norm(loop: Callable[..., Any]) -> Callable[..., Any]:
             return inlined(L2 + opaque, *args)
         if norm == L1:
             return inlined(L1 + opaque, *args)
-        if norm == LARGEST_GAP:
-            return inlined(LARGEST_GAP + opaque, *args)
-        return inlined(GAP_COUNT + opaque, *args)
+        if norm == L_INF:
+            return inlined(L_INF + opaque, *args)
+        return inlined(L0 + opaque, *args)
 
     choose.__qualname__ = f"{loop.__qualname__}_per_norm"
     return inline(choose)
@@ -76,17 +77,17 @@ def per_norm(loop: Callable[..., Any]) -> Callable[..., Any]:
 
 @inline
 def measure(
-    norm: int, tile: Matrix32, packet: Matrix32, asking: int, bounds: Floats32, sums: Matrix32
+    norm: int, tile: Matrix32, packet: Matrix32, active: int, bounds: Floats32, sums: Matrix32
 ) -> int:
-    """Sets `sums[lane]` to the norms from that lane of `packet` to all of `tile`.
+    """Sets `sums[lane]` to the norms from that lane of `packet` to all rows of `tile`.
 
-    It does so for the lanes in `asking`, and returns those that have a sum within their bound. The
-    others are given up as soon as that is clear, and their sums are left incomplete.
+    It does so for the lanes in the mask `active`, and returns those that have a sum within their
+    bound. The others are given up as soon as that is clear, and their sums are left incomplete.
     """
     for start in range(0, len(tile), BLOCK):
         block = slice(start, start + BLOCK)
-        asking = _measure_block(norm, tile[block], packet[block], asking, bounds, sums, start > 0)
-    return asking
+        active = _measure_block(norm, tile[block], packet[block], active, bounds, sums, start > 0)
+    return active
 
 
 @per_norm
@@ -94,24 +95,26 @@ def _measure_block(
     norm: int,
     tile: Matrix32,
     packet: Matrix32,
-    asking: int,
+    active: int,
     bounds: Floats32,
     sums: Matrix32,
     resume: bool,
 ) -> int:
     within = 0
-    while asking:
-        lane, asking = first_lane(asking), without_first(asking)
+    while active:
+        lane, active = first_lane(active), without_first(active)
         partial = load(sums, lane * LANES) if resume else splat(np.float32(0))
-        partial = add_gaps(norm, partial, tile, packet[:, np.uint64(lane)])
+        partial = add_columns(norm, partial, tile, packet[:, np.uint64(lane)])
         store(sums, lane * LANES, partial)
         within |= (smallest(partial) <= bounds[np.uint64(lane)]) << lane
     return within
 
 
 @per_norm
-def reaching(norm: int, packet: Matrix32, bounds: Floats32, low: Floats32, high: Floats32) -> int:
-    """The lanes of `packet` that are within their bound of a box."""
+def lanes_near_box(
+    norm: int, packet: Matrix32, bounds: Floats32, low: Floats32, high: Floats32
+) -> int:
+    """Returns the mask of the lanes of `packet` that are within their bound of a box."""
     sums = splat(np.float32(0))
     for column in range(len(low)):
         values = load(packet, column * LANES)
@@ -121,7 +124,7 @@ def reaching(norm: int, packet: Matrix32, bounds: Floats32, low: Floats32, high:
 
 
 def aligned(*shape: int, dtype: type = np.float32) -> Any:
-    """An empty array that starts on a cache line; a load across two lines costs double."""
+    """Allocates an empty array that starts on a cache line; a load across two costs double."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    space = np.empty(size + 64, np.uint8)
-    return np.ndarray(shape, dtype, space, -space.__array_interface__["data"][0] % 64)
+    buffer = np.empty(size + 64, np.uint8)
+    return np.ndarray(shape, dtype, buffer, -buffer.__array_interface__["data"][0] % 64)

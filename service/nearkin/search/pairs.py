@@ -16,10 +16,12 @@ from nearkin.kernels.transfer import prefetch
 from nearkin.search import metrics
 from nearkin.search.embedding import embed, norm_of
 from nearkin.search.metrics import EARTH_RADIUS, Formula, Metric
-from nearkin.search.norms import BLOCK, L2, LARGEST_GAP, add_gaps, aligned, per_norm
+from nearkin.search.norms import BLOCK, L2, L_INF, add_columns, aligned, per_norm
 
 
 class Pairs(NamedTuple):
+    """Holds rows in the layout from which `fill_distances` measures any pair."""
+
     formula: Formula
     norm: int
     points: Matrix  # the rows, transformed for the metric
@@ -27,9 +29,9 @@ class Pairs(NamedTuple):
 
 
 def pairs_of(metric: Metric, rows: Matrix) -> Pairs:
-    """Takes up to twice the memory of the rows."""
+    """Lays out rows for `fill_distances`. The result takes up to twice their memory."""
     if metric.whitening is not None:
-        # Not BLAS, whose rounding depends on a row's place: copies must stay at distance 0.
+        # Not BLAS, whose rounding depends on a row's position: copies must stay at distance 0.
         points = np.einsum("ij,kj->ik", rows - np.median(rows, axis=0), metric.whitening, order="C")
     elif metric.name == "jaccard":
         points = np.column_stack([rows != 0, np.count_nonzero(rows, axis=1).astype(np.float64)])
@@ -40,7 +42,7 @@ def pairs_of(metric: Metric, rows: Matrix) -> Pairs:
     tiles[:full] = points[: full * LANES64].reshape(full, LANES64, width).transpose(0, 2, 1)
     tiles[full:] = 0
     tiles[full:, :, :rest] = points[full * LANES64 :].T
-    norm = LARGEST_GAP if metric.formula.code == metrics.MINKOWSKI else norm_of(metric.formula)
+    norm = L_INF if metric.formula.code == metrics.MINKOWSKI else norm_of(metric.formula)
     return Pairs(metric.formula, norm, points, tiles)
 
 
@@ -57,7 +59,7 @@ def fill_distances(pairs: Pairs, row: int, start: int, stop: int, out: Floats) -
 def fill_many(
     pairs: Pairs, points: Matrix, start: int, stop: int, out: Floats, stride: int
 ) -> None:
-    """`fill_distances` for some of `pairs.points`, whose results start `stride` apart in `out`.
+    """Does `fill_distances` for several of `pairs.points`, with results `stride` apart in `out`.
 
     They all meet one block of a tile while it is in the first-level cache.
     """
@@ -71,8 +73,8 @@ def fill_many(
             )
     for slot in range(len(points) if pairs.formula.code == metrics.HAVERSINE else 0):
         chords = out[slot * stride : slot * stride + stop - start]
-        for place, chord in enumerate(chords):
-            chords[place] = 2 * EARTH_RADIUS * math.asin(chord / 2 if chord < 2 else 1.0)
+        for other, chord in enumerate(chords):
+            chords[other] = 2 * EARTH_RADIUS * math.asin(chord / 2 if chord < 2 else 1.0)
 
 
 @per_norm
@@ -85,11 +87,12 @@ def _add_block(
             prefetch(block, block.size + 8 * (4 * slot + line))
             prefetch(point, BLOCK + 8 * line)
         partial = load(sums, slot * stride) if left else splat(0.0)
-        store(sums, slot * stride, add_gaps(norm, partial, block, point))
+        store(sums, slot * stride, add_columns(norm, partial, block, point))
 
 
 @inline
 def _finish(pairs: Pairs, sums: Lanes, tile: Matrix, point: Floats) -> Lanes:
+    """Turns the norms from a point to a tile into the metric's distances."""
     code = pairs.formula.code
     if code == metrics.COSINE or code == metrics.CORRELATION:
         return sums * splat(0.5)
@@ -101,10 +104,10 @@ def _finish(pairs: Pairs, sums: Lanes, tile: Matrix, point: Floats) -> Lanes:
         differing = sums - (mine - theirs) * (mine - theirs)
         return (differing + differing) / maximum(mine + theirs + differing, splat(1.0))
     if code == metrics.MINKOWSKI:
-        # In units of the largest gap, no power overflows.
+        # In units of the largest difference, no power overflows.
         shrink, total = splat(1.0) / maximum(sums, splat(1e-300)), splat(0.0)
         for column in range(len(point)):
-            gaps = absolute(splat(point[column]) - load(tile, column * LANES64))
-            total = total + power(gaps * shrink, pairs.formula.p)
+            diffs = absolute(splat(point[column]) - load(tile, column * LANES64))
+            total = total + power(diffs * shrink, pairs.formula.p)
         return sums * power(total, 1 / pairs.formula.p)
     return square_root(sums) if pairs.norm == L2 else sums

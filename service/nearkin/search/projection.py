@@ -11,7 +11,7 @@ import numpy as np
 from nearkin.arrays import Floats, Ints, Matrix, Matrix32
 from nearkin.search.embedding import embed
 from nearkin.search.metrics import Metric
-from nearkin.search.quantisation import GUIDE
+from nearkin.search.quantisation import PCA_PREFIX
 
 _PROBES = 64
 _FEW, _MANY = (4, 8, 12, 16, 24, 32), (48, 64, 96, 128, 192, 256)
@@ -19,7 +19,7 @@ _EXACT_COST = 24  # measuring a row exactly, over filtering it at full width
 
 
 def spaced_sample(rows: Matrix, count: int) -> Matrix:
-    """Up to `count` distinct rows from all over the table, in step with no period that it has."""
+    """Picks up to `count` rows from all over the table, in step with no period that it has."""
     if len(rows) <= count:
         return rows
     steps = np.arange(count)
@@ -28,9 +28,9 @@ def spaced_sample(rows: Matrix, count: int) -> Matrix:
 
 
 class Directions(NamedTuple):
-    """What a sample says about wide rows."""
+    """Describes the principal axes of a sample, and how well a search could filter on them."""
 
-    axes: Matrix  # orthonormal, the most telling first
+    axes: Matrix  # orthonormal, by falling variance
     kept: int  # how many of them make a search cheapest
     cost: float  # of that search, as a share of one on all columns
     variance: float  # the share of it that lies along all the axes
@@ -38,22 +38,24 @@ class Directions(NamedTuple):
 
 
 def find_directions(metric: Metric, rows: Matrix, origin: Floats) -> Directions | None:
+    """Estimates the principal axes of wide rows. Returns None if the table is too small to gain."""
     if rows.shape[1] < 24 or len(rows) < 4096:
         return None
-    found = _judge(metric, rows, 1024, origin, _FEW)
+    found = _evaluate_axes(metric, rows, 1024, origin, _FEW)
     many = tuple(kept for kept in _MANY if 4 * kept <= rows.shape[1])
-    # With little more than their due of the variance on a few axes, many will not do either.
+    # If a few axes hold little more than an even share of the variance, many will not do either.
     if many and found and found.cost > 0.2 and found.variance * rows.shape[1] > 3 * _FEW[-1]:
-        more = _judge(metric, rows, 2048, origin, many)
+        more = _evaluate_axes(metric, rows, 2048, origin, many)
         if more:  # whose axes are better, even if fewer of them are enough
             kept, cost = min((found.kept, found.cost), (more.kept, more.cost), key=itemgetter(1))
             return more._replace(kept=kept, cost=cost)
     return found
 
 
-def _judge(
+def _evaluate_axes(
     metric: Metric, rows: Matrix, count: int, origin: Floats, widths: tuple[int, ...]
 ) -> Directions | None:
+    """Finds the axes of a sample of `count` rows, and which of `widths` makes a search cheapest."""
     width = rows.shape[1]
     widths = tuple(kept for kept in widths if 2 * kept <= width)
     offsets = embed(metric, spaced_sample(rows, count))  # a copy, as `rows` are more
@@ -63,25 +65,25 @@ def _judge(
         return None
     # Far rows are pulled in, so that they neither take the axes nor overflow float32.
     offsets *= 1 / np.maximum(lengths, 4 * typical)[:, None]
-    seen, unseen = offsets[::2].astype(np.float32), offsets[1::2].astype(np.float32)
-    axes = _leading_axes(seen, max(widths[-1], GUIDE))
-    projected = unseen @ axes.astype(np.float32)
-    nearest = _probe_distances(unseen).min(axis=1)
+    train, held_out = offsets[::2].astype(np.float32), offsets[1::2].astype(np.float32)
+    axes = _leading_axes(train, max(widths[-1], PCA_PREFIX))
+    projected = held_out @ axes.astype(np.float32)
+    nearest = _probe_distances(held_out).min(axis=1)
     # Slightly inside the nearest row, which itself, like its ties, passes any filter.
-    reach = nearest[:, None] * np.float32(0.99)
+    cutoff = nearest[:, None] * np.float32(0.99)
     costs = {
-        kept: kept / width + _EXACT_COST * np.mean(_probe_distances(projected[:, :kept]) < reach)
+        kept: kept / width + _EXACT_COST * np.mean(_probe_distances(projected[:, :kept]) < cutoff)
         for kept in widths
     }
     best = min(costs, key=costs.__getitem__)
-    squares = np.vecdot(unseen, unseen) + 1e-20
+    squares = np.vecdot(held_out, held_out) + 1e-20
     variance = np.vecdot(projected, projected).sum() / squares.sum()
-    closeness = np.quantile(nearest / squares[_probes(unseen)], 0.04)
+    closeness = np.quantile(nearest / squares[_probes(held_out)], 0.04)
     return Directions(axes, best, float(costs[best]), float(variance), float(closeness))
 
 
 def _leading_axes(points: Matrix32, count: int) -> Matrix:
-    """A randomised principal component analysis (Halko, Martinsson and Tropp 2011)."""
+    """Finds principal axes by randomised PCA (Halko, Martinsson and Tropp 2011)."""
     mixed = np.random.default_rng(0).standard_normal((len(points), count), np.float32)
     basis = np.linalg.qr((points.T @ (points @ (points.T @ mixed))).astype(np.float64))[0]
     along = (points @ basis.astype(np.float32)).astype(np.float64)
@@ -94,7 +96,7 @@ def _probes(points: Matrix32) -> Ints:
 
 
 def _probe_distances(points: Matrix32) -> Matrix32:
-    """Squared, from a few of the points to all the others."""
+    """Computes the squared distances from a few of the points to all the others."""
     probes = _probes(points)
     squares = np.einsum("ij,ij->i", points, points)
     table: Matrix32 = squares[probes, None] + squares - 2 * (points[probes] @ points.T)

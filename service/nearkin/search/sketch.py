@@ -1,7 +1,7 @@
 """Rows rounded to float32, to rule pairs out at vector speed. A sketch never decides a result.
 
 The invariant: if two rows are within a distance, the norm of their sketches is within
-`outer_bound` of it. The allowance for rounding depends on the asking row alone, so an outlier
+`outer_bound` of it. The error bound for rounding depends on the query alone, so an outlier
 elsewhere in the table does not loosen it.
 """
 
@@ -18,147 +18,167 @@ from nearkin.runtime.threads import map_chunks
 from nearkin.search import metrics
 from nearkin.search.embedding import embed, norm_at, norm_of
 from nearkin.search.metrics import Metric
-from nearkin.search.norms import GAP_COUNT, L1, L2, LARGEST_GAP, UNBOUNDED, measure
+from nearkin.search.norms import L0, L1, L2, L_INF, UNBOUNDED, measure
 from nearkin.search.projection import find_directions, spaced_sample
-from nearkin.search.quantisation import GUIDE, Packer, measure_packed
+from nearkin.search.quantisation import PCA_PREFIX, Quantiser, measure_quantised
 
-_CLAMP = 1e15  # squares of gaps stay finite in float32; clamping only brings points closer
+_CLAMP = 1e15  # squared differences stay finite in float32; clamping only brings points closer
 _ROUNDING = 2.0**-24
 
 
-class Gauge(NamedTuple):
-    """Turns a distance into a bound on the norm of sketches."""
+class DistanceBounds(NamedTuple):
+    """Holds the constants that turn a distance into bounds on the norm between sketches."""
 
     code: int
     norm: int
     width: int
     scale: float
-    margin: float  # the relative error of a float32 sum, and more
-    faithful: bool  # a small norm also proves a small distance
-    allowance: int  # that of the packer, or 0 if sketches are not packed
+    relative_error: float  # of a float32 sum, with room to spare
+    two_sided: bool  # a small norm also proves a small distance
+    dot_error: int  # that of the quantiser, or 0 if sketches are not quantised
 
 
 class Sketch(NamedTuple):
+    """Holds some rows in float32, each with a bound on its rounding error."""
+
     points: Matrix32
-    slack: Floats32  # how far rounding may have moved a point and its neighbour apart
+    error_bounds: Floats32  # how far rounding may have moved a point and its neighbour apart
 
 
 @dataclass(frozen=True)
 class Sketcher:
+    """Makes sketches: it centres and scales rows, and may project or quantise wide ones."""
+
     metric: Metric
-    gauge: Gauge
+    distance_bounds: DistanceBounds
     origin: Floats
     scale: float
     axes: Matrix | None
-    packer: Packer | None
+    quantiser: Quantiser | None
 
     @classmethod
     def learn(cls, metric: Metric, rows: Matrix, *, project: bool = True) -> "Sketcher":
-        """Centres and scales by medians, which outliers do not move."""
+        """Fits a sketcher to rows. It centres and scales by medians, which outliers do not move."""
         formula, width = metric.formula, rows.shape[1]
         norm = norm_of(formula)
         sample = embed(metric, spaced_sample(rows, 63))
         origin = np.sort(sample, axis=0)[len(sample) // 2].copy()
         offsets = sample - origin
-        axes = packer = None
+        axes = quantiser = None
         if metric.whitening is not None:
             axes = np.ascontiguousarray(metric.whitening.T)
             offsets = offsets @ axes
         elif project and norm == L2:
-            axes, packer = _narrowing(metric, rows, origin)
+            axes, quantiser = _choose_compression(metric, rows, origin)
         sizes = np.sort(np.abs(offsets[offsets != 0]))
         scale = 2.0 ** -max(math.frexp(sizes[len(sizes) // 2])[1], -500) if len(sizes) else 1.0
 
-        stretch = 1.0 if norm == GAP_COUNT else scale
+        stretch = 1.0 if norm == L0 else scale
         if formula.code == metrics.MINKOWSKI:
-            power = {L1: 1, L2: 2, LARGEST_GAP: math.inf}[norm]
+            power = {L1: 1, L2: 2, L_INF: math.inf}[norm]
             stretch *= width ** max(1 / power - 1 / formula.p, 0)
         loose = formula.code in (metrics.MINKOWSKI, metrics.HAMMING, metrics.JACCARD)
-        shrinks = packer is not None or (axes is not None and metric.whitening is None)
-        margin, allowance = (width + 16) * 2 * _ROUNDING, packer.allowance if packer else 0
-        gauge = Gauge(formula.code, norm, width, stretch, margin, not (loose or shrinks), allowance)
-        return cls(metric, gauge, origin, scale, axes, packer)
+        shrinks = quantiser is not None or (axes is not None and metric.whitening is None)
+        relative_error = (width + 16) * 2 * _ROUNDING
+        dot_error = quantiser.dot_error if quantiser else 0
+        distance_bounds = DistanceBounds(
+            formula.code, norm, width, stretch, relative_error, not (loose or shrinks), dot_error
+        )
+        return cls(metric, distance_bounds, origin, scale, axes, quantiser)
 
     @property
     def plain_columns(self) -> int:
-        """The columns of a sketch that hold coordinates in float32. They come first."""
-        if self.packer:
-            return GUIDE
+        """Counts the leading columns of a sketch that hold plain float32 coordinates."""
+        if self.quantiser:
+            return PCA_PREFIX
         return len(self.origin) if self.axes is None else self.axes.shape[1]
 
     def sketch(self, rows: Matrix) -> Sketch:
-        width = self.packer.words if self.packer else self.plain_columns
-        points, slack = np.empty((len(rows), width), np.float32), np.empty(len(rows), np.float32)
+        """Sketches these rows, which may be training rows or queries."""
+        width = self.quantiser.words if self.quantiser else self.plain_columns
+        points = np.empty((len(rows), width), np.float32)
+        error_bounds = np.empty(len(rows), np.float32)
 
         def sketch_chunk(start: int, stop: int) -> None:
             span = slice(start, stop)
-            self._fill(embed(self.metric, rows[span]), points[span], slack[span])
+            self._fill(embed(self.metric, rows[span]), points[span], error_bounds[span])
 
         map_chunks(sketch_chunk, len(rows), 16 + 2**16 // rows.shape[1])
-        return Sketch(points, slack)
+        return Sketch(points, error_bounds)
 
-    def _fill(self, rows: Matrix, points: Matrix32, slack: Floats32) -> None:
-        if self.packer:
+    def _fill(self, rows: Matrix, points: Matrix32, error_bounds: Floats32) -> None:
+        if self.quantiser:
             rounded = np.empty(rows.shape, np.float32)
-            _round(L2, rows, self.origin, self.scale, rounded, slack)
-            self.packer.pack(rounded, points, slack)
+            _round(L2, rows, self.origin, self.scale, rounded, error_bounds)
+            self.quantiser.quantise(rounded, points, error_bounds)
         elif self.axes is None:
-            _round(self.gauge.norm, rows, self.origin, self.scale, points, slack)
+            _round(self.distance_bounds.norm, rows, self.origin, self.scale, points, error_bounds)
         else:
             offsets, drift = np.empty_like(rows), np.empty(len(rows))
             _centre(rows, self.origin, self._gains, offsets, drift)
-            _round(L2, offsets @ self.axes, np.zeros(points.shape[1]), self.scale, points, slack)
-            slack += drift
+            _round(
+                L2, offsets @ self.axes, np.zeros(points.shape[1]), self.scale, points, error_bounds
+            )
+            error_bounds += drift
 
     @lazy
     def _gains(self) -> Floats:
+        """Bounds the rounding error that a unit in each column adds to a projected point."""
         assert self.axes is not None
         gains: Floats = np.abs(self.axes).sum(axis=1)
         return gains * (self.scale * (len(self.origin) + 2) * 2.0**-50)
 
 
-def _narrowing(metric: Metric, rows: Matrix, origin: Floats) -> tuple[Matrix | None, Packer | None]:
-    """The axes to project wide rows on, or a packer for them, or neither: whichever is fastest."""
+def _choose_compression(
+    metric: Metric, rows: Matrix, origin: Floats
+) -> tuple[Matrix | None, Quantiser | None]:
+    """Chooses the fastest for these rows: axes to project them on, a quantiser, or neither."""
     if (found := find_directions(metric, rows, origin)) is None:
         return None, None
-    packer = Packer.of(found.axes)
-    if found.cost > 0.3 and 10 * packer.blur < found.closeness:
-        return None, packer
+    quantiser = Quantiser.of(found.axes)
+    if found.cost > 0.3 and 10 * quantiser.quantisation_error < found.closeness:
+        return None, quantiser
     return np.ascontiguousarray(found.axes[:, : found.kept]) if found.cost < 0.6 else None, None
 
 
 @inline
 def measure_tile(
-    gauge: Gauge, tile: Matrix32, packet: Matrix32, asking: int, bounds: Floats32, sums: Matrix32
+    terms: DistanceBounds,
+    tile: Matrix32,
+    packet: Matrix32,
+    active: int,
+    bounds: Floats32,
+    sums: Matrix32,
 ) -> int:
-    """`norms.measure`, for sketches of either kind."""
-    if gauge.allowance:
-        return measure_packed(gauge.allowance, tile, packet, asking, bounds, sums)
-    return measure(gauge.norm, tile, packet, asking, bounds, sums)
+    """Does `norms.measure` for sketches, whether they are quantised or not."""
+    if terms.dot_error:
+        return measure_quantised(terms.dot_error, tile, packet, active, bounds, sums)
+    return measure(terms.norm, tile, packet, active, bounds, sums)
 
 
 @inline
-def outer_bound(gauge: Gauge, distance: float, slack: float) -> float:
-    """No row within `distance` has a larger sum."""
-    norm = norm_at(gauge.code, distance, gauge.width, 1.0) * gauge.scale
-    bound = (norm + slack) * (1 + gauge.margin)
-    bound = bound * bound if gauge.norm == L2 else bound
+def outer_bound(terms: DistanceBounds, distance: float, error_bound: float) -> float:
+    """Returns a sum of sketches that no row within `distance` exceeds."""
+    norm = norm_at(terms.code, distance, terms.width, 1.0) * terms.scale
+    bound = (norm + error_bound) * (1 + terms.relative_error)
+    bound = bound * bound if terms.norm == L2 else bound
     return bound if bound < UNBOUNDED else UNBOUNDED
 
 
 @inline
-def inner_bound(gauge: Gauge, distance: float, slack: float) -> float:
-    """Every row with at most this sum is within `distance`; -inf if no sum proves that."""
-    norm = norm_at(gauge.code, distance, gauge.width, -1.0) * gauge.scale
-    bound = (norm if norm < _CLAMP / 100 else _CLAMP / 100) * (1 - gauge.margin) - slack
-    if not (gauge.faithful and bound > 0):
+def inner_bound(terms: DistanceBounds, distance: float, error_bound: float) -> float:
+    """Returns a sum of sketches up to which a row is surely within `distance`, or else -inf."""
+    norm = norm_at(terms.code, distance, terms.width, -1.0) * terms.scale
+    bound = (norm if norm < _CLAMP / 100 else _CLAMP / 100) * (1 - terms.relative_error)
+    bound -= error_bound
+    if not (terms.two_sided and bound > 0):
         return -math.inf
-    return bound * bound if gauge.norm == L2 else bound
+    return bound * bound if terms.norm == L2 else bound
 
 
 @kernel
 def _centre(rows: Matrix, origin: Floats, gains: Floats, offsets: Matrix, drift: Floats) -> None:
-    """Also bounds the rounding of the product to come, which a short result would not reveal."""
+    """Subtracts the origin, and bounds in `drift` the rounding of the projection to come."""
     for row in range(len(rows)):
         bound = _subtract(rows[row], origin, gains, offsets[row])
         drift[row] = bound if bound < _CLAMP else np.inf
@@ -169,18 +189,19 @@ def _centre(rows: Matrix, origin: Floats, gains: Floats, offsets: Matrix, drift:
 def _subtract(row: Floats, origin: Floats, gains: Floats, offset: Floats) -> float:
     total = 0.0
     for column in range(len(row)):
-        offset[column] = gap = row[column] - origin[column]
-        total += abs(gap) * gains[column]
+        offset[column] = diff = row[column] - origin[column]
+        total += abs(diff) * gains[column]
     return total
 
 
 @kernel
 def _round(
-    norm: int, rows: Matrix, origin: Floats, scale: float, points: Matrix32, slack: Floats32
+    norm: int, rows: Matrix, origin: Floats, scale: float, points: Matrix32, error_bounds: Floats32
 ) -> None:
+    """Centres, scales and rounds rows into `points`, and bounds each one's rounding error."""
     width = len(origin)
     # The largest coordinate, times this, is at least the norm of the point.
-    spread = width if norm == L1 else math.sqrt(width) if norm == L2 else 1.0
+    factor = width if norm == L1 else math.sqrt(width) if norm == L2 else 1.0
     for row in range(len(rows)):
         values, point = rows[row], points[row]
         top = np.int32(0)  # the bits of a float order as its size does, and integers vectorise
@@ -191,5 +212,5 @@ def _round(
             point[column] = rounded
             top = max(top, np.float32(abs(rounded)).view(np.int32))
         size = np.int32(top).view(np.float32)
-        allowance = 3 * _ROUNDING * spread * size + 1e-17 if size < _CLAMP / 10 else np.inf
-        slack[row] = 0.5 if norm == GAP_COUNT else allowance
+        error = 3 * _ROUNDING * factor * size + 1e-17 if size < _CLAMP / 10 else np.inf
+        error_bounds[row] = 0.5 if norm == L0 else error

@@ -17,7 +17,7 @@ from nearkin.kernels.lanes import LANES, largest, load, smallest
 from nearkin.kernels.masks import first_lane
 from nearkin.kernels.transfer import gather, prefetch, prefetch_row
 from nearkin.runtime.threads import map_chunks
-from nearkin.search.norms import aligned, reaching
+from nearkin.search.norms import aligned, lanes_near_box
 
 DEPTH = 64  # of the stack for a walk
 _ROW_BITS = 2**32 - 1
@@ -25,6 +25,8 @@ _BLOCK = 2**15  # rows that one task takes all the way down to the leaves
 
 
 class Tree(NamedTuple):
+    """Holds a k-d tree as flat arrays: the rows by leaf, and each node's box and split."""
+
     order: Ints
     tiles: Cube32
     live: Ints  # for each leaf, the mask of the lanes that a search may find
@@ -35,7 +37,7 @@ class Tree(NamedTuple):
 
 
 def build_tree(points: Matrix32, columns: int) -> Tree:
-    """Splits at medians, a whole level at a time, with NumPy's vectorised `partition`.
+    """Builds the tree by median splits, a level at a time, with NumPy's vectorised `partition`.
 
     Only the first `columns` are split on, and have boxes.
     """
@@ -81,18 +83,19 @@ def build_tree(points: Matrix32, columns: int) -> Tree:
 
 
 @inline
-def reaching_node(norm: int, tree: Tree, node: int, packet: Matrix32, bounds: Floats32) -> int:
+def lanes_near_node(norm: int, tree: Tree, node: int, packet: Matrix32, bounds: Floats32) -> int:
+    """Returns the mask of the lanes of `packet` that are within their bound of a node's box."""
     if tree.low[node, 0] == np.inf:
         return 0
-    return int(reaching(norm, packet, bounds, tree.low[node], tree.high[node]))
+    return int(lanes_near_box(norm, packet, bounds, tree.low[node], tree.high[node]))
 
 
 @inline
 def push_children(
-    tree: Tree, node: int, packet: Matrix32, asking: int, stack: Ints, top: int
+    tree: Tree, node: int, packet: Matrix32, active: int, stack: Ints, top: int
 ) -> int:
-    """Stacks both children, so that the one nearer to the first asking lane comes off first."""
-    near = _child_towards(tree, node, packet[tree.split_columns[node], first_lane(asking)])
+    """Stacks both children, the one nearer to the first active lane on top. Returns the new top."""
+    near = _child_towards(tree, node, packet[tree.split_columns[node], first_lane(active)])
     stack[top], stack[top + 1] = near ^ 1, near
     prefetch_row(tree.low, near ^ 1)
     prefetch_row(tree.high, near ^ 1)
@@ -100,8 +103,8 @@ def push_children(
 
 
 @kernel
-def find_homes(tree: Tree, points: Matrix32, keys: Ints, start: int, stop: int) -> None:
-    """Gives each point a key of its leaf's node above its own number, to sort queries by."""
+def find_leaves(tree: Tree, points: Matrix32, keys: Ints, start: int, stop: int) -> None:
+    """Finds the leaf that each point falls in, and writes `leaf's node << 32 | point` to `keys`."""
     for first in range(start, stop, 16):  # several descents at once hide each other's waits
         batch = range(first, min(first + 16, stop))
         for point in batch:
@@ -128,7 +131,7 @@ def _node_at(tree: Tree, start: int, size: int) -> int:
 def _make_keys(
     tree: Tree, points: Matrix32, start: int, stop: int, size: int, keyed: bool, scratch: Floats
 ) -> None:
-    """Picks each node's column, and puts a row's value there above its number in `order`.
+    """Picks each node's split column, and rewrites `order` as `sortable value << 32 | row`.
 
     If `order` is `keyed` by the parent's column, that saves the work. So it is favoured, the more
     so in a large node, whose shape later splits can mend.
@@ -143,30 +146,30 @@ def _make_keys(
             tree.split_columns[node] = last
             continue
         tree.split_columns[node] = column
-        for place in range(len(keys)):
+        for position in range(len(keys)):
             if size > _BLOCK:
-                ahead = keys[min(place + 24, len(keys) - 1)] & _ROW_BITS
+                ahead = keys[min(position + 24, len(keys) - 1)] & _ROW_BITS
                 prefetch(points, ahead * width + column)
-            row = keys[place] & _ROW_BITS
+            row = keys[position] & _ROW_BITS
             bits = np.int64(np.float32(points[np.uint64(row), np.uint64(column)]).view(np.int32))
-            keys[place] = (bits ^ (bits >> 31 & 0x7FFFFFFF)) << 32 | row
+            keys[position] = (bits ^ (bits >> 31 & 0x7FFFFFFF)) << 32 | row
 
 
 @inline
 def _widest_column(points: Matrix32, keys: Ints, scratch: Floats) -> int:
-    """The column with the largest mean deviation in a sample of the node's rows."""
+    """Finds the column with the largest mean deviation in a sample of the node's rows."""
     width = len(scratch) // 2
     means, deviations = scratch[:width], scratch[width:]
     for column in range(2 * width):
         scratch[column] = 0
     step = max(len(keys) // 48, min(len(keys), 8))
     share = 1 / len(range(0, len(keys), step))
-    for place in range(0, len(keys), step):
-        point = points[keys[place] & _ROW_BITS]
+    for position in range(0, len(keys), step):
+        point = points[keys[position] & _ROW_BITS]
         for column in range(width):
             means[column] += point[column] * share
-    for place in range(0, len(keys), step):
-        point = points[keys[place] & _ROW_BITS]
+    for position in range(0, len(keys), step):
+        point = points[keys[position] & _ROW_BITS]
         for column in range(width):
             deviations[column] += abs(point[column] - means[column])
     widest = 0
@@ -185,8 +188,8 @@ def _note_splits(tree: Tree, points: Matrix32, start: int, stop: int, size: int)
 
 @kernel
 def _fill_leaves(tree: Tree, points: Matrix32, start: int, stop: int) -> None:
-    for place in range(start, stop):
-        tree.order[place] &= _ROW_BITS
+    for position in range(start, stop):
+        tree.order[position] &= _ROW_BITS
     for first in range(start, stop, LANES):
         tile, node = tree.tiles[first // LANES], _node_at(tree, first, LANES)
         gather(points, tree.order[first : min(first + LANES, stop)], tile)
@@ -197,6 +200,7 @@ def _fill_leaves(tree: Tree, points: Matrix32, start: int, stop: int) -> None:
 
 @kernel
 def _enclose(tree: Tree) -> None:
+    """Sets each inner node's box to enclose those of its children."""
     for node in range(len(tree.split_columns) - 1, 0, -1):
         left = 2 * node
         right = left if tree.low[left + 1, 0] == np.inf else left + 1

@@ -11,7 +11,7 @@ from nearkin.runtime.memory import reserve, scratch
 from nearkin.scores.agreement import agreement
 from nearkin.search.index import Index, index_memory
 from nearkin.search.within import components, count_within
-from nearkin.selection.eps_candidates import best_radius
+from nearkin.selection.eps_candidates import best_eps
 
 _MOST_NEIGHBOURS = 64  # of a sampled row; a larger `min_samples` gets a thinner sample
 _PROBES = 64
@@ -32,7 +32,7 @@ def choose_eps(training: Training, params: dbscan.Params) -> tuple[float, list[s
             np.random.default_rng(params.random_state).choice(count, size, replace=False)
         )
         sample = rows[chosen]
-        eps, has_clusters, resolution = best_radius(sample, metric, needed)
+        eps, has_clusters, resolution = best_eps(sample, metric, needed)
         if size < count and eps:
             part, whole = Index(sample, metric), Index(rows, metric)
             # On a grid of whole numbers, say, more rows come no closer than its step.

@@ -1,7 +1,7 @@
 """How well each `eps` would serve DBSCAN, judged from its results at all of them at once.
 
 Those results are the cuts of one spanning tree (Campello, Moulavi and Sander 2013). Two groups that
-meet in it are distinct clusters if each is much denser than the place where they meet. A good `eps`
+meet in it are distinct clusters if each is much denser than the point where they meet. A good `eps`
 puts many rows into distinct clusters, and lies where a change of `eps` changes little.
 """
 
@@ -39,36 +39,38 @@ _FEW = 50  # different rows, which may be a cluster each
 _MOST_DIMENSIONS = 16  # beyond this, a trifling change of eps would pass for a great one
 
 
-class Radius(NamedTuple):
+class EpsChoice(NamedTuple):
+    """Holds the chosen `eps`, and what its choice showed about the rows."""
+
     eps: float
     has_clusters: bool  # whether any eps gives two distinct ones
     resolution: float  # the least distance, other than 0, between rows
 
 
-def best_radius(rows: Matrix, metric: Metric, min_samples: int) -> Radius:
-    """For a few thousand rows, and at least `min_samples`."""
-    # Where copies are the rule each would pass for a cluster, so the different rows speak first.
+def best_eps(rows: Matrix, metric: Metric, min_samples: int) -> EpsChoice:
+    """Chooses DBSCAN's `eps` for a sample of rows, from `min_samples` up to a few thousand."""
+    # Where copies are the rule each would pass for a cluster, so distinct rows are tried first.
     first = distinct_rows(rows).first
     if max(_FEW, min_samples) <= len(first) < len(rows) / 2:
-        radius = _best_radius(rows[first], metric, min_samples)
-        if radius.has_clusters:
-            return radius
-    return _best_radius(rows, metric, min_samples)
+        choice = _best_eps(rows[first], metric, min_samples)
+        if choice.has_clusters:
+            return choice
+    return _best_eps(rows, metric, min_samples)
 
 
-def _best_radius(rows: Matrix, metric: Metric, min_samples: int) -> Radius:
+def _best_eps(rows: Matrix, metric: Metric, min_samples: int) -> EpsChoice:
     # Density is too unsteady to judge from fewer than five rows, where there are enough.
     counted = max(min_samples, min(5, len(rows) // 4), min(2, len(rows)))
     widest = max(counted, min(17, len(rows) // 12 + 1))
     distances = Index(rows, metric).nearest(rows, widest).distances
     parents, heights = _spanning_tree(pairs_of(metric, rows), distances[:, min_samples - 1])
     if not heights.any():
-        return Radius(0.0, False, 0.0)
+        return EpsChoice(0.0, False, 0.0)
     resolution = min(float(some[some > 0].min(initial=np.inf)) for some in (heights, distances))
     dimension = _dimension(distances, min(rows.shape[1], _MOST_DIMENSIONS))
 
     def level(radii: Floats) -> Floats:
-        """The logarithm of a volume, so that a step is the same change of density in any table."""
+        """Converts radii to log volumes, so a step is the same change of density in any table."""
         return dimension * np.log(np.maximum(radii, resolution))
 
     order = np.argsort(heights, kind="stable")
@@ -79,12 +81,12 @@ def _best_radius(rows: Matrix, metric: Metric, min_samples: int) -> Radius:
     gains = forest.gains(order + 1, parents[order], levels) / len(rows)
     has_clusters = bool((gains < 0).any())
     if not has_clusters and np.count_nonzero(heights) < min(len(rows) / 2 / min_samples, _FEW):
-        return Radius(resolution / 2, True, resolution)  # a few different rows, with many copies
-    return Radius(math.exp(_best_level(levels, gains) / dimension), has_clusters, resolution)
+        return EpsChoice(resolution / 2, True, resolution)  # a few different rows, with many copies
+    return EpsChoice(math.exp(_best_level(levels, gains) / dimension), has_clusters, resolution)
 
 
 def _dimension(distances: Matrix, columns: int) -> float:
-    """How many dimensions the rows fill, from how fast their neighbourhoods grow."""
+    """Estimates the intrinsic dimension of the rows from how fast their neighbourhoods grow."""
     far = distances.shape[1] - 1
     near = max(far // 4, 1)
     apart = distances[distances[:, near] > 0]
@@ -102,7 +104,7 @@ class _Group:
 
 
 class _Forest:
-    """The groups of rows that the tree's edges join, from the lowest up."""
+    """Tracks the groups of rows that the spanning tree's edges join, from the shortest up."""
 
     def __init__(self, row_levels: Floats, least_size: int, contrast: float) -> None:
         self._roots = list(range(len(row_levels)))
@@ -111,7 +113,7 @@ class _Forest:
         self._gains = np.zeros(len(row_levels) - 1)
 
     def gains(self, lefts: Ints, rights: Ints, levels: Floats) -> Floats:
-        """The rows that each edge adds to a distinct cluster; negative where it joins two."""
+        """Counts the rows that each edge adds to a distinct cluster; negative if it joins two."""
         groups = self._groups
         for step, edge in enumerate(
             zip(lefts.tolist(), rights.tolist(), levels.tolist(), strict=True)
@@ -131,27 +133,31 @@ class _Forest:
             row = roots[row]
         return row
 
-    def _absorb(self, host: _Group, guest: _Group, step: int, level: float) -> None:
-        size = host.size + guest.size
-        if self._stands_out(guest, level, size) and self._stands_out(host, level, size):
-            self._confirm(host)
-            self._confirm(guest)
-            self._gains[step] = -min(host.credit, guest.credit)
-            host.credit = max(host.credit, guest.credit)
-        elif host.credit:
-            gain = guest.size * host.credit / host.size
-            self._gains[step], host.credit = gain, host.credit + gain
+    def _absorb(self, kept: _Group, absorbed: _Group, step: int, level: float) -> None:
+        size = kept.size + absorbed.size
+        if self._stands_out(absorbed, level, size) and self._stands_out(kept, level, size):
+            self._confirm(kept)
+            self._confirm(absorbed)
+            self._gains[step] = -min(kept.credit, absorbed.credit)
+            kept.credit = max(kept.credit, absorbed.credit)
+        elif kept.credit:
+            gain = absorbed.size * kept.credit / kept.size
+            self._gains[step], kept.credit = gain, kept.credit + gain
         else:
-            host.growth.append((step, guest.size))
-        host.size, host.level_sum = size, host.level_sum + guest.level_sum
+            kept.growth.append((step, absorbed.size))
+        kept.size, kept.level_sum = size, kept.level_sum + absorbed.level_sum
 
     def _stands_out(self, group: _Group, level: float, rows: int) -> bool:
-        """The deepest valley that chance leaves among `rows` grows with their logarithm."""
+        """Tells whether a group is denser than the level at which it merges, beyond chance.
+
+        The deepest valley that chance leaves among `rows` grows with their logarithm.
+        """
         if group.credit or group.size < self._least_size:
             return group.credit > 0
         return level - group.level_sum / group.size > math.log1p(self._contrast * math.log(rows))
 
     def _confirm(self, group: _Group) -> None:
+        """Marks a group as a distinct cluster, and credits the edges that built it."""
         if not group.credit:
             group.credit = group.size
             for step, gain in group.growth:
@@ -159,7 +165,7 @@ class _Forest:
 
 
 def _best_level(levels: Floats, gains: Floats) -> float:
-    """Where most rows are in distinct clusters, and few come or go nearby."""
+    """Finds the level at which most rows are in distinct clusters, and few come or go nearby."""
     joins = levels[gains < 0]
     ceiling = joins[-1] if len(joins) else levels[-1] + 2 * _WINDOW
     candidates, step = np.linspace(levels[0], ceiling, 1000, endpoint=False, retstep=True)
@@ -176,30 +182,34 @@ def _best_level(levels: Floats, gains: Floats) -> float:
 
 
 def _spanning_tree(pairs: Pairs, cores: Floats) -> tuple[Ints, Floats]:
-    """Edge i links row i + 1 to its parent, at any eps from its height on."""
+    """Builds the minimum spanning tree of mutual reachability, as parents and edge lengths.
+
+    Edge i links row i + 1 to its parent, at any eps from its length on.
+    """
     count, room = len(cores), len(pairs.tiles) * LANES64
-    floors = np.append(cores, np.full(room - count, np.inf))
+    padded = np.append(cores, np.full(room - count, np.inf))
     heights, parents = np.empty(count), np.zeros(room)
-    _grow(pairs, floors, np.full(room, np.inf), np.empty(room), parents, heights)
+    _prim(pairs, padded, np.full(room, np.inf), np.empty(room), parents, heights)
     return parents[1:count].astype(np.int64), heights[1:]
 
 
 @kernel
-def _grow(
-    pairs: Pairs, floors: Floats, costs: Floats, gaps: Floats, parents: Floats, heights: Floats
+def _prim(
+    pairs: Pairs, cores: Floats, costs: Floats, distances: Floats, parents: Floats, heights: Floats
 ) -> None:
-    """Prim's algorithm, where an edge is no shorter than the floor of either end.
+    """Runs Prim's algorithm, where an edge is no shorter than the core distance of either end.
 
-    A row in the tree has an infinite floor and cost. `parents` are floats, to share the lanes.
+    A row in the tree has an infinite core distance and cost. `parents` are floats, to fit the
+    lanes.
     """
     newest = 0
     for _ in range(len(heights) - 1):
-        floor, link = splat(floors[newest]), splat(float(newest))
-        floors[newest] = costs[newest] = np.inf
-        fill_distances(pairs, newest, 0, len(heights), gaps)
+        core, link = splat(cores[newest]), splat(float(newest))
+        cores[newest] = costs[newest] = np.inf
+        fill_distances(pairs, newest, 0, len(heights), distances)
         least = np.inf
         for first in range(0, len(costs), LANES64):
-            offered = maximum(maximum(load(gaps, first), floor), load(floors, first))
+            offered = maximum(maximum(load(distances, first), core), load(cores, first))
             known = load(costs, first)
             store(parents, first, where_less(offered, known, link, load(parents, first)))
             known = minimum(offered, known)

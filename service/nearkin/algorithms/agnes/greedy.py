@@ -2,7 +2,7 @@
 
 Each cluster remembers its nearest later cluster. Under these linkages a merge brings nothing
 closer, so a stale distance is still a lower bound, and is measured again only once it is the least.
-A merged cluster keeps the earlier place, and ties go to the earlier pair.
+A merged cluster keeps the earlier slot, and ties go to the earlier pair.
 """
 
 from functools import partial
@@ -39,7 +39,7 @@ _WORK = 2**25  # values read between two chances to cancel
 
 
 class _Clusters(NamedTuple):
-    """Ward measures by `centroids`, and the other rules by `table`."""
+    """Holds the clusters. Ward measures by `centroids`, and the other rules by `table`."""
 
     rule: int
     sizes: Floats  # padded to whole vectors
@@ -51,8 +51,10 @@ class _Clusters(NamedTuple):
 
 
 class _Queue(NamedTuple):
-    alive: Ints  # the places still in use, in order
-    barred: Floats  # 0 for those, and infinite for the rest
+    """Holds each cluster's nearest later cluster, and a lower bound on the cost of that merge."""
+
+    alive: Ints  # the slots still in use, in order
+    penalties: Floats  # 0 for those, and infinite for the rest
     nearest: Ints
     bounds: Floats
     minima: Floats  # the least of each vector of `bounds`
@@ -62,7 +64,7 @@ class _Queue(NamedTuple):
 
 
 def merge_by_centroids(centroids: Matrix, sizes: Floats) -> Merges:
-    """Ward's linkage, in linear memory."""
+    """Builds the tree of Ward's linkage from centroids and their sizes, in linear memory."""
     firsts = np.arange(0, len(sizes), LANES64)
     corners = np.minimum.reduceat(centroids, firsts), np.maximum.reduceat(centroids, firsts)
     tiles, low, high = (pairs_of(Metric(), points).tiles for points in (centroids, *corners))
@@ -74,7 +76,7 @@ def merge_by_centroids(centroids: Matrix, sizes: Floats) -> Merges:
 
 
 def merge_by_table(rule: int, rows: Matrix, sizes: Floats, metric: Metric) -> Merges:
-    """Average or complete linkage, from a table of every distance."""
+    """Builds the tree of average or complete linkage, from a table of every distance."""
     count, padded_sizes = len(rows), _padded(sizes, 1)
     starts = np.arange(count) // LANES64 * LANES64
     stops = np.cumsum(len(padded_sizes) - starts)
@@ -96,7 +98,7 @@ def _merge_all(clusters: _Clusters, count: int) -> Merges:
     bounds = _padded(np.zeros(count), np.inf)
     queue = _Queue(
         alive=np.arange(count),
-        barred=bounds.copy(),
+        penalties=bounds.copy(),
         nearest=np.zeros(count, np.int64),
         bounds=bounds,
         minima=_padded(bounds[::LANES64], np.inf),
@@ -141,7 +143,7 @@ def _advance(clusters: _Clusters, queue: _Queue, merges: Merges, done: int, turn
             _merge(clusters, queue.alive[: len(queue.alive) - done], a, b)
             done += 1
             queue.changed[a] = queue.changed[b] = done
-            queue.barred[b] = cost = np.inf
+            queue.penalties[b] = cost = np.inf
             a = b
         queue.bounds[a] = cost
         queue.minima[a // LANES64] = smallest(load(queue.bounds, a - a % LANES64))
@@ -150,11 +152,11 @@ def _advance(clusters: _Clusters, queue: _Queue, merges: Merges, done: int, turn
 
 @inline
 def _least(queue: _Queue) -> int:
-    place, least = 0, np.inf
+    slot, least = 0, np.inf
     for first in range(0, len(queue.minima), LANES64):
         if _any_below(load(queue.minima, first), least):
-            place, least = _first_least(load(queue.minima, first), first)
-    return _first_least(load(queue.bounds, place * LANES64), place * LANES64)[0]
+            slot, least = _first_least(load(queue.minima, first), first)
+    return _first_least(load(queue.bounds, slot * LANES64), slot * LANES64)[0]
 
 
 @inline
@@ -170,14 +172,14 @@ def _first_least(costs: Lanes, first: int) -> tuple[int, float]:
 
 @inline
 def _nearest_later(clusters: _Clusters, queue: _Queue, a: int) -> tuple[int, float]:
-    place, least, end = a, np.inf, len(queue.barred)
+    slot, least, end = a, np.inf, len(queue.penalties)
     for block in range(a - a % _BLOCK, end, _BLOCK):
-        floors = _floors(clusters, a, block // _BLOCK)
+        lower_bounds = _lower_bounds(clusters, a, block // _BLOCK)
         tiles = lanes_below((end - block) // LANES64) & ~lanes_below(max(a - block, 0) // LANES64)
-        tiles &= at_most(floors, splat(least))
+        tiles &= at_most(lower_bounds, splat(least))
         while tiles:
             first = block + first_lane(tiles) * LANES64
-            costs = _costs(clusters, a, first) + load(queue.barred, first)
+            costs = _costs(clusters, a, first) + load(queue.penalties, first)
             if first <= a:
                 store(queue.costs, 0, costs)
                 for lane in range(a - first + 1):
@@ -185,33 +187,33 @@ def _nearest_later(clusters: _Clusters, queue: _Queue, a: int) -> tuple[int, flo
                 costs = load(queue.costs, 0)
             tiles = without_first(tiles)
             if _any_below(costs, least):
-                place, least = _first_least(costs, first)
-                tiles &= at_most(floors, splat(least))
-    return place, least
+                slot, least = _first_least(costs, first)
+                tiles &= at_most(lower_bounds, splat(least))
+    return slot, least
 
 
 @inline
-def _floors(clusters: _Clusters, a: int, block: int) -> Lanes:
-    """For each tile of a block, a cost below which it holds none."""
+def _lower_bounds(clusters: _Clusters, a: int, block: int) -> Lanes:
+    """Bounds from below the cost of merging `a` with any cluster, for each tile of a block."""
     sums = splat(0.0)
     for column in range(clusters.centroids.shape[1]):
         value = splat(clusters.centroids[a // LANES64, column, a % LANES64])
         low, high = clusters.low[block, column], clusters.high[block, column]
-        gaps = value - minimum(maximum(value, load(low, 0)), load(high, 0))
-        sums = multiply_add(gaps, gaps, sums)
+        diffs = value - minimum(maximum(value, load(low, 0)), load(high, 0))
+        sums = multiply_add(diffs, diffs, sums)
     return sums  # Ward's weight is at least 1
 
 
 @inline
 def _costs(clusters: _Clusters, a: int, first: int) -> Lanes:
-    """From `a` to a vector of clusters. Ward's are squared."""
+    """Computes the costs of merging `a` with a vector of clusters. Ward's are squared."""
     if clusters.rule != WARD:
         return load(clusters.table, clusters.offsets[a] + first)
     own, tile = clusters.centroids[a // LANES64], clusters.centroids[first // LANES64]
     sums = splat(0.0)
     for column in range(len(tile)):
-        gaps = load(tile, column * LANES64) - splat(own[column, a % LANES64])
-        sums = multiply_add(gaps, gaps, sums)
+        diffs = load(tile, column * LANES64) - splat(own[column, a % LANES64])
+        sums = multiply_add(diffs, diffs, sums)
     size, sizes = clusters.sizes[a], load(clusters.sizes, first)
     return sums * (splat(2 * size) * sizes / (splat(size) + sizes))
 
@@ -225,30 +227,31 @@ def _merge(clusters: _Clusters, alive: Ints, a: int, b: int) -> None:
     if rule == WARD:
         own, other = centroids[a // LANES64], centroids[b // LANES64]
         for column in range(len(own)):
-            gap = other[column, b % LANES64] - own[column, a % LANES64]
-            own[column, a % LANES64] += share * gap
+            diff = other[column, b % LANES64] - own[column, a % LANES64]
+            own[column, a % LANES64] += share * diff
             value, box = own[column, a % LANES64], (a // _BLOCK, column, a // LANES64 % LANES64)
             low[box], high[box] = min(low[box], value), max(high[box], value)
         return
 
-    place = 0
-    while alive[place] != b:
-        c, soon = alive[place], alive[min(place + 24, len(alive) - 1)]
+    slot = 0
+    while alive[slot] != b:
+        c, soon = alive[slot], alive[min(slot + 24, len(alive) - 1)]
         prefetch(table, offsets[min(a, soon)] + max(a, soon))  # a column is all cache misses
         prefetch(table, offsets[soon] + b)
         to_a = np.uint64(offsets[min(a, c)] + max(a, c))
-        table[to_a] = _blend(rule, table[to_a], table[np.uint64(offsets[c] + b)], share)
-        place += 1
+        table[to_a] = _merged_distance(rule, table[to_a], table[np.uint64(offsets[c] + b)], share)
+        slot += 1
     from_a, from_b = table[offsets[a] + b :], table[offsets[b] + b :]
     for c in range(len(offsets) - b):
-        from_a[c] = _blend(rule, from_a[c], from_b[c], share)
-    later = alive[place:]
-    for place in range(len(later) - 1):
-        later[place] = later[place + 1]
+        from_a[c] = _merged_distance(rule, from_a[c], from_b[c], share)
+    later = alive[slot:]
+    for slot in range(len(later) - 1):
+        later[slot] = later[slot + 1]
 
 
 @inline
-def _blend(rule: int, to_a: float, to_b: float, share: float) -> float:
+def _merged_distance(rule: int, to_a: float, to_b: float, share: float) -> float:
+    """Computes the distance to a merged cluster from those to its halves (Lance and Williams)."""
     if rule == AVERAGE:
         return to_a + share * (to_b - to_a)
     return to_a if to_a > to_b else to_b

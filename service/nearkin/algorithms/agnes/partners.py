@@ -1,7 +1,7 @@
-"""For each row, the row of another group that is the cheapest to merge with.
+"""Finds each row's *partner*: the row of another group that is the cheapest to merge with.
 
-A pair costs its distance over the root of their mean lightness. Lightness is 1 / size, which gives
-Ward's cost for centroids and the plain distance for single rows.
+A pair costs its distance over the root of the mean of their inverse sizes. That is Ward's cost for
+centroids, and the plain distance for single rows.
 """
 
 import math
@@ -18,59 +18,65 @@ from nearkin.search.index import Index
 from nearkin.search.metrics import distance_up_to
 from nearkin.search.nearest import Scratch, Space, new_scratch
 from nearkin.search.sketch import measure_tile, outer_bound
-from nearkin.search.tree import Tree, push_children, reaching_node
+from nearkin.search.tree import Tree, lanes_near_node, push_children
 
 UNKNOWN = -1
 
 
 class Partners(NamedTuple):
+    """Holds each row's partner, and the cost of merging with it."""
+
     rows: Ints
     costs: Floats  # where the row is UNKNOWN, a lower bound
 
 
-class _Quest(NamedTuple):
+class _Query(NamedTuple):
+    """Holds the inputs of one search for partners."""
+
     sizes: Floats
-    ceilings: Floats
+    to_beat: Floats  # by group: an upper bound on the cost of its cheapest merge
     pair_off: bool
     # These four are in the tree's order.
-    slack: Floats32
-    asking: Flags
+    error_bounds: Floats32
+    active: Flags
     groups: Ints
-    half_lightness: Floats32
+    half_inverse: Floats32  # 0.5 / size
     # And these two are for each node.
     sole_group: Ints  # -1 if it holds several
-    most_half_lightness: Floats32
+    max_half_inverse: Floats32
 
 
 def no_partners(count: int) -> Partners:
+    """Makes the partners of `count` rows, all still UNKNOWN."""
     return Partners(np.full(count, UNKNOWN), np.zeros(count))
 
 
 def find_partners(
-    index: Index, groups: Ints, sizes: Floats, ceilings: Floats, partners: Partners, pair_off: bool
+    index: Index, groups: Ints, sizes: Floats, to_beat: Floats, partners: Partners, pair_off: bool
 ) -> None:
     """Fills in every UNKNOWN partner that would be the cheapest of its whole group.
 
-    Nothing dearer than a group's ceiling is sought, and each find lowers that ceiling. A tie goes
+    Nothing dearer than a group's cost `to_beat` is sought, and each find lowers that. A tie goes
     to the earlier row or, with `pair_off`, by a rank that lets rows of a grid choose each other.
     """
     tree = index.space.tree
     order = np.concatenate([tree.order, np.full(-len(tree.order) % LANES, tree.order[-1])])
-    asking, groups = partners.rows[order] == UNKNOWN, groups[order]
-    asking[len(tree.order) :] = False
-    lightness = (0.5 / sizes[order]).astype(np.float32)
+    active, groups = partners.rows[order] == UNKNOWN, groups[order]
+    active[len(tree.order) :] = False
+    inverse = (0.5 / sizes[order]).astype(np.float32)
     lowest, highest = _over_nodes(tree, groups, np.minimum), _over_nodes(tree, groups, np.maximum)
-    by_node = np.where(lowest == highest, lowest, -1), _over_nodes(tree, lightness, np.maximum)
-    quest = _Quest(sizes, ceilings, pair_off, index.slack, asking, groups, lightness, *by_node)
+    by_node = np.where(lowest == highest, lowest, -1), _over_nodes(tree, inverse, np.maximum)
+    query = _Query(sizes, to_beat, pair_off, index.error_bounds, active, groups, inverse, *by_node)
 
     def search_leaves(start: int, stop: int) -> None:
         limits = np.zeros(LANES, np.float32)
-        _search(index.space, quest, new_scratch(tree), limits, start, stop, partners)
+        _search(index.space, query, new_scratch(tree), limits, start, stop, partners)
 
     run_paced(search_leaves, len(tree.tiles))
 
 
 def _over_nodes(tree: Tree, values: np.ndarray, fold: np.ufunc) -> np.ndarray:
+    """Reduces values in the tree's order to one for each node."""
     first = len(tree.split_columns)
     nodes = np.full(2 * first, values[-1])
     nodes[first : first + len(tree.tiles)] = fold.reduce(values.reshape(-1, LANES), axis=1)
@@ -84,92 +90,99 @@ def _over_nodes(tree: Tree, values: np.ndarray, fold: np.ufunc) -> np.ndarray:
 @kernel
 def _search(
     space: Space,
-    quest: _Quest,
+    query: _Query,
     scratch: Scratch,
     limits: Floats32,
     start: int,
     stop: int,
     partners: Partners,
 ) -> None:
-    """Each leaf walks outward as a packet. `limits` bound its lanes' sums at a lightness of 1."""
-    tree, norm = space.tree, space.gauge.norm
+    """Walks each leaf outward as a packet. `limits` bound its lanes' sums at a size of 1."""
+    tree, norm = space.tree, space.distance_bounds.norm
     sums, bounds, stack = scratch.sums, scratch.bounds, scratch.stack
-    for home in range(start, stop):
-        lanes = _begin(space, quest, home, limits, partners)
-        packet, lightness = tree.tiles[home], load(quest.half_lightness, home * LANES)
-        ancestor = stack[0] = len(tree.split_columns) + home
+    for own_leaf in range(start, stop):
+        lanes = _begin(space, query, own_leaf, limits, partners)
+        packet, inverse = tree.tiles[own_leaf], load(query.half_inverse, own_leaf * LANES)
+        ancestor = stack[0] = len(tree.split_columns) + own_leaf
         top = 1
         while lanes and (top or ancestor > 1):
             if not top:
                 stack[0], top, ancestor = ancestor ^ 1, 1, ancestor >> 1
             top -= 1
             node = stack[top]
-            asking = lanes
-            if quest.sole_group[node] >= 0:
-                asking &= ~_lanes_of(quest.groups[home * LANES :], quest.sole_group[node])
-            if asking:
-                most = splat(quest.most_half_lightness[node])
-                store(bounds, 0, load(limits, 0) * (lightness + most))
-                asking &= reaching_node(norm, tree, node, packet, bounds)
+            active = lanes
+            if query.sole_group[node] >= 0:
+                active &= ~_lanes_of(query.groups[own_leaf * LANES :], query.sole_group[node])
+            if active:
+                most = splat(query.max_half_inverse[node])
+                store(bounds, 0, load(limits, 0) * (inverse + most))
+                active &= lanes_near_node(norm, tree, node, packet, bounds)
             leaf = node - len(tree.split_columns)
-            if asking and leaf < 0:
-                top = push_children(tree, node, packet, asking, stack, top)
-            elif asking:
-                asking = measure_tile(space.gauge, tree.tiles[leaf], packet, asking, bounds, sums)
-                while asking:
-                    lane, asking = first_lane(asking), without_first(asking)
-                    _offer(space, quest, home * LANES + lane, leaf, sums[lane], limits, partners)
+            if active and leaf < 0:
+                top = push_children(tree, node, packet, active, stack, top)
+            elif active:
+                active = measure_tile(
+                    space.distance_bounds, tree.tiles[leaf], packet, active, bounds, sums
+                )
+                while active:
+                    lane, active = first_lane(active), without_first(active)
+                    _scan_leaf(
+                        space, query, own_leaf * LANES + lane, leaf, sums[lane], limits, partners
+                    )
 
 
 @inline
-def _begin(space: Space, quest: _Quest, home: int, limits: Floats32, partners: Partners) -> int:
-    """The lanes that might beat their group's ceiling, which becomes their cost to beat."""
+def _begin(space: Space, query: _Query, own_leaf: int, limits: Floats32, partners: Partners) -> int:
+    """Selects the lanes that might beat their group's upper bound, and makes it their cost."""
     lanes = 0
     for lane in range(LANES):
-        place = home * LANES + lane
-        if quest.asking[place]:
-            row, ceiling = space.tree.order[place], quest.ceilings[quest.groups[place]]
-            if partners.costs[row] <= ceiling:
-                partners.costs[row], limits[lane] = ceiling, _limit(space, quest, place, ceiling)
+        position = own_leaf * LANES + lane
+        if query.active[position]:
+            row, cost = space.tree.order[position], query.to_beat[query.groups[position]]
+            if partners.costs[row] <= cost:
+                partners.costs[row], limits[lane] = cost, _limit(space, query, position, cost)
                 lanes |= 1 << lane
     return lanes
 
 
 @inline
-def _offer(
+def _scan_leaf(
     space: Space,
-    quest: _Quest,
-    place: int,
+    query: _Query,
+    position: int,
     leaf: int,
     sums: Floats32,
     limits: Floats32,
     partners: Partners,
 ) -> None:
-    row, group, lane = space.tree.order[place], quest.groups[place], place % LANES
-    lightness = splat(quest.half_lightness[place]) + load(quest.half_lightness, leaf * LANES)
-    left = space.tree.live[leaf] & ~_lanes_of(quest.groups[leaf * LANES :], group)
-    salt = row if quest.pair_off else 0
+    """Measures one row against a leaf's rows of other groups, and keeps the cheapest."""
+    row, group, lane = space.tree.order[position], query.groups[position], position % LANES
+    inverse = splat(query.half_inverse[position]) + load(query.half_inverse, leaf * LANES)
+    left = space.tree.live[leaf] & ~_lanes_of(query.groups[leaf * LANES :], group)
+    salt = row if query.pair_off else 0
     while True:
-        left &= at_most(load(sums, 0), splat(limits[lane]) * lightness)
+        left &= at_most(load(sums, 0), splat(limits[lane]) * inverse)
         if not left:
             return
         other, left = space.tree.order[leaf * LANES + first_lane(left)], without_first(left)
-        weight = math.sqrt(2 / (1 / quest.sizes[row] + 1 / quest.sizes[other]))
+        weight = math.sqrt(2 / (1 / query.sizes[row] + 1 / query.sizes[other]))
         farthest = partners.costs[row] / weight
         cost = weight * distance_up_to(space.formula, space.rows[row], space.rows[other], farthest)
         wins_tie = partners.rows[row] == UNKNOWN or salt ^ other < salt ^ partners.rows[row]
         if cost < partners.costs[row] or (cost == partners.costs[row] and wins_tie):
             partners.rows[row], partners.costs[row] = other, cost
-            limits[lane] = _limit(space, quest, place, cost)
-            if cost < quest.ceilings[group]:
-                quest.ceilings[group] = cost  # safe in a race: any pair's cost will do
+            limits[lane] = _limit(space, query, position, cost)
+            if cost < query.to_beat[group]:
+                query.to_beat[group] = cost  # safe in a race: any pair's cost will do
 
 
 @inline
-def _limit(space: Space, quest: _Quest, place: int, cost: float) -> float:
-    """The slack is stretched by as much as a mean lightness may later shrink it."""
-    size = quest.sizes[space.tree.order[place]]
-    return outer_bound(space.gauge, cost, quest.slack[place] * math.sqrt(2 * size))
+def _limit(space: Space, query: _Query, position: int, cost: float) -> float:
+    """Turns a cost into a bound on sums. It allows for the sizes, which later shrink the bound."""
+    size = query.sizes[space.tree.order[position]]
+    return outer_bound(
+        space.distance_bounds, cost, query.error_bounds[position] * math.sqrt(2 * size)
+    )
 
 
 @inline

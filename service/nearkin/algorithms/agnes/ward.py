@@ -18,28 +18,28 @@ from nearkin.search.sketch import Sketcher
 from nearkin.search.tree import build_tree
 
 _FEW = 1000  # clusters, below which merging a pair at a time is quicker than building an index
-_LEAN_ROUND = 32  # merges, below which the same holds
+_FEW_MERGES = 32  # merges, below which the same holds
 
 
 def ward_linkage(points: Matrix, sizes: Floats) -> Merges:
-    """Merges clusters with these centroids and sizes."""
+    """Builds the tree of Ward's linkage over clusters with these centroids and sizes."""
     # Centroids round less near 0, and this shift moves no value away from it.
     centroids = points - np.clip(0, points.min(axis=0), points.max(axis=0))
     sizes, names, partners = sizes.copy(), np.arange(len(sizes)), no_partners(len(sizes))
-    parts: list[Merges] = []
-    while len(names) > _FEW and (not parts or len(parts[-1].heights) >= _LEAN_ROUND):
+    rounds: list[Merges] = []
+    while len(names) > _FEW and (not rounds or len(rounds[-1].heights) >= _FEW_MERGES):
         checkpoint(1 - len(names) / len(points))
-        places, ceilings = np.arange(len(names)), np.full(len(names), np.inf)
-        find_partners(Index(centroids, Metric()), places, sizes, ceilings, partners, pair_off=True)
-        a = np.flatnonzero((partners.rows[partners.rows] == places) & (places < partners.rows))
+        slots, to_beat = np.arange(len(names)), np.full(len(names), np.inf)
+        find_partners(Index(centroids, Metric()), slots, sizes, to_beat, partners, pair_off=True)
+        a = np.flatnonzero((partners.rows[partners.rows] == slots) & (slots < partners.rows))
         b = partners.rows[a]
-        parts.append(Merges(np.column_stack([names[a], names[b]]), partners.costs[a]))
+        rounds.append(Merges(np.column_stack([names[a], names[b]]), partners.costs[a]))
 
         sizes[a] += sizes[b]
         centroids[a] += (sizes[b] / sizes[a])[:, None] * (centroids[b] - centroids[a])
-        kept = np.delete(places, b)
+        kept = np.delete(slots, b)
         moved = np.full(len(names), UNKNOWN)
-        moved[kept] = places[: len(kept)]
+        moved[kept] = slots[: len(kept)]
         moved[a] = UNKNOWN
         partners = Partners(moved[partners.rows[kept]], partners.costs[kept])
         centroids, sizes, names = centroids.take(kept, axis=0), sizes[kept], names[kept]
@@ -50,8 +50,9 @@ def ward_linkage(points: Matrix, sizes: Floats) -> Merges:
         centroids, sizes, names = centroids.take(order, axis=0), sizes[order], names[order]
     with stage(1 - len(names) / len(points), 1.0):
         ends, heights = merge_by_centroids(centroids, sizes)
-    return in_order([*parts, Merges(names[ends], heights)])
+    return in_order([*rounds, Merges(names[ends], heights)])
 
 
 def ward_memory(shape: Shape) -> int:
+    """Estimates the peak bytes of `ward_linkage`."""
     return index_memory(*shape) + shape.rows * (8 * shape.columns + 192) + 512 * shape.columns

@@ -20,6 +20,8 @@ _WORK = 2**24  # values read between two chances to cancel
 
 
 class Features(NamedTuple):
+    """Holds the CF-tree, with one entry in each array for each clustering feature."""
+
     counts: Floats
     means: Matrix
     deviations: Floats  # kept for subclusters only
@@ -36,21 +38,23 @@ class _Growth(NamedTuple):
 
 
 def no_features(width: int) -> Features:
+    """Makes a tree that has only its root, for rows of this width."""
     return Features(
         np.zeros(1), np.zeros((1, width)), np.zeros(1), np.full(1, NONE), np.full(1, NONE)
     )
 
 
 def subclusters(tree: Features) -> Ints:
+    """Lists the features that are leaves of the tree."""
     return np.flatnonzero(tree.first_child[1:] == NONE) + 1
 
 
 def grown(tree: Features, rows: Matrix, threshold: float, branching: int, most: int) -> Features:
-    """A new tree that holds these rows too. It stops short once it has over `most` subclusters."""
+    """Copies the tree and inserts these rows, stopping once it has over `most` subclusters."""
     used, leaves = len(tree.counts), len(subclusters(tree))
     room = 2 * min(leaves + len(rows), most + 1) + 1
-    roomy = Features._make(np.empty((room, *field.shape[1:]), field.dtype) for field in tree)
-    for old, new in zip(tree, roomy, strict=True):
+    larger = Features._make(np.empty((room, *field.shape[1:]), field.dtype) for field in tree)
+    for old, new in zip(tree, larger, strict=True):
         new[:used] = old
     totals, scratch = np.array([used, leaves]), np.empty((2, _DEPTH), np.int64)
     # Three children cannot split into two pairs, so a branching factor of 2 acts as 3.
@@ -58,8 +62,8 @@ def grown(tree: Features, rows: Matrix, threshold: float, branching: int, most: 
     done = 0
     while done < len(rows) and totals[1] <= most:
         checkpoint(done / len(rows))
-        done += _insert_rows(roomy, growth, rows[done:], most)
-    return Features._make(field[: totals[0]].copy() for field in roomy)
+        done += _insert_rows(larger, growth, rows[done:], most)
+    return Features._make(field[: totals[0]].copy() for field in larger)
 
 
 @kernel
@@ -69,17 +73,17 @@ def _insert_rows(tree: Features, growth: _Growth, rows: Matrix, most: int) -> in
     for row in range(len(rows)):
         if work * (rows.shape[1] + 8) > _WORK or growth.totals[1] > most:
             return row
-        point, feature, depth, gap = rows[row], 0, -1, np.inf
+        point, feature, depth, squared = rows[row], 0, -1, np.inf
         while depth < 0 or (feature != NONE and tree.first_child[feature] != NONE):
             depth += 1
             path[depth] = feature
             _absorb(tree, feature, point, 1.0)
-            feature, gap, fanouts[depth] = _extreme_child(tree, feature, point, 1.0)
+            feature, squared, fanouts[depth] = _extreme_child(tree, feature, point, 1.0)
             work += fanouts[depth]
 
         if feature != NONE:
             count = tree.counts[feature]
-            deviation = tree.deviations[feature] + gap * count / (count + 1)
+            deviation = tree.deviations[feature] + squared * count / (count + 1)
             if deviation <= growth.squared_threshold * (count + 1):
                 tree.deviations[feature] = deviation
                 _absorb(tree, feature, point, 1.0)
@@ -103,7 +107,9 @@ def _split(tree: Features, growth: _Growth, feature: int, parent: int, children:
     sibling, taken = _new_child(tree, growth, parent), 0
     while child != NONE:
         following, mean = tree.next_sibling[child], tree.means[child]
-        leaves = _squared_gap(mean, tree.means[rival]) < _squared_gap(mean, tree.means[seed])
+        leaves = _squared_distance(mean, tree.means[rival]) < _squared_distance(
+            mean, tree.means[seed]
+        )
         _link(tree, sibling if leaves else feature, child)
         child, taken = following, taken + leaves
 
@@ -124,26 +130,26 @@ def _split(tree: Features, growth: _Growth, feature: int, parent: int, children:
 def _extreme_child(
     tree: Features, feature: int, point: Floats, sign: float
 ) -> tuple[int, float, int]:
-    """The nearest child (with a sign of -1, the farthest), its squared distance, and the fanout."""
+    """Finds the nearest child (or with `sign` -1 the farthest), its squared distance and fanout."""
     best, least, fanout, child = NONE, np.inf, 0, tree.first_child[feature]
     while child != NONE:
-        gap = sign * _squared_gap(point, tree.means[child])
-        if gap < least:
-            best, least = child, gap
+        squared = sign * _squared_distance(point, tree.means[child])
+        if squared < least:
+            best, least = child, squared
         fanout, child = fanout + 1, tree.next_sibling[child]
     return best, least, fanout
 
 
 @inline
-def _squared_gap(a: Floats, b: Floats) -> float:
-    whole, total = len(a) - len(a) % LANES64, 0.0
-    if whole:
+def _squared_distance(a: Floats, b: Floats) -> float:
+    vectorised, total = len(a) - len(a) % LANES64, 0.0
+    if vectorised:
         sums = splat(0.0)
-        for column in range(0, whole, LANES64):
-            gaps = load(a, column) - load(b, column)
-            sums = multiply_add(gaps, gaps, sums)
+        for column in range(0, vectorised, LANES64):
+            diffs = load(a, column) - load(b, column)
+            sums = multiply_add(diffs, diffs, sums)
         total = summed(sums)
-    for column in range(np.uint64(whole), np.uint64(len(a))):
+    for column in range(np.uint64(vectorised), np.uint64(len(a))):
         total += (a[column] - b[column]) * (a[column] - b[column])
     return total
 
@@ -180,7 +186,7 @@ def _link(tree: Features, parent: int, child: int) -> None:
 
 @inline
 def _unlink(tree: Features, parent: int, child: int) -> None:
-    links, place = tree.first_child, parent
-    while links[place] != child:
-        links, place = tree.next_sibling, links[place]
-    links[place] = tree.next_sibling[child]
+    links, slot = tree.first_child, parent
+    while links[slot] != child:
+        links, slot = tree.next_sibling, links[slot]
+    links[slot] = tree.next_sibling[child]

@@ -16,11 +16,12 @@ _TRIES = 60
 
 
 def most_subclusters(rows: int, n_clusters: int) -> int:
+    """Gives the most subclusters that an automatic threshold may leave."""
     return min(max(min(16 * math.isqrt(rows), 4096), 8 * n_clusters), rows)
 
 
 def grown_to_size(rows: Matrix, branching: int, n_clusters: int) -> tuple[Features, float]:
-    """The tree and its threshold. One that is too fine is given up as soon as it overflows."""
+    """Builds trees until one has a fitting number of subclusters. Returns it and its threshold."""
     most = most_subclusters(len(rows), n_clusters)
     threshold, too_fine, too_coarse = _spacing(rows) / 2, 0.0, math.inf
     for attempt in range(_TRIES):
@@ -41,7 +42,7 @@ def grown_to_size(rows: Matrix, branching: int, n_clusters: int) -> tuple[Featur
 
 
 def _spacing(rows: Matrix) -> float:
-    """The median distance from a row of a sample to the nearest different one."""
+    """Computes the median distance from a row of a sample to the nearest different one."""
     rng = np.random.default_rng(0)
     sample = rows[rng.choice(len(rows), SAMPLE, replace=False)] if len(rows) > SAMPLE else rows
     first = distinct_rows(sample).first

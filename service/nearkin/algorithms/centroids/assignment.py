@@ -1,10 +1,10 @@
 """Each row's nearest centre, kept up to date as the centres move.
 
-These are Elkan's bounds (2003), kept for a *bundle* of tiles and not for each row. A bundle's
-*lead* over a centre is the least by which any of its rows is nearer to its own centre than to that
-one. Moves wear leads down, and a centre is measured again only when the lead over it is gone. Rows
-that float32 cannot decide are measured in float64, so a label is always the exact nearest centre,
-the first of equals.
+These are Elkan's bounds (2003), kept for a *bundle* of consecutive tiles and not for each row. A
+bundle's *bound gap* to a centre is the least by which any of its rows is nearer to its own centre
+than to that one. The gaps shrink as centres move, and a centre is *due* to be measured again only
+when its gap is gone. Rows that float32 cannot decide are measured in float64, so a label is always
+the exact nearest centre, the first of equals.
 """
 
 import math
@@ -36,222 +36,235 @@ from nearkin.kernels.lanes import (
 from nearkin.kernels.masks import first_lane, lane_count, lanes_below, without_first
 from nearkin.kernels.transfer import prefetch
 from nearkin.search.metrics import quick_squared_distance, squared_distance
-from nearkin.search.norms import BLOCK, L2, UNBOUNDED, add_gaps, aligned
+from nearkin.search.norms import BLOCK, L2, UNBOUNDED, add_columns, aligned
 
 MOST_CENTRES = 2**23  # twice a label must be exact in float32
-_FAR = 1e30  # a move that ends every lead
+_FAR = 1e30  # a move that closes every bound gap
 _TRUSTED = np.float32(1e26)  # a sum beyond this may have been clamped
-_CROWD = 24  # from this many due centres, ruling out the far ones first is worth its cost
+_MANY_DUE = 24  # from this many due centres, ruling out the far ones first is worth its cost
 
 
-class Assignment(NamedTuple):
-    """The rows and their state. Leads and moves are in the sketch's units."""
+class RowState(NamedTuple):
+    """Holds the rows, their labels and their bound gaps. Gaps are in the sketch's units."""
 
     rows: Matrix
     layout: Layout
-    margin: float
+    relative_error: float
     labels: Ints32
-    owners: Matrix32  # the labels again, tile by tile
-    leads: Matrix32  # a row a bundle, padded to whole vectors
-    bundle: int  # tiles
+    tile_labels: Matrix32  # the labels again, tile by tile
+    bound_gaps: Matrix32  # a row a bundle, padded to whole vectors
+    bundle: int  # tiles in a bundle
 
 
-class Aim(NamedTuple):
-    """The centres of one step."""
+class CentreState(NamedTuple):
+    """Holds the centres of one step, in each layout that the kernel reads."""
 
     centres: Matrix
     points: Matrix32  # their sketches
-    tiles: Cube32  # and those again
-    moves: Floats32
+    tiles: Cube32  # the sketches again, as tiles
+    moves: Floats32  # how far each has moved since the last step
 
 
 class Scratch(NamedTuple):
+    """Holds the working arrays of one thread."""
+
     sums: Matrix32  # from each due centre to the rows of one tile
-    reach: Floats32  # by lane: no centre with a larger sum is the nearest
-    claims: Floats32
+    cutoff: Floats32  # by lane: no centre with a larger sum is the nearest
+    candidates: Floats32
     due: Ints
     changes: Ints
 
 
-def new_aim(centres: Matrix) -> Aim:
-    """Spare lanes stay 0."""
+def new_centre_state(centres: Matrix) -> CentreState:
+    """Allocates the state of these centres. Spare lanes stay 0."""
     count, width = centres.shape
     tiles = aligned(-(-count // LANES), width, LANES)
     tiles[:] = 0
     points, moves = np.empty((count, width), np.float32), np.zeros(len(tiles) * LANES, np.float32)
-    return Aim(centres, points, tiles, moves)
+    return CentreState(centres, points, tiles, moves)
 
 
 def new_scratch(rows: int, centres: int) -> Scratch:
+    """Allocates one thread's working arrays, for up to `rows` rows in a call."""
     block = aligned(centres + 2, LANES)
     due, changes = np.empty(centres, np.int64), np.empty(rows, np.int64)
     return Scratch(block[2:], block[0], block[1], due, changes)
 
 
 @kernel
-def take_aim(before: Matrix, scale: float, aim: Aim) -> None:
-    """Fills in the moves and the tiles."""
-    for centre in range(len(aim.centres)):
-        move = math.sqrt(quick_squared_distance(before[centre], aim.centres[centre])) * scale
-        aim.moves[centre] = move if move < _FAR else _FAR
-        for column in range(aim.points.shape[1]):
-            aim.tiles[centre // LANES, column, centre % LANES] = aim.points[centre, column]
+def update_centre_state(before: Matrix, scale: float, step: CentreState) -> None:
+    """Records how far each centre has moved from `before`, and copies the sketches to the tiles."""
+    for centre in range(len(step.centres)):
+        move = math.sqrt(quick_squared_distance(before[centre], step.centres[centre])) * scale
+        step.moves[centre] = move if move < _FAR else _FAR
+        for column in range(step.points.shape[1]):
+            step.tiles[centre // LANES, column, centre % LANES] = step.points[centre, column]
 
 
 @kernel
 def reassign(
-    state: Assignment,
-    aim: Aim,
+    state: RowState,
+    step: CentreState,
     start: int,
     stop: int,
     horizon: float,
-    gaps: Matrix32,
+    margins: Matrix32,
     scratch: Scratch,
 ) -> tuple[int, int, int]:
-    """Updates these bundles. Counts the rows that changed, the tiles met and the centres measured.
+    """Updates the labels of the bundles from `start` to `stop`.
 
-    `scratch.changes` lists those rows, each as its old label above its number. Every centre with a
-    lead up to `horizon` is measured. Unless `gaps` is empty, it gets each row's squared distance to
-    the second of them, less that to the first.
+    Returns the counts of rows that changed, tiles visited and centres measured. `scratch.changes`
+    lists those rows, each packed as `old_label << 32 | row`. Every centre with a bound gap up to
+    `horizon` is measured. Unless `margins` is empty, it gets each row's squared distance to the
+    second nearest of them, less that to the nearest.
     """
-    changed = met = measured = 0
+    changed = visited = measured = 0
     limit = np.float32(horizon)
     for bundle in range(start, stop):
-        leads, first = state.leads[bundle], bundle * state.bundle
-        last = min(first + state.bundle, len(state.owners))
-        count = _wear_down(aim, leads, limit)
+        gaps, first = state.bound_gaps[bundle], bundle * state.bundle
+        last = min(first + state.bundle, len(state.tile_labels))
+        count = _shrink_gaps(step, gaps, limit)
         if count < 2:
             continue
-        if count >= _CROWD:
-            _rule_out_far(state, aim, first, last, leads)
-        due = scratch.due[: _list_due(leads, limit, scratch.due)]
+        if count >= _MANY_DUE:
+            _rule_out_far(state, step, first, last, gaps)
+        due = scratch.due[: _list_due(gaps, limit, scratch.due)]
         for tile in range(first, last):
-            _measure(state.layout.tiles[tile], aim.points, due, scratch.sums)
-            if len(gaps):
-                _note_gaps(scratch.sums[: len(due)], gaps[tile])
-            _renew_leads(state, aim, tile, due, leads, scratch)
-            changed = _relabel(state, aim, tile, due, changed, scratch)
-        met, measured = met + last - first, measured + (last - first) * len(due)
-    return changed, met, measured
+            _measure(state.layout.tiles[tile], step.points, due, scratch.sums)
+            if len(margins):
+                _note_margins(scratch.sums[: len(due)], margins[tile])
+            _renew_gaps(state, step, tile, due, gaps, scratch)
+            changed = _relabel(state, step, tile, due, changed, scratch)
+        visited, measured = visited + last - first, measured + (last - first) * len(due)
+    return changed, visited, measured
 
 
 @inline
-def _wear_down(aim: Aim, leads: Floats32, limit: np.float32) -> int:
-    """Returns how many centres are due. Those that own a row have no lead, so they always are."""
-    retreat, due = np.float32(0), 0
-    for first in range(0, len(leads), LANES):
+def _shrink_gaps(step: CentreState, gaps: Floats32, limit: np.float32) -> int:
+    """Shrinks the bound gaps by the centres' moves, and returns how many centres are due.
+
+    A centre that has a row in the bundle has no gap, so it always is.
+    """
+    own_move, due = np.float32(0), 0
+    for first in range(0, len(gaps), LANES):
         zero = splat(np.float32(0))
-        owners = where_less(zero, load(leads, first), zero, load(aim.moves, first))
-        retreat = max(retreat, largest(owners))
-    for first in range(0, len(leads), LANES):
-        kept = load(leads, first) * splat(np.float32(1 - 2.0**-22))
-        kept = kept - (load(aim.moves, first) + splat(retreat))
-        store(leads, first, kept)
+        own_moves = where_less(zero, load(gaps, first), zero, load(step.moves, first))
+        own_move = max(own_move, largest(own_moves))
+    for first in range(0, len(gaps), LANES):
+        kept = load(gaps, first) * splat(np.float32(1 - 2.0**-22))
+        kept = kept - (load(step.moves, first) + splat(own_move))
+        store(gaps, first, kept)
         due += lane_count(at_most(kept, splat(limit)))
     return due
 
 
 @inline
-def _rule_out_far(state: Assignment, aim: Aim, first: int, last: int, leads: Floats32) -> None:
-    """Raises leads by the triangle inequality, around the centre of the bundle's first row."""
-    pivot = aim.points[int(state.owners[first, 0])]
+def _rule_out_far(
+    state: RowState, step: CentreState, first: int, last: int, gaps: Floats32
+) -> None:
+    """Widens bound gaps by the triangle inequality, around the centre of the bundle's first row."""
+    pivot = step.points[int(state.tile_labels[first, 0])]
     radius, zero = np.float32(0), splat(np.float32(0))
     for tile in range(first, last):
-        sums = add_gaps(L2, zero, state.layout.tiles[tile], pivot)
+        sums = add_columns(L2, zero, state.layout.tiles[tile], pivot)
         radius = max(radius, largest(_widened(state, tile, sums)))
-    for tile in range(len(aim.tiles)):
-        apart = square_root(add_gaps(L2, zero, aim.tiles[tile], pivot))
-        lead = apart * splat(np.float32(1 - state.margin)) - splat(radius + radius)
-        store(leads, tile * LANES, maximum(load(leads, tile * LANES), lead))
+    for tile in range(len(step.tiles)):
+        apart = square_root(add_columns(L2, zero, step.tiles[tile], pivot))
+        gap = apart * splat(np.float32(1 - state.relative_error)) - splat(radius + radius)
+        store(gaps, tile * LANES, maximum(load(gaps, tile * LANES), gap))
 
 
 @inline
-def _widened(state: Assignment, tile: int, sums: Lanes) -> Lanes:
-    """Distances, with room for the rounding of both these sums and any that they are to beat."""
-    slack = load(state.layout.slack, tile * LANES)
-    wide = (square_root(sums) + slack + slack) * splat(np.float32(1 + 3 * state.margin))
+def _widened(state: RowState, tile: int, sums: Lanes) -> Lanes:
+    """Turns sums into distances, with room for the rounding of these and of any rival sums."""
+    error = load(state.layout.error_bounds, tile * LANES)
+    wide = (square_root(sums) + error + error) * splat(np.float32(1 + 3 * state.relative_error))
     return where_less(sums, splat(_TRUSTED), wide, splat(np.float32(np.inf)))
 
 
 @inline
-def _list_due(leads: Floats32, limit: np.float32, due: Ints) -> int:
-    """Also clears the leads over these centres, for the bundle's tiles to bring down."""
+def _list_due(gaps: Floats32, limit: np.float32, due: Ints) -> int:
+    """Lists and counts the due centres, and resets their gaps for the tiles to bring down."""
     count = 0
-    for first in range(0, len(leads), LANES):
-        lanes = at_most(load(leads, first), splat(limit))
+    for first in range(0, len(gaps), LANES):
+        lanes = at_most(load(gaps, first), splat(limit))
         while lanes:
             centre, lanes = np.uint64(first + first_lane(lanes)), without_first(lanes)
-            due[np.uint64(count)], leads[centre] = centre, UNBOUNDED
+            due[np.uint64(count)], gaps[centre] = centre, UNBOUNDED
             count += 1
     return count
 
 
 @inline
 def _measure(tile: Matrix32, points: Matrix32, due: Ints, sums: Matrix32) -> None:
-    """Each centre takes a share in fetching the block that comes next in memory."""
+    """Measures the due centres against a tile. Prefetches the next block, a slice per centre."""
     for start in range(0, len(tile), BLOCK):
         block = tile[start : start + BLOCK]
-        share = block.size // (16 * len(due)) + 1
+        lines = block.size // (16 * len(due)) + 1
         for slot in range(len(due)):
-            for line in range(slot * share, (slot + 1) * share if len(tile) > 4 else 0):
+            for line in range(slot * lines, (slot + 1) * lines if len(tile) > 4 else 0):
                 prefetch(block, block.size + 16 * line)
             partial = load(sums, slot * LANES) if start else splat(np.float32(0))
             point = points[np.uint64(due[slot]), start:]
-            store(sums, slot * LANES, add_gaps(L2, partial, block, point))
+            store(sums, slot * LANES, add_columns(L2, partial, block, point))
 
 
 @inline
-def _note_gaps(sums: Matrix32, gaps: Floats32) -> None:
+def _note_margins(sums: Matrix32, margins: Floats32) -> None:
     nearest = second = splat(np.float32(UNBOUNDED))
     for slot in range(len(sums)):
         new = load(sums, slot * LANES)
         nearest, second = minimum(new, nearest), minimum(maximum(new, nearest), second)
-    store(gaps, 0, second - nearest)
+    store(margins, 0, second - nearest)
 
 
 @inline
-def _renew_leads(
-    state: Assignment, aim: Aim, tile: int, due: Ints, leads: Floats32, scratch: Scratch
+def _renew_gaps(
+    state: RowState, step: CentreState, tile: int, due: Ints, gaps: Floats32, scratch: Scratch
 ) -> None:
-    """Also fills `claims`: each centre that may be nearest to a row adds `count` + its number."""
+    """Lowers the bound gaps to what this tile allows, and fills `scratch.candidates`.
+
+    Each centre that may be nearest to a row adds its number plus the count of centres to that row's
+    lane. So a lane below twice the count has one candidate, and names it.
+    """
     nearest, zero = load(scratch.sums, 0), splat(np.float32(0))
     for slot in range(1, len(due)):
         nearest = minimum(nearest, load(scratch.sums, slot * LANES))
-    reach = _widened(state, tile, nearest)
-    store(scratch.reach, 0, reach * reach)
-    store(scratch.claims, 0, zero)
+    cutoff = _widened(state, tile, nearest)
+    store(scratch.cutoff, 0, cutoff * cutoff)
+    store(scratch.candidates, 0, zero)
     for slot in range(len(due)):
         centre, sums = np.uint64(due[slot]), load(scratch.sums, slot * LANES)
         # For a > b, a - b is at least (a * a - b * b) / 2a, which needs no slow square root.
-        excess = sums - load(scratch.reach, 0)
-        lead = smallest(excess * rough_inverse_root(sums)) * np.float32(0.48)
-        leads[centre] = lesser(leads[centre], lead)
-        if lead <= 0:
-            _claim(scratch, slot, np.float32(due[slot] + len(aim.points)))
+        excess = sums - load(scratch.cutoff, 0)
+        gap = smallest(excess * rough_inverse_root(sums)) * np.float32(0.48)
+        gaps[centre] = lesser(gaps[centre], gap)
+        if gap <= 0:
+            _add_candidate(scratch, slot, np.float32(due[slot] + len(step.points)))
 
 
 @inline
-def _claim(scratch: Scratch, slot: int, claim: np.float32) -> None:
-    sums, reach = load(scratch.sums, slot * LANES), load(scratch.reach, 0)
-    claims = where_less(reach, sums, splat(np.float32(0)), splat(claim))
-    store(scratch.claims, 0, load(scratch.claims, 0) + claims)
+def _add_candidate(scratch: Scratch, slot: int, code: np.float32) -> None:
+    sums, cutoff = load(scratch.sums, slot * LANES), load(scratch.cutoff, 0)
+    candidates = where_less(cutoff, sums, splat(np.float32(0)), splat(code))
+    store(scratch.candidates, 0, load(scratch.candidates, 0) + candidates)
 
 
 @inline
 def _relabel(
-    state: Assignment, aim: Aim, tile: int, due: Ints, changed: int, scratch: Scratch
+    state: RowState, step: CentreState, tile: int, due: Ints, changed: int, scratch: Scratch
 ) -> int:
     """Adds to `scratch.changes`, which holds `changed` rows, and returns the new count."""
-    members, owners = state.layout.order[tile * LANES : (tile + 1) * LANES], state.owners[tile]
-    count = len(aim.points)
-    shift = load(scratch.claims, 0) - splat(np.float32(count)) - load(owners, 0)
+    members = state.layout.order[tile * LANES : (tile + 1) * LANES]
+    tile_labels, count = state.tile_labels[tile], len(step.points)
+    shift = load(scratch.candidates, 0) - splat(np.float32(count)) - load(tile_labels, 0)
     lanes = ~at_most(absolute(shift), filled(shift, 0)) & lanes_below(len(members))
     while lanes:
         lane, lanes = np.uint64(first_lane(lanes)), without_first(lanes)
-        row, old, new = members[lane], int(owners[lane]), int(scratch.claims[lane]) - count
+        row, old, new = members[lane], int(tile_labels[lane]), int(scratch.candidates[lane]) - count
         if new >= count:
-            new = _decide_exactly(state.rows[row], aim.centres, due, lane, scratch)
-        owners[lane] = state.labels[np.uint64(row)] = new
+            new = _decide_exactly(state.rows[row], step.centres, due, lane, scratch)
+        tile_labels[lane] = state.labels[np.uint64(row)] = new
         scratch.changes[np.uint64(changed)] = old << 32 | row
         changed += new != old
     return changed
@@ -259,10 +272,11 @@ def _relabel(
 
 @inline
 def _decide_exactly(row: Floats, centres: Matrix, due: Ints, lane: Any, scratch: Scratch) -> int:
+    """Finds a row's nearest centre in float64, among those that float32 left in doubt."""
     winner, nearest = 0, np.inf
     for slot, centre in enumerate(due):
-        if scratch.sums[slot, lane] <= scratch.reach[lane]:
-            gap = math.sqrt(squared_distance(row, centres[centre]))
-            if gap < nearest:
-                winner, nearest = centre, gap
+        if scratch.sums[slot, lane] <= scratch.cutoff[lane]:
+            dist = math.sqrt(squared_distance(row, centres[centre]))
+            if dist < nearest:
+                winner, nearest = centre, dist
     return winner

@@ -16,23 +16,23 @@ from nearkin.search.metrics import Metric
 
 
 def descend(
-    part: PointPartition, spherical: bool, counts: list[int], rng: np.random.Generator
+    partition: PointPartition, spherical: bool, counts: list[int], rng: np.random.Generator
 ) -> list[Ints]:
-    """The labels for each of `counts`, which rise and do not exceed the distinct rows."""
-    parts = PartitionedPoints.of(part, spherical=spherical)
-    spare = min(counts[-1] + 14, len(distinct_rows(part.rows).first))
-    centres = lloyd(parts, plus_plus(part, spare, rng), 2, 0.0).centres
+    """Clusters the rows for each of `counts`, which rise and do not exceed the distinct rows."""
+    data = PartitionedPoints.of(partition, spherical=spherical)
+    spare = min(counts[-1] + 14, len(distinct_rows(partition.rows).first))
+    centres = lloyd(data, plus_plus(partition, spare, rng), 2, 0.0).centres
     found = []
     for count in reversed(counts):
-        centres = _merged(centres, part.totals(centres).weights, count)
+        centres = _merged(centres, partition.totals(centres).weights, count)
         # A merge disturbs little among many centres, and much among few.
-        centres = lloyd(parts, centres, 1 + 40 // count, 0.0).centres
-        found.append(part.labels(centres).astype(np.int64))
+        centres = lloyd(data, centres, 1 + 40 // count, 0.0).centres
+        found.append(partition.labels(centres).astype(np.int64))
     return found[::-1]
 
 
 def _merged(centres: Matrix, weights: Floats, count: int) -> Matrix:
-    """Ward's rule: the pair whose merging adds least to the inertia goes first."""
+    """Merges centres down to `count` by Ward's rule: first the pair that adds least inertia."""
     centres, weights = centres.copy(), weights.copy()
     while len(centres) > count:
         costs = Metric().between(centres, centres) ** 2 / (1 / weights + 1 / weights[:, None])

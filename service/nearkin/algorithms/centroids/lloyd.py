@@ -11,10 +11,12 @@ from nearkin.arrays import Matrix
 from nearkin.base.clusters import too_few_distinct
 from nearkin.runtime.tasks import checkpoint
 
-_CHEAP_HISTORY = 2**16  # numbers
+_CHEAP_HISTORY = 2**16  # coordinates that a history keeps even if it was not asked for
 
 
 class Run(NamedTuple):
+    """Holds the outcome of one run of k-means."""
+
     centres: Matrix
     inertia: float
     steps: int
@@ -23,89 +25,94 @@ class Run(NamedTuple):
 
 
 class History:
-    """The centres step by step: kept if they are asked for, or few."""
+    """Records the centres after each step, if that is asked for or they are few."""
 
     def __init__(self, start: Matrix, wanted: bool) -> None:
         self._steps, self._room = [start], math.inf if wanted else _CHEAP_HISTORY
 
     def add(self, centres: Matrix) -> None:
+        """Records the centres of one more step, while there is room."""
         self._room -= centres.size
         if self._room > 0:
             self._steps.append(centres)
 
     def end(self, centres: Matrix) -> list[Matrix] | None:
+        """Returns the steps with `centres` as the last, or None if they did not all fit."""
         return [*self._steps[:-1], centres] if self._room > 0 else None
 
 
 def lloyd(
-    parts: PartitionedPoints,
+    data: PartitionedPoints,
     centres: Matrix,
     max_steps: int,
     tolerance: float,
     *,
     history: bool = False,
 ) -> Run:
-    """Stops once the squared moves of a step add up to at most `tolerance`."""
+    """Runs Lloyd's iteration until the squared moves of a step add up to at most `tolerance`."""
     visited = History(centres, history)
     steps, converged = 0, False
     while steps < max_steps and not converged:
-        before, centres = centres, _step(parts, centres)
+        before, centres = centres, _step(data, centres)
         moves = (centres - before).ravel()
         steps, converged = steps + 1, bool(np.einsum("i,i", moves, moves) <= tolerance)
         checkpoint(steps / (steps + 20))
         visited.add(centres)
-    centres = without_empty_clusters(parts, centres)
-    return Run(centres, float(parts.errors(centres).sum()), steps, converged, visited.end(centres))
+    centres = without_empty_clusters(data, centres)
+    return Run(centres, float(data.errors(centres).sum()), steps, converged, visited.end(centres))
 
 
-def coast(parts: PartitionedPoints, centres: Matrix, max_steps: int, tolerance: float) -> Run:
-    """Lloyd's iteration with momentum, which crosses a plateau in a fraction of the steps.
+def lloyd_with_momentum(
+    data: PartitionedPoints, centres: Matrix, max_steps: int, tolerance: float
+) -> Run:
+    """Runs Lloyd's iteration with momentum, which crosses a plateau in a fraction of the steps.
 
     Its path is not Lloyd's, so it serves only to find a start.
     """
     means = centres
     for step in range(max_steps):
-        before, means = means, _step(parts, centres)
+        before, means = means, _step(data, centres)
         if np.square(means - centres).sum() <= tolerance:
             break
         checkpoint()
         centres = means + (means - before) * (step / (step + 3))
-        centres = onto_sphere(centres, means) if parts.spherical else centres
-    return lloyd(parts, means, 0, 0.0)
+        centres = onto_sphere(centres, means) if data.spherical else centres
+    return lloyd(data, means, 0, 0.0)
 
 
-def without_empty_clusters(parts: PartitionedPoints, centres: Matrix) -> Matrix:
+def without_empty_clusters(data: PartitionedPoints, centres: Matrix) -> Matrix:
     """Puts centres that have no row on the rows that are served worst, until each has a row."""
-    while not (sizes := parts.totals(centres).sizes).all():
+    while not (sizes := data.totals(centres).sizes).all():
         empty = np.flatnonzero(sizes == 0)
-        strays = parts.strays(centres, len(empty))
-        if not len(strays.rows):
+        farthest = data.farthest_points(centres, len(empty))
+        if not len(farthest.rows):
             raise too_few_distinct(len(centres), len(centres) - len(empty))
         centres = centres.copy()
-        centres[empty[: len(strays.rows)]] = strays.rows
+        centres[empty[: len(farthest.rows)]] = farthest.rows
     return centres
 
 
 def onto_sphere(means: Matrix, before: Matrix) -> Matrix:
-    """Unit-length centres. A mean of 0 has no direction, so that centre stays where it was."""
+    """Scales means to unit length. A mean of 0 has no direction, so it stays as in `before`."""
     lengths = np.linalg.norm(means, axis=1, keepdims=True)
     centres = before.copy()
     np.divide(means, lengths, out=centres, where=lengths > 0)
     return centres
 
 
-def _step(parts: PartitionedPoints, centres: Matrix) -> Matrix:
-    totals = parts.totals(centres)
+def _step(data: PartitionedPoints, centres: Matrix) -> Matrix:
+    totals = data.totals(centres)
     if not totals.sizes.all():
-        totals = _hand_over_strays(parts, centres, totals)
+        totals = _fill_empty_clusters(data, centres, totals)
         means = np.where(totals.sizes[:, None] > 0, totals.means(), centres)
     else:
         means = totals.means()
-    return onto_sphere(means, centres) if parts.spherical else means
+    return onto_sphere(means, centres) if data.spherical else means
 
 
-def _hand_over_strays(parts: PartitionedPoints, centres: Matrix, totals: Totals) -> Totals:
+def _fill_empty_clusters(data: PartitionedPoints, centres: Matrix, totals: Totals) -> Totals:
+    """Returns the totals after moving one of the farthest points to each empty cluster."""
     empty = np.flatnonzero(totals.sizes == 0).astype(np.int32)
-    rows, weights, labels, _ = parts.strays(centres, len(empty))
+    rows, weights, labels, _ = data.farthest_points(centres, len(empty))
     gained, lost = (totals_of(len(centres), rows, weights, to) for to in (empty, labels))
     return totals.plus(gained).plus(Totals(-lost.high, -lost.low, -lost.sizes))

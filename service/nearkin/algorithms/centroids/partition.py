@@ -1,7 +1,7 @@
-"""The rows that one process holds, and what k-means asks about them.
+"""The rows that one process holds, and the statistics that k-means needs of them.
 
-Every answer depends on the arguments alone. The state kept between calls only makes the next one
-quicker, so a part that is lost can be made again.
+Every result depends on the arguments alone. The state kept between calls only makes the next one
+quicker, so a partition that is lost can be made again.
 """
 
 from functools import reduce
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.algorithms.centroids.totals import Totals, moved, totals_of
+from nearkin.algorithms.centroids.totals import Totals, apply_moves, totals_of
 from nearkin.algorithms.centroids.tracker import Tracker
 from nearkin.arrays import Floats, Ints, Ints32, Matrix
 from nearkin.kernels.jit import kernel
@@ -23,13 +23,15 @@ _NO_CENTRES = np.empty((0, 0))
 _ALL_FIRST = np.empty(0, np.int32)
 
 
-class Drawn(NamedTuple):
+class WeightedSample(NamedTuple):
+    """Holds sampled rows, with weights that make them stand for all rows."""
+
     rows: Matrix
     weights: Floats
 
 
-class Strays(NamedTuple):
-    """Distinct rows far from their centres, the farthest first."""
+class FarthestPoints(NamedTuple):
+    """Holds distinct rows that are far from their centres, the farthest first."""
 
     rows: Matrix
     weights: Floats
@@ -38,10 +40,12 @@ class Strays(NamedTuple):
 
 
 class PointPartition:
+    """Assigns one partition's rows to centres, and sums them up by cluster."""
+
     def __init__(
         self, rows: Matrix, weights: Floats = UNWEIGHTED, sketcher: Sketcher | None = None
     ) -> None:
-        """`weights`, if there are any, are all above 0."""
+        """Sketches the rows. `weights`, if there are any, must all be above 0."""
         self.rows, self.weights = rows, weights
         self.sketcher = sketcher or Sketcher.learn(Metric(), rows, project=False)
         self.tracker = Tracker(rows, self.sketcher)
@@ -49,59 +53,68 @@ class PointPartition:
         self._errors: Floats | None = None
 
     def subset(self, chosen: slice) -> "PointPartition":
+        """Makes a partition of a slice of the rows."""
         return PointPartition(self.rows[chosen], self.weights[chosen], self.sketcher)
 
     def labels(self, centres: Matrix) -> Ints32:
-        """Valid until the next call with other centres."""
+        """Finds each row's nearest centre. A call with other centres overwrites the result."""
         if centres is not self._centres and not np.array_equal(centres, self._centres):
             self._assign(centres)
         return self.tracker.labels
 
-    def usefulness(self, centres: Matrix) -> Floats:
-        """How much the inertia would grow without each centre, in some unit."""
+    def utility(self, centres: Matrix) -> Floats:
+        """Computes how much the inertia would grow without each centre, up to a common factor."""
         labels = self.labels(centres)
-        return np.bincount(labels, self._weighted(self.tracker.gaps()), len(centres))  # type: ignore[return-value]
+        return np.bincount(labels, self._weighted(self.tracker.margins()), len(centres))  # type: ignore[return-value]
 
     def totals(self, centres: Matrix) -> Totals:
-        """Valid until the next call with other centres."""
+        """Sums each cluster's rows. A call with other centres overwrites the result."""
         self.labels(centres)
         return self._totals
 
     def errors(self, centres: Matrix) -> Floats:
-        """Each cluster's weighted sum of squared distances."""
+        """Computes each cluster's weighted sum of squared distances to its centre."""
         labels = self.labels(centres)
         if self._errors is None:
             self._errors = self._measure(centres, labels, _NOT_KEPT)
         return self._errors
 
     def scatter(self, point: Floats) -> float:
-        """The weighted sum of squared distances to one point."""
+        """Computes the weighted sum of squared distances from all rows to one point."""
         return float(self._measure(point[None], _ALL_FIRST, _NOT_KEPT)[0])
 
-    def strays(self, centres: Matrix, count: int) -> Strays:
+    def farthest_points(self, centres: Matrix, count: int) -> FarthestPoints:
+        """Finds up to `count` distinct rows that are farthest from their centres."""
         squared = self._squared_errors(centres)
         looked_at = min(64 * count, len(squared))  # more than `count`, as many may be copies
         far = np.sort(np.argpartition(squared, -looked_at)[-looked_at:])
         far = far[np.argsort(-squared[far], kind="stable")]
         far = far[distinct_rows(self.rows[far]).first[:count]]
-        return Strays(self.rows[far], self._weights_of(far), self.tracker.labels[far], squared[far])
+        return FarthestPoints(
+            self.rows[far], self._weights_of(far), self.tracker.labels[far], squared[far]
+        )
 
-    def at_random(self, share: float, rng: np.random.Generator) -> Drawn:
-        """That share of the rows, weighted to stand for all."""
+    def at_random(self, share: float, rng: np.random.Generator) -> WeightedSample:
+        """Samples that share of the rows uniformly, weighted to stand for all."""
         count = min(int(share * len(self.rows)) + 1, len(self.rows))
         chosen = np.sort(rng.choice(len(self.rows), count, replace=False, shuffle=False))
-        return Drawn(self.rows[chosen], self._weights_of(chosen) * (len(self.rows) / count))
+        return WeightedSample(
+            self.rows[chosen], self._weights_of(chosen) * (len(self.rows) / count)
+        )
 
     def draw(
         self, centres: Matrix, per_error: float, per_weight: Floats, rng: np.random.Generator
-    ) -> Drawn:
-        """A row's chance is its weight * (`per_error` * its error + `per_weight[its label]`)."""
+    ) -> WeightedSample:
+        """Samples rows by importance, weighted to stand for all.
+
+        A row's chance is its weight * (`per_error` * its squared error + `per_weight[its label]`).
+        """
         shares = self._squared_errors(centres) * per_error
         shares += per_weight.take(self.tracker.labels)
         shares = self._weighted(shares)
         _draw(shares, self.tracker.labels, rng.random(len(centres)), rng.random(4096))
         chosen = np.flatnonzero(shares)
-        return Drawn(self.rows[chosen], self._weights_of(chosen) * shares[chosen])
+        return WeightedSample(self.rows[chosen], self._weights_of(chosen) * shares[chosen])
 
     def _assign(self, centres: Matrix) -> None:
         before, self._centres = self._centres, _NO_CENTRES  # in case this is cancelled halfway
@@ -110,7 +123,7 @@ class PointPartition:
         if changes is None:
             self._totals = totals_of(len(centres), rows, weights, labels)
         else:
-            self._totals = moved(self._totals, rows, weights, labels, changes)
+            self._totals = apply_moves(self._totals, rows, weights, labels, changes)
         self._centres = centres
 
     def _squared_errors(self, centres: Matrix) -> Floats:
@@ -140,7 +153,7 @@ class PointPartition:
 def _measure_errors(
     rows: Matrix, weights: Floats, centres: Matrix, labels: Ints32, squared: Floats, errors: Floats
 ) -> None:
-    """Any of `weights`, `labels` and `squared` may be empty."""
+    """Adds up squared errors by cluster. Any of `weights`, `labels` and `squared` may be empty."""
     for row in range(len(rows)):
         label = np.uint32(labels[row] if len(labels) else 0)
         error = quick_squared_distance(rows[row], centres[label])
@@ -150,13 +163,13 @@ def _measure_errors(
 
 
 @kernel
-def _draw(chances: Floats, labels: Ints32, waits: Floats, dice: Floats) -> None:
+def _draw(chances: Floats, labels: Ints32, waits: Floats, uniforms: Floats) -> None:
     """Turns chances into the weights of the rows drawn, and 0 for the rest.
 
     Each cluster takes a row whenever its chances have added up to about 1, which is steadier
     than a coin for each row.
     """
-    throws = 0
+    draws = 0
     for row in range(len(chances)):
         chance, label = chances[row], labels[row]
         if chance >= 1:
@@ -166,5 +179,5 @@ def _draw(chances: Floats, labels: Ints32, waits: Floats, dice: Floats) -> None:
         chances[row] = 0.0
         while waits[label] < 0:
             chances[row] += 1 / chance
-            waits[label] += 0.5 + dice[throws % len(dice)]
-            throws += 1
+            waits[label] += 0.5 + uniforms[draws % len(uniforms)]
+            draws += 1

@@ -1,4 +1,4 @@
-"""Where the centres start."""
+"""Chooses the starting centres, and the coreset on which that is done for a large table."""
 
 import math
 
@@ -17,84 +17,86 @@ from nearkin.search.norms import L2, UNBOUNDED, aligned, measure
 
 
 def summarise(
-    parts: PartitionedPoints, clusters: int, size: int, rng: np.random.Generator
+    data: PartitionedPoints, clusters: int, size: int, rng: np.random.Generator
 ) -> PointPartition:
-    """About `size` weighted rows that stand for all."""
-    if size >= parts.count and parts.whole:
-        return parts.whole
-    sample = PointPartition(*parts.at_random(size, rng))
-    if size >= parts.count:
+    """Builds a coreset: about `size` weighted rows that stand for all."""
+    if size >= data.count and data.local:
+        return data.local
+    sample = PointPartition(*data.at_random(size, rng))
+    if size >= data.count:
         return sample
-    return weighted_sample(parts, plus_plus(sample, clusters, rng), size, rng)
+    return weighted_sample(data, plus_plus(sample, clusters, rng), size, rng)
 
 
 def weighted_sample(
-    parts: PartitionedPoints, rough: Matrix, size: int, rng: np.random.Generator
+    data: PartitionedPoints, rough: Matrix, size: int, rng: np.random.Generator
 ) -> PointPartition:
-    """Importance sampling (Bachem, Lucic and Krause 2017).
+    """Draws about `size` rows by importance sampling (Bachem, Lucic and Krause 2017).
 
     Rough centres show which rows matter: those far from any, and those of small clusters. A sample
     at random would miss them.
     """
-    weights, error = parts.totals(rough).weights, parts.errors(rough).sum()
+    weights, error = data.totals(rough).weights, data.errors(rough).sum()
     per_weight = 0.3 / weights.sum() + 0.2 / len(rough) / np.where(weights > 0, weights, np.inf)
     return PointPartition(
-        *parts.draw(rough, size * 0.5 / error if error else 0.0, size * per_weight, rng)
+        *data.draw(rough, size * 0.5 / error if error else 0.0, size * per_weight, rng)
     )
 
 
-def at_random(part: PointPartition, count: int, rng: np.random.Generator) -> Matrix:
-    chances = part.weights / part.weights.sum() if len(part.weights) else None
-    return part.rows[rng.choice(len(part.rows), count, replace=count > len(part.rows), p=chances)]
+def at_random(partition: PointPartition, count: int, rng: np.random.Generator) -> Matrix:
+    """Picks `count` rows as centres, with chances in proportion to their weights."""
+    chances = partition.weights / partition.weights.sum() if len(partition.weights) else None
+    rows = partition.rows
+    return rows[rng.choice(len(rows), count, replace=count > len(rows), p=chances)]
 
 
-def plus_plus(part: PointPartition, count: int, rng: np.random.Generator) -> Matrix:
-    """Greedy k-means++ (Arthur and Vassilvitskii 2007): each centre is the best of a few draws."""
-    (centres,) = plus_plus_many(part, count, 1, rng)
+def plus_plus(partition: PointPartition, count: int, rng: np.random.Generator) -> Matrix:
+    """Picks centres by greedy k-means++ (Arthur and Vassilvitskii 2007)."""
+    (centres,) = plus_plus_many(partition, count, 1, rng)
     return centres
 
 
 def plus_plus_many(
-    part: PointPartition, count: int, starts: int, rng: np.random.Generator
+    partition: PointPartition, count: int, starts: int, rng: np.random.Generator
 ) -> list[Matrix]:
-    """Several such starts, which share the work of laying out the rows."""
-    (rows, width), points = part.rows.shape, part.tracker.sketch.points
+    """Makes several k-means++ starts, which share the work of laying out the rows."""
+    (rows, width), points = partition.rows.shape, partition.tracker.sketch.points
     tiles, trials = -(-rows // LANES), 2 + int(math.log(count))
     weights = np.zeros(tiles * LANES, np.float32)
-    weights[:rows] = part.weights / part.weights.max() if len(part.weights) else 1
+    weights[:rows] = partition.weights / partition.weights.max() if len(partition.weights) else 1
     costs = aligned(trials + 1, tiles * LANES)
     block = aligned(width + LANES + 1, LANES)
     block[LANES] = UNBOUNDED
     scratch = block[LANES + 1 :], block[LANES], block[:LANES], np.empty(trials, np.int64)
     state = (
         points,
-        lay_out(part.tracker.sketch).tiles,
+        lay_out(partition.tracker.sketch).tiles,
         weights,
         costs,
         np.empty((trials + 1, tiles)),
     )
     chosen, batch = np.empty((starts, count), np.int64), 1 + 2**25 // points.size
     for picks in chosen:
-        costs[-1], dice = weights, rng.random((count, trials))
+        costs[-1], uniforms = weights, rng.random((count, trials))
         for first in range(0, count, batch):
             checkpoint()
-            _seed(*state, *scratch, dice, picks, first, min(first + batch, count))
-    return list(part.rows[chosen])
+            _seed(*state, *scratch, uniforms, picks, first, min(first + batch, count))
+    return list(partition.rows[chosen])
 
 
-def parallel(parts: PartitionedPoints, count: int, rng: np.random.Generator) -> Matrix:
-    """k-means|| (Bahmani et al. 2012): five passes over the rows, in place of `count`."""
-    candidates = at_random(PointPartition(*parts.at_random(64, rng)), 1, rng)
+def parallel(data: PartitionedPoints, count: int, rng: np.random.Generator) -> Matrix:
+    """Picks centres by k-means|| (Bahmani et al. 2012), in five passes over the rows."""
+    candidates = at_random(PointPartition(*data.at_random(64, rng)), 1, rng)
     for _ in range(5):
-        if error := parts.errors(candidates).sum():
-            drawn = parts.draw(candidates, 2 * count / error, np.zeros(len(candidates)), rng)
+        if error := data.errors(candidates).sum():
+            drawn = data.draw(candidates, 2 * count / error, np.zeros(len(candidates)), rng)
             candidates = np.concatenate([candidates, drawn.rows])
-    weights = parts.totals(candidates).weights
-    summary = PointPartition(candidates[weights > 0], weights[weights > 0])
-    if len(summary.rows) <= count:  # Lloyd's step moves the repeats onto rows of their own
-        return np.resize(summary.rows, (count, parts.width))
-    centres = plus_plus(summary, count, rng)
-    return lloyd(PartitionedPoints.of(summary, spherical=parts.spherical), centres, 30, 0.0).centres
+    weights = data.totals(candidates).weights
+    coreset = PointPartition(candidates[weights > 0], weights[weights > 0])
+    if len(coreset.rows) <= count:  # Lloyd's step moves the repeats onto rows of their own
+        return np.resize(coreset.rows, (count, data.width))
+    centres = plus_plus(coreset, count, rng)
+    return lloyd(PartitionedPoints.of(coreset, spherical=data.spherical), centres, 30, 0.0).centres
 
 
 @kernel
@@ -108,19 +110,22 @@ def _seed(
     bounds: Floats32,
     sums: Matrix32,
     drawn: Ints,
-    dice: Matrix,
+    uniforms: Matrix,
     chosen: Ints,
     start: int,
     stop: int,
 ) -> None:
-    """Chooses these centres. `costs` has a row for each trial, and last the costs so far."""
+    """Chooses the centres from `start` to `stop`, each as the best of a few trial draws.
+
+    `costs` has a row for each trial, and last the costs so far.
+    """
     current, by_tile = costs[-1], tile_costs[-1]
     for tile in range(len(tiles)):
         by_tile[tile] = summed(load(current, tile * LANES))
     for centre in range(start, stop):
         trials = len(drawn) if centre else 1
         for trial in range(trials):
-            drawn[trial] = min(_pick(current, by_tile, dice[centre, trial]), len(points) - 1)
+            drawn[trial] = min(_pick(current, by_tile, uniforms[centre, trial]), len(points) - 1)
             for column in range(len(packet)):
                 packet[column, trial] = points[drawn[trial], column]
         for tile in range(len(tiles)):
@@ -142,9 +147,9 @@ def _seed(
 
 
 @inline
-def _pick(costs: Floats32, by_tile: Floats, die: float) -> int:
-    """A row, with a chance in proportion to its cost."""
-    left, tile = die * _total(by_tile), 0
+def _pick(costs: Floats32, by_tile: Floats, uniform: float) -> int:
+    """Picks a row with a chance in proportion to its cost, given a number from 0 to 1."""
+    left, tile = uniform * _total(by_tile), 0
     while tile < len(by_tile) - 1 and left >= by_tile[tile]:
         left, tile = left - by_tile[tile], tile + 1
     row = tile * LANES

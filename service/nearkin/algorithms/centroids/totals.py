@@ -17,49 +17,60 @@ from nearkin.runtime.threads import map_chunks
 
 
 class Totals(NamedTuple):
+    """Holds each cluster's weighted sum of rows, its weight and its count of rows."""
+
     high: Matrix  # a row a cluster: its sum, then its weight
     low: Matrix  # what rounding has cut from `high`
     sizes: Ints
 
     @property
     def weights(self) -> Floats:
+        """Gives each cluster's total weight."""
         return self.high[:, -1] + self.low[:, -1]
 
     def means(self) -> Matrix:
-        """Zeros for an empty cluster."""
+        """Computes each cluster's mean, or zeros for an empty cluster."""
         means = np.empty((len(self.sizes), self.high.shape[1] - 1))
         _divide(self, means)
         return means
 
     def plus(self, other: "Totals") -> "Totals":
+        """Adds the totals of other rows to these, with no loss to rounding."""
         high, lost = _exact_sum(self.high, other.high)
         return Totals(high, self.low + other.low + lost, self.sizes + other.sizes)
 
 
 def totals_of(clusters: int, rows: Matrix, weights: Floats, labels: Ints32) -> Totals:
-    def add_share(start: int, stop: int) -> Totals:
+    """Sums the rows by label. Empty `weights` count each row once."""
+
+    def add_chunk(start: int, stop: int) -> Totals:
         totals, span = _no_totals(clusters, rows.shape[1]), slice(start, stop)
         _add_rows(totals, rows[span], weights[span], labels[span])
         return totals
 
-    size = _share(len(rows), clusters, rows)
-    return reduce(Totals.plus, map_chunks(add_share, len(rows), size) or [add_share(0, 0)])
+    size = _chunk_size(len(rows), clusters, rows)
+    return reduce(Totals.plus, map_chunks(add_chunk, len(rows), size) or [add_chunk(0, 0)])
 
 
-def moved(totals: Totals, rows: Matrix, weights: Floats, labels: Ints32, moves: Ints) -> Totals:
-    """Uses up `totals`. Each move is a row's old label above its number."""
+def apply_moves(
+    totals: Totals, rows: Matrix, weights: Floats, labels: Ints32, moves: Ints
+) -> Totals:
+    """Updates totals for the rows that changed cluster, overwriting `totals`.
 
-    def move_share(start: int, stop: int) -> Totals:
-        share = _no_totals(len(totals.sizes), rows.shape[1]) if start else totals
-        _move_rows(share, rows, weights, labels, moves[start:stop])
-        return share
+    Each move is packed as `old_label << 32 | row`.
+    """
 
-    size = _share(len(moves), len(totals.sizes), rows)
-    return reduce(Totals.plus, map_chunks(move_share, len(moves), size) or [totals])
+    def move_chunk(start: int, stop: int) -> Totals:
+        chunk = _no_totals(len(totals.sizes), rows.shape[1]) if start else totals
+        _move_rows(chunk, rows, weights, labels, moves[start:stop])
+        return chunk
+
+    size = _chunk_size(len(moves), len(totals.sizes), rows)
+    return reduce(Totals.plus, map_chunks(move_chunk, len(moves), size) or [totals])
 
 
-def _share(count: int, clusters: int, rows: Matrix) -> int:
-    """Enough of `count` rows to be worth totals of their own."""
+def _chunk_size(count: int, clusters: int, rows: Matrix) -> int:
+    """Chooses how many of `count` rows make a chunk that is worth totals of its own."""
     return max(count // 8 + 1, 16 * clusters, 2**20 // (rows.shape[1] + 16))
 
 
@@ -76,9 +87,9 @@ def _add_rows(totals: Totals, rows: Matrix, weights: Floats, labels: Ints32) -> 
 
 @kernel
 def _move_rows(totals: Totals, rows: Matrix, weights: Floats, labels: Ints32, moves: Ints) -> None:
-    for place, move in enumerate(moves):
-        prefetch_row(rows, moves[min(place + 12, len(moves) - 1)] & 0xFFFFFFFF)
-        prefetch(labels, moves[min(place + 12, len(moves) - 1)] & 0xFFFFFFFF)
+    for position, move in enumerate(moves):
+        prefetch_row(rows, moves[min(position + 12, len(moves) - 1)] & 0xFFFFFFFF)
+        prefetch(labels, moves[min(position + 12, len(moves) - 1)] & 0xFFFFFFFF)
         row = move & 0xFFFFFFFF
         weight = weights[row] if len(weights) else 1.0
         _add(totals, move >> 32, rows[row], -weight, -1)
@@ -97,7 +108,7 @@ def _add(totals: Totals, cluster: int, row: Floats, weight: float, count: int) -
 
 
 def _exact_sum(a: Any, b: Any) -> tuple[Any, Any]:
-    """a + b as it rounds, and what the rounding lost (Knuth's two-sum)."""
+    """Returns a + b as it rounds, and what the rounding lost (Knuth's two-sum)."""
     total = a + b
     b_part = total - a
     return total, (a - (total - b_part)) + (b - b_part)
@@ -108,7 +119,7 @@ _two_sum = inline(_exact_sum)
 
 @kernel
 def _divide(totals: Totals, means: Matrix) -> None:
-    """Rounds once, so that the mean of identical rows is that row."""
+    """Divides sums by weights with one rounding, so that the mean of identical rows is that row."""
     for cluster in range(len(means)):
         weight = totals.high[cluster, -1] + totals.low[cluster, -1]
         for column in range(means.shape[1]):

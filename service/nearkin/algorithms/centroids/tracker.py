@@ -4,12 +4,12 @@ import numpy as np
 
 from nearkin.algorithms.centroids.assignment import (
     MOST_CENTRES,
-    Assignment,
+    RowState,
     Scratch,
-    new_aim,
+    new_centre_state,
     new_scratch,
     reassign,
-    take_aim,
+    update_centre_state,
 )
 from nearkin.algorithms.centroids.layout import lay_out, regroup
 from nearkin.algorithms.centroids.schedule import LARGEST_CHUNK, Schedule
@@ -20,104 +20,112 @@ from nearkin.runtime.threads import map_chunks
 from nearkin.search.norms import UNBOUNDED, aligned
 from nearkin.search.sketch import Sketcher
 
-_NO_GAPS = np.empty((0, LANES), np.float32)
-_FORESIGHT = 8  # moves of the present size, over which a sort should stay good
+_NO_MARGINS = np.empty((0, LANES), np.float32)
+_HORIZON = 8  # moves of the present size, over which a sort should stay good
 
 
 class Tracker:
+    """Keeps each row's label exact as the centres move, measuring as little as it can."""
+
     def __init__(self, rows: Matrix, sketcher: Sketcher) -> None:
         self.rows, self.sketcher, self.sketch = rows, sketcher, sketcher.sketch(rows)
         self.layout = lay_out(self.sketch)
         self.labels = np.zeros(len(rows), np.int32)
-        self._owners = np.zeros(self.layout.slack.shape, np.float32)
+        self._tile_labels = np.zeros(self.layout.error_bounds.shape, np.float32)
         self._count = 1  # of centres
-        self._gaps = _NO_GAPS  # to sort by before the next step
+        self._margins = _NO_MARGINS  # to sort by before the next step
 
     def follow(self, before: Matrix, centres: Matrix) -> Ints | None:
-        """Returns the rows that changed, each as its old label above its number.
+        """Relabels the rows for new centres, and returns the changes as `old_label << 32 | row`.
 
         `before` are the centres of the last call. If their shape differs, this is a new start, and
         the result is None.
         """
-        if len(self._gaps):
-            regroup(self.layout, self.sketch, self._owners, self._gaps)
-            self._forget_leads()
+        if len(self._margins):
+            regroup(self.layout, self.sketch, self._tile_labels, self._margins)
+            self._reset_bound_gaps()
             self._schedule.note_sort()
         if fresh := before.shape != centres.shape:
             self._start(centres)
-        self._take_aim(centres if fresh else before, centres)
-        horizon, self._gaps = 0.0, _NO_GAPS
+        self._move_centres(centres if fresh else before, centres)
+        horizon, self._margins = 0.0, _NO_MARGINS
         if self._schedule.wants_sort():
-            horizon = _FORESIGHT * float(self._aim.moves[: len(centres)].mean())
-            self._gaps = self._new_gaps()
-        changes = self._reassign(horizon, self._gaps, listed=not fresh)
+            horizon = _HORIZON * float(self._centre_state.moves[: len(centres)].mean())
+            self._margins = self._new_margins()
+        changes = self._reassign(horizon, self._margins, listed=not fresh)
         return None if fresh else changes
 
-    def gaps(self) -> Floats:
-        """Each row's squared distance to its second centre less that to its own, in some unit."""
-        gaps, by_row = self._new_gaps(), np.empty(len(self.rows))
-        self._aim.moves[:] = 0
-        self._reassign(UNBOUNDED, gaps, listed=False)
-        by_row[self.layout.order] = gaps.ravel()[: len(by_row)]
+    def margins(self) -> Floats:
+        """Computes each row's squared distance to its second centre less that to its own.
+
+        The result is in the sketch's units.
+        """
+        margins, by_row = self._new_margins(), np.empty(len(self.rows))
+        self._centre_state.moves[:] = 0
+        self._reassign(UNBOUNDED, margins, listed=False)
+        by_row[self.layout.order] = margins.ravel()[: len(by_row)]
         return by_row
 
     def _start(self, centres: Matrix) -> None:
-        (count, width), tiles = centres.shape, len(self._owners)
+        (count, width), tiles = centres.shape, len(self._tile_labels)
         if count > MOST_CENTRES:
             raise InvalidInput(f"k-means can find at most {MOST_CENTRES:,} clusters.")
         if count < self._count:  # the kernel relies on every label naming a centre
-            for labels in (self.labels, self._owners):
+            for labels in (self.labels, self._tile_labels):
                 np.minimum(labels, count - 1, out=labels)
         self._count = count
         padded = count + -count % LANES
-        # Tiles share leads if these would outweigh them, or take too much memory.
+        # Tiles share bound gaps if these would outweigh them, or take too much memory.
         bundle = min(padded // (4 * width + 4), tiles // (3 * count))
         bundle = max(bundle, -(-4 * tiles * padded // leads_memory(len(self.rows), count)))
-        leads = aligned(-(-tiles // bundle), padded)
-        margin = self.sketcher.gauge.margin
-        self._state = Assignment(
-            self.rows, self.layout, margin, self.labels, self._owners, leads, bundle
+        bound_gaps = aligned(-(-tiles // bundle), padded)
+        error = self.sketcher.distance_bounds.relative_error
+        self._state = RowState(
+            self.rows, self.layout, error, self.labels, self._tile_labels, bound_gaps, bundle
         )
-        self._aim = new_aim(centres)
+        self._centre_state = new_centre_state(centres)
         self._spare: list[Scratch] = []
-        self._forget_leads()
+        self._reset_bound_gaps()
         self._schedule = Schedule(width, count)
 
-    def _forget_leads(self) -> None:
-        leads, count = self._state.leads, self._count
-        leads[:, :count], leads[:, count:] = 0, np.inf
+    def _reset_bound_gaps(self) -> None:
+        bound_gaps, count = self._state.bound_gaps, self._count
+        bound_gaps[:, :count], bound_gaps[:, count:] = 0, np.inf
 
-    def _take_aim(self, before: Matrix, centres: Matrix) -> None:
-        gauge, points = self.sketcher.gauge, self.sketcher.sketch(centres).points
-        self._aim = self._aim._replace(centres=centres, points=points)
-        take_aim(before, gauge.scale * (1 + gauge.margin), self._aim)
+    def _move_centres(self, before: Matrix, centres: Matrix) -> None:
+        bounds, points = self.sketcher.distance_bounds, self.sketcher.sketch(centres).points
+        self._centre_state = self._centre_state._replace(centres=centres, points=points)
+        update_centre_state(before, bounds.scale * (1 + bounds.relative_error), self._centre_state)
 
-    def _new_gaps(self) -> Matrix32:
-        return np.full(self._owners.shape, UNBOUNDED, np.float32)
+    def _new_margins(self) -> Matrix32:
+        return np.full(self._tile_labels.shape, UNBOUNDED, np.float32)
 
-    def _reassign(self, horizon: float, gaps: Matrix32, *, listed: bool) -> Ints:
-        """The changes, if they are to be `listed`."""
-        state, aim, spare = self._state, self._aim, self._spare
+    def _reassign(self, horizon: float, margins: Matrix32, *, listed: bool) -> Ints:
+        """Runs the kernel over all bundles. Returns the changes if they are to be `listed`."""
+        state, step, spare = self._state, self._centre_state, self._spare
 
         def reassign_chunk(start: int, stop: int) -> tuple[Ints, int, int]:
             try:
                 scratch = spare.pop()
             except IndexError:
                 rows = min((LARGEST_CHUNK + state.bundle) * LANES, len(self.rows))
-                scratch = new_scratch(rows, len(aim.centres))
-            changed, met, measured = reassign(state, aim, start, stop, horizon, gaps, scratch)
+                scratch = new_scratch(rows, len(step.centres))
+            changed, visited, measured = reassign(
+                state, step, start, stop, horizon, margins, scratch
+            )
             changes = scratch.changes[: changed if listed else 0].copy()
             spare.append(scratch)
-            return changes, met, measured
+            return changes, visited, measured
 
-        size = 1 + self._schedule.chunk(len(self._owners)) // state.bundle
-        done = map_chunks(reassign_chunk, len(state.leads), size)
-        changes, met, measured = zip(*done, strict=True)
-        self._schedule.note_step(sum(met) / len(self._owners), sum(measured) / len(self._owners))
+        size = 1 + self._schedule.chunk(len(self._tile_labels)) // state.bundle
+        done = map_chunks(reassign_chunk, len(state.bound_gaps), size)
+        changes, visited, measured = zip(*done, strict=True)
+        tiles = len(self._tile_labels)
+        self._schedule.note_step(sum(visited) / tiles, sum(measured) / tiles)
         return np.concatenate(changes)
 
 
 def leads_memory(rows: int, centres: int) -> int:
-    """The bytes that leads may take: a number for each tile and centre, up to 32 bytes a row."""
+    """Budgets the bytes of bound gaps: a number for each tile and centre, up to 32 bytes a row."""
     unshared = 4 * -(-rows // LANES) * (centres + -centres % LANES)
     return min(unshared, max(32 * rows, 2**25))

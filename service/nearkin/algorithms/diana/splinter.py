@@ -36,18 +36,20 @@ _WORK = 2**23  # values read by one call of a kernel
 
 @dataclass(frozen=True, slots=True)
 class Cluster:
-    members: Ints  # kinds of row, in order
+    """Holds a cluster's members, with the distances that its split will need."""
+
+    members: Ints  # positions among the unique rows, in order
     diameter: float
     sums: Floats  # each member's distances to all the cluster's rows
     measured_sum: float  # the largest of them when they were last measured, not inherited
 
     def __lt__(self, other: "Cluster") -> bool:
-        """The widest comes first, and of equals the one with the earlier row."""
+        """Orders the widest first, and of equals the one with the earlier row."""
         return (other.diameter, self.members[0]) < (self.diameter, other.members[0])
 
 
 class _Table(NamedTuple):
-    """A cluster's rows as kernels take them. Spare lanes have a count of 0."""
+    """Holds a cluster's rows as kernels take them. Spare lanes have a count of 0."""
 
     pairs: Pairs
     counts: Floats
@@ -61,15 +63,19 @@ class _Split(NamedTuple):
 
 
 class Divider:
+    """Splits clusters of the unique rows under one metric."""
+
     def __init__(self, kinds: Kinds, metric: Metric) -> None:
         self.kinds, self.metric = kinds, metric
         # No two rows within r of a third are more than this many r apart.
         self.stretch = (4 if metric.name in ("cosine", "correlation") else 2) * (1 + 1e-9)
 
     def whole(self) -> Cluster:
+        """Makes the cluster of all rows."""
         return self._measured(np.arange(len(self.kinds.rows)), math.inf)
 
     def split(self, cluster: Cluster) -> tuple[Cluster, Cluster]:
+        """Splits a cluster of two or more members into its splinter group and the rest."""
         members, count = cluster.members, len(cluster.members)
         if count == 2:
             return self._measured(members[:1], 0.0), self._measured(members[1:], 0.0)
@@ -94,23 +100,23 @@ class Divider:
         diameter = self._diameter(members, int(sums.argmin()), parent.diameter)
         return Cluster(members, diameter, sums, parent.measured_sum)
 
-    def _measured(self, members: Ints, ceiling: float) -> Cluster:
+    def _measured(self, members: Ints, upper_bound: float) -> Cluster:
         if len(members) == 1:
             return Cluster(members, -1.0, np.zeros(1), 0.0)  # below any that can still be split
-        sums, diameter = _survey(self._table(members), np.arange(len(members)))
-        return Cluster(members, min(diameter, ceiling), sums, sums.max())
+        sums, diameter = _sums_and_diameter(self._table(members), np.arange(len(members)))
+        return Cluster(members, min(diameter, upper_bound), sums, sums.max())
 
-    def _diameter(self, members: Ints, middle: int, ceiling: float) -> float:
+    def _diameter(self, members: Ints, middle: int, upper_bound: float) -> float:
         """Measures from the rows farthest from the middle one, until no other pair can be wider."""
         rows, table = self.kinds.rows, self._table(members)
         radii = self.metric.between(rows[members[middle], None], rows[members])[0]
         outermost, diameter, done = np.argsort(-radii), 0.0, 0
         while done < len(members) and diameter < min(
-            self.stretch * radii[outermost[done]], ceiling
+            self.stretch * radii[outermost[done]], upper_bound
         ):
-            diameter = max(diameter, _survey(table, outermost[done : 2 * done + 4])[1])
+            diameter = max(diameter, _sums_and_diameter(table, outermost[done : 2 * done + 4])[1])
             done = 2 * done + 4
-        return min(diameter, ceiling)
+        return min(diameter, upper_bound)
 
     def _table(self, members: Ints) -> _Table:
         counts = np.zeros(len(members) + -len(members) % LANES64)
@@ -118,8 +124,8 @@ class Divider:
         return _Table(pairs_of(self.metric, self.kinds.rows.take(members, axis=0)), counts)
 
 
-def _survey(table: _Table, chosen: Ints) -> tuple[Floats, float]:
-    """The chosen members' summed distances, and the largest distance from any of them."""
+def _sums_and_diameter(table: _Table, chosen: Ints) -> tuple[Floats, float]:
+    """Computes the chosen members' summed distances, and the largest distance from any of them."""
     sums = np.zeros(len(chosen))
     span = LANES64 * (1 + 128 // table.pairs.points.shape[1])
 
@@ -132,20 +138,20 @@ def _survey(table: _Table, chosen: Ints) -> tuple[Floats, float]:
 
 @kernel
 def _sum_distances(table: _Table, chosen: Ints, distances: Floats, sums: Floats) -> float:
-    """Takes as many rows at a time as `distances` holds, so that they stay in the cache."""
+    """Sums distances to as many rows at a time as `distances` holds, to stay in the cache."""
     pairs, counts = table
     widest = splat(0.0)
     for start in range(0, len(pairs.points), len(distances)):
         count = min(len(distances), len(pairs.points) - start)
-        for place in range(len(chosen)):
-            fill_distances(pairs, chosen[place], start, start + count, distances)
+        for position in range(len(chosen)):
+            fill_distances(pairs, chosen[position], start, start + count, distances)
             for spare in range(count, count + -count % LANES64):
                 distances[spare] = 0
             total = splat(0.0)
             for first in range(0, count, LANES64):
                 total = multiply_add(load(distances, first), load(counts, start + first), total)
                 widest = maximum(widest, load(distances, first))
-            sums[place] += summed(total)
+            sums[position] += summed(total)
     return float(largest(widest))
 
 
@@ -158,7 +164,7 @@ def _move(table: _Table, split: _Split, tie: float, moves: int) -> bool:
     pairs, counts = table
     sums, to_splinter, distances, sizes = split
     for _ in range(moves):
-        member = _keenest(split, tie) if sizes[0] > 1 else -1
+        member = _next_to_leave(split, tie) if sizes[0] > 1 else -1
         if member < 0 or counts[member] == sizes[0]:
             return False
         sums[member] = -np.inf
@@ -174,8 +180,8 @@ def _move(table: _Table, split: _Split, tie: float, moves: int) -> bool:
 
 
 @inline
-def _keenest(split: _Split, tie: float) -> int:
-    """The first member that gains the most by leaving, or -1 if none gains.
+def _next_to_leave(split: _Split, tie: float) -> int:
+    """Finds the first member that gains the most by leaving, or -1 if none gains.
 
     The gain is the mean distance to the others that stay, less that to the splinter group.
     """

@@ -16,28 +16,28 @@ _SMALL = 5000
 
 
 def neighbour_distances(index: Index, count: int) -> Matrix:
-    """From each row to its `count` nearest others. The row of a one-row table has one, at 0."""
+    """Finds each row's distances to its `count` nearest others; for a one-row table, one 0."""
     return index.nearest(index.rows, count + 1).distances[:, min(count, 1) :]
 
 
 def choose_threshold(densities: Floats) -> float:
-    """Leaves out the sparsest rows, which are those that bridge clusters."""
+    """Chooses a density that leaves out the sparsest rows, which are those that bridge clusters."""
     finite = densities[np.isfinite(densities)]  # a row with enough copies is infinitely dense
     sparse = int(_SPARSE_SHARE * len(densities))
     if sparse >= len(finite):
         return 2 * float(finite.max(initial=0.0))
-    return float(np.partition(finite, sparse)[sparse]) * (1 - 1e-9)  # rounding must not part ties
+    return float(np.partition(finite, sparse)[sparse]) * (1 - 1e-9)  # rounding must not split ties
 
 
 def choose_reach(training: Training, distances: Matrix, dense: Flags) -> float:
-    """Just enough to hold together dense rows that are spread at random."""
+    """Chooses a distance just large enough to connect dense rows that are spread at random."""
     if not dense.any():
         return 0.0
     spacing, sample = distances.mean(axis=1)[dense].max(), distances[:: 1 + len(dense) // 4096]
     count, copied = int(dense.sum()), np.mean(sample[:, 0] == 0) > 0.25
     small = _SMALL // (1 + training.rows.shape[1] // 16)
     if count > small and not copied:
-        return math.prod(np.sqrt(_plausible(spacing, sample, count)))
+        return math.prod(np.sqrt(_connecting_range(spacing, sample, count)))
 
     index = Index(kinds_of(Training(training.rows[dense], training.metric)).rows, training.metric)
     count = len(index.rows)
@@ -46,7 +46,7 @@ def choose_reach(training: Training, distances: Matrix, dense: Flags) -> float:
     if copied:  # copies hide how far apart different rows are
         sample = neighbour_distances(index, min(distances.shape[1], count - 1))
         spacing = np.quantile(sample.mean(axis=1), 1 - _SPARSE_SHARE)
-    low, high = _plausible(spacing, sample, count)
+    low, high = _connecting_range(spacing, sample, count)
     links = single_linkage(index, np.arange(count)).heights if count <= small else np.empty(0)
     # The middle of the longest range of distances that all give the same clusters.
     steps = np.concatenate([[low], links[(low < links) & (links < high)], [high]])
@@ -54,8 +54,8 @@ def choose_reach(training: Training, distances: Matrix, dense: Flags) -> float:
     return math.prod(np.sqrt(steps[longest : longest + 2]))
 
 
-def _plausible(spacing: float, distances: Matrix, count: int) -> tuple[float, float]:
-    """The range of distances at which `count` random rows of this spacing become connected.
+def _connecting_range(spacing: float, distances: Matrix, count: int) -> tuple[float, float]:
+    """Estimates the range of distances at which `count` random rows of this spacing connect.
 
     A ball must then hold some multiple of log(count) rows (Penrose 1997). The dimension is
     estimated from how the distances to successive neighbours grow (Levina and Bickel 2004).

@@ -17,7 +17,7 @@ _FAINT = 1e-12  # a weight below this is left out, unless it is to one of a row'
 
 
 def neighbour_graph(found: Neighbours, rank: int) -> Graph:
-    """Edges are weighted by the spacing at both ends (Zelnik-Manor and Perona 2004).
+    """Links rows to their neighbours, weighted by local scaling (Zelnik-Manor and Perona 2004).
 
     A row's spacing is the distance to its neighbour of this rank. A low one sharpens the gaps.
     """
@@ -34,6 +34,7 @@ def neighbour_graph(found: Neighbours, rank: int) -> Graph:
 
 
 def pieces_of(graph: Graph) -> Ints:
+    """Labels each node with its connected component."""
     from scipy.sparse.csgraph import connected_components
 
     # The same on a symmetric graph, and it saves SciPy a transpose.
@@ -41,28 +42,28 @@ def pieces_of(graph: Graph) -> Ints:
 
 
 def gamma_for(found: Neighbours) -> float:
-    """Makes the weight 1 / e at the typical distance of a row's farthest neighbour."""
+    """Chooses the gamma that gives a weight of 1 / e at the median distance to a last neighbour."""
     return 1 / max(float(np.median(found.distances[:, -1])), 1e-150) ** 2
 
 
 def rbf_graph(kinds: Kinds, found: Neighbours, gamma: float) -> Graph:
-    """Each pair of rows has the weight exp(-gamma x their squared distance)."""
+    """Links each pair of rows with the weight exp(-gamma x their squared distance)."""
     from scipy.sparse import csr_array
 
     rows, counts, _ = kinds
-    reach, step = found.distances[:, -1], 1 + 2**20 // (len(rows) * math.isqrt(rows.shape[1]))
+    radii, step = found.distances[:, -1], 1 + 2**20 // (len(rows) * math.isqrt(rows.shape[1]))
     weights, ends = np.empty(len(rows) ** 2), np.empty(len(rows) ** 2, np.int64)
     starts = np.zeros(len(rows) + 1, np.int64)
     for first in range(0, len(rows), step):
         checkpoint(first / len(rows))
-        part = np.arange(first, min(first + step, len(rows)))
-        distances = Metric().between(rows[part], rows)
+        chunk = np.arange(first, min(first + step, len(rows)))
+        distances = Metric().between(rows[chunk], rows)
         with np.errstate(over="ignore"):
             block = np.exp(-np.minimum(gamma * distances * distances, 1 - math.log(_FAINT)))
-        kept = (block >= _FAINT) | (distances <= np.maximum(reach[part, None], reach))
-        block *= counts[part, None] * counts
-        block[part - first, part] -= counts[part]  # a row is tied to its copies, but not to itself
-        starts[part + 1] = starts[first] + np.cumsum(kept.sum(axis=1))
-        edges = slice(starts[first], starts[part[-1] + 1])
+        kept = (block >= _FAINT) | (distances <= np.maximum(radii[chunk, None], radii))
+        block *= counts[chunk, None] * counts
+        block[chunk - first, chunk] -= counts[chunk]  # a row is tied only to its other copies
+        starts[chunk + 1] = starts[first] + np.cumsum(kept.sum(axis=1))
+        edges = slice(starts[first], starts[chunk[-1] + 1])
         weights[edges], ends[edges] = block[kept], np.nonzero(kept)[1]
     return csr_array((weights[: starts[-1]], ends[: starts[-1]], starts), (len(rows), len(rows)))

@@ -19,14 +19,16 @@ from nearkin.runtime.tasks import checkpoint, stage
 from nearkin.runtime.threads import map_chunks
 from nearkin.search.norms import aligned
 
-_GAIN = 5.0  # the log of how much one filter may favour the lowest mode
+_GAIN = 5.0  # the log of how much one filter may favour the lowest eigenvector
 _DEGREE = 16  # of a filter, at most
 _PASSES = 12  # of filters on the finest level, at most
 _SETTLED = 0.01  # the change of an eigenvalue in one pass, as a share of the highest wanted
 
 
-class Modes(NamedTuple):
-    values: Floats  # rising from 0, which occurs once for each piece of the graph
+class Eigenpairs(NamedTuple):
+    """Holds the lowest eigenvalues of a Laplacian, and their eigenvectors."""
+
+    values: Floats  # rising from 0, which occurs once for each connected component
     vectors: Matrix  # of the random walk, one a column
 
 
@@ -38,18 +40,19 @@ class _Edges(NamedTuple):
 
 
 def block_width(count: int) -> int:
-    """Spare vectors make the wanted ones converge sooner."""
+    """Chooses how many vectors to iterate for `count` wanted; spare ones speed convergence."""
     return -(-(count + 4 + count // 8) // LANES64) * LANES64
 
 
 def coarsest_size(count: int) -> int:
+    """Gives the number of nodes up to which a graph is solved as a dense matrix."""
     return 64 + 3 * block_width(count)
 
 
-def lowest_modes(graph: Graph, count: int, passes: int = _PASSES) -> Modes:
-    """At least `count` modes, unless the graph has fewer nodes."""
+def lowest_modes(graph: Graph, count: int, passes: int = _PASSES) -> Eigenpairs:
+    """Computes at least the `count` lowest eigenpairs, unless the graph has fewer nodes."""
     width, size = block_width(count), graph.shape[0]
-    starts, ends = (np.asarray(part, np.int64) for part in (graph.indptr, graph.indices))
+    starts, ends = (np.asarray(array, np.int64) for array in (graph.indptr, graph.indices))
     edges = _Edges(starts, ends, graph.data, graph.sum(axis=1))
     if size <= coarsest_size(count):
         return _solve(graph, edges.degrees, width)
@@ -65,17 +68,17 @@ def lowest_modes(graph: Graph, count: int, passes: int = _PASSES) -> Modes:
         checkpoint(1 - 0.7 ** (done + 2))
         if done and (before - values <= _SETTLED * values[count - 1] + 1e-12)[:count].all():
             break
-    return Modes(values, block)
+    return Eigenpairs(values, block)
 
 
-def _solve(graph: Graph, degrees: Floats, width: int) -> Modes:
+def _solve(graph: Graph, degrees: Floats, width: int) -> Eigenpairs:
     shrink = 1 / np.sqrt(degrees)[:, None]
     values, vectors = np.linalg.eigh(-graph.toarray() * shrink * shrink.T)
-    return Modes(1 + values[:width], vectors[:, :width] * shrink)
+    return Eigenpairs(1 + values[:width], vectors[:, :width] * shrink)
 
 
 def _coarsen(graph: Graph, edges: _Edges) -> tuple[Graph, Ints]:
-    """The graph of small groups of nodes, and each node's group."""
+    """Merges nodes into small groups. Returns the graph of the groups, and each node's group."""
     from scipy.sparse import csr_array
 
     size = graph.shape[0]
@@ -86,8 +89,8 @@ def _coarsen(graph: Graph, edges: _Edges) -> tuple[Graph, Ints]:
     return members.T.tocsr() @ (graph @ members), groups
 
 
-def _refine(edges: _Edges, block: Matrix, highest: float) -> Modes:
-    """Damps the modes above `highest`, and then parts the rest by Rayleigh and Ritz."""
+def _refine(edges: _Edges, block: Matrix, highest: float) -> Eigenpairs:
+    """Damps the eigenvectors above `highest`, and then separates the rest by Rayleigh-Ritz."""
     cutoff = min(max(highest, math.cosh(_GAIN / _DEGREE) - 1), 1.0)
     stretch, shift = 2 / (2 - cutoff), cutoff / (2 - cutoff)
     other = aligned(*block.shape, dtype=np.float64)
@@ -106,10 +109,10 @@ def _refine(edges: _Edges, block: Matrix, highest: float) -> Modes:
     overlaps, laplacian = sum(map_chunks(project, len(block), rows), np.zeros((2, 1, 1)))
     lengths, axes = np.linalg.eigh(overlaps)
     basis = axes / np.sqrt(np.maximum(lengths, lengths[-1] * 1e-14))
-    values, turn = np.linalg.eigh(basis.T @ laplacian @ basis)
-    turn = basis @ turn
-    map_chunks(lambda a, b: np.matmul(other[a:b], turn, out=block[a:b]), len(block), rows)
-    return Modes(values, block)
+    values, rotation = np.linalg.eigh(basis.T @ laplacian @ basis)
+    rotation = basis @ rotation
+    map_chunks(lambda a, b: np.matmul(other[a:b], rotation, out=block[a:b]), len(block), rows)
+    return Eigenpairs(values, block)
 
 
 def _walk(edges: _Edges, block: Matrix, out: Matrix, step: float, stay: float, keep: float) -> None:
@@ -128,7 +131,7 @@ def _walk_nodes(
     start: int,
     stop: int,
 ) -> None:
-    """`out` becomes step x the neighbours' mean of `block`, + stay x `block`, + keep x itself."""
+    """Sets `out` to step x the neighbours' mean of `block` + stay x `block` + keep x itself."""
     width = block.shape[1]
     for node in range(start, stop):
         for first in range(0, width, LANES64):
@@ -136,9 +139,9 @@ def _walk_nodes(
             for edge in range(np.uint64(edges.starts[node]), np.uint64(edges.starts[node + 1])):
                 values = load(block, edges.ends[edge] * width + first)
                 total = multiply_add(splat(edges.weights[edge]), values, total)
-            place = node * width + first
-            own = splat(stay) * load(block, place) + splat(keep) * load(out, place)
-            store(out, place, multiply_add(splat(step / edges.degrees[node]), total, own))
+            offset = node * width + first
+            own = splat(stay) * load(block, offset) + splat(keep) * load(out, offset)
+            store(out, offset, multiply_add(splat(step / edges.degrees[node]), total, own))
 
 
 @kernel
