@@ -5,9 +5,9 @@ import threading
 import time
 from pathlib import Path
 
-import duckdb
 import numpy as np
 import orjson
+import pandas as pd
 import psutil
 
 from benchmarks.harness import npy, serving, timed
@@ -39,26 +39,26 @@ def json_matrix(bench):
 
 
 def csv_reading(bench):
-    bench.table(
-        "CSV, 1,000,000 rows, in process", "Columns", "DuckDB alone, s", "Nearkin, s", "Cost"
-    )
-    floats = ", ".join(f"round(random() * 100, 5) AS f{place}" for place in range(6))
+    columns = "Columns", "pandas with pyarrow, s", "Nearkin, s", "Cost"
+    bench.table("CSV, 1,000,000 rows, in process", *columns)
+    random, rows = np.random.default_rng(0), pd.Series(range(1_000_000))
+    floats = pd.DataFrame((100 * random.random((len(rows), 6))).round(5)).add_prefix("f")
     kinds = {
         "6 decimals": floats,
-        "6 whole numbers": ", ".join(f"(random() * 9999)::INT AS n{place}" for place in range(6)),
-        "6 decimals and a class": f"{floats}, 'class ' || (range % 5) AS kind",
-        "6 decimals and a text id": f"'c' || range AS key, {floats}",
-        "6 decimals and an id like 0001": f"lpad(range::VARCHAR, 7, '0') AS key, {floats}",
+        "6 whole numbers": (100 * floats).astype(int),
+        "6 decimals and a class": floats.assign(kind="class " + (rows % 5).astype(str)),
+        "6 decimals and a text id": floats.assign(key="c" + rows.astype(str)),
+        "6 decimals and an id like 0001": floats.assign(key=rows.astype(str).str.zfill(7)),
     }
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "table.csv"
-        for name, columns in kinds.items():
-            duckdb.sql(f"SELECT {columns} FROM range(1000000)").write_csv(str(path))
-            bare, expected = timed(lambda: duckdb.connect().read_csv(path).fetchnumpy())
+        for name, frame in kinds.items():
+            frame.to_csv(path, index=False)
+            theirs, _ = timed(lambda: pd.read_csv(path, engine="pyarrow"))
             ours, table = timed(lambda: _read(path))
             last = table.names[-1]
-            assert table.column(last).tolist() == expected[last].tolist()
-            bench.row(name, bare, ours, f"{ours / bare:.2f}x")
+            assert table.column(last).tolist() == frame[last].tolist()
+            bench.row(name, theirs, ours, f"{ours / theirs:.2f}x")
 
 
 def wide_csv(bench):

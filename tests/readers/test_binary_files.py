@@ -3,6 +3,8 @@
 import io
 import tempfile
 import zipfile
+from datetime import date
+from decimal import Decimal
 
 import numpy as np
 import openpyxl
@@ -28,8 +30,8 @@ def npy(array):
     return saved(lambda file: np.save(file, array))
 
 
-def parquet(table):
-    return saved(lambda file: pq.write_table(table, file, compression="zstd"))
+def parquet(table, **options):
+    return saved(lambda file: pq.write_table(table, file, compression="zstd", **options))
 
 
 def xlsx(**sheets):
@@ -84,6 +86,41 @@ def test_parquet_keeps_types_blanks_and_embeddings(client):
     reply = upload(client, "a.parquet", parquet(pa.Table.from_pylist(records)))
     assert reply.json() == described(client, records)
     assert reply.json()["columns"][-2:] == ["vector[0]", "vector[1]"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"row_group_size": 2},
+        {"data_page_version": "2.0", "write_page_checksum": True},
+        {"use_dictionary": False, "column_encoding": {"name": "DELTA_BYTE_ARRAY"}},
+    ],
+)
+def test_parquet_reads_alike_however_it_was_written(client, options):
+    content = parquet(pa.Table.from_pylist(RECORDS), **options)
+    assert upload(client, "a.parquet", content).json() == described(client, RECORDS)
+
+
+def test_parquet_decimals_are_numbers_and_other_types_are_text(client):
+    columns = {
+        "price": ([Decimal("0.07"), Decimal("1234567.89")], [0.07, 1234567.89]),
+        "day": ([date(2026, 1, 5), None], ["2026-01-05", None]),
+        "tags": ([["a", "b"], []], ['["a","b"]', "[]"]),
+        "kind": (pa.DictionaryArray.from_arrays([2, 0], ["x", "y", "z"]), ["z", "x"]),
+        "nothing": ([None, None], [None, None]),
+    }
+    content = parquet(pa.table({name: sent for name, (sent, _) in columns.items()}))
+    rows = list(zip(*(read for _, read in columns.values()), strict=True))
+    expected = described(client, {"columns": list(columns), "data": rows})
+    assert upload(client, "a.parquet", content).json() == expected
+
+
+def test_a_damaged_parquet_file_is_read_or_refused(client):
+    whole, random = WHOLE["a.parquet"], np.random.default_rng(0)
+    for position in random.integers(len(whole), size=150):
+        content = bytearray(whole)
+        content[position] = random.integers(256)
+        assert upload(client, "a.parquet", bytes(content)).status_code in (200, 400, 413, 422)
 
 
 def test_a_data_frames_index_is_no_feature(client):
@@ -152,6 +189,11 @@ def bombs():
     yield "padded.xlsx", rewritten(small, lambda xml: xml + b" " * 30_000_000)
     yield "zeros.parquet", parquet(pa.table({"a": np.zeros(20_000_000, np.int8)}))
     yield "words.parquet", parquet(pa.table({"a": one_long_word}))
+    nested = pa.ListArray.from_arrays([0, len(one_long_word)], one_long_word)
+    yield "nested.parquet", parquet(pa.table({"a": nested}))
+    repeats = pa.chunked_array([pa.array(["x" * 50_000] * 100)] * 80)
+    prefixes = {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}
+    yield "prefixes.parquet", parquet(pa.table({"a": repeats}), **prefixes)
 
 
 def test_a_small_file_that_unpacks_past_the_limit(serve, monkeypatch, tmp_path_factory):

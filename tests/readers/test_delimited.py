@@ -23,12 +23,10 @@ CLEAN = HEADER + BODY
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
-@pytest.fixture(params=["small", "large", "wide"], autouse=True)
+@pytest.fixture(params=["small", "large"], autouse=True)
 def either_reader(request, monkeypatch):
     if request.param != "small":
         monkeypatch.setattr(delimited, "_SMALL", 0)
-    if request.param == "wide":
-        monkeypatch.setattr(delimited, "_NARROW", 0)
 
 
 def upload(client, text, **fields):

@@ -7,7 +7,6 @@ from nearkin.messages import listing
 from nearkin.readers.delimited import read_delimited
 from nearkin.readers.npy import read_npy
 from nearkin.readers.options import FileOptions
-from nearkin.readers.parquet import read_parquet
 from nearkin.readers.upload import Upload
 from nearkin.readers.workbook import read_workbook
 from nearkin.tables.column import Column
@@ -18,18 +17,28 @@ __all__ = ["FILE_TYPES", "READERS", "Upload", "read_column", "read_table"]
 # The last argument names a column to be kept as it is written.
 Reader = Callable[[Upload, FileOptions, str | None], Table]
 
+
+def read_parquet(upload: Upload, options: FileOptions, ids: str | None) -> Table:
+    """Reads a Parquet file, importing pyarrow only now so that start-up does not wait for it."""
+    from nearkin.readers.parquet import unpack_parquet
+
+    return unpack_parquet(upload)
+
+
 FILE_TYPES: dict[str, Reader] = {
     "text/csv": read_delimited,
     "application/x-npy": read_npy,
     "application/vnd.apache.parquet": read_parquet,
     "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet": read_workbook,
 }
-_TELLING_TYPES = FILE_TYPES | {
+_SPECIFIC_TYPES = FILE_TYPES | {
     "text/tab-separated-values": read_delimited,
     "application/csv": read_delimited,
     "application/x-parquet": read_parquet,
 }
-READERS = _TELLING_TYPES | dict.fromkeys(("text/plain", "application/octet-stream"), read_delimited)
+READERS = _SPECIFIC_TYPES | dict.fromkeys(
+    ("text/plain", "application/octet-stream"), read_delimited
+)
 _EXTENSIONS: dict[str, Reader] = {
     ".npy": read_npy,
     ".parquet": read_parquet,
@@ -40,14 +49,15 @@ _EXTENSIONS: dict[str, Reader] = {
 
 
 def read_table(upload: Upload, options: FileOptions, ids: str | None = None) -> Table:
+    """Reads a file with the reader for its media type, or else for its extension."""
     if not upload.size:
         raise Unreadable("The file is empty.", code="empty_file")
     by_name = _EXTENSIONS.get(upload.extension, read_delimited)
-    return _TELLING_TYPES.get(upload.media_type, by_name)(upload, options, ids)
+    return _SPECIFIC_TYPES.get(upload.media_type, by_name)(upload, options, ids)
 
 
 def read_column(upload: Upload, options: FileOptions, field: str, rows: int | None) -> Column:
-    """A file of one value a row. The table's `rows`, if known, tell whether it has a header."""
+    """Reads a file of one value a row. The table's `rows` tell whether it has a header."""
     table = read_table(upload, options)
     if options.header is None and rows == len(table) + (1 if table.header else -1):
         table = read_table(upload, options.model_copy(update={"header": not table.header}))

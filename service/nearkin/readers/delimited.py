@@ -1,4 +1,4 @@
-"""CSV and other delimited text. Large, regular files are read in bulk, and all others by line."""
+"""Reads CSV and other delimited text: in blocks if it is large and regular, and else by line."""
 
 import csv
 import functools
@@ -10,51 +10,57 @@ from contextlib import closing, suppress
 
 from nearkin.errors import InvalidInput, NearkinError, Unreadable
 from nearkin.messages import quote
-from nearkin.readers import layout as layouts
-from nearkin.readers.bulk import fetch_bulk
-from nearkin.readers.cells import Fetched, Order, fetch_rows, table_of_cells
-from nearkin.readers.layout import DELIMITERS, HEAD_ROWS, MAX_LINE, ONE_COLUMN, Layout, Row
+from nearkin.readers.body import body_rows
+from nearkin.readers.cells import IrregularFile, parse_rows, table_of_cells
+from nearkin.readers.dialect import DELIMITERS, ONE_COLUMN, find_delimiter
+from nearkin.readers.layout import Layout, find_layout
 from nearkin.readers.options import FileOptions
-from nearkin.readers.regular import Irregular
+from nearkin.readers.rows import HEAD_ROWS, MAX_LINE, Row
 from nearkin.readers.upload import Upload
-from nearkin.readers.wide import fetch_wide
+from nearkin.runtime.memory import scratch
 from nearkin.tables.table import Table
 
-_SMALL = 2**18  # bytes that Python reads in the time that DuckDB takes to start
-_NARROW = 64  # DuckDB slows down with the square of the columns
+_SMALL = 2**16  # bytes that Python's own parser reads about as soon as pyarrow
 _STATED_DELIMITER = re.compile(r'"?sep=(.)"?\s*')  # a first line that Excel understands
 
 
 def read_delimited(upload: Upload, options: FileOptions, ids: str | None) -> Table:
+    """Reads a text file, finding its delimiter and layout unless `options` give them."""
     encoding = options.encoding or upload.charset or "utf-8"
     skipped, delimiter = options.skip_rows or 0, options.delimiter
-    with closing(_lines(upload, encoding, skipped)) as lines:
-        top = _top(lines)
+    with closing(_decode_lines(upload, encoding, skipped)) as lines:
+        top = _first_lines(lines)
     if top and (stated := _STATED_DELIMITER.fullmatch(top[0])) and stated[1] != '"':
         top, skipped, delimiter = top[1:], skipped + 1, delimiter or stated[1]
     delimiter = delimiter or _find_delimiter(top, options)
 
     def rows() -> Iterator[Row]:
-        with closing(_lines(upload, encoding, skipped)) as lines:
-            yield from _rows(lines, delimiter, skipped)
+        with closing(_decode_lines(upload, encoding, skipped)) as lines:
+            yield from _split_rows(lines, delimiter, skipped)
 
     head = itertools.takewhile(lambda row: row.line <= skipped + len(top), rows())
-    layout = layouts.find_layout(list(head), options)
+    layout = find_layout(list(head), options)
 
-    bulky = upload.size > _SMALL and encoding.lower() == "utf-8"
-    if bulky and _looks_regular(upload, top, layout, delimiter, options):
-        fetch_regular = fetch_bulk if layout.width <= _NARROW else fetch_wide
-        with suppress(Irregular):
-            in_bulk = functools.partial(fetch_regular, upload, layout, delimiter)
-            return table_of_cells(in_bulk, layout, options, delimiter, ids)
+    large = upload.size > _SMALL and encoding.lower() == "utf-8"
+    if large and _looks_regular(upload, top, layout, delimiter, options):
+        from nearkin.readers.blocks import parse_blocks  # pyarrow is slow to import
 
-    def fetch(order: Order) -> Fetched:
-        return fetch_rows(layouts.body_rows(rows(), layout, options), order)
+        offset = _offset_of_line(upload, layout.first_line)
+        parse = functools.partial(parse_blocks, upload.file, offset, layout, delimiter)
+        with suppress(IrregularFile), scratch() as keep:
+            table = table_of_cells(parse, layout, options, delimiter, ids)
+            keep(table.size)
+            return table
+    return table_of_cells(
+        lambda plan: parse_rows(body_rows(rows(), layout, options), plan),
+        layout,
+        options,
+        delimiter,
+        ids,
+    )
 
-    return table_of_cells(fetch, layout, options, delimiter, ids)
 
-
-def _lines(upload: Upload, encoding: str, skipped: int) -> Generator[str, None, None]:
+def _decode_lines(upload: Upload, encoding: str, skipped: int) -> Generator[str, None, None]:
     try:
         if encoding.lower() in ("idna", "punycode"):  # codecs, but not of files
             raise LookupError
@@ -81,8 +87,19 @@ def _lines(upload: Upload, encoding: str, skipped: int) -> Generator[str, None, 
             text.detach()  # or it would close the upload
 
 
-def _top(lines: Iterable[str]) -> list[str]:
-    """Enough lines to judge the layout by, and few if they are long."""
+def _offset_of_line(upload: Upload, line: int) -> int:
+    """Finds the byte at which a line of a UTF-8 file begins."""
+    if line == 1:
+        start = upload.rewound().read(60).decode(errors="replace")
+        return 3 * (len(start) - len(start.lstrip("\ufeff")))
+    text = io.TextIOWrapper(upload.rewound(), "latin-1", newline="")  # a character a byte
+    offset = sum(map(len, itertools.islice(text, line - 1)))
+    text.detach()
+    return offset
+
+
+def _first_lines(lines: Iterable[str]) -> list[str]:
+    """Takes enough lines to judge the layout by, and few if they are long."""
     top, size, filled = [], 0, 0
     for line in lines:
         top.append(line)
@@ -94,7 +111,7 @@ def _top(lines: Iterable[str]) -> list[str]:
     return top
 
 
-def _rows(lines: Iterable[str], delimiter: str, skipped: int = 0) -> Iterator[Row]:
+def _split_rows(lines: Iterable[str], delimiter: str, skipped: int = 0) -> Iterator[Row]:
     padding = re.compile(rf'(?<=[^"]") +(?={re.escape(delimiter)}|[\r\n]|$)')
     if delimiter == " ":
         lines = (line.strip(" \r\n") + "\n" for line in lines)
@@ -122,14 +139,14 @@ def _find_delimiter(top: list[str], options: FileOptions) -> str:
     for delimiter in [mark for mark in f"{DELIMITERS} " if mark in text] + [ONE_COLUMN]:
         readings[delimiter] = []
         with suppress(Unreadable):  # the rows up to the fault are kept
-            readings[delimiter].extend(_rows(top, delimiter))
-    return layouts.find_delimiter(readings, options)
+            readings[delimiter].extend(_split_rows(top, delimiter))
+    return find_delimiter(readings, options)
 
 
 def _looks_regular(
     upload: Upload, top: list[str], layout: Layout, delimiter: str, options: FileOptions
 ) -> bool:
-    """Whether the file may be tried in bulk: its first and last lines are plain rows."""
+    """Tells whether blocks are worth a try: the first and last lines are plain rows."""
     if options.skip_footer or not delimiter.isascii():
         return False
     if any(f'{delimiter} "' in line or line.endswith("\r") for line in top):
@@ -137,7 +154,7 @@ def _looks_regular(
     upload.file.seek(max(0, upload.size - 4 * max(map(len, top)) - 4096))
     last = upload.file.read().rstrip(b"\r\n").rpartition(b"\n")[2].decode(errors="replace")
     try:
-        rows = _rows([last], delimiter, layout.first_line)
-        return bool(list(layouts.body_rows(rows, layout, options)))
+        rows = _split_rows([last], delimiter, layout.first_line)
+        return bool(list(body_rows(rows, layout, options)))
     except NearkinError:
         return False

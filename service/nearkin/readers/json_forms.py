@@ -1,4 +1,4 @@
-"""A table from its three JSON forms: rows, records and pandas' split form."""
+"""Builds a table from its three JSON forms: rows, records and pandas' split form."""
 
 from collections.abc import Sequence
 from itertools import chain
@@ -16,6 +16,7 @@ _NUMBER_TYPES = {int, float}
 
 
 def table_of_json(value: object) -> Table:
+    """Builds a table from parsed JSON, in which a matrix of numbers may be an array already."""
     if isinstance(value, np.ndarray):
         return Table.of_array(value)
     if isinstance(value, dict):
@@ -89,19 +90,19 @@ def _of_rows(rows: list[Any], header: list[str] | None) -> Table:
 
 
 def table_of_values(columns: Sequence[Sequence[Any]], header: Sequence[str] | None) -> Table:
-    """From each column's JSON values. Lists of numbers spread over as many columns."""
+    """Builds a table from each column's JSON values. Lists of numbers are embeddings."""
     if header is None:
         return Table.of_columns([Column.of(values) for values in columns])
     names: list[str] = []
-    spread: list[Column] = []
+    expanded: list[Column] = []
     for name, values in zip(header, columns, strict=True):
         if (embedding := _embedding(name, values)) is None:
             names.append(name)
-            spread.append(Column.of(values))
+            expanded.append(Column.of(values))
         else:
             names += embedding_names(name, embedding.shape[1])
-            spread += [Column("number", numbers) for numbers in embedding.T]
-    return Table.of_columns(spread, names)
+            expanded += [Column("number", numbers) for numbers in embedding.T]
+    return Table.of_columns(expanded, names)
 
 
 def _embedding(name: str, values: Sequence[Any]) -> np.ndarray[Any, Any] | None:
@@ -129,7 +130,7 @@ def _embedding(name: str, values: Sequence[Any]) -> np.ndarray[Any, Any] | None:
 
 
 def _reserve_cells(cells: int, sent: int) -> None:
-    """Left-out cells cost the caller nothing, so a small body could stand for a huge table."""
+    """Reserves a table's cells. Those left out cost the caller nothing, so they are limited."""
     if cells > 50 * sent + 2**14:
         raise InvalidInput(
             f"The table has {cells:,} cells, of which only {sent:,} were sent. "

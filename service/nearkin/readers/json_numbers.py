@@ -1,4 +1,4 @@
-"""JSON lists of numbers, as arrays."""
+"""Parses JSON lists of numbers into arrays."""
 
 from typing import Any
 
@@ -14,13 +14,13 @@ except ImportError:  # it has no build for the newest Python
 
 
 class NumberParser:
-    """For one thread. It keeps its buffers from one text to the next."""
+    """Parses lists in one thread, keeping its buffers from one text to the next."""
 
     def __init__(self) -> None:
         self._quick = None if Parser is None else Parser()
 
     def parse(self, text: bytes | bytearray, *, has_nulls: bool = False) -> Floats | None:
-        """The numbers, flattened and with NaN for null; None if the text is something else."""
+        """Gives the numbers, flattened and with NaN for null, or None for any other text."""
         try:
             if self._quick is None or has_nulls:
                 return np.array(orjson.loads(text), np.float64).ravel()

@@ -1,4 +1,4 @@
-"""NumPy's .npy files. Nothing is ever unpickled."""
+"""Reads NumPy's .npy files. Nothing is ever unpickled."""
 
 import math
 from tokenize import TokenError
@@ -13,11 +13,11 @@ from nearkin.readers.upload import Upload
 from nearkin.runtime.memory import reserve
 from nearkin.tables.table import Table, check_width
 
-_BYTES_A_PYTHON_VALUE = 150
+_BYTES_PER_PYTHON_VALUE = 150
 
 
 def read_npy(upload: Upload, options: FileOptions, ids: str | None) -> Table:
-    """An array of one dimension is one column, or with named fields, one column for each."""
+    """Reads an array. One dimension gives one column, or one for each named field."""
     size, file = upload.size, upload.rewound()
     try:
         first_version = npy_format.read_magic(file) == (1, 0)
@@ -50,7 +50,7 @@ def read_npy(upload: Upload, options: FileOptions, ids: str | None) -> Table:
     if dtype.kind in "iuf" or (dtype.kind == "b" and len(shape) == 2):
         return Table.of_array(array)
     values = held // min(field.itemsize for field in fields)
-    reserve(_BYTES_A_PYTHON_VALUE * values + 2 * held, "Reading the array")
+    reserve(_BYTES_PER_PYTHON_VALUE * values + 2 * held, "Reading the array")
     columns = [flat[name] for name in dtype.names] if dtype.names else list(array.T)
     return table_of_values([_values(column) for column in columns], dtype.names)
 

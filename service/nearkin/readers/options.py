@@ -12,7 +12,7 @@ Lines = Annotated[int, Field(ge=0, le=2**31 - 1)]
 
 
 class FileOptions(BaseModel):
-    """Each overrides what would be found, for every file of the request that it can apply to."""
+    """Overrides what a reader would find, for every file of the request that it applies to."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -23,12 +23,13 @@ class FileOptions(BaseModel):
     skip_footer: Lines | None = Field(None, description="The rows below it, empty ones aside.")
     na_values: list[str] | None = Field(None, description="The only words that mean a blank.")
     encoding: str | None = Field(None, description="Of text, such as cp1252; by default UTF-8.")
-    sheet: str | None = Field(None, description="A worksheet's name, or its place from 0.")
+    sheet: str | None = Field(None, description="A worksheet's name, or its index from 0.")
 
     @property
     def blanks(self) -> frozenset[str] | None:
-        words = self.na_values
-        return None if words is None else frozenset(word.strip().lower() for word in words)
+        """Gives the spellings of `na_values` in lower case, or None if it was not sent."""
+        sent = self.na_values
+        return None if sent is None else frozenset(value.strip().lower() for value in sent)
 
     @field_validator("delimiter")
     @classmethod

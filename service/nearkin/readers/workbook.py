@@ -1,4 +1,4 @@
-"""xlsx workbooks, by calamine.
+"""Reads xlsx workbooks with calamine.
 
 A few bytes of a workbook can make calamine allocate without bound, and then abort: a cell in the
 sheet's far corner is enough. So it runs in a process of its own, with no more than was reserved.
@@ -15,10 +15,11 @@ import orjson
 
 from nearkin.errors import InvalidInput, TooLarge, Unreadable
 from nearkin.messages import listing, quote
-from nearkin.readers import layout as layouts
-from nearkin.readers.cells import Fetched, Order, fetch_rows, table_of_cells
-from nearkin.readers.layout import HEAD_ROWS, Row
+from nearkin.readers.body import body_rows
+from nearkin.readers.cells import parse_rows, table_of_cells
+from nearkin.readers.layout import find_layout
 from nearkin.readers.options import FileOptions
+from nearkin.readers.rows import HEAD_ROWS, Row
 from nearkin.readers.upload import Upload
 from nearkin.runtime.memory import reserve
 from nearkin.tables.numerals import is_number
@@ -27,10 +28,11 @@ from nearkin.tables.table import Table
 _SCRIPT = Path(__file__).with_name("worksheet.py")
 _OUT_OF_ROOM = re.compile(rb"(?i)MemoryError|limit exceeded|alloc")
 _BASE_MEMORY = 2**25
-_BYTES_A_BYTE_OF_XML = 10
+_MEMORY_PER_XML_BYTE = 10
 
 
 def read_workbook(upload: Upload, options: FileOptions, ids: str | None) -> Table:
+    """Reads the table on one sheet of a workbook, as if the sheet had been saved as CSV."""
     names, sheet = _read_sheet(upload, options.sheet)
     rows = [Row(line, cells) for line, cells in sheet if line > (options.skip_rows or 0)]
     if (
@@ -42,23 +44,21 @@ def read_workbook(upload: Upload, options: FileOptions, ids: str | None) -> Tabl
             f"The first sheet begins with no numbers. Send `sheet`, one of {listing(names)}.",
             code="ambiguous_file",
         )
-    layout = layouts.find_layout(rows[:HEAD_ROWS], options)
-
-    def fetch(order: Order) -> Fetched:
-        return fetch_rows(layouts.body_rows(rows, layout, options), order)
-
-    return table_of_cells(fetch, layout, options, None, ids)
+    layout = find_layout(rows[:HEAD_ROWS], options)
+    return table_of_cells(
+        lambda plan: parse_rows(body_rows(rows, layout, options), plan), layout, options, None, ids
+    )
 
 
 def _read_sheet(upload: Upload, name: str | None) -> tuple[list[str], list[tuple[int, list[str]]]]:
-    """The names of all sheets, and each filled row of one with its number."""
+    """Gives the names of all sheets, and the filled rows of one with their numbers."""
     reserve(10 * min(upload.size, _BASE_MEMORY), "Opening the workbook")
     try:
         with zipfile.ZipFile(upload.rewound()) as archive:
             unpacked = sum(member.file_size for member in archive.infolist())
     except (zipfile.BadZipFile, ValueError, NotImplementedError, OSError):
         raise Unreadable("This is no whole xlsx workbook. Was it cut short?") from None
-    memory = _BASE_MEMORY + _BYTES_A_BYTE_OF_XML * unpacked
+    memory = _BASE_MEMORY + _MEMORY_PER_XML_BYTE * unpacked
     reserve(memory, "Unpacking the workbook")
     done = subprocess.run(
         [sys.executable, "-P", _SCRIPT, upload.path()],

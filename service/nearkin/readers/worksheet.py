@@ -17,6 +17,7 @@ _INTERPRETER = 2**25
 
 
 def main() -> None:
+    """Reads the sheet that standard input names from the file in the first argument."""
     wanted, memory = orjson.loads(sys.stdin.buffer.read())
     seconds = 5 + memory // 2**24
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -30,7 +31,7 @@ def main() -> None:
         for sheet in workbook.sheets_metadata
         if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
     ]
-    names = {str(place): name for place, name in enumerate(shown)}
+    names = {str(index): name for index, name in enumerate(shown)}
     names |= {name.casefold(): name for name in workbook.sheet_names}
     rows = None
     if name := names.get((wanted or "0").casefold(), None if wanted else shown[0]):
@@ -43,7 +44,7 @@ def main() -> None:
 
 
 def _text(cell: object) -> str:
-    """As the cell would be saved in a CSV file, but in full precision."""
+    """Spells a cell as a CSV file would, but in full precision."""
     if isinstance(cell, float):
         return repr(cell).removesuffix(".0")
     if isinstance(cell, datetime.date | datetime.time):

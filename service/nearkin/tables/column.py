@@ -67,10 +67,9 @@ class Column:
         blanks: Collection[str] | None = None,
         *,
         verbatim: bool = False,
-        hashes: Ints | None = None,
     ) -> "Column":
         """From a file's text, in which only the spelling tells a number from a word."""
-        codes, words = factorize(cells, "", hashes)
+        codes, words = factorize(cells, "")
         if (tidied := _tidied(words)) is not words:
             merged, words = factorize(tidied, "")
             codes = recode(codes, merged)
@@ -274,7 +273,7 @@ def _tidied(words: list[str]) -> list[str]:
     """Without outer spaces, and with one spelling for words that differ only in Unicode form."""
     joined = "".join(words)
     if "'" in joined or '"' in joined:
-        words = list(map(numerals.bare, words))
+        words = list(map(numerals.unwrap, words))
     elif joined.split(maxsplit=1) != [joined] and (bare := list(map(str.strip, words))) != words:
         words = bare
     if unicodedata.is_normalized("NFC", joined):

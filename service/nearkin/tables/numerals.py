@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from itertools import compress
 from typing import Literal
 
 import numpy as np
@@ -20,13 +21,14 @@ _SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"
 _GROUPERS = _SPACES + "'\N{RIGHT SINGLE QUOTATION MARK}"
 _CURRENCY = rf"(?:[{_SPACES}]*(?:[A-Z]{{0,2}}\$|[€£¥₹₩₽])[{_SPACES}]*)?"
 _SIGN = "[-+\N{MINUS SIGN}]?"
-_PLAIN = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+PLAIN = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _CODE = re.compile(r"\n *(?:0[0-9]+|[-+]?[0-9]{16,}|\+[0-9]{7,}) *\n")
-_STRETCH = 2**12  # words searched at a time, as the first of them usually tell
+_TO_POINT = {".": {}, ",": str.maketrans(",.", "._"), None: str.maketrans(".", "_")}
+_BATCH = 2**12  # cells searched at a time, as the first of them usually tell
 _WRAPPED = re.compile(r"""'([^']*)'|="([^"]*)\"""")
 
 
-def _dressed(decimal: str, grouper: str) -> re.Pattern[str]:
+def _formatted(decimal: str, grouper: str) -> re.Pattern[str]:
     mark = f"[{grouper}{_GROUPERS}]"
     grouped = rf"[1-9][0-9]{{0,2}}(?:{mark}[0-9]{{3}})+|[1-9][0-9]?(?:,[0-9]{{2}})+{mark}[0-9]{{3}}"
     return re.compile(
@@ -37,14 +39,14 @@ def _dressed(decimal: str, grouper: str) -> re.Pattern[str]:
     )
 
 
-_DRESSED = {".": _dressed(".", ","), ",": _dressed(",", ".")}
+_FORMATTED = {".": _formatted(".", ","), ",": _formatted(",", ".")}
 
 
-def parse(word: str, decimal: Decimal = ".") -> float:
-    """The number that `word` spells, with any grouping, currency or percent sign; else NaN."""
-    if decimal == "." and _PLAIN.fullmatch(word):
-        number = float(word)
-    elif match := _DRESSED[decimal].fullmatch(word):
+def parse(cell: str, decimal: Decimal = ".") -> float:
+    """Parses a number with any grouping, currency or percent sign, and gives NaN for all else."""
+    if decimal == "." and PLAIN.fullmatch(cell):
+        number = float(cell)
+    elif match := _FORMATTED[decimal].fullmatch(cell):
         signs = "".join(filter(None, match.group("open", "sign", "inner_sign", "last_sign")))
         if len(signs) > 1:
             return math.nan
@@ -57,50 +59,75 @@ def parse(word: str, decimal: Decimal = ".") -> float:
     return number if math.isfinite(number) else math.nan
 
 
-def parse_all(words: Sequence[str], decimal: Decimal = ".") -> Floats:
-    if (numbers := parse_plain(words, decimal)) is not None:
+def parse_all(cells: Sequence[str], decimal: Decimal = ".") -> Floats:
+    """Parses each cell as `parse` does."""
+    if (numbers := parse_plain(cells, decimal)) is not None:
         return numbers
-    return np.array([parse(word, decimal) for word in words], dtype=np.float64)
+    return np.array([parse(cell, decimal) for cell in cells], dtype=np.float64)
 
 
-def parse_plain(words: Sequence[str], decimal: Decimal | None) -> Floats | None:
-    """Quickly, if all are numbers with no grouping or other signs."""
+def parse_plain(cells: Sequence[str], decimal: Decimal | None) -> Floats | None:
+    """Parses cells quickly, or gives None unless all are numbers with no grouping or symbols."""
     allowed = f"0123456789eE+- {decimal or ''}".encode()
-    if "".join(words[:9]).encode().translate(None, allowed):
+    if "".join(cells[:9]).encode().translate(None, allowed):
         return None
-    text = " ".join(words).encode()
+    text = " ".join(cells).encode()
     if text.translate(None, allowed):
         return None
-    if text.translate(None, b"0123456789") == b" " * (len(words) - 1):
+    if text.translate(None, b"0123456789") == b" " * (len(cells) - 1):
         whole = np.fromstring(text, np.int64, sep=" ")  # several times as quick as `float`
-        if len(whole) == len(words) and whole.max(initial=0) < 2**53:
+        if len(whole) == len(cells) and whole.max(initial=0) < 2**53:
             return whole.astype(np.float64)
     try:
-        plain = words if decimal != "," else [word.replace(",", ".") for word in words]
-        numbers = np.fromiter(map(float, plain), np.float64, len(words))
+        plain = cells if decimal != "," else [cell.replace(",", ".") for cell in cells]
+        numbers = np.fromiter(map(float, plain), np.float64, len(cells))
     except ValueError:
         return None
     return numbers if np.isfinite(numbers).all() else None
 
 
-def has_codes(words: Sequence[str]) -> bool:
-    """Whether something is lost when these are kept as floats: 007, or a 19-digit key."""
-    parts = (words[start : start + _STRETCH] for start in range(0, len(words), _STRETCH))
+def parse_cell(cell: str, decimal: Decimal | None, blanks: Collection[str]) -> float:
+    """Parses a plain number. A blank gives NaN, and all else infinity, a code such as 007 too."""
+    if cell.strip().lower() in blanks:
+        return math.nan
+    text = cell.strip(" ").translate(_TO_POINT[decimal])
+    return float(text) if PLAIN.fullmatch(text) and not _CODE.match(f"\n{cell}\n") else math.inf
+
+
+def parse_cells(cells: Sequence[str], decimal: Decimal | None, blanks: Collection[str]) -> Floats:
+    """Parses each cell as `parse_cell` does, all at once where it can."""
+    numbers, filled = parse_plain(cells, decimal), None
+    if numbers is None:
+        filled = [cell.strip().lower() not in blanks for cell in cells]
+        numbers = parse_plain(list(compress(cells, filled)), decimal)
+    if numbers is None or has_codes(cells):
+        return np.array([parse_cell(cell, decimal, blanks) for cell in cells])
+    if filled is None:
+        return numbers
+    with_blanks = np.full(len(cells), math.nan)
+    with_blanks[filled] = numbers
+    return with_blanks
+
+
+def has_codes(cells: Sequence[str]) -> bool:
+    """Tells whether floats would lose some of these cells, such as 007 or a 19-digit key."""
+    parts = (cells[start : start + _BATCH] for start in range(0, len(cells), _BATCH))
     return any(_CODE.search("\n".join(["", *part, ""])) for part in parts)
 
 
-def is_number(word: str) -> bool:
-    """With either decimal mark."""
-    return not (math.isnan(parse(word, ".")) and math.isnan(parse(word, ",")))
+def is_number(cell: str) -> bool:
+    """Tells whether a cell is a number with either decimal mark."""
+    return not (math.isnan(parse(cell, ".")) and math.isnan(parse(cell, ",")))
 
 
-def is_blank(word: str) -> bool:
-    return word.lower() in BLANK_NUMBERS
+def is_blank(cell: str) -> bool:
+    """Tells whether a cell among numbers is one of the usual spellings of a blank."""
+    return cell.lower() in BLANK_NUMBERS
 
 
-def bare(cell: str) -> str:
-    """Without outer spaces, single quotes, or the ="007" that keeps Excel from dropping zeros."""
-    word = cell.strip()
-    if word.endswith(("'", '"')) and (match := _WRAPPED.fullmatch(word)):
+def unwrap(cell: str) -> str:
+    """Strips outer spaces, single quotes, and the ="007" that makes Excel keep zeros."""
+    cell = cell.strip()
+    if cell.endswith(("'", '"')) and (match := _WRAPPED.fullmatch(cell)):
         return (match[1] or match[2] or "").strip()
-    return word
+    return cell

@@ -1,4 +1,4 @@
-"""Text files of many columns, which must read in blocks exactly as they do line by line."""
+"""Large text files, which must read in blocks exactly as they do line by line."""
 
 import tempfile
 from decimal import Decimal
@@ -8,9 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nearkin.errors import NearkinError
-from nearkin.readers import Upload, delimited, json_numbers, read_table, wide
+from nearkin.errors import Cancelled, NearkinError
+from nearkin.readers import Upload, blocks, delimited, read_table
 from nearkin.readers.options import FileOptions
+from nearkin.runtime.tasks import TaskContext, running
 
 WIDTH = 70
 NAMES = [f"f{place}" for place in range(WIDTH)]
@@ -22,9 +23,9 @@ def read(content, *, by_line=False, may_fall_back=True):
     with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryFile() as file:
         patch.setattr(delimited, "HEAD_ROWS", 15)
         patch.setattr(delimited, "_SMALL", np.inf if by_line else 0)
-        patch.setattr(wide, "_BLOCK", 2000)
+        patch.setattr(blocks, "_BLOCK_BYTES", 2000)
         if not may_fall_back:
-            patch.delattr(delimited, "fetch_rows")
+            patch.delattr(delimited, "parse_rows")
         file.write(content.encode(errors="surrogateescape"))
         return read_table(Upload(file), FileOptions())
 
@@ -62,6 +63,11 @@ REGULAR = {
     "spaces after commas": saved(labelled(), ", "),
     "decimal commas": saved(labelled(), ";").replace(".", ","),
     "trailing delimiter": saved(labelled(), ending=",\n"),
+    "spaces around pipes": saved(labelled(), " | "),
+    "all in quotes": saved([[f'"{cell}"' for cell in row] for row in labelled()], ending="\r\n"),
+    "trailing delimiter below the header": saved(labelled()[:1])
+    + saved(labelled()[1:], ending=",\n"),
+    "signs and bare points": saved(NUMBERS).replace(",0.", ",.").replace(",1.", ",+1."),
     "quotes": saved(labelled('"{}"', '"a, b ""{}"", c"')),
     "ids like 007": saved(labelled("{:03}")),
     "text in the middle": saved(
@@ -80,16 +86,13 @@ def test_a_regular_file_is_not_read_by_line_but_gives_the_same(form):
     assert (table.digest, list(table.lines)) == (expected.digest, list(expected.lines))
 
 
-@pytest.mark.parametrize("simdjson", [True, False])
 @pytest.mark.parametrize("spelling", ["{!r}", "{:.18e}", "{:.30E}", "{:.6f}", "{:.0f}", "halfway"])
-def test_numbers_have_the_bits_that_float_gives(monkeypatch, spelling, simdjson):
+def test_numbers_have_the_bits_that_float_gives(spelling):
     def spell(number):
         if spelling == "halfway":
             return f"{(Decimal(number) + Decimal(np.nextafter(number, 1))) / 2:e}"
         return spelling.format(number)
 
-    if not simdjson:
-        monkeypatch.setattr(json_numbers, "Parser", None)
     random = np.random.default_rng(1)
     powers = random.integers(-3 if spelling.endswith("f}") else -330, 14, (40, WIDTH))
     numbers = random.normal(size=powers.shape) * 10.0**powers
@@ -102,7 +105,8 @@ ODD_CELLS = [
     *("007", "+1", ".5", "-0.0", "-0e1", "-1e-999", "1e999", "1e-0", "1_0", "1 2", "0x1", "--1"),
     *("9" * 16, "9" * 30, "true", "null", "inf", "[1]", "[1", "1]", "{}", "$5", "\t1", "1\t", "٣"),
     *("1,5", "1.5", "1;5", '"1,5"', '"', '""', '1"', '"1"2', ' "1"', '"1" ', '"a\nb"', '="01"'),
-    *("\r", "\r1", "\n", "\n\n", "\0", "\udcff", "\ufeff1", "# note", "Total", "0." + "1" * 2**17),
+    *("\r", "\r1", "\n", "\n\n", "\0", "\udcff", "\ufeff1", "# note", "Total"),
+    *("nan", "+nan", "infinity", "1e", "1d5", " 007", "+12345678", "0" * 20, '""""', '" 1 "'),
 ]
 CHANGES = st.tuples(
     st.sampled_from(ODD_CELLS), st.sampled_from([0, 1, 5, WIDTH + 1]), st.integers(LATE, 40)
@@ -153,3 +157,9 @@ def test_empty_lines_do_not_count_against_the_memory_limit(serve):
     content = saved(NUMBERS) + "\n" * 500_000 + saved(NUMBERS)
     reply = serve(max_memory="64MiB").post("/datasets", files={"data": ("a.csv", content)})
     assert reply.json()["n_samples"] == 2 * len(NUMBERS)
+
+
+@pytest.mark.parametrize("by_line", [True, False])
+def test_reading_can_be_cancelled(by_line):
+    with running(TaskContext(cancelled=True)), pytest.raises(Cancelled):
+        read(saved(NUMBERS), by_line=by_line)

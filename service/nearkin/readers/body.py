@@ -1,0 +1,86 @@
+"""Picks the rows of data from below the header, leaving out comments, gaps and the footer.
+
+A row is only ever left out when it cannot be data. All else that does not fit is an error.
+"""
+
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator
+
+from nearkin.errors import InvalidInput, Unreadable
+from nearkin.messages import counted, quote
+from nearkin.readers.layout import Layout
+from nearkin.readers.options import FileOptions
+from nearkin.readers.rows import Row, count_filled, first_filled, is_note
+from nearkin.tables import numerals
+from nearkin.tables.numerals import is_number
+
+_TOTAL = re.compile(r"(?i)(grand |overall )?(totals?|sum|summe|gesamt|totale|totaal):?")
+
+
+def body_rows(rows: Iterable[Row], layout: Layout, options: FileOptions) -> Iterator[Row]:
+    """Yields the rows of data, each as wide as the table."""
+    width, header = layout.width, layout.header
+    held: deque[Row] = deque()  # the last rows so far, which may yet prove to be a footer
+    notes = 0
+    for row in rows:
+        cells = row.cells
+        if row.line < layout.first_line:
+            continue
+        ordinary = len(cells) == width > 1 and cells[0].strip() and cells[-1].strip()
+        if not ordinary and _is_padding(cells, width):
+            continue
+        if header and width > 1 and cells[-1].strip() == header[-1] and _is_repeat(cells, header):
+            continue
+        held.append(row)
+        apart = len(held) > 1 and (notes > 0 or row.line > held[-2].line + 1)
+        notes = notes + 1 if not ordinary and is_note(cells, width, layout.numeric, apart) else 0
+        while len(held) > (options.skip_footer or 0) + notes + 1:
+            yield _fit_to_width(held.popleft(), width)
+    footer = options.skip_footer
+    if footer is None:
+        footer = notes + (len(held) > notes and _is_total(held[-notes - 1], layout))
+    for row in list(held)[: max(len(held) - footer, 0)]:
+        yield _fit_to_width(row, width)
+
+
+def _is_padding(cells: list[str], width: int) -> bool:
+    if not count_filled(cells):
+        return not (width == 1 and cells == [""])  # "" is how one column's blank is written
+    if len(cells) < width:
+        return cells[0].startswith("#")
+    return cells[0].startswith("# ") and count_filled(cells) == 1 < width
+
+
+def _is_repeat(cells: list[str], header: list[str]) -> bool:
+    """Tells whether a row is the header again, as in files that were joined end to end."""
+    same = [numerals.unwrap(cell.removeprefix("\ufeff")) for cell in cells] == header
+    return same and not all(is_number(name) or not name for name in header)
+
+
+def _is_total(row: Row, layout: Layout) -> bool:
+    column, label = first_filled(row.cells)
+    if not layout.numeric or not _TOTAL.fullmatch(label):
+        return False
+    if column not in layout.numeric:
+        raise InvalidInput(
+            f"The last row, on line {row.line}, is called {quote(label)}. Send `skip_footer`: 1 if "
+            "it sums up the others, or 0 if it is a row like them.",
+            code="ambiguous_file",
+        )
+    return True
+
+
+def _fit_to_width(row: Row, width: int) -> Row:
+    cells = row.cells
+    if len(cells) == width:
+        return row
+    if len(cells) > width and not count_filled(cells[width:]):
+        return Row(row.line, cells[:width])
+    raise Unreadable(
+        f"Line {row.line} has {counted(len(cells), 'cell')}, but the table has "
+        f"{counted(width, 'column')}: {quote(cells[:8])}. Was the file cut short, or does a cell "
+        "hold a delimiter without quotes? `delimiter`, `skip_rows` and `skip_footer` say where the "
+        "table is.",
+        code="ragged_file",
+    )
