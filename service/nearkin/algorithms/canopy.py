@@ -141,7 +141,9 @@ def _room(rows: int) -> int:
 def _memory(shape: Shape, params: Params) -> int:
     members = 16 * _room(shape.rows) + 256 * shape.rows if params.return_members else 2**24
     # At worst every row is a canopy, with a centre and an index over the centres.
-    return index_memory(*shape) + (shape.rows + 2**14) * (32 * shape.columns + 96) + members
+    centres = shape.rows * (32 * shape.columns + 96)
+    overlap = min(shape.rows**2, 2**14) * (8 * shape.columns + 96)  # a batch's repeated members
+    return index_memory(*shape) + centres + overlap + members
 
 
 ALGORITHM = Algorithm(

@@ -104,7 +104,10 @@ def _learn(
 
 def _memory(shape: Shape, params: Params) -> int:
     batch = min(max(params.batch_size, 4096), shape.rows)
-    return kmeans.memory(shape, params) + batch * (48 * shape.columns + 200)
+    # The history has an entry for each batch, where that of k-means has one for each pass.
+    steps = params.max_iter * math.ceil(shape.rows / params.batch_size)
+    per_step = params.model_copy(update={"max_iter": steps})
+    return kmeans.memory(shape, per_step) + batch * (48 * shape.columns + 200)
 
 
 ALGORITHM = Algorithm(
