@@ -13,7 +13,6 @@ from nearkin.algorithms.registry import ALGORITHMS
 from nearkin.base.contract import Training
 from nearkin.search.index import Index
 from nearkin.search.metrics import Metric
-from nearkin.services.auto import resolve
 
 BLOBS = (labelled.blobs, labelled.few_blobs, labelled.unequal_density)
 CLEAN = {
@@ -24,7 +23,7 @@ NOISY = {f"{name} with noise": labelled.with_noise(shape) for name, shape in CLE
 
 def choose(name, rows):
     algorithm = ALGORITHMS[name]
-    return resolve(algorithm, Training(rows, Metric()), algorithm.params())
+    return algorithm.resolve(Training(rows, Metric()), algorithm.params())
 
 
 def finds_count(rows, labels):

@@ -16,6 +16,8 @@ from benchmarks import tables
 from benchmarks.harness import timed, timed_here
 from nearkin.algorithms import dbscan, kmeans, knn
 from nearkin.base.contract import Target, Training
+from nearkin.base.neighbours import NeighbourParams
+from nearkin.base.vote import vote
 from nearkin.scores.silhouette import silhouettes
 from nearkin.search.index import Index
 from nearkin.search.metrics import EARTH_RADIUS, Metric
@@ -33,9 +35,9 @@ def nearest_neighbours(server, table, n_queries, k=10, metric="euclidean", p=Non
         training = Training(
             rows, Metric.learn(metric, rows, p), None, Target(classes, (0, 1, 2, 3))
         )
-        model = knn.fit(training, knn.Params(n_neighbors=k)).model
-        found = knn.neighbours(model, queries, k)
-        return found, knn.vote(found, model.target, "uniform").values
+        model = knn.fit(training, NeighbourParams(n_neighbors=k)).model
+        found = model.nearest(queries, k)
+        return found, vote(found, model.target, "uniform").values
 
     seconds, (found, votes) = timed_here(here)
     with server.stored(np.column_stack([rows, classes])) as data, server.stored(queries) as query:

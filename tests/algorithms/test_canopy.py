@@ -10,6 +10,7 @@ from nearkin.base.contract import Training
 from nearkin.search.cover import cover
 from nearkin.search.index import Index
 from nearkin.search.metrics import Metric
+from tests.algorithms.helpers import fit_with_defaults
 from tests.hard_tables import METRICS, table, tables
 
 
@@ -51,7 +52,7 @@ def test_a_centre_is_its_members_mean_and_a_label_the_nearest_centre():
 @pytest.mark.parametrize("rows", [300, 30_000])
 def test_auto_thresholds_find_separate_blobs(rows):
     values, truth = make_blobs(rows, 4, centers=6, center_box=(-40, 40), random_state=3)
-    found = canopy.fit(Training(values, Metric()), canopy.Params())
+    found = fit_with_defaults(canopy.ALGORITHM, values)
     assert adjusted_rand_score(found.labels, truth) > 0.99
 
 
@@ -63,5 +64,5 @@ def test_under_hamming_a_centre_is_a_row_since_a_mean_would_match_none():
 
 def test_auto_thresholds_do_not_settle_for_cutting_off_a_few_far_rows():
     values, truth = make_blobs([150, 150, 4], centers=[[0, 0], [8, 0], [4, 25]], random_state=0)
-    found = canopy.fit(Training(values, Metric()), canopy.Params())
+    found = fit_with_defaults(canopy.ALGORITHM, values)
     assert adjusted_rand_score(found.labels, truth) > 0.9

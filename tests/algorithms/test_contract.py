@@ -6,12 +6,15 @@ from sklearn.datasets import make_blobs
 
 from nearkin.algorithms.registry import ALGORITHMS
 from nearkin.api.schemas import fit_reply
-from nearkin.base import annotations
-from nearkin.base.contract import FieldRole
+from nearkin.base.annotations import FieldRole, fields_with, flags_of
+from nearkin.base.clustering import ClusteringAlgorithm
+from nearkin.runtime import threads
 from tests.conftest import live_server
 from tests.helpers import ok, post, problem, refusal
 
-CLUSTERINGS = [name for name, algorithm in ALGORITHMS.items() if algorithm.predict]
+CLUSTERINGS = [
+    name for name, algorithm in ALGORITHMS.items() if isinstance(algorithm, ClusteringAlgorithm)
+]
 UPDATABLE = [name for name in CLUSTERINGS if ALGORITHMS[name].update]
 CENTRES = [[0, 0, 0], [30, 0, 5], [0, 30, -5]]
 ROWS = make_blobs([70, 30, 50], centers=CENTRES, random_state=0)[0]
@@ -20,21 +23,27 @@ every_algorithm = pytest.mark.parametrize("name", ALGORITHMS)
 every_clustering = pytest.mark.parametrize("name", CLUSTERINGS)
 
 
+def optional(name):
+    """The flag of each optional field that is the algorithm's own."""
+    algorithm = ALGORITHMS[name]
+    return flags_of(algorithm.report) | {o.name: o.flag for o in algorithm.outputs if o.in_fit}
+
+
 def request(name, rows, **fields):
     """With three clusters where a count is taken, and every optional part of the reply."""
     algorithm = ALGORITHMS[name]
     sent = {"data": rows if isinstance(rows, list) else rows.tolist()}
-    sent |= dict.fromkeys(annotations.flags(algorithm.report).values(), True)
+    sent |= dict.fromkeys(optional(name).values(), True)
     if "n_clusters" in algorithm.params.model_fields:
         sent["n_clusters"] = 3
-    if not algorithm.predict:
+    if algorithm.takes_target:
         sent["target"] = [row % 3 for row in range(len(rows))]
     return sent | {k: v for k, v in fields.items() if k != "n_clusters" or k in sent}
 
 
 def fit(client, name, rows, **fields):
     reply = post(client, f"/{name}/fit", **request(name, rows, **fields))
-    fit_reply(name).model_validate(reply, strict=True)
+    fit_reply(ALGORITHMS[name]).model_validate(reply, strict=True)
     return reply
 
 
@@ -71,8 +80,8 @@ def cramped(client):
 def test_the_bytes_are_the_same_at_any_thread_count(client, name, monkeypatch):
     rows = make_blobs(3000, centers=CENTRES, cluster_std=8, random_state=1)[0]
     replies = set()
-    for threads in (1, 2):
-        monkeypatch.setattr(threads, "_threads", threads)
+    for count in (1, 2):
+        monkeypatch.setattr(threads, "_threads", count)
         reply = client.post(f"/{name}/fit", json=request(name, rows, store=False))
         assert (ok(reply)["model_id"], ok(reply)["cached"]) == (None, False)
         replies.add(reply.content)
@@ -86,7 +95,7 @@ def test_a_stored_model_answers_as_the_fresh_one(client, replica, name):
     assert fit(replica, name, ROWS, scale="standard") == fresh | {"cached": True}
     assert predict(replica, fresh, ROWS * 1.1) == predict(client, fresh, ROWS * 1.1)
     described = ok(replica.get(f"/models/{fresh['model_id']}"))
-    per_row = {"labels", *annotations.flags(ALGORITHMS[name].report)}
+    per_row = {"labels", *optional(name)}
     assert described == {k: v for k, v in fresh.items() if k not in per_row} | {"cached": True}
 
 
@@ -100,7 +109,7 @@ def test_data_alone_is_enough_and_params_repeat_the_result(client, name):
 
 @every_algorithm
 def test_flags_are_no_part_of_the_id(client, name):
-    flags = annotations.flags(ALGORITHMS[name].report)
+    flags = optional(name)
     plain = fit(client, name, ROWS + 1, **dict.fromkeys(flags.values(), False))
     full = fit(client, name, ROWS + 1)
     assert full["model_id"] == plain["model_id"] != fit(client, name, ROWS + 2)["model_id"]
@@ -143,7 +152,7 @@ def test_the_smallest_tables_give_a_result_or_a_reason(client, name, rows):
         reply = client.post(f"/{name}/fit", json=sent)
         if reply.status_code != 200:
             assert "row" in problem(reply, 422)["detail"]
-        elif ALGORITHMS[name].predict:
+        elif name in CLUSTERINGS:
             assert_consistent(client, reply.json(), rows)
 
 
@@ -152,9 +161,9 @@ def test_a_dropped_row_changes_nothing_but_the_numbering_of_rows(client, name):
     whole = fit(client, name, ROWS)
     gapped = fit(client, name, [[None, 0, 0], *ROWS.tolist()], missing="drop")
     report = ALGORITHMS[name].report
-    for field in ("labels", *annotations.holding(report, FieldRole.ROW_VALUES)):
+    for field in ("labels", *(output.name for output in ALGORITHMS[name].outputs)):
         assert gapped[field] == [None, *whole[field]]
-    for field in annotations.holding(report, FieldRole.ROW_NUMBERS):
+    for field in fields_with(report, FieldRole.ROW_NUMBERS):
         assert np.hstack(gapped[field]).tolist() == (np.hstack(whole[field]) + 1).tolist()
 
 

@@ -11,7 +11,6 @@ from sklearn.metrics import adjusted_rand_score
 
 from nearkin.algorithms import dbscan
 from nearkin.base.contract import Training
-from nearkin.base.prototypes import place
 from nearkin.search.metrics import Metric
 from tests.hard_tables import METRICS, table, tables
 
@@ -36,7 +35,7 @@ def test_it_equals_the_definition(name, data, rank, min_samples):
     assert np.array_equal(found.details["core"], core)
     assert np.array_equal(found.labels < 0, expected < 0)
     assert adjusted_rand_score(found.labels, expected) == 1
-    assert np.array_equal(place(found.model, rows).labels, found.labels)
+    assert np.array_equal(found.model.predict(rows).labels, found.labels)
 
 
 @pytest.mark.parametrize("eps", [0.004, 0.008, 0.03])

@@ -12,7 +12,6 @@ from sklearn.preprocessing import minmax_scale
 from nearkin.algorithms import kmeans
 from nearkin.algorithms.centroids.partition import PointPartition
 from nearkin.base.contract import Training
-from nearkin.base.prototypes import place
 from nearkin.errors import InvalidInput
 from nearkin.search.metrics import Metric
 from tests.hard_tables import table, tables
@@ -63,7 +62,7 @@ def test_every_cluster_has_rows_or_the_request_is_refused(init, data, count, ref
         return
     found = fit(rows, n_clusters=count, init=init, refine=refine)
     assert len(np.unique(found.labels)) == count
-    assert np.array_equal(place(found.model, rows).labels, found.labels)
+    assert np.array_equal(found.model.predict(rows).labels, found.labels)
     assert found.details["inertia"] == pytest.approx(
         ((rows - found.centers[found.labels]) ** 2).sum()
     )

@@ -7,7 +7,6 @@ from sklearn.metrics import adjusted_rand_score
 
 from nearkin.algorithms import mdca
 from nearkin.base.contract import Training
-from nearkin.base.prototypes import place
 from nearkin.search.metrics import Metric
 from tests.hard_tables import METRICS, tables
 from tests.helpers import post, refusal
@@ -59,7 +58,7 @@ def test_it_equals_the_literal_steps(data, name, count, rank, keep_noise):
     found = fit(rows, metric, keep_noise=keep_noise, **params)
     assert np.array_equal(found.labels < 0, expected < 0)
     assert adjusted_rand_score(found.labels, expected) == 1
-    assert np.array_equal(place(found.model, rows).labels, found.labels)
+    assert np.array_equal(found.model.predict(rows).labels, found.labels)
     for label, peak in enumerate(found.details["peaks"]):
         assert peak == np.where(found.labels == label, densities, -1).argmax()
 

@@ -14,12 +14,13 @@ from nearkin.base.contract import Training
 from nearkin.base.unique_rows import kinds_of
 from nearkin.search.index import Index
 from nearkin.search.metrics import Metric
+from tests.algorithms.helpers import fit_with_defaults
 from tests.hard_tables import table
 from tests.helpers import post, refusal
 
 
 def labels_of(rows, **params):
-    return spectral.fit(Training(rows.copy(), Metric()), spectral.Params(**params)).labels
+    return fit_with_defaults(spectral.ALGORITHM, rows.copy(), **params).labels
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,13 @@ from sklearn.metrics import adjusted_rand_score
 
 from benchmarks import choosing, labelled
 from nearkin.algorithms.registry import ALGORITHMS
+from nearkin.base.clustering import ClusteringAlgorithm
 from nearkin.search.metrics import MetricName
 from tests.helpers import post, refusal
 
-CLUSTERINGS = [name for name, algorithm in ALGORITHMS.items() if algorithm.predict]
+CLUSTERINGS = [
+    name for name, algorithm in ALGORITHMS.items() if isinstance(algorithm, ClusteringAlgorithm)
+]
 COUNTED = [name for name in CLUSTERINGS if "n_clusters" in ALGORITHMS[name].params.model_fields]
 
 

@@ -3,7 +3,7 @@ import pytest
 from sklearn.datasets import load_iris
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
-from nearkin.services import predict
+from nearkin.services import inline
 from tests.helpers import eventually, ok, post, refusal
 
 LINE = {"data": [[0], [1], [9]], "target": ["a", "a", "b"], "n_neighbors": 1}
@@ -123,13 +123,13 @@ def test_transform_measures_in_scaled_units_to_centres_in_the_callers(client):
 
 
 def test_tiny_predictions_come_to_need_no_worker(serve, monkeypatch):
-    monkeypatch.setattr(predict, "_AT_ONCE", 60)
+    monkeypatch.setattr(inline, "_MOST_SECONDS", 60)
     client = serve()
     model_id = post(client, "/knn/fit", **LINE)["model_id"]
     expected = knn(client, model_id=model_id, query=[[8]])
-    lane, used = client.app.state.runtime.requests, []
-    submit = lane.submit
-    monkeypatch.setattr(lane, "submit", lambda *work: used.append(work) or submit(*work))
+    executor, used = client.app.state.runtime.requests, []
+    submit = executor.submit
+    monkeypatch.setattr(executor, "submit", lambda *work: used.append(work) or submit(*work))
 
     def answered_at_once():
         used.clear()

@@ -85,7 +85,7 @@ def write_store(folder):
         models = [*local_models(client, data)]
         models += [fit(client, n, joined, missing="drop")["model_id"] for n in ("kmeans", "knn")]
         ok(client.put("/aliases/production", json={"model_id": models[0]}))
-        with patch("nearkin.services.engine.paged.IN_REPLY", 10):
+        with patch("nearkin.execution.paged.IN_REPLY", 10):
             long = [
                 post(client, f"/models/{models[-1]}/predict", query=joined, keep=["city"], **VOTES),
                 post(client, f"/models/{models[-2]}/predict", query=joined),

@@ -15,14 +15,17 @@ from nearkin.algorithms.centroids.partition import PointPartition
 from nearkin.algorithms.centroids.partitioned import PartitionedPoints
 from nearkin.arrays import Floats, Ints, Ints32, Matrix
 from nearkin.base import contract
+from nearkin.base.clustering import Assignment, ClusterFit, ClusteringAlgorithm
 from nearkin.base.clusters import centres_of, numbering, require_distinct, too_few_distinct
-from nearkin.base.contract import Algorithm, Assignment, Auto, Count, Fit, Shape, Training
+from nearkin.base.contract import Choice, Shape, Training
+from nearkin.base.fields import Auto, Count
 from nearkin.errors import InvalidInput
 from nearkin.kernels.jit import kernel
 from nearkin.runtime.tasks import stage
 from nearkin.runtime.threads import map_chunks
 from nearkin.search.metrics import Metric, squared_distance
 from nearkin.search.sketch import Sketcher
+from nearkin.selection.cluster_count import choose_count
 
 _STARTS, _SAMPLE = 3, 4096
 
@@ -60,18 +63,18 @@ class _Tree(NamedTuple):
     nodes: Ints  # each row's leaf
 
 
-def fit(training: Training, params: Params) -> Fit[Model]:
+def fit(training: Training, params: Params) -> ClusterFit[Model]:
     rows = training.rows
     *_, tree = _grow(training, params, int(params.n_clusters))
     numbers = numbering(tree.nodes, len(tree.centres))[:-1]
     leaves = np.flatnonzero(tree.children == 0)
     if len(leaves) == 1:
         tree.errors[0] = np.square(rows - tree.centres[0]).sum()
-    return Fit(
+    return ClusterFit(
         Model(tree.centres, tree.children, numbers),
         numbers[tree.nodes],
         tree.centres[leaves[np.argsort(numbers[leaves])]],
-        {"inertia": float(tree.errors[leaves].sum())},
+        details={"inertia": float(tree.errors[leaves].sum())},
     )
 
 
@@ -160,7 +163,13 @@ def _memory(shape: Shape, params: Params) -> int:
     return shape.rows * (48 * shape.columns + 200) + _SAMPLE * 32 * shape.columns + 2**23
 
 
-ALGORITHM = Algorithm(
+def _auto(training: Training, params: Params) -> Choice:
+    return (
+        choose_count(training, params, sweep, _memory) if params.n_clusters == "auto" else Choice()
+    )
+
+
+ALGORITHM = ClusteringAlgorithm(
     name="bisecting-kmeans",
     summary="Split the rows in two, again and again, with k-means",
     example={"data": "iris", "n_clusters": 3},
@@ -170,6 +179,6 @@ ALGORITHM = Algorithm(
     fit=fit,
     memory=_memory,
     predict=predict,
-    sweep=sweep,
+    auto=_auto,
     leaner="kmeans",
 )

@@ -1,32 +1,22 @@
 """Canopy clustering (McCallum, Nigam and Ungar 2000): one pass that makes overlapping groups."""
 
-from typing import Annotated
+from typing import Annotated, get_args
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from nearkin.arrays import Ints, Matrix
+from nearkin.algorithms import kmeans
+from nearkin.algorithms.centroids.canopies import OVERLAP, choose_thresholds, find_canopies
 from nearkin.base import contract
-from nearkin.base.clusters import centres_of, numbering
-from nearkin.base.contract import (
-    Algorithm,
-    Auto,
-    FieldRole,
-    Fit,
-    NonNegative,
-    Shape,
-    ShownBy,
-    Training,
-)
-from nearkin.base.prototypes import Prototypes, place
-from nearkin.errors import InvalidRow, TooLarge
-from nearkin.runtime.tasks import stage
-from nearkin.search.cover import cover
-from nearkin.search.index import Index, index_memory
-from nearkin.search.metrics import Metric
-from nearkin.search.projection import spaced_sample
+from nearkin.base.annotations import FieldRole, ShownBy
+from nearkin.base.clustering import ClusterFit, ClusteringAlgorithm
+from nearkin.base.contract import Choice, Shape, Training
+from nearkin.base.fields import Auto, NonNegative
+from nearkin.base.prototypes import Prototypes
+from nearkin.errors import TooLarge
+from nearkin.runtime.memory import reserve, scratch
+from nearkin.search.index import index_memory
 
-_OVERLAP = 1.2  # t1 over t2, where only one is sent
 _MOST_MEMBERSHIPS = 16  # a row, on average, in a reply
 
 
@@ -52,86 +42,36 @@ class Report(contract.Report):
     )
 
 
-def fit(training: Training, params: Params) -> Fit[Prototypes]:
-    rows, metric = training.rows, training.metric
-    t1, t2 = _thresholds(rows, metric, params)
-    room = _room(len(rows)) if params.return_members else 2**16
-    with stage(0.1, 0.7):
-        centres, members = _canopies(Index(rows, metric), metric, t1, t2, room)
+def fit(training: Training, params: Params) -> ClusterFit[Prototypes]:
+    """Covers the rows with canopies, and gives each row to the nearest canopy's centre."""
+    assert params.t1 != "auto" and params.t2 != "auto", "resolved before the fit"  # noqa: PT018
+    room = _room(len(training.rows)) if params.return_members else 2**16
+    centres, members, labels, by_size = find_canopies(
+        training.rows, training.metric, params.t1, params.t2, room
+    )
     if params.return_members and members is None:
         raise TooLarge(
             f"The canopies overlap so much that `members` would list over {room:,} rows. "
             "Bring `t1` closer to `t2`, or leave out `return_members`."
         )
-    with stage(0.7, 1.0):
-        groups = place(Prototypes(centres, np.arange(len(centres)), metric), rows).labels
-    numbers = numbering(groups, len(centres))[:-1]
-    used = np.flatnonzero(numbers >= 0)
-    order = used[np.argsort(numbers[used])]
-    return Fit(
-        Prototypes(centres[used], numbers[used], metric),
-        numbers[groups],
-        centres[order],
-        {} if members is None else {"members": [np.sort(members[canopy]) for canopy in order]},
-        {"t1": t1, "t2": t2},
-    )
+    model = Prototypes(centres[np.sort(by_size)], np.argsort(by_size), training.metric)
+    details = {} if members is None else {"members": [np.sort(members[c]) for c in by_size]}
+    return ClusterFit(model, labels, centres[by_size], details=details)
 
 
-def _canopies(
-    index: Index, metric: Metric, t1: float, t2: float, room: int = 0
-) -> tuple[Matrix, list[Ints] | None]:
-    """Each canopy's centre, and its members unless there are more than `room` in all."""
-    centres: list[Matrix] = []
-    members: list[Ints] = []
-    for seeds, sizes, joined in cover(index, t1, t2):
-        canopies = np.repeat(np.arange(len(sizes)), sizes)
-        means = centres_of(index.rows.take(joined, axis=0), canopies, metric)
-        centres.append(means if _are_points(means, metric) else index.rows[seeds])
-        if (room := room - len(joined)) >= 0:
-            members += np.split(joined, np.cumsum(sizes[:-1]))
-    return np.concatenate(centres), members if room >= 0 else None
-
-
-def _are_points(means: Matrix, metric: Metric) -> bool:
-    """A mean of categories is none of them, and a mean of directions may have no direction."""
-    try:
-        metric.check(means)
-    except InvalidRow:
-        return False
-    return metric.name not in ("hamming", "jaccard")
-
-
-def _thresholds(rows: Matrix, metric: Metric, params: Params) -> tuple[float, float]:
+def _auto(training: Training, params: Params) -> Choice:
     if params.t1 != "auto":
-        return params.t1, params.t1 / _OVERLAP if params.t2 == "auto" else params.t2
-    t2 = _best_t2(spaced_sample(rows, 1500), metric) if params.t2 == "auto" else params.t2
-    return t2 * _OVERLAP, t2
-
-
-def _best_t2(sample: Matrix, metric: Metric) -> float:
-    """The threshold under which rows are most clearly nearer to one centre than to the next.
-
-    That is weighted by the spread that the centres explain, or cutting off far rows would win.
-    """
-    gaps = metric.between(spaced_sample(sample, 40), sample)
-    if not gaps.any():
-        return 0.0
-    index, rows = Index(sample, metric), len(sample)
-    best, best_score, spread = float(gaps.max()), 0.0, np.mean(gaps**2) / 2
-    for t2 in np.geomspace(gaps.max(), np.quantile(gaps[gaps > 0], 0.005), 32).tolist():
-        centres, _ = _canopies(index, metric, t2 * _OVERLAP, t2)
-        if len(centres) > min(50, max(2, rows // 5)):
-            break
-        if len(centres) == 1:
-            continue
-        nearest, second = np.partition(metric.between(sample, centres), 1)[:, :2].T
-        clearness = 1 - np.divide(nearest, second, np.ones(rows), where=second > 0).mean()
-        score = clearness * max(1 - np.mean(nearest**2) / spread, 0) ** 0.25
-        score -= len(centres) / rows  # a row of a small canopy pulls the centre towards itself
-        # A wider threshold wins a close call: the full table has longer tails than the sample.
-        if score > best_score + 0.005:
-            best, best_score = t2, score
-    return best
+        return Choice({"t2": params.t1 / OVERLAP} if params.t2 == "auto" else {})
+    if params.t2 != "auto":
+        return Choice({"t1": params.t2 * OVERLAP})
+    choice = Choice()
+    if params.metric in get_args(kmeans.CentredMetric):
+        # Canopies are round too, so k-means can tell whether there is anything to find.
+        choice = kmeans.choose_clusters(training, kmeans.Params(metric=params.metric))
+    with scratch():
+        reserve(_memory(Shape(*training.rows[:1500].shape), Params()), "Choosing `t1` and `t2`")
+        t1, t2 = choose_thresholds(training.rows, training.metric)
+    return Choice({"t1": t1, "t2": t2}, choice.notes)
 
 
 def _room(rows: int) -> int:
@@ -146,7 +86,7 @@ def _memory(shape: Shape, params: Params) -> int:
     return index_memory(*shape) + centres + overlap + members
 
 
-ALGORITHM = Algorithm(
+ALGORITHM = ClusteringAlgorithm(
     name="canopy",
     summary="Make quick, overlapping groups with canopy clustering",
     example={"data": "iris", "t1": 2.5, "t2": 2},
@@ -155,6 +95,7 @@ ALGORITHM = Algorithm(
     model=Prototypes,
     fit=fit,
     memory=_memory,
-    predict=place,
+    auto=_auto,
+    predict=Prototypes.predict,
     leaner="kmeans",
 )

@@ -6,23 +6,21 @@ import numpy as np
 from pydantic import Field
 
 from nearkin.base import contract
+from nearkin.base.annotations import FieldRole
+from nearkin.base.clustering import ClusterFit, ClusteringAlgorithm
 from nearkin.base.clusters import centres_of, numbering
-from nearkin.base.contract import (
-    Algorithm,
-    Auto,
-    Count,
-    FieldRole,
-    Fit,
-    NonNegative,
-    Shape,
-    ShownBy,
-    Training,
-)
-from nearkin.base.prototypes import Prototypes, place
+from nearkin.base.contract import Choice, Output, Shape, Training
+from nearkin.base.fields import Auto, Count, NonNegative
+from nearkin.base.prototypes import Prototypes
 from nearkin.runtime.tasks import stage
 from nearkin.runtime.threads import looked_up
 from nearkin.search.index import Index, index_memory
 from nearkin.search.within import components, count_within
+from nearkin.selection.eps import choose_eps
+
+_CORE = Output(
+    "core", "core", bool, "Whether each row is a core row.", "return_core", in_prediction=False
+)
 
 
 class Params(contract.MetricParams):
@@ -30,19 +28,15 @@ class Params(contract.MetricParams):
         "auto", description="A neighbour is at most this far away; in metres under haversine."
     )
     min_samples: Count = Field(5, description="The neighbours of a core row, itself included.")
-    return_core: bool = Field(False, description="Adds `core` to the reply.")
 
 
 class Report(contract.Report):
     n_core: int
     n_border: int
     n_noise: int
-    core: Annotated[list[bool | None] | None, FieldRole.ROW_VALUES, ShownBy("return_core")] = Field(
-        None, description="Whether each row is a core row."
-    )
 
 
-def fit(training: Training, params: Params) -> Fit[Prototypes]:
+def fit(training: Training, params: Params) -> ClusterFit[Prototypes]:
     assert params.eps != "auto", "resolved before the fit"
     rows, metric = training.rows, training.metric
     index = Index(rows, metric)
@@ -62,11 +56,12 @@ def fit(training: Training, params: Params) -> Fit[Prototypes]:
     core_rows = np.flatnonzero(core)
     n_core, n_border = len(core_rows), int(reached.sum())
     n_noise = len(rows) - n_core - n_border
-    return Fit(
+    return ClusterFit(
         Prototypes(rows.take(core_rows, axis=0), labels[core_rows], metric, params.eps),
         labels,
         centres_of(rows, labels, metric),
-        {"n_core": n_core, "n_border": n_border, "n_noise": n_noise, "core": core},
+        details={"n_core": n_core, "n_border": n_border, "n_noise": n_noise},
+        outputs={_CORE.name: core},
         notes=_notes(n_noise / len(rows)),
     )
 
@@ -82,7 +77,13 @@ def _memory(shape: Shape, params: Params) -> int:
     return index_memory(*shape) + shape.rows * (8 * shape.columns + 64)
 
 
-ALGORITHM = Algorithm(
+def _auto(training: Training, params: Params) -> Choice:
+    if params.eps != "auto":
+        return Choice()
+    return choose_eps(training, params.min_samples, params.random_state)
+
+
+ALGORITHM = ClusteringAlgorithm(
     name="dbscan",
     summary="Find dense clusters of any shape, and noise, with DBSCAN",
     example={"data": "iris", "eps": 0.46, "min_samples": 11},
@@ -91,5 +92,7 @@ ALGORITHM = Algorithm(
     model=Prototypes,
     fit=fit,
     memory=_memory,
-    predict=place,
+    auto=_auto,
+    predict=Prototypes.predict,
+    outputs=(_CORE,),
 )

@@ -8,8 +8,11 @@ from pydantic import Field, model_validator
 
 from nearkin.arrays import Floats, IntMatrix, Ints, Matrix
 from nearkin.base import contract
+from nearkin.base.annotations import FieldRole, ShownBy
+from nearkin.base.clustering import ClusterFit
 from nearkin.base.clusters import centres_of, numbering
-from nearkin.base.contract import Auto, Count, FieldRole, Fit, NonNegative, ShownBy, Training
+from nearkin.base.contract import Training
+from nearkin.base.fields import Auto, Count, NonNegative
 from nearkin.base.prototypes import Prototypes
 from nearkin.kernels.jit import kernel
 from nearkin.kernels.union_find import find, flatten
@@ -62,7 +65,7 @@ class TruncatedDendrogram:
 
 @dataclass(frozen=True)
 class Model(Prototypes):
-    crown: TruncatedDendrogram | None = None
+    dendrogram: TruncatedDendrogram | None = None
 
 
 def in_order(parts: list[Merges]) -> Merges:
@@ -91,13 +94,14 @@ def linkage_matrix(merges: Merges, leaf_of_row: Ints) -> Matrix:
     return matrix
 
 
-def has_threshold(training: Training, params: Params) -> bool:
-    return params.distance_threshold is not None
+def needs_count(params: Params) -> bool:
+    """Tells whether the number of clusters has yet to be chosen."""
+    return params.n_clusters == "auto" and params.distance_threshold is None
 
 
 def fit_from(
     merges: Merges, leaf_of_row: Ints, training: Training, params: Params, details: dict[str, Any]
-) -> Fit[Model]:
+) -> ClusterFit[Model]:
     """Cuts the tree where `params` say."""
     if params.distance_threshold is None:
         assert isinstance(params.n_clusters, int), "resolved before the fit"
@@ -108,8 +112,9 @@ def fit_from(
     groups = cut(merges, count)[leaf_of_row]
     labels = numbering(groups, count)[groups]
     crown = _crown(merges, leaf_of_row, labels)
-    model = Model(training.rows, labels, training.metric, crown=crown)
-    return Fit(model, labels, centres_of(training.rows, labels, training.metric), details, chosen)
+    model = Model(training.rows, labels, training.metric, dendrogram=crown)
+    centres = centres_of(training.rows, labels, training.metric)
+    return ClusterFit(model, labels, centres, details=details, chosen=chosen)
 
 
 def _crown(merges: Merges, leaf_of_row: Ints, labels: Ints) -> TruncatedDendrogram:

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field, model_validator
 
-from nearkin.algorithms import canopy
 from nearkin.algorithms.centroids import starts
+from nearkin.algorithms.centroids.canopies import choose_thresholds, find_canopies
 from nearkin.algorithms.centroids.descent import descend
 from nearkin.algorithms.centroids.lloyd import Run, lloyd, onto_sphere
 from nearkin.algorithms.centroids.partition import UNWEIGHTED, PointPartition
@@ -16,26 +16,19 @@ from nearkin.algorithms.centroids.refine import refine
 from nearkin.algorithms.centroids.tracker import leads_memory
 from nearkin.arrays import Cube, Ints, Matrix
 from nearkin.base import contract
+from nearkin.base.annotations import FieldRole, ShownBy
+from nearkin.base.clustering import ClusterFit, ClusteringAlgorithm
 from nearkin.base.clusters import ClusterCounts, require_distinct, to_degrees, too_few_distinct
-from nearkin.base.contract import (
-    Algorithm,
-    Auto,
-    Count,
-    FieldRole,
-    Fit,
-    NonNegative,
-    NotBoolean,
-    Shape,
-    ShownBy,
-    Training,
-)
-from nearkin.base.prototypes import Prototypes, place
+from nearkin.base.contract import Choice, Shape, Training
+from nearkin.base.fields import Auto, Count, NonNegative, NotBoolean
+from nearkin.base.prototypes import Prototypes
 from nearkin.errors import InvalidInput, InvalidRow
 from nearkin.runtime.tasks import stage
 from nearkin.runtime.threads import looked_up, thread_count
 from nearkin.search.embedding import embed
 from nearkin.search.index import index_memory
 from nearkin.search.metrics import Metric
+from nearkin.selection.cluster_count import choose_count
 
 CentredMetric = Literal["euclidean", "cosine", "haversine"]
 Coordinate = Annotated[float, Field(allow_inf_nan=False), NotBoolean]
@@ -100,7 +93,9 @@ def iterate(
     return lloyd(parts, centres, params.max_iter, tolerance, history=params.return_history)
 
 
-def fit(training: Training, params: Params, iteration: Iteration = iterate) -> Fit[Prototypes]:
+def fit(
+    training: Training, params: Params, iteration: Iteration = iterate
+) -> ClusterFit[Prototypes]:
     part, metric = part_of(training), training.metric
     if params.n_clusters != "auto":
         if len(part.rows) < params.n_clusters <= len(training.rows):
@@ -163,15 +158,15 @@ def find_centres(
 def assess(training: Training, centres: Matrix) -> tuple[Ints, float]:
     """Each row's nearest centre under the metric, and the inertia."""
     model = Prototypes(centres, np.arange(len(centres)), training.metric)
-    groups, distances = place(model, training.rows)
+    groups, distances, _ = model.predict(training.rows)
     errors = distances if training.metric.name == "cosine" else distances * distances
     return groups, float((errors if training.weights is None else errors * training.weights).sum())
 
 
 def report(
-    run: Run, census: ClusterCounts, metric: Metric, params: Params, groups: Ints | None = None
-) -> Fit[Prototypes]:
-    """The fit, given the census of the centres' rows and, if at hand, each row's centre."""
+    run: Run, census: ClusterCounts, metric: Metric, params: Params, groups: Ints
+) -> ClusterFit[Prototypes]:
+    """Builds the fit of a run. `groups` are the nearest centres of the rows to label."""
     if not census.sizes.all():  # rows that differ by rounding alone
         raise too_few_distinct(len(run.centres), int(np.count_nonzero(census.sizes)))
     is_given = isinstance(params.init, list)
@@ -182,13 +177,13 @@ def report(
         history: Cube = np.stack([from_points(step[order], metric) for step in run.history])
         details["history"] = history  # type: ignore[assignment]
     unfinished = f"The centres were still moving after {run.steps} iterations. Raise `max_iter`."
-    return Fit(
+    return ClusterFit(
         Prototypes(centres, numbers, metric),
-        None if groups is None else looked_up(numbers, groups),
+        looked_up(numbers, groups),
         centres[order],
-        details,
-        {"n_clusters": len(centres), "refine": params.refines},
-        () if run.converged else (unfinished,),
+        details=details,
+        chosen={"n_clusters": len(centres), "refine": params.refines},
+        notes=() if run.converged else (unfinished,),
     )
 
 
@@ -237,8 +232,8 @@ def _given(centres: Matrix, parts: PartitionedPoints, metric: Metric) -> Matrix:
 def _from_canopies(parts: PartitionedPoints, params: Params, rng: np.random.Generator) -> Matrix:
     """The canopies' centres, largest first; cut or topped up to `n_clusters` if that is sent."""
     rows = parts.at_random(20_000, rng).rows
-    centres = canopy.fit(Training(rows, Metric()), canopy.Params()).centers
-    assert centres is not None
+    found = find_canopies(rows, Metric(), *choose_thresholds(rows, Metric()))
+    centres = found.centres[found.by_size]
     if parts.spherical:
         centres = onto_sphere(centres, np.resize(rows, centres.shape))
     if params.n_clusters == "auto":
@@ -252,8 +247,11 @@ def sweep(training: Training, params: Params, counts: list[int]) -> list[Ints]:
     return descend(part_of(training), training.metric.name != "euclidean", counts, rng)
 
 
-def settles_count(_: Training, params: Params) -> bool:
-    return isinstance(params.init, list) or params.init == "canopy"
+def choose_clusters(training: Training, params: Params) -> Choice:
+    """Chooses `n_clusters` if it is `auto`, unless the start brings a count of its own."""
+    if params.n_clusters != "auto" or isinstance(params.init, list) or params.init == "canopy":
+        return Choice()
+    return choose_count(training, params, sweep, memory)
 
 
 def memory(shape: Shape, params: Params) -> int:
@@ -268,7 +266,7 @@ def memory(shape: Shape, params: Params) -> int:
     return rows * ((8 + 8 * copies) * width + 72) + leads + summary + centres + history
 
 
-ALGORITHM = Algorithm(
+ALGORITHM = ClusteringAlgorithm(
     name="kmeans",
     summary="Cluster around centres with k-means",
     example={"data": "iris", "n_clusters": 3, "scale": "minmax"},
@@ -277,9 +275,8 @@ ALGORITHM = Algorithm(
     model=Prototypes,
     fit=fit,
     memory=memory,
-    predict=place,
-    sweep=sweep,
-    settles_count=settles_count,
+    predict=Prototypes.predict,
+    auto=choose_clusters,
     weighted=True,
     revision=2,
     leaner="birch, which can take the rows in batches through /models/{id}/update",

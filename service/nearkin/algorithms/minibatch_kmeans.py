@@ -12,8 +12,10 @@ from nearkin.algorithms.centroids.lloyd import History, Run, onto_sphere, withou
 from nearkin.algorithms.centroids.partition import PointPartition
 from nearkin.algorithms.centroids.partitioned import PartitionedPoints
 from nearkin.arrays import Floats, Matrix
-from nearkin.base.contract import Algorithm, Assignment, Count, Fit, Shape, Training
-from nearkin.base.prototypes import Prototypes, place
+from nearkin.base.clustering import Assignment, ClusterFit, ClusteringAlgorithm
+from nearkin.base.contract import Shape, Training
+from nearkin.base.fields import Count
+from nearkin.base.prototypes import Prototypes
 from nearkin.runtime.tasks import checkpoint
 from nearkin.search.embedding import embed
 
@@ -31,14 +33,13 @@ class Model:
     masses: Floats  # the weight of all the rows that each landmark stands for
 
 
-def fit(training: Training, params: Params) -> Fit[Model]:
+def fit(training: Training, params: Params) -> ClusterFit[Model]:
     fitted = kmeans.fit(training, params, _iterate)  # type: ignore[arg-type]
-    assert fitted.labels is not None
     masses = np.bincount(fitted.labels, training.weights).astype(np.float64)[fitted.model.labels]
-    return replace(cast(Fit[Model], fitted), model=Model(fitted.model, masses))
+    return replace(cast(ClusterFit[Model], fitted), model=Model(fitted.model, masses))
 
 
-def update(model: Model, batch: Training, params: Params) -> Fit[Model]:
+def update(model: Model, batch: Training, params: Params) -> ClusterFit[Model]:
     """One pass over the new rows, in steps of `batch_size`."""
     metric, numbers = model.centres.metric, model.centres.labels
     part, spherical = kmeans.part_of(batch), metric.name != "euclidean"
@@ -49,16 +50,16 @@ def update(model: Model, batch: Training, params: Params) -> Fit[Model]:
         points, masses = _learn(step, points, masses, spherical)
     centres = kmeans.from_points(points, metric)
     groups, inertia = kmeans.assess(batch, centres)
-    return Fit(
+    return ClusterFit(
         Model(Prototypes(centres, numbers, metric), masses),
         numbers[groups],
         centres[np.argsort(numbers)],
-        {"inertia": inertia, "n_iter": 1, "converged": True},
+        details={"inertia": inertia, "n_iter": 1, "converged": True},
     )
 
 
 def predict(model: Model, queries: Matrix) -> Assignment:
-    return place(model.centres, queries)
+    return model.centres.predict(queries)
 
 
 def _iterate(
@@ -110,7 +111,7 @@ def _memory(shape: Shape, params: Params) -> int:
     return kmeans.memory(shape, per_step) + batch * (48 * shape.columns + 200)
 
 
-ALGORITHM = Algorithm(
+ALGORITHM = ClusteringAlgorithm(
     name="minibatch-kmeans",
     summary="Cluster around centres from small batches of rows",
     example={"data": "iris", "n_clusters": 3},
@@ -121,8 +122,7 @@ ALGORITHM = Algorithm(
     memory=_memory,
     predict=predict,
     update=update,
-    sweep=kmeans.sweep,
-    settles_count=kmeans.settles_count,
+    auto=kmeans.choose_clusters,
     weighted=True,
     revision=2,
     leaner="a first batch here, and the rest through /models/{id}/update",

@@ -23,3 +23,5 @@ ALGORITHMS: dict[str, Algorithm[Any, Any]] = {
     algorithm.name: algorithm
     for algorithm in (import_module(f"{__package__}.{name}").ALGORITHM for name in _MODULES)
 }
+# The per-row outputs that only some algorithms of a kind give.
+OWN_OUTPUTS = [output for algorithm in ALGORITHMS.values() for output in algorithm.outputs]

@@ -1,13 +1,15 @@
 """The shapes of replies. They document: replies are written from arrays, not through these."""
 
 import functools
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
-from nearkin.algorithms.registry import ALGORITHMS
-from nearkin.base import annotations
-from nearkin.base.contract import Class
+from nearkin.algorithms.registry import OWN_OUTPUTS
+from nearkin.base.annotations import flags_of
+from nearkin.base.clustering import ClusteringAlgorithm
+from nearkin.base.contract import Algorithm, Class, Output
 from nearkin.services.jobs import Status
 
 Id = str | int | float | bool | None
@@ -20,18 +22,36 @@ def _optional(description: str) -> Any:
 _RESULT_URL = Field(
     None, description="Stands for the per-row lists of over a million rows on a Dask cluster."
 )
+_ROW_FIELDS: dict[str, Any] = {
+    "ids": (list[Id], _optional("Your own row names.")),
+    "result_url": (str | None, _RESULT_URL),
+}
+
+
+def _lists(outputs: Iterable[Output]) -> dict[str, Any]:
+    return {o.name: (list[o.type | None], _optional(o.description)) for o in outputs}  # type: ignore[name-defined]
+
+
+_OwnPredicted: Any = create_model("Own", **_lists(o for o in OWN_OUTPUTS if o.in_prediction))
+_OwnFitted: Any = create_model("Own", **_lists(o for o in OWN_OUTPUTS if o.in_fit))
 
 
 class Reply(BaseModel):
+    """A reply that has no fields but those listed."""
+
     model_config = ConfigDict(extra="forbid")
 
 
 class ModelReply(Reply):
+    """What every reply about a model has."""
+
     model_id: str | None = Field(description="Null if the model was not stored.")
     notes: list[str] = Field(description="What you should know about this result.")
 
 
 class FitReply(ModelReply):
+    """A fitted model."""
+
     algorithm: str
     cached: bool = Field(description="Whether the model came from the store.")
     params: dict[str, Any] = Field(description="As resolved, so `auto` shows its value.")
@@ -41,28 +61,30 @@ class FitReply(ModelReply):
 
 
 class ClusteringReply(FitReply):
+    """A fitted clustering."""
+
     n_clusters: int
     sizes: list[int]
     centers: list[list[float]] = Field(description="In the units of your table.")
-    labels: list[int | None] = _optional("-1 is noise, and null a row that was dropped.")
-    ids: list[Id] = _optional("Your own row names.")
-    distances: list[float | None] = _optional("With `return_distances`.")
-    result_url: str | None = _RESULT_URL
 
 
 class AnyFitReply(FitReply):
-    """With the further fields of its algorithm's fit."""
+    """A fitted model, with the further fields of its algorithm's fit."""
 
     model_config = ConfigDict(extra="allow")
 
 
 class Neighbors(Reply):
+    """Each query row's nearest training rows."""
+
     indices: list[list[int] | None] = Field(description="Training rows, nearest first.")
     distances: list[list[float] | None]
     ids: list[list[Id] | None] = _optional("If the model has ids.")
 
 
-class PredictReply(ModelReply):
+class PredictReply(_OwnPredicted, ModelReply):
+    """What a model says about new rows."""
+
     predictions: list[Class | None] | None = Field(
         None,
         description="A class, an amount or a cluster for each row. Null for k-NN with no target.",
@@ -76,7 +98,7 @@ class PredictReply(ModelReply):
 
 
 class KnnPredictReply(PredictReply):
-    """The last four fields are those of the fit, and come when `data` was sent."""
+    """A k-NN prediction. The fields of the fit come too when `data` was sent."""
 
     cached: bool | None = None
     params: dict[str, Any] | None = None
@@ -85,11 +107,15 @@ class KnnPredictReply(PredictReply):
 
 
 class TransformReply(ModelReply):
+    """Each row's distance to each cluster's centre."""
+
     center_distances: list[list[float | None] | None]
     ids: list[Id] = _optional("The query's row names.")
 
 
-class LabelsReply(Reply):
+class LabelsReply(_OwnFitted, Reply):
+    """A page of the results for a model's training rows."""
+
     model_id: str
     offset: int
     total: int = Field(description="The number of rows on all pages.")
@@ -98,7 +124,7 @@ class LabelsReply(Reply):
 
 
 class ResultReply(Reply):
-    """With these rows of each list that the reply would have had."""
+    """A page of a stored result, with these rows of each list that its reply would have had."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -108,6 +134,8 @@ class ResultReply(Reply):
 
 
 class ModelSummary(Reply):
+    """A stored model, in brief."""
+
     model_id: str
     algorithm: str
     created_at: str
@@ -117,22 +145,30 @@ class ModelSummary(Reply):
 
 
 class DamagedModel(Reply):
+    """A stored model whose file cannot be read."""
+
     model_id: str
     damaged: Literal[True]
 
 
 class ModelList(Reply):
+    """A page of the stored models."""
+
     models: list[ModelSummary | DamagedModel]
     next_page_token: str | None
 
 
 class JobError(Reply):
+    """The error that a plain call would have answered."""
+
     status: int
     code: str
     detail: str
 
 
 class Job(Reply):
+    """The state of a job."""
+
     job_id: str
     status: Status
     progress: float = Field(ge=0, le=1)
@@ -140,18 +176,18 @@ class Job(Reply):
 
 
 class Health(Reply):
+    """The answer to a probe."""
+
     status: Literal["alive", "ready"]
 
 
 @functools.cache
-def fit_reply(name: str) -> type[FitReply]:
-    """What all fits share, and the algorithm's report."""
-    algorithm = ALGORITHMS[name]
-    report = algorithm.report
-    fields: dict[str, Any] = {}
-    for key, field in report.model_fields.items():
-        required = field.is_required() and key not in annotations.flags(report)
+def fit_reply(algorithm: Algorithm[Any, Any]) -> type[FitReply]:
+    """Makes the schema of the reply to this algorithm's fit."""
+    fields = _lists(algorithm.fit_outputs) | (_ROW_FIELDS if algorithm.fit_outputs else {})
+    for name, field in algorithm.report.model_fields.items():
+        required = field.is_required() and name not in flags_of(algorithm.report)
         about = Field(... if required else None, description=field.description)
-        fields[key] = field.annotation, about
-    base = ClusteringReply if algorithm.predict else FitReply
-    return create_model(f"{name.title().replace('-', '')}Reply", __base__=base, **fields)
+        fields[name] = field.annotation, about
+    base = ClusteringReply if isinstance(algorithm, ClusteringAlgorithm) else FitReply
+    return create_model(f"{algorithm.class_name}Reply", __base__=base, **fields)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.arrays import Floats, Ints, Matrix
-from nearkin.base.contract import NOISE
+from nearkin.base.clustering import NOISE
 from nearkin.errors import InvalidInput
 from nearkin.kernels.jit import kernel
 from nearkin.runtime.threads import map_chunks

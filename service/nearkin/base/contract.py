@@ -1,50 +1,27 @@
-"""What an algorithm is. Routes, storage and the contract tests derive from this alone.
+"""What every algorithm is, whatever its kind. Routes, storage and tests derive from this alone.
 
-Algorithms see prepared rows: finite, scaled, and without the rows that were dropped. Markers on the
-fields of `Params` and `Report` say which values must be translated to or from the caller's table.
+Algorithms see prepared rows: finite, scaled, and without the rows that were dropped. A kind of
+model, such as `clustering` or `neighbours`, subclasses `Algorithm` to say what it predicts.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from enum import Enum, auto
-from typing import Annotated, Any, Generic, Literal, NamedTuple, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field
 
-from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.arrays import Floats, Matrix
+from nearkin.base.fields import NotBoolean, Seed
+from nearkin.lazy import lazy
+from nearkin.messages import Note
 from nearkin.search.metrics import Metric, MetricName
 
-NOISE = -1
-
-
-class FieldRole(Enum):
-    """Marks a field whose meaning depends on the preparation."""
-
-    DISTANCE = auto()  # a number here keeps `scale: auto` from scaling
-    POINTS = auto()  # the last axis is the features: scaled on the way in, unscaled on the way out
-    ROW_VALUES = auto()  # one value a row: null for a dropped row, and left out of `GET /models`
-    ROW_NUMBERS = auto()  # renumbered past the dropped rows
-
-
-class ShownBy(NamedTuple):
-    """Marks a `Report` field that is in the reply only when the named flag is true."""
-
-    flag: str
-
-
-def _refuse_boolean(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError("a number is needed, not true or false")
-    return value
-
-
-# Forms and query strings send numbers as text, so these are lax in all but booleans.
-NotBoolean = BeforeValidator(_refuse_boolean)
-Count = Annotated[int, Field(ge=1, le=2**31 - 1), NotBoolean]
-Seed = Annotated[int, Field(ge=0, le=2**32 - 1), NotBoolean]
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), NotBoolean]
-NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False), NotBoolean]
-Auto = Literal["auto"]
+Class = str | int | float | bool
+Task = Literal["auto", "classification", "regression"]
+Outputs = Mapping[str, NDArray[Any]]  # by the name of their `Output`; the first axis is the rows
+Options = Mapping[str, Any]  # a model's `params`, overlaid with the fields that a prediction sent
 
 
 class Params(BaseModel):
@@ -56,7 +33,7 @@ class Params(BaseModel):
 
 
 class MetricParams(Params):
-    """For algorithms that work under every metric."""
+    """The parameters of an algorithm that works under every metric."""
 
     metric: MetricName = Field("euclidean", description="How the distance of two rows is measured.")
     p: Annotated[float, Field(ge=1, allow_inf_nan=False), NotBoolean] | None = Field(
@@ -68,15 +45,17 @@ class Report(BaseModel):
     """The schema of what an algorithm adds to the reply of a fit."""
 
 
-Class = str | int | float | bool
-
-
 @dataclass(frozen=True)
 class Target:
-    """What k-NN predicts: `values` are positions in `classes` or, without classes, amounts."""
+    """What is to be predicted: `values` are indices into `classes` or, without those, amounts."""
 
     values: Floats
     classes: tuple[Class, ...] | None = None
+
+    @lazy
+    def longest_class(self) -> int:
+        """Gives the length of the longest class's name."""
+        return max((len(str(name)) for name in self.classes or ()), default=0)
 
 
 @dataclass(frozen=True)
@@ -89,13 +68,50 @@ class Training:
     target: Target | None = None
 
 
+class Shape(NamedTuple):
+    """The size of a prepared table."""
+
+    rows: int
+    columns: int
+
+
+class Output(NamedTuple):
+    """Describes a result that has one value, or one list of values, for each row."""
+
+    name: str  # its field in JSON; "group.field" stands inside the object "group"
+    heading: str  # its column in CSV; a list's columns are HEADING_1, HEADING_2 and so on
+    type: Any  # of one value
+    description: str = ""  # of the output, and of its flag
+    flag: str = ""  # the request's field that asks for it, if it does not always come
+    by_default: bool = False  # the flag's default
+    in_fit: bool = True
+    in_prediction: bool = True
+    keys: str = ""  # the `Layout` constant that names a list's columns, in place of 1, 2, ...
+    refers_to_rows: bool = False  # its values number training rows, whose ids then come beside it
+
+
+class Layout(NamedTuple):
+    """What a prediction will hold, known before any work is done."""
+
+    widths: Mapping[Output, int]  # the values that each row gets
+    constants: Mapping[str, Any] = {}  # fields of the reply that are the same for all rows
+    text_length: int = 0  # the most characters of text among a row's values
+
+
+class Choice(NamedTuple):
+    """The values that take the place of `auto`, by parameter, and notes on the choice."""
+
+    values: Mapping[str, Any] = {}
+    notes: tuple[Note, ...] = ()
+
+
 Model = TypeVar("Model")
 P = TypeVar("P", bound=Params)
 
 
 @dataclass(frozen=True)
 class Fit(Generic[Model]):
-    """What a fit found. Labels and centres are in their final numbering.
+    """What a fit found.
 
     `model` is stored, so it is a frozen dataclass of arrays, JSON scalars and more such classes.
     `details` holds the values of the `Report` fields. One that is `ShownBy` a flag should be there
@@ -103,42 +119,76 @@ class Fit(Generic[Model]):
     """
 
     model: Model
-    labels: Ints | None = None
-    centers: Matrix | None = None
-    details: Mapping[str, Any] = field(default_factory=dict)
-    chosen: Mapping[str, Any] = field(default_factory=dict)  # parameters that the fit resolved
-    notes: tuple[str, ...] = ()
+    details: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
+    outputs: Outputs = field(default_factory=dict, kw_only=True)  # the algorithm's own, all of them
+    # Parameters whose values are a by-product of the fit, and so cannot be chosen before it.
+    chosen: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
+    notes: tuple[Note, ...] = field(default=(), kw_only=True)
+
+    def row_outputs(self) -> Outputs:
+        """Gives all that the fit found about each training row."""
+        return self.outputs
 
 
-class Assignment(NamedTuple):
-    """Each row's cluster, and its distance to whatever decided that."""
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Algorithm(ABC, Generic[P, Model]):
+    """A way to fit a model. The fields describe one algorithm, and the rest its kind."""
 
-    labels: Ints
-    distances: Floats
-
-
-class Shape(NamedTuple):
-    rows: int
-    columns: int
-
-
-@dataclass(frozen=True)
-class Algorithm(Generic[P, Model]):
     name: str  # as in the route
     summary: str
     example: Mapping[str, Any]  # a whole request that succeeds
     params: type[P]
-    report: type[Report]
+    report: type[Report] = Report
     model: type[Model]
     fit: Callable[[Training, P], Fit[Model]]
     memory: Callable[[Shape, P], int]  # the peak bytes of a fit, beyond its prepared rows
-    # None for k-NN, which predicts a target and has its own request and reply.
-    predict: Callable[[Model, Matrix], Assignment] | None = None
+    auto: Callable[[Training, P], Choice] = lambda training, params: Choice()  # runs before `fit`
     update: Callable[[Model, Training, P], Fit[Model]] | None = None
-    # Labels for several values of `n_clusters`, where that is cheaper than a fit for each.
-    sweep: Callable[[Training, P, list[int]], list[Ints]] | None = None
-    # Whether the fit itself settles an `n_clusters` of `auto`, so that none is chosen for it.
-    settles_count: Callable[[Training, P], bool] | None = None
+    outputs: tuple[Output, ...] = ()  # its own, beyond those of its kind
     weighted: bool = False  # takes `sample_weight`
     leaner: str = ""  # what to try when a fit needs too much memory
     revision: int = 1  # raise it when the same request gives another result
+
+    takes_target: ClassVar[bool] = False
+    kind_outputs: ClassVar[tuple[Output, ...]]
+    overrides: ClassVar[type[BaseModel] | None] = None  # the parameters that a prediction may send
+
+    @property
+    def title(self) -> str:
+        """Gives the name by which a message calls the algorithm."""
+        return self.name
+
+    @property
+    def class_name(self) -> str:
+        """Gives the start of the names of its schemas in OpenAPI."""
+        return self.name.title().replace("-", "")
+
+    def resolve(self, training: Training, params: P) -> tuple[P, tuple[Note, ...]]:
+        """Gives the parameters with the values that `auto` chooses, and notes on the choice."""
+        values, notes = self.auto(training, params)
+        return params.model_copy(update=values) if values else params, notes
+
+    @lazy
+    def fit_outputs(self) -> tuple[Output, ...]:
+        """Gives the outputs that the reply to a fit can have."""
+        return tuple(output for output in self.kind_outputs + self.outputs if output.in_fit)
+
+    @lazy
+    def prediction_outputs(self) -> tuple[Output, ...]:
+        """Gives the outputs that the reply to a prediction can have."""
+        return tuple(output for output in self.kind_outputs + self.outputs if output.in_prediction)
+
+    @lazy
+    def prediction_fields(self) -> frozenset[str]:
+        """Gives the names of the overrides and flags that a prediction takes."""
+        flags = (output.flag for output in self.prediction_outputs if output.flag)
+        return frozenset((*(self.overrides.model_fields if self.overrides else ()), *flags))
+
+    def layout(self, model: Model, n_samples: int, options: Options) -> Layout:
+        """Says which outputs a prediction with these options gives, or refuses the options."""
+        shown = (o for o in self.prediction_outputs if not o.flag or options.get(o.flag))
+        return Layout(dict.fromkeys(shown, 1))
+
+    @abstractmethod
+    def predict_outputs(self, model: Model, rows: Matrix, options: Options) -> Outputs:
+        """Predicts prepared rows, of which there may be none. Gives at least the `layout`."""

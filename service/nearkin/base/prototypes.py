@@ -1,4 +1,4 @@
-"""The model that most clusterings share: a new row takes the label of its nearest landmark.
+"""The model that most clusterings share: a new row takes the label of its nearest prototype.
 
 Prototypes are centres, core rows or training rows. Their order settles ties, and is kept apart from
 the cluster numbers so that numbering by size cannot change who wins one.
@@ -9,29 +9,26 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearkin.arrays import Ints, Matrix
-from nearkin.base.contract import NOISE, Assignment
-from nearkin.lazy import lazy
-from nearkin.search.index import Index
+from nearkin.base.clustering import NOISE, Assignment
+from nearkin.base.indexed import Indexed
 from nearkin.search.metrics import Metric
 
 
 @dataclass(frozen=True)
-class Prototypes:
+class Prototypes(Indexed):
+    """Rows that stand for clusters."""
+
     rows: Matrix
     labels: Ints
     metric: Metric
-    reach: float | None = None  # a row farther than this from every landmark is noise
+    radius: float | None = None  # a row farther than this from every prototype is noise
 
-    @lazy
-    def index(self) -> Index:
-        return Index(self.rows, self.metric)
-
-
-def place(model: Prototypes, queries: Matrix) -> Assignment:
-    if not len(model.rows):
-        return Assignment(np.full(len(queries), NOISE), np.full(len(queries), np.nan))
-    indices, distances = model.index.nearest(queries, 1)
-    labels = model.labels[indices[:, 0]]
-    if model.reach is not None:
-        labels[distances[:, 0] > model.reach] = NOISE
-    return Assignment(labels, distances[:, 0])
+    def predict(self, queries: Matrix) -> Assignment:
+        """Gives each query the label of its nearest prototype, and the distance to it."""
+        if not (len(self.rows) and len(queries)):
+            return Assignment(np.full(len(queries), NOISE), np.full(len(queries), np.nan))
+        indices, distances = self.index.nearest(queries, 1)
+        labels = self.labels[indices[:, 0]]
+        if self.radius is not None:
+            labels[distances[:, 0] > self.radius] = NOISE
+        return Assignment(labels, distances[:, 0])

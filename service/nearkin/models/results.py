@@ -1,54 +1,139 @@
-"""What an operation has to say about each of the caller's rows, and the memory that takes."""
+"""The table of per-row results, which every reply, page and stored model shares."""
 
-from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, groupby
+from typing import Any, NamedTuple
 
-from pydantic import Field
+import numpy as np
+import orjson
+from numpy.typing import NDArray
 
+from nearkin.arrays import Ints
+from nearkin.base.contract import Output, Outputs
+from nearkin.messages import Note, merged_notes
 from nearkin.preprocessing.row_map import RowMap
-from nearkin.runtime.memory import reserve
-from nearkin.tables.column import Column
-from nearkin.tables.table import Table
+from nearkin.tables.column import Column, join_columns
 
-Keep = Annotated[
-    list[str] | None, Field(description="Input columns to repeat in a `text/csv` reply.")
-]
-
-# A value in its array, and its text at the longest, held once in pieces and once whole.
-NUMBER_BYTES, LABEL_BYTES = 58, 24
-_OBJECT_BYTES = 80  # a Python value in a list
+Values = Column | NDArray[Any] | list[Any]
 
 
-class Result(NamedTuple):
-    reply: dict[str, Any]
-    echoed: Mapping[str, Column]  # the input columns that `keep` names
-    id_name: str  # the heading of `ids` in a CSV reply
+class ResultColumn(NamedTuple):
+    """The values of one `Output`, for the rows that were not dropped."""
+
+    name: str
+    heading: str  # empty if CSV leaves it out
+    values: NDArray[Any]
+    keys: str = ""
 
 
-def echoed(table: Table, keep: Sequence[str] | None) -> dict[str, Column]:
-    if not keep:
-        return {}
-    names = table.expand(keep, "keep")
-    reserve(len(names) * len(table) * 8, "The reply", "Name fewer columns in `keep`.")
-    return {name: table.column(name) for name in names}
+def columns_of(outputs: Iterable[Output], values: Outputs) -> tuple[ResultColumn, ...]:
+    """Makes a column of each of these outputs that `values` has."""
+    found = (output for output in outputs if output.name in values)
+    return tuple(ResultColumn(o.name, o.heading, values[o.name], o.keys) for o in found)
 
 
-def reserve_reply(kept: RowMap, values: int, size: int, advice: str = "") -> None:
-    """For so many values a row, of `size` bytes each."""
-    if kept.rows is not None:  # they become Python objects, so that None can stand among them
-        size += _OBJECT_BYTES
-    reserve(kept.total * values * size, "The reply", advice)
+class RowResults(NamedTuple):
+    """Named columns with an entry for each of the caller's rows; a dropped row's is null."""
+
+    row_map: RowMap
+    ids: Column | None = None
+    id_name: str = "id"  # the heading of `ids` in CSV
+    columns: tuple[ResultColumn, ...] = ()
+    constants: Mapping[str, Any] = {}  # the same for all rows, such as `classes`
+    inputs: Mapping[str, Column] = {}  # the caller's columns that `keep` repeats in CSV
+    notes: tuple[Note, ...] = ()
+
+    @property
+    def total(self) -> int:
+        """Gives the number of the caller's rows."""
+        return self.row_map.total
+
+    def select(self, names: Collection[str]) -> "RowResults":
+        """Keeps only the columns with these names, and the ids if "ids" is among them."""
+        columns = tuple(column for column in self.columns if column.name in names)
+        return self._replace(columns=columns, ids=self.ids if "ids" in names else None)
+
+    def slice(self, start: int, stop: int) -> "RowResults":
+        """Gives the caller's rows from `start` up to `stop`, without copying them."""
+        row_map, remaining = self.row_map.slice(start, stop)
+        rows = slice(start, stop)
+        return self._replace(
+            row_map=row_map,
+            ids=None if self.ids is None else self.ids.take(rows),
+            columns=tuple(c._replace(values=c.values[remaining]) for c in self.columns),
+            inputs={name: column.take(rows) for name, column in self.inputs.items()},
+        )
+
+    def identify(self, indices: Ints) -> tuple[Ints, Column | None]:
+        """Gives the caller's numbers of these prepared rows, and their ids in one flat column."""
+        numbers = self.row_map.renumber(indices)
+        return numbers, None if self.ids is None else self.ids.take(numbers.ravel())
+
+    def compacted(self) -> "RowResults":
+        """Lets go of the strings of all other rows, which a slice still holds."""
+        return self._replace(
+            ids=None if self.ids is None else self.ids.excerpt(slice(None)),
+            inputs={name: column.excerpt(slice(None)) for name, column in self.inputs.items()},
+        )
+
+    def as_json(self) -> dict[str, Any]:
+        """Gives the fields of a JSON reply, without the notes."""
+        fields = dict(self.constants)
+        for name, _, values, _ in self.columns:
+            group, _, member = name.rpartition(".")
+            (fields.setdefault(group, {}) if group else fields)[member] = self.row_map.scatter(
+                values
+            )
+        if self.ids is not None:
+            fields["ids"] = self.ids.tolist()
+        return fields
+
+    def as_csv(self) -> list[tuple[str, Values]]:
+        """Gives the headed columns of a CSV reply. The lists of one JSON object take turns."""
+        outputs: dict[str, Values] = {}
+        for _, group in groupby(self.columns, lambda column: column.name.partition(".")[0]):
+            members = [self._headed(column) for column in group if column.heading]
+            outputs.update(chain.from_iterable(zip(*members, strict=True)))
+        inputs = [*([] if self.ids is None else [(self.id_name, self.ids)]), *self.inputs.items()]
+        renamed = [(f"input_{name}" if name in outputs else name, cells) for name, cells in inputs]
+        return [*renamed, *outputs.items()]
+
+    def is_ascii(self) -> bool:
+        """Tells whether all text in the rows is ASCII."""
+        pools = [column.strings for column in (self.ids, *self.inputs.values()) if column]
+        texts = [pool.tolist() for pool in pools if pool]
+        texts += [c.values.tolist() for c in self.columns if c.values.dtype == object]
+        return orjson.dumps(texts).isascii()
+
+    def _headed(self, column: ResultColumn) -> Iterator[tuple[str, Values]]:
+        if column.values.ndim == 1:
+            yield column.heading, self.row_map.scatter(column.values)
+            return
+        keys = self.constants.get(column.keys) or range(1, column.values.shape[1] + 1)
+        for key, values in zip(keys, column.values.T, strict=True):
+            yield f"{column.heading}_{key}", self.row_map.scatter(values)
 
 
-def listed(ids: Column | None) -> dict[str, list[Any]]:
-    """The `ids` of a reply, if there are any."""
-    if ids is None:
-        return {}
-    reserve(len(ids) * id_bytes(ids), "The reply")
-    return {"ids": ids.tolist()}
+def concatenate(results: Sequence[RowResults]) -> RowResults:
+    """Joins tables with the same columns, one's rows after another's, and adds up their notes."""
+    first = results[0]
+    columns = []
+    for position, column in enumerate(first.columns):
+        arrays = [each.columns[position].values for each in results]
+        filled = [values for values in arrays if len(values)] or [column.values]
+        columns.append(column._replace(values=np.concatenate(filled)))
+    return first._replace(
+        row_map=RowMap.concatenate([each.row_map for each in results]),
+        ids=_joined([each.ids for each in results], results),
+        columns=tuple(columns),
+        inputs={name: join_columns([r.inputs[name] for r in results]) for name in first.inputs},
+        notes=merged_notes(chain.from_iterable(each.notes for each in results)),
+    )
 
 
-def id_bytes(ids: Column) -> int:
-    """For a typical one of these ids in a reply."""
-    text = 0 if ids.strings is None else ids.strings.encoded.nbytes // max(len(ids), 1)
-    return _OBJECT_BYTES + NUMBER_BYTES + 3 * text
+def _joined(ids: list[Column | None], results: Sequence[RowResults]) -> Column | None:
+    """Joins ids, with blanks for the rows of a table that has none."""
+    if all(column is None for column in ids):
+        return None
+    blanks = (Column("number", np.full(each.total, np.nan)) for each in results)
+    return join_columns([b if c is None else c for c, b in zip(ids, blanks, strict=True)])

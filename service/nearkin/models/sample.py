@@ -14,13 +14,15 @@ _FLOOR = 20  # rows that a small group gets, while there is room
 
 @dataclass(frozen=True, eq=False)
 class Sample:
+    """Some training rows, with their clusters or their target."""
+
     rows: Matrix  # prepared, in the order of the table
     labels: Ints | None = None
     target: Target | None = None
 
 
 def draw(rows: Matrix, labels: Ints | None, target: Target | None) -> Sample:
-    """A seeded, even sample, topped up so that small clusters and classes are in it too."""
+    """Draws a seeded, even sample, topped up so that small clusters and classes are in it too."""
     size = _size(rows)
     if len(rows) <= size:
         return Sample(rows, labels, target)
@@ -38,7 +40,7 @@ def draw(rows: Matrix, labels: Ints | None, target: Target | None) -> Sample:
 
 
 def blend(old: Matrix, old_total: int, batch: Matrix) -> Matrix:
-    """Rows of a sample of `old_total` rows, and of a new batch, each in its due proportion."""
+    """Mixes a sample of `old_total` rows with a new batch, each in its due proportion."""
     share = min(_size(batch) / (old_total + len(batch)), 1.0)
     random = np.random.default_rng(old_total)
     counts = min(round(share * old_total), len(old)), round(share * len(batch))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from nearkin.arrays import Flags, Ints
-from nearkin.base.contract import NOISE
+from nearkin.base.clustering import NOISE
 from nearkin.plots.canvas import plain
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ import numpy as np
 from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.errors import Fault, InvalidInput
 from nearkin.lazy import lazy
-from nearkin.messages import counted, listing, quote
+from nearkin.messages import Note, counted, listing, quote
 from nearkin.preprocessing.fields import PreparationFields
 from nearkin.runtime.memory import reserve
 from nearkin.tables.column import Column
@@ -95,6 +95,10 @@ class Features:
         """Not so a bare array or an embedding, whose columns share one."""
         return self.named and not all(map(_EMBEDDED.fullmatch, self.columns))
 
+    def require_metric(self) -> None:
+        """Refuses a request that names no metric, if these features are coordinates."""
+        _coordinates(list(self.columns), None, chosen=True)
+
     def match(self, table: Table) -> Sequence[str]:
         """What a later table calls each of `columns`."""
         if self.named and table.header:
@@ -136,7 +140,7 @@ class Features:
             return None
         return np.array([table.slots[name] for name in found])
 
-    def encode(self, table: Table, found: Sequence[str], notes: list[str]) -> Matrix:
+    def encode(self, table: Table, found: Sequence[str], notes: list[Note]) -> Matrix:
         """The features, unscaled and with NaN for a blank. It may be the table's own array."""
         if (slots := self.slots(table, found)) is not None:
             return table.select(slots)
@@ -184,7 +188,7 @@ def _numbers(column: Column, name: str, table: Table) -> Floats:
         return column.numbers
     row, value = column.first_stray()
     raise InvalidInput(
-        f"Column {quote(name)} must hold numbers, but {table.place(row)} is {quote(value)}. "
+        f"Column {quote(name)} must hold numbers, but {table.locate(row)} is {quote(value)}. "
         "Correct that cell, or leave the column out of the fit with `exclude`."
         + (
             ""

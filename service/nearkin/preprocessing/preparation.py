@@ -11,15 +11,14 @@ import xxhash
 from numpy.typing import ArrayLike, NDArray
 
 from nearkin.arrays import Flags, Floats, Ints, Matrix
-from nearkin.base.contract import Target
+from nearkin.base.contract import Target, Task
 from nearkin.errors import InvalidInput, InvalidRow
 from nearkin.lazy import lazy
-from nearkin.messages import counted, listing, quote
+from nearkin.messages import CountNote, Note, counted, listing, quote
 from nearkin.preprocessing.features import Features
 from nearkin.preprocessing.fields import Missing, PreparationFields, Scale
 from nearkin.preprocessing.roles import (
     Roles,
-    Task,
     as_called,
     lookalike_notes,
     role_columns,
@@ -44,6 +43,8 @@ STANDARDISED = (
 
 @dataclass(frozen=True, eq=False)
 class Preparation:
+    """All that a fit has learnt about turning a table into a matrix."""
+
     features: Features
     scale: Scale  # never `auto`
     scaling: Scaling | None
@@ -62,7 +63,7 @@ class Preparation:
         missing: Missing,
         roles: Mapping[str, str],
     ) -> "Preparation":
-        """From the statistics of the encoded rows, which may be merged from those of parts."""
+        """Learns from the encoded rows' statistics, which may be merged from partitions'."""
         if not statistics.count.all():
             name = features.names[statistics.count.argmin()]
             raise InvalidInput(f"Column {quote(name)} has no values. Leave it out.")
@@ -72,36 +73,36 @@ class Preparation:
         scaling = None if scale == "none" else Scaling.learn(scale, statistics, features.names)
         return cls(features, scale, scaling, missing, means, middles, exact, roles)
 
-    def apply(
-        self,
-        table: Table,
-        missing: Missing | None = None,
-        ids: Column | str | None = None,
-        roles: Roles | None = None,
-    ) -> "Prepared":
-        """Prepares later rows. With `missing` as `drop`, none may be left."""
+    @property
+    def id_name(self) -> str:
+        """Gives the heading of the ids in a CSV reply."""
+        return self.roles.get("ids", "id")
+
+    def apply(self, table: Table, roles: Roles, missing: Missing | None = None) -> "Prepared":
+        """Prepares later rows as the training rows were. With `missing: drop`, none may be left."""
+        ids, roles = _split_ids(roles)
         plain = table.complete and not table.texts and not roles and ids is None
         layout = table.header or table.numbers.shape[1]
         if plain and layout in self._plain_layouts:
             rows = self._scaled(table.numbers, table)
             return Prepared(self, table, rows, RowMap(len(rows)))
         missing = missing or self.missing
-        found, notes = self.features.match(table), list[str]()
+        found, notes = self.features.match(table), list[Note]()
         if ids is None and "ids" in self.roles:
             ids = self.features.counterpart(table, self.roles["ids"])
         encoded = self.features.encode(table, found, notes)
         if plain and encoded is table.numbers and ids is None and len(self._plain_layouts) < 8:
             self._plain_layouts.add(layout)
-        rows, kept, columns = _drop_blanks(
-            encoded, self.features, table, roles or {}, missing, notes
-        )
+        rows, row_map, columns = _drop_blanks(encoded, self.features, table, roles, missing, notes)
         if missing in ("mean", "median"):
             rows = self._filled(rows, missing, table, notes)
         names = role_columns(table, {"ids": ids}).get("ids")
-        return Prepared(self, table, self._scaled(rows, table), kept, names, columns, tuple(notes))
+        return Prepared(
+            self, table, self._scaled(rows, table), row_map, names, columns, tuple(notes)
+        )
 
     def scale_points(self, points: ArrayLike, field: str = "init") -> Matrix:
-        """Points in the caller's units, such as starting centres, as the algorithm sees them."""
+        """Scales points in the caller's units, such as starting centres."""
         names = self.features.names
         if any(len(point) != len(names) for point in points):  # type: ignore[arg-type, union-attr]
             raise InvalidInput(
@@ -112,7 +113,7 @@ class Preparation:
         return self.scaling.apply(rows, rows) if self.scaling else rows
 
     def unscale_points(self, points: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Back in the caller's units. The last axis is the features."""
+        """Turns points back into the caller's units. The last axis is the features."""
         return self.scaling.undo(points) if self.scaling else points
 
     @lazy
@@ -120,16 +121,14 @@ class Preparation:
         """The headers or widths of earlier tables whose numbers were just the features."""
         return set()
 
-    def _filled(self, rows: Matrix, missing: Missing, table: Table, notes: list[str]) -> Matrix:
+    def _filled(self, rows: Matrix, missing: Missing, table: Table, notes: list[Note]) -> Matrix:
         if not (blank := np.isnan(rows)).any():
             return rows
         firsts = np.diff(self.features.sources, prepend=-1) > 0  # a one-hot cell counts once
         count = np.count_nonzero(blank, axis=0)[firsts].sum()
         sampled = missing == "median" and not self.exact_medians
-        notes.append(
-            f"Filled in {counted(int(count), 'blank value')} with the {missing} of "
-            f"{'a sample of ' if sampled else ''}the training rows."
-        )
+        how = f"with the {missing} of {'a sample of ' if sampled else ''}the training rows."
+        notes.append(CountNote("Filled in", int(count), "blank value", how))
         filled = _own(rows, table)
         if filled is not rows:
             filled[:] = rows
@@ -147,36 +146,39 @@ class Prepared:
     preparation: Preparation
     table: Table
     rows: Matrix
-    kept: RowMap
+    row_map: RowMap
     ids: Column | None = None  # one for each of the caller's rows, dropped or not
     roles: Mapping[str, Column] = field(default_factory=dict)  # one value for each of `rows`
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     asked_scale: Scale = "none"  # `auto` if the rows decided it
 
     def target(self, task: Task = "auto", role: str = "target") -> Target | None:
+        """Reads a role's column as classes or amounts, if it was sent."""
         with self.restating():
             return to_target(self.roles[role], task, role) if role in self.roles else None
 
     def weights(self) -> Floats | None:
+        """Gives the rows' `sample_weight`, if it was sent."""
         with self.restating():
             column = self.roles.get("sample_weight")
             return None if column is None else to_weights(column)
 
     def restate(self, error: InvalidRow, subset: Ints | None = None) -> InvalidInput:
-        """The error about one of `rows`, or of `rows[subset]`, in the caller's terms."""
+        """Words an error about one of `rows`, or of `rows[subset]`, by the caller's row."""
         row = error.row if subset is None else subset[error.row]
-        place = self.table.place(int(row if self.kept.rows is None else self.kept.rows[row]))
+        place = self.table.locate(int(row if self.row_map.rows is None else self.row_map.rows[row]))
         return InvalidInput(f"{place.capitalize()} {error.reason}", code=error.code)
 
     @contextmanager
     def restating(self, subset: Ints | None = None) -> Iterator[None]:
+        """Restates any error about a row that is raised inside."""
         try:
             yield
         except InvalidRow as error:
             raise self.restate(error, subset) from None
 
     def fold(self, train: Ints, test: Ints) -> tuple[Matrix, Matrix]:
-        """Two subsets of `rows`, prepared by what is learnt from the first alone."""
+        """Gives two subsets of `rows`, prepared by what is learnt from the first alone."""
         whole = self.preparation
         if self.asked_scale == "none" and whole.missing in ("error", "drop"):
             return self.rows.take(train, axis=0), self.rows.take(test, axis=0)
@@ -191,7 +193,7 @@ class Prepared:
     def _encoded(self) -> Matrix:
         features = self.preparation.features
         encoded = features.encode(self.table, features.columns, [])
-        return encoded if self.kept.rows is None else encoded[self.kept.rows]
+        return encoded if self.row_map.rows is None else encoded[self.row_map.rows]
 
 
 def prepare(
@@ -203,26 +205,27 @@ def prepare(
     roles: Roles | None = None,
 ) -> Prepared:
     """Learns a preparation from training rows. `metric` is None if the caller left it out."""
-    roles = roles or {}
-    named = named_roles(table, {**roles, "ids": fields.ids})
+    named = named_roles(table, roles or {})
+    ids, roles = _split_ids(roles or {})
     features = Features.choose(table, fields, named, metric)
     scale = settle_scale(fields.scale, features, metric, states_distance)
-    notes: list[str] = []
+    notes: list[Note] = []
     encoded = features.encode(table, features.columns, notes)
-    rows, kept, columns = _drop_blanks(encoded, features, table, roles, fields.missing, notes)
+    rows, row_map, columns = _drop_blanks(encoded, features, table, roles, fields.missing, notes)
     if not len(rows):
         raise no_rows_left()
-    slots = features.slots(table, features.columns) if kept.rows is None else None
+    slots = features.slots(table, features.columns) if row_map.rows is None else None
     known = None if slots is None else table.statistics.take(slots)
     preparation, rows = _learn(features, rows, known, scale, fields.missing, named, table, notes)
     if scale == "auto" and preparation.scaling:
         notes.append(STANDARDISED)
     notes += lookalike_notes(columns)
-    ids = role_columns(table, {"ids": fields.ids}).get("ids")
-    return Prepared(preparation, table, rows, kept, ids, columns, tuple(notes), scale)
+    names = role_columns(table, {"ids": ids}).get("ids")
+    return Prepared(preparation, table, rows, row_map, names, columns, tuple(notes), scale)
 
 
 def no_rows_left() -> InvalidInput:
+    """Makes the error for a table all of whose rows were dropped."""
     return InvalidInput(
         "Every row has a blank cell, so none is left. Leave out the emptiest columns with "
         "`exclude`, or send `missing`: mean or median.",
@@ -231,20 +234,19 @@ def no_rows_left() -> InvalidInput:
 
 
 def settle_scale(scale: Scale, features: Features, metric: str | None, distance: bool) -> Scale:
-    """Leaves `auto` only where the columns' spreads are to decide."""
+    """Checks `scale` against the metric. It stays `auto` only if the spreads are to decide."""
     if scale in ("minmax", "standard") and metric in _NEVER_SCALED:
         raise InvalidInput(f"Scaling would spoil the {metric} metric. Leave `scale` out.")
     free = features.have_own_units and metric in _SCALED_BY_DEFAULT and not distance
     return "none" if scale == "auto" and not free else scale
 
 
-def input_digest(table: Table, fields: PreparationFields, roles: Roles | None = None) -> str:
-    """A hash of all that `prepare` reads from a request, found without preparing anything."""
-    columns = {**(roles or {}), "ids": fields.ids}
+def input_digest(table: Table, fields: PreparationFields, roles: Roles) -> str:
+    """Hashes all that `prepare` reads from a request, without preparing anything."""
     sent: list[Any] = [table.digest, fields.features, fields.exclude, fields.scale, fields.missing]
     sent += [
         (role, value if isinstance(value, str) else [value.digest])
-        for role, value in sorted(columns.items())
+        for role, value in sorted(roles.items())
         if value is not None
     ]
     return xxhash.xxh3_128_hexdigest(orjson.dumps(sent))
@@ -258,7 +260,7 @@ def _learn(
     missing: Missing,
     roles: Mapping[str, str],
     table: Table,
-    notes: list[str],
+    notes: list[Note],
 ) -> tuple[Preparation, Matrix]:
     statistics = statistics or Statistics.of(rows)
     if missing == "median" and not statistics.exact_median:
@@ -274,7 +276,13 @@ def _learn(
 
 
 def named_roles(table: Table, roles: Roles) -> dict[str, str]:
+    """Gives the table's own name of each column that a role names."""
     return {role: table.require(v, role) for role, v in roles.items() if isinstance(v, str)}
+
+
+def _split_ids(roles: Roles) -> tuple[Column | str | None, Roles]:
+    """Sets the ids apart from the other roles: they may be blank, and a dropped row has one."""
+    return roles.get("ids"), {role: value for role, value in roles.items() if role != "ids"}
 
 
 def _drop_blanks(
@@ -283,18 +291,18 @@ def _drop_blanks(
     table: Table,
     roles: Roles,
     missing: Missing,
-    notes: list[str],
+    notes: list[Note],
 ) -> tuple[Matrix, RowMap, dict[str, Column]]:
     columns = role_columns(table, roles)
     complete = table.complete and not features.categories and not features.booleans
     blank_cells = {} if complete else _blank_cells(encoded, features.columns, features.sources)
-    kept = keep_rows(len(table), blank_cells, as_called(columns, roles), missing, table)
-    if kept.rows is None:
-        return encoded, kept, columns
-    notes.append(f"Left out {counted(len(table) - len(kept.rows), 'row')} with blank cells.")
+    row_map = keep_rows(len(table), blank_cells, as_called(columns, roles), missing, table)
+    if row_map.rows is None:
+        return encoded, row_map, columns
+    notes.append(row_map.note())
     reserve(encoded.nbytes, "Dropping rows")
-    columns = {role: column.take(kept.rows) for role, column in columns.items()}
-    return encoded[kept.rows], kept, columns
+    columns = {role: column.take(row_map.rows) for role, column in columns.items()}
+    return encoded[row_map.rows], row_map, columns
 
 
 def _blank_cells(encoded: Matrix, names: Sequence[str], sources: Ints) -> dict[str, Flags]:

@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from typing import Literal
 
 import numpy as np
 
 from nearkin.arrays import Floats
-from nearkin.base.contract import Class, Target
+from nearkin.base.contract import Class, Target, Task
 from nearkin.errors import InvalidInput, InvalidRow
 from nearkin.messages import counted, listing, quote
 from nearkin.runtime.threads import looked_up, map_chunks
@@ -16,7 +15,6 @@ from nearkin.tables import numerals
 from nearkin.tables.column import Column
 from nearkin.tables.table import Table, fold
 
-Task = Literal["auto", "classification", "regression"]
 Roles = Mapping[str, Column | str | None]  # by the name of the request's field
 
 MOST_WHOLE_CLASSES = 20

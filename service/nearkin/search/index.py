@@ -8,6 +8,7 @@ import numpy as np
 from nearkin.arrays import Flags, Floats32, Ints, Matrix
 from nearkin.kernels.lanes import LANES
 from nearkin.lazy import lazy
+from nearkin.runtime.memory import reserve
 from nearkin.runtime.threads import map_chunks, run_paced
 from nearkin.search.copies import distinct_rows, has_many_copies, next_copies
 from nearkin.search.metrics import Metric
@@ -15,7 +16,7 @@ from nearkin.search.nearest import NO_ROW, Neighbours, Space, new_scratch, searc
 from nearkin.search.sketch import Sketcher
 from nearkin.search.tree import build_tree, find_leaves
 
-__all__ = ["NO_ROW", "Index", "Neighbours", "index_memory", "search_memory"]
+__all__ = ["NO_ROW", "Index", "Neighbours", "index_memory", "reserve_search", "search_memory"]
 
 
 class Index:
@@ -93,3 +94,9 @@ def index_memory(rows: int, columns: int) -> int:
 def search_memory(queries: int, columns: int, count: int) -> int:
     """Estimates the peak bytes of one search, with its result."""
     return queries * (4 * max(columns, 3) + 12 + 16 * count) + 2**22
+
+
+def reserve_search(queries: Matrix, count: int) -> None:
+    """Reserves the memory to find `count` neighbours of each query."""
+    size = search_memory(len(queries), queries.shape[1], count)
+    reserve(size, f"Searching for the neighbours of {len(queries):,} rows")

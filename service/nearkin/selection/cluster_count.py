@@ -1,14 +1,13 @@
 """Chooses `n_clusters` for any algorithm: the count with the best silhouette, on a sample."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from nearkin.arrays import Ints, Matrix
-from nearkin.base.contract import Algorithm, P, Shape, Training
+from nearkin.base.contract import Choice, P, Shape, Training
 from nearkin.runtime.memory import reserve, scratch
-from nearkin.runtime.tasks import checkpoint
 from nearkin.runtime.threads import map_items
 from nearkin.scores.silhouette import Distances
 from nearkin.search.copies import distinct_rows
@@ -19,41 +18,44 @@ MOST_CLUSTERS = 50
 _CLEAR = 0.75  # evenly spread rows never reach this silhouette
 _CATEGORICAL = ("hamming", "jaccard")  # under which values must stay as they are
 
+Sweep = Callable[[Training, P, list[int]], list[Ints]]  # the labels for each of several counts
+Memory = Callable[[Shape, P], int]
 
-def choose_count(
-    algorithm: Algorithm[P, Any], training: Training, params: P
-) -> tuple[int, list[str]]:
-    """The count, and notes."""
+
+def choose_count(training: Training, params: P, sweep: Sweep[P], memory: Memory[P]) -> Choice:
+    """Chooses the `n_clusters` whose clustering of a sample has the best silhouette."""
     rng = np.random.default_rng(params.random_state)
     size = int(np.clip(2**18 // training.rows.shape[1], 1000, 2000))
     with scratch():
-        sample = _draw(algorithm, training, params, size, rng)
+        sample = _draw(memory, training, params, size, rng)
         counts = list(range(2, min(MOST_CLUSTERS, most_clusters(sample)) + 1))
         if not counts:
-            return 1, ["There are too few different rows to compare clusterings, so there is one."]
-        score, count = _best(algorithm, sample, params, counts)
-    return count, evenness_notes(algorithm, sample, params, count, score) if count > 1 else []
+            note = "There are too few different rows to compare clusterings, so there is one."
+            return Choice({"n_clusters": 1}, (note,))
+        score, count = _best(sweep, sample, params, counts)
+    notes = evenness_notes(sample, params, sweep, memory, count, score) if count > 1 else []
+    return Choice({"n_clusters": count}, tuple(notes))
 
 
 def most_clusters(training: Training) -> int:
-    """The largest count that has a silhouette."""
+    """Gives the largest number of clusters for which these rows have a silhouette."""
     rows = training.rows if training.weights is None else training.rows[training.weights > 0]
     return min(len(distinct_rows(embed(training.metric, rows)).first), len(rows) - 1)
 
 
 def evenness_notes(
-    algorithm: Algorithm[P, Any], training: Training, params: P, count: int, score: float
+    training: Training, params: P, sweep: Sweep[P], memory: Memory[P], count: int, score: float
 ) -> list[str]:
-    """Says so if rows of the same extent, but evenly spread, would score about as well."""
+    """Gives a note if evenly spread rows of the same extent would reach about this silhouette."""
     if score > _CLEAR:
         return []
     rng = np.random.default_rng(params.random_state)
     with scratch():
-        rows = _draw(algorithm, training, params, 600, rng).rows
+        rows = _draw(memory, training, params, 600, rng).rows
         even = Training(_evenly_spread(rows, training.metric, rng), training.metric)
         if most_clusters(even) < count:
             return []
-        chance, _ = _best(algorithm, even, params, [count])
+        chance, _ = _best(sweep, even, params, [count])
     if score > chance + (1 - chance) * (0.03 + 0.5 / len(rows) ** 0.5):
         return []
     return [
@@ -63,25 +65,23 @@ def evenness_notes(
 
 
 def _draw(
-    algorithm: Algorithm[P, Any], training: Training, params: P, size: int, rng: np.random.Generator
+    memory: Memory[P], training: Training, params: P, size: int, rng: np.random.Generator
 ) -> Training:
-    """Up to `size` of the rows that have any weight, and the memory to cluster and score them."""
+    """Draws up to `size` rows that have any weight, and reserves the memory to cluster them."""
     weights, width = training.weights, training.rows.shape[1]
     pool = len(training.rows) if weights is None else np.flatnonzero(weights)
     size = min(size, pool if isinstance(pool, int) else len(pool))
     largest = params.model_copy(update={"n_clusters": min(MOST_CLUSTERS, size)})
-    memory = algorithm.memory(Shape(size, width), largest) + size * (8 * size + 48 * width + 4096)
-    reserve(memory, "Choosing `n_clusters`", "Send it as a number.")
+    needed = memory(Shape(size, width), largest) + size * (8 * size + 48 * width + 4096)
+    reserve(needed, "Choosing `n_clusters`", "Send it as a number.")
     chosen = np.sort(rng.choice(pool, size, replace=False, shuffle=False))
     weights = None if weights is None else weights[chosen]
     return replace(training, rows=training.rows[chosen], weights=weights)
 
 
-def _best(
-    algorithm: Algorithm[P, Any], sample: Training, params: P, counts: list[int]
-) -> tuple[float, int]:
-    """The best silhouette, and how many clusters gave it; the fewest, in a tie."""
-    labellings = _labellings(algorithm, sample, params, counts)
+def _best(sweep: Sweep[P], sample: Training, params: P, counts: list[int]) -> tuple[float, int]:
+    """Gives the best silhouette, and how many clusters gave it; the fewest, in a tie."""
+    labellings = sweep(sample, params.model_copy(update={"n_clusters": counts[-1]}), counts)
     distances = Distances(_unrounded(sample.rows, sample.metric), sample.metric)
     scores = map_items(distances.silhouette, labellings)
     best = int(np.argmax(scores))
@@ -103,22 +103,8 @@ def _unrounded(rows: Matrix, metric: Metric) -> Matrix:
     return spread
 
 
-def _labellings(
-    algorithm: Algorithm[P, Any], sample: Training, params: P, counts: list[int]
-) -> list[Ints]:
-    if algorithm.sweep:
-        return algorithm.sweep(sample, params.model_copy(update={"n_clusters": counts[-1]}), counts)
-    labellings = []
-    for count in counts:
-        checkpoint()
-        labels = algorithm.fit(sample, params.model_copy(update={"n_clusters": count})).labels
-        assert labels is not None
-        labellings.append(labels)
-    return labellings
-
-
 def _evenly_spread(rows: Matrix, metric: Metric, rng: np.random.Generator) -> Matrix:
-    """Uniform along the rows' principal axes, with their variances (Tibshirani et al. 2001)."""
+    """Draws uniform rows with these rows' principal axes and variances (Tibshirani et al. 2001)."""
     if metric.name in _CATEGORICAL:
         return rng.permuted(rows, axis=0)
     some = rows[:: 1 if rows.shape[1] <= 128 else 1 + len(rows) // 256]

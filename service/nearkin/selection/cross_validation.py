@@ -6,11 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.algorithms import knn
 from nearkin.arrays import Ints, Matrix
-from nearkin.base.contract import Auto, Target, Training
+from nearkin.base.contract import Target, Training
+from nearkin.base.fields import Auto
+from nearkin.base.neighbours import NeighbourParams
+from nearkin.base.vote import vote
 from nearkin.errors import InvalidInput
+from nearkin.messages import Note
 from nearkin.preprocessing.preparation import Prepared
+from nearkin.preprocessing.training import training_of
 from nearkin.runtime.memory import reserve, scratch
 from nearkin.runtime.tasks import stage
 from nearkin.runtime.threads import map_items
@@ -18,16 +22,19 @@ from nearkin.search.index import Index, Neighbours, index_memory, search_memory
 from nearkin.search.metrics import Metric
 from nearkin.selection.folds import NEVER, Scheme, assign_folds
 from nearkin.selection.neighbour_count import choose_neighbours
-from nearkin.services.training import training_of
 
 
-class Outcome(NamedTuple):
+class Predictions(NamedTuple):
+    """What was predicted for some rows, beside what is true of them."""
+
     predicted: Matrix  # a row for each count, and a column for each row that was held out
     truth: Target
 
 
 class CrossValidation:
-    def __init__(self, prepared: Prepared, params: knn.Params, scheme: Scheme) -> None:
+    """Splits a prepared table into folds, and predicts each from the others."""
+
+    def __init__(self, prepared: Prepared, params: NeighbourParams, scheme: Scheme) -> None:
         self.training = training_of(prepared, params)
         if self.training.target is None:
             raise InvalidInput("Cross-validation needs a `target` to predict.")
@@ -37,8 +44,8 @@ class CrossValidation:
         # The training rows of the fold that has the fewest.
         self.fewest_rows = len(self.folds) - int(np.bincount(self.folds + 1)[1:].max())
 
-    def run(self, counts: Sequence[int | Auto]) -> Outcome:
-        """`auto` is chosen anew from the training rows of each fold."""
+    def run(self, counts: Sequence[int | Auto]) -> Predictions:
+        """Predicts the held-out rows with each count. `auto` is chosen anew in each fold."""
         most = max(1 if count == "auto" else count for count in counts)
         if most > self.fewest_rows:
             raise InvalidInput(
@@ -59,18 +66,19 @@ class CrossValidation:
                     held = np.flatnonzero(self.folds == fold)
                     predicted[:, held] = self._predict(*self._split(fold, held), held, counts)
         tested = self.folds != NEVER
-        return Outcome(
+        return Predictions(
             predicted[:, tested], replace(self._target, values=self._target.values[tested])
         )
 
-    def on_training_rows(self, counts: Sequence[int]) -> Outcome:
-        """What a model of all the rows says of those same rows."""
+    def on_training_rows(self, counts: Sequence[int]) -> Predictions:
+        """Predicts every row by a model of all rows, itself included."""
         rows = self.training.rows
-        return Outcome(
+        return Predictions(
             self._predict(self.training, rows, np.arange(len(rows)), counts), self._target
         )
 
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note]:
+        """Gives what the reader of the scores should know."""
         notes = list(self._prepared.notes)
         if self._scheme == "loo":
             notes.append("Leave-one-out learns the preparation once, from all rows.")
@@ -98,13 +106,13 @@ class CrossValidation:
     def _predict(
         self, known: Training, queries: Matrix | None, held: Ints, counts: Sequence[int | Auto]
     ) -> Matrix:
-        """Without `queries`, each known row is predicted from the others."""
+        """Predicts the queries or, without any, each known row from the others."""
         sizes = [choose_neighbours(known, self._params) if k == "auto" else k for k in counts]
         most, width = max(sizes), known.rows.shape[1]
 
-        def vote(found: Neighbours, count: int) -> Matrix:
+        def predicted(found: Neighbours, count: int) -> Matrix:
             assert known.target
-            return knn.vote(
+            return vote(
                 found, known.target, self._params.weights, known.weights, count=count
             ).values
 
@@ -113,4 +121,4 @@ class CrossValidation:
             reserve(index_memory(*known.rows.shape) + search, f"Finding {most} neighbours a row")
             index = Index(known.rows, known.metric)
             found = index.nearest_others(most) if queries is None else index.nearest(queries, most)
-            return np.array(map_items(lambda count: vote(found, count), sizes))
+            return np.array(map_items(lambda count: predicted(found, count), sizes))

@@ -4,9 +4,8 @@ import math
 
 import numpy as np
 
-from nearkin.algorithms import dbscan
 from nearkin.arrays import Floats, Ints, Matrix
-from nearkin.base.contract import Training
+from nearkin.base.contract import Choice, Training
 from nearkin.runtime.memory import reserve, scratch
 from nearkin.scores.agreement import agreement
 from nearkin.search.index import Index, index_memory
@@ -17,58 +16,58 @@ _MOST_NEIGHBOURS = 64  # of a sampled row; a larger `min_samples` gets a thinner
 _PROBES = 64
 
 
-def choose_eps(training: Training, params: dbscan.Params) -> tuple[float, list[str]]:
-    """The eps, and notes."""
+def choose_eps(training: Training, min_samples: int, seed: int) -> Choice:
+    """Chooses the `eps` that keeps most rows in distinct clusters, or notes that none does."""
     rows, metric = training.rows, training.metric
     count, width = rows.shape
-    min_samples = min(params.min_samples, count)
+    min_samples = min(min_samples, count)
     size = min(count, int(np.clip(max(1e9 / (width + 16), 100 * count) ** 0.5, 1200, 6000)))
     size = min(size, _MOST_NEIGHBOURS * count // min_samples)
     needed = max(min(min_samples, 5), min_samples * size // count)
     with scratch():
         memory = index_memory(count, width) + count * (8 * width + 64) + size * (24 * width + 4096)
         reserve(memory + 2**23, "Choosing `eps`", "Send it as a number.")
-        chosen = np.sort(
-            np.random.default_rng(params.random_state).choice(count, size, replace=False)
-        )
+        chosen = np.sort(np.random.default_rng(seed).choice(count, size, replace=False))
         sample = rows[chosen]
         eps, has_clusters, resolution = best_eps(sample, metric, needed)
         if size < count and eps:
-            part, whole = Index(sample, metric), Index(rows, metric)
+            sampled, whole = Index(sample, metric), Index(rows, metric)
             # On a grid of whole numbers, say, more rows come no closer than its step.
-            least = max(eps * _shrinking(part, needed, whole, min_samples, eps), resolution * 1.001)
+            least = max(
+                eps * _shrinking(sampled, needed, whole, min_samples, eps), resolution * 1.001
+            )
             if least < eps / 2:
                 least = _widest_alike(
-                    whole, min_samples, least, eps, chosen, _groups(part, eps, needed)
+                    whole, min_samples, least, eps, chosen, _groups(sampled, eps, needed)
                 )
             eps = min(eps, least)
     note = (
         "The data shows no clear clusters: no `eps` splits it into groups denser than their gaps."
     )
-    return _rounded_up(eps), [] if has_clusters else [note]
+    return Choice({"eps": _rounded_up(eps)}, () if has_clusters else (note,))
 
 
 def core_distances(index: Index, rows: Matrix, min_samples: int) -> Floats:
-    """The least eps at which each of these rows of the index is a core row."""
+    """Gives the least eps at which each of these rows of the index is a core row."""
     step = 1 + 2**18 // min_samples
-    parts = [rows[start : start + step] for start in range(0, len(rows), step)]
-    return np.concatenate([index.nearest(p, min_samples).distances[:, -1].copy() for p in parts])
+    batches = [rows[start : start + step] for start in range(0, len(rows), step)]
+    return np.concatenate([index.nearest(p, min_samples).distances[:, -1].copy() for p in batches])
 
 
-def _shrinking(part: Index, needed: int, whole: Index, min_samples: int, eps: float) -> float:
-    """How much nearer their neighbours are in the whole table, for rows on the verge of core."""
-    sparse = core_distances(part, part.rows, needed)
+def _shrinking(sampled: Index, needed: int, whole: Index, min_samples: int, eps: float) -> float:
+    """Measures how much nearer a barely core row's neighbours are in the whole table."""
+    sparse = core_distances(sampled, sampled.rows, needed)
     if not len(apart := np.flatnonzero(sparse)):
         return 1.0
     verge = apart[np.argsort(np.abs(np.log(sparse[apart] / eps)), kind="stable")[:_PROBES]]
-    ratios = core_distances(whole, part.rows[verge], min_samples) / sparse[verge]
+    ratios = core_distances(whole, sampled.rows[verge], min_samples) / sparse[verge]
     return float(np.median(ratios))
 
 
 def _widest_alike(
     whole: Index, min_samples: int, least: float, most: float, chosen: Ints, expected: Ints
 ) -> float:
-    """The eps in this range that groups the sampled rows most as the sample alone did.
+    """Finds the eps in this range that groups the sampled rows most as the sample alone did.
 
     `least` keeps the sample's level of density, but breaks the thin edges of clusters into scraps.
     A wider one is better, as long as it neither bridges clusters nor takes in noise.
@@ -82,11 +81,11 @@ def _widest_alike(
 
 
 def _groups(index: Index, eps: float, min_samples: int) -> Ints:
-    """A number from 1 for each connected group of core rows, and 0 for the other rows."""
+    """Numbers the connected groups of core rows from 1, and gives the other rows 0."""
     return components(index, eps, count_within(index, eps, min_samples) >= min_samples) + 1
 
 
 def _rounded_up(eps: float) -> float:
-    """To four digits, for the caller to copy. Rows exactly `eps` apart stay neighbours."""
+    """Rounds to four digits, for the caller to copy. Rows exactly `eps` apart stay neighbours."""
     nearest = float(f"{eps:.4g}")
     return nearest if nearest >= eps else float(f"{eps * 1.0005:.4g}")

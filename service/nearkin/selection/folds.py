@@ -7,7 +7,8 @@ import numpy as np
 from pydantic import Field
 
 from nearkin.arrays import Ints
-from nearkin.base.contract import NotBoolean, Target
+from nearkin.base.contract import Target
+from nearkin.base.fields import NotBoolean
 from nearkin.errors import InvalidInput
 
 Scheme = Annotated[
@@ -21,7 +22,7 @@ NEVER = -1  # the fold of a row that is only trained on
 
 
 def assign_folds(target: Target, scheme: Scheme, seed: int) -> Ints:
-    """Each row's fold. k folds are as in scikit-learn's shuffled `KFold` or `StratifiedKFold`."""
+    """Gives each row's fold, as scikit-learn's shuffled `KFold` or `StratifiedKFold` would."""
     count, random = len(target.values), np.random.RandomState(seed)
     if count < 2 or (isinstance(scheme, int) and scheme > count):
         raise InvalidInput(
@@ -51,7 +52,7 @@ def _hold_out(target: Target, size: int, random: np.random.RandomState) -> Ints:
 
 
 def _stratified(classes: Ints, count: int, random: np.random.RandomState) -> Ints:
-    """Deals places to the folds in turn, class after class, and shuffles each class's places."""
+    """Deals out the folds in turn, class after class, and shuffles them within each class."""
     sizes = np.bincount(classes)
     members = np.split(np.argsort(classes, kind="stable"), sizes.cumsum()[:-1])
     folds, dealt = np.empty(len(classes), np.int64), 0

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from nearkin.algorithms import knn
 from nearkin.arrays import Floats
 from nearkin.base.contract import Target, Training
+from nearkin.base.neighbours import NeighbourParams
+from nearkin.base.vote import vote
 from nearkin.errors import InvalidInput, InvalidRow
 from nearkin.runtime.memory import reserve, scratch
 from nearkin.scores.prediction import regression
@@ -14,8 +15,8 @@ CANDIDATES = tuple(range(1, 21))
 _HELD_OUT = 5000
 
 
-def choose_neighbours(training: Training, params: knn.Params) -> int:
-    """Leaves out each row of a sample in turn."""
+def choose_neighbours(training: Training, params: NeighbourParams) -> int:
+    """Chooses the count of neighbours by leave-one-out, on a sample of the rows."""
     rows, target = training.rows, training.target
     if target is None:
         raise InvalidInput("`n_neighbors` auto needs a `target` to predict. Send one, or a number.")
@@ -31,9 +32,7 @@ def choose_neighbours(training: Training, params: knn.Params) -> int:
     scores = {}
     for count in counts:
         try:
-            predicted = knn.vote(
-                found, target, params.weights, training.weights, count=count
-            ).values
+            predicted = vote(found, target, params.weights, training.weights, count=count).values
         except InvalidRow:  # so few neighbours may all have a weight of 0
             continue
         scores[count] = score_of(predicted, Target(target.values[held], target.classes))
@@ -41,12 +40,12 @@ def choose_neighbours(training: Training, params: knn.Params) -> int:
 
 
 def score_of(predicted: Floats, target: Target) -> float | None:
-    """Accuracy for classes, and R² for amounts."""
+    """Scores predictions: accuracy for classes, and R² for amounts."""
     if target.classes is None:
         return regression(predicted, target.values)["r2"]
     return float(np.mean(predicted == target.values))
 
 
 def best_count(scores: dict[int, float | None]) -> int:
-    """The fewest neighbours, in a tie."""
+    """Gives the count with the highest score; in a tie, the smallest."""
     return max(sorted(scores), key=lambda count: scores[count] or 0.0)

@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from nearkin.base.contract import Count, NotBoolean, Seed
+from nearkin.base.fields import Count, NotBoolean, Seed
 from nearkin.errors import InvalidInput
 from nearkin.runtime.memory import reserve
 from nearkin.tables.column import Column
@@ -14,7 +14,7 @@ from nearkin.tables.table import MAX_COLUMNS, Table, default_names
 MAX_CENTERS = 100_000
 
 Coordinate = Annotated[float, Field(ge=-1e100, le=1e100), NotBoolean]
-Spread = Annotated[Coordinate, Field(ge=0)]
+Deviation = Annotated[Coordinate, Field(ge=0)]
 Centers = Annotated[list[Annotated[list[Coordinate], Field(min_length=1)]], Field(min_length=1)]
 
 
@@ -26,7 +26,7 @@ class Blobs(BaseModel):
     n_samples: Count | Annotated[list[Count], Field(min_length=1, max_length=MAX_CENTERS)] = 100
     n_features: Annotated[Count, Field(le=MAX_COLUMNS)] = 2
     centers: Annotated[Count, Field(le=MAX_CENTERS)] | Centers | None = None
-    cluster_std: Spread | list[Spread] = 1.0
+    cluster_std: Deviation | list[Deviation] = 1.0
     center_box: tuple[Coordinate, Coordinate] = (-10.0, 10.0)
     shuffle: bool = True
     random_state: Seed = 0
@@ -36,6 +36,7 @@ class Blobs(BaseModel):
 
 
 def make_table(blobs: Blobs) -> Table:
+    """Generates the rows that `blobs` describes."""
     from sklearn.datasets import make_blobs
 
     sizes = blobs.n_samples if isinstance(blobs.n_samples, list) else [blobs.n_samples]

@@ -1,24 +1,22 @@
 """Tables that are uploaded once and then used by id."""
 
 from collections import Counter
-from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from nearkin.errors import Conflict, InvalidInput, NotFound
-from nearkin.messages import listing, quote
+from nearkin.errors import Conflict, InvalidInput
+from nearkin.messages import listing
 from nearkin.preprocessing.fields import TableField
-from nearkin.runtime.memory import reserve
 from nearkin.services.blobs import Blobs, make_table
 from nearkin.store import Store
+from nearkin.store.datasets import PREFIX, Dataset, checked_id, table_of
 from nearkin.tables.builtin import BUILTIN_NAMES, builtin_table
 from nearkin.tables.column import joined_kind
 from nearkin.tables.table import Table, digest_of_parts
 
 MAX_PARTS = 10_000
-_PREFIX = "d_"
 
 
 class DatasetRequest(BaseModel):
@@ -40,6 +38,8 @@ class DatasetRequest(BaseModel):
 
 
 class Description(BaseModel):
+    """What a dataset holds."""
+
     dataset_id: str = Field(description="Stands wherever a table does.")
     n_samples: int
     columns: list[str]
@@ -50,31 +50,8 @@ class Description(BaseModel):
     parts: list[str] | None = Field(None, description="The datasets that this one joins.")
 
 
-@dataclass(frozen=True)
-class Dataset:
-    """A table, or the ids of the datasets whose rows it joins."""
-
-    table: Table | None = None
-    parts: tuple[str, ...] = ()
-
-
-def resolve(store: Store, value: Table | str) -> Table:
-    """The table that a request's field holds or names."""
-    if isinstance(value, Table):
-        return value
-    if value in BUILTIN_NAMES:
-        return builtin_table(value)
-    dataset = load(store, value)
-    return dataset.table or Table.join([resolve(store, part) for part in dataset.parts])
-
-
-def load(store: Store, dataset_id: str) -> Dataset:
-    _check_id(dataset_id)
-    reserve(store.datasets.size(dataset_id), "The dataset")
-    return store.datasets.get(dataset_id, Dataset)
-
-
 def create(store: Store, request: DatasetRequest) -> dict[str, Any]:
+    """Stores the dataset that a request sends, generates or joins, and describes it."""
     if request.parts:
         return _join(store, request.parts)
     if request.blobs:
@@ -82,33 +59,26 @@ def create(store: Store, request: DatasetRequest) -> dict[str, Any]:
     if isinstance(request.data, str) and request.data not in BUILTIN_NAMES:
         return describe(store, request.data)
     assert request.data is not None
-    return _keep(store, resolve(store, request.data))
+    return _keep(store, table_of(store, request.data))
 
 
 def describe(store: Store, dataset_id: str) -> dict[str, Any]:
+    """Describes a stored or built-in dataset, without reading a stored one's rows."""
     if dataset_id in BUILTIN_NAMES:
         return _describe(dataset_id, builtin_table(dataset_id))
-    _check_id(dataset_id)
-    return store.datasets.summary(dataset_id)
+    return store.datasets.summary(checked_id(dataset_id))
 
 
 def delete(store: Store, dataset_id: str) -> None:
+    """Deletes a stored dataset, unless something refers to it."""
     if dataset_id in BUILTIN_NAMES:
         raise Conflict(f"{dataset_id} is built in, so it cannot be deleted.")
     store.datasets.delete(dataset_id)
 
 
-def _check_id(dataset_id: str) -> None:
-    if not dataset_id.startswith(_PREFIX):
-        raise NotFound(
-            f"There is no dataset {quote(dataset_id)}. Send an id from POST /datasets, or one of "
-            f"{', '.join(BUILTIN_NAMES)}. To upload a file with curl, put @ before its name."
-        )
-
-
 def _keep(store: Store, table: Table) -> dict[str, Any]:
     table = table.for_storage()
-    description = _describe(_PREFIX + table.digest, table)
+    description = _describe(PREFIX + table.digest, table)
     # Writing it again mends a damaged file, for less than reading that file back would cost.
     store.datasets.put(description["dataset_id"], Dataset(table), description)
     return description
@@ -133,7 +103,7 @@ def _describe(dataset_id: str, table: Table) -> dict[str, Any]:
 
 
 def _join(store: Store, ids: list[str]) -> dict[str, Any]:
-    """Reads only the parts' descriptions."""
+    """Stores a dataset that refers to these parts, of which it reads only the descriptions."""
     described = {id: create(store, DatasetRequest(data=id)) for id in dict.fromkeys(ids)}
     parts = [described[id] for id in ids]
     if len(parts) == 1:
@@ -152,7 +122,7 @@ def _join(store: Store, ids: list[str]) -> dict[str, Any]:
     for part in parts:
         blanks.update(part["blanks"])
     description = {
-        "dataset_id": _PREFIX + digest_of_parts(leaf.removeprefix(_PREFIX) for leaf in leaves),
+        "dataset_id": PREFIX + digest_of_parts(leaf.removeprefix(PREFIX) for leaf in leaves),
         "n_samples": sum(part["n_samples"] for part in parts),
         "columns": columns,
         "kinds": {n: joined_kind({p["kinds"][n] for p in described.values()}) for n in columns},

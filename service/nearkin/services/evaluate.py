@@ -5,37 +5,44 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from nearkin.algorithms import knn
 from nearkin.arrays import Floats, Ints
-from nearkin.base.contract import NOISE, Target
+from nearkin.base.clustering import NOISE, ClusteringAlgorithm
+from nearkin.base.contract import Target, Task
+from nearkin.base.neighbours import NeighbourModel, NeighbourParams
+from nearkin.base.vote import vote
 from nearkin.errors import InvalidInput, InvalidRow
-from nearkin.messages import counted, quote
-from nearkin.models.results import LABEL_BYTES, NUMBER_BYTES, listed, reserve_reply
+from nearkin.execution.training_rows import ready_for
+from nearkin.messages import quote
+from nearkin.models.reply_size import NUMBER_BYTES, check_reply, reserve_results
+from nearkin.models.results import ResultColumn, RowResults
 from nearkin.models.stored import StoredModel
 from nearkin.preprocessing.fields import ColumnField, PreparationFields, TableField
 from nearkin.preprocessing.preparation import Prepared, prepare
-from nearkin.preprocessing.roles import Task, as_called, role_columns, spelled_like, to_target
+from nearkin.preprocessing.roles import as_called, role_columns, spelled_like, to_target
 from nearkin.preprocessing.row_map import keep_rows
+from nearkin.preprocessing.training import params_of, prepare_table, stated_metric
 from nearkin.runtime.memory import reserve
 from nearkin.scores.agreement import agreement
 from nearkin.search.metrics import Metric
 from nearkin.selection.cross_validation import CrossValidation
 from nearkin.selection.folds import NEVER, SCHEMES, Scheme
-from nearkin.services import datasets
-from nearkin.services.engine.shards import search
-from nearkin.services.fit import WeightFields
-from nearkin.services.models import load_model
-from nearkin.services.predict import place, prepare_query
+from nearkin.services.models import named_model
+from nearkin.services.predict import prepare_query
+from nearkin.services.requests import WeightFields
 from nearkin.services.scoring import Noise, SampleFields, Scorecard
-from nearkin.services.training import params_of, prepare_table, stated_metric
 from nearkin.store import Store
+from nearkin.store.datasets import table_of
 from nearkin.tables.column import Column
 from nearkin.tables.table import Table
 
 
-class EvaluateRequest(SampleFields, WeightFields, knn.Params, PreparationFields):
+class EvaluateRequest(SampleFields, WeightFields, NeighbourParams, PreparationFields):
+    """What to score: `labels`, `predictions`, a `model_id`, or k-NN by `cv`."""
+
     data: TableField | None = Field(None, description="The rows, or the table of named columns.")
     labels: ColumnField | None = Field(None, description="Each row's cluster; -1 is noise.")
     predictions: ColumnField | None = Field(None, description="What was predicted for each row.")
@@ -54,13 +61,14 @@ _VOTE = {"n_neighbors", "weights"}
 
 
 def evaluate(store: Store, request: EvaluateRequest) -> dict[str, Any]:
+    """Computes the scores that the request's fields call for."""
     ways = [name for name in _WAYS if getattr(request, name) is not None]
     if len(ways) != 1:
         raise InvalidInput(
             "Send one of `labels`, `predictions`, `model_id` and `cv`"
             + (f", not both `{ways[0]}` and `{ways[1]}`." if ways else ", to say what is scored.")
         )
-    table = None if request.data is None else datasets.resolve(store, request.data)
+    table = None if request.data is None else table_of(store, request.data)
     return _WAYS[ways[0]](store, table, request).reply()
 
 
@@ -74,7 +82,9 @@ def _of_labels(_: Store, table: Table | None, request: EvaluateRequest) -> Score
             _add_agreement(card, _clusters(columns["labels"]), columns["target"], request.task)
         return card
     _allow(request, "`labels`", {"labels"} | _FEATURES | _CLUSTERS)
-    prepared = prepare(table, request, metric=stated_metric(request), roles=roles)
+    prepared = prepare(
+        table, request, metric=stated_metric(request), roles={**roles, "ids": request.ids}
+    )
     with prepared.restating():
         metric = Metric.learn(request.metric, prepared.rows, request.p)
         return _of_clustering(prepared, _clusters(prepared.roles["labels"]), metric, request)
@@ -97,35 +107,37 @@ def _of_predictions(_: Store, table: Table | None, request: EvaluateRequest) -> 
 def _of_model(store: Store, table: Table | None, request: EvaluateRequest) -> Scorecard:
     _require(request, "model_id", "data")
     assert table is not None and request.model_id is not None  # noqa: PT018
-    stored = load_model(store, request.model_id)
-    what = f"a {stored.algorithm} model, which has its own preparation and metric"
-    _allow(request, what, {"model_id"} | (_CLUSTERS if stored.kind.predict else _VOTE))
+    stored = named_model(store, request.model_id)
+    clustering = isinstance(stored.algorithm, ClusteringAlgorithm)
+    what = f"a {stored.algorithm_name} model, which has its own preparation and metric"
+    _allow(request, what, {"model_id"} | (_CLUSTERS if clustering else _VOTE))
     target, trained_on = request.target, stored.preparation.roles.get("target")
     if target is None and trained_on:
         target = stored.preparation.features.counterpart(table, trained_on)
     missing = request.missing if "missing" in request.model_fields_set else None
-    query = prepare_query(stored, table, missing, request.ids, {"target": target})
+    query = prepare_query(stored, table, {"target": target, "ids": request.ids}, missing)
     _require_rows(len(query.rows))
     with query.restating():
-        if stored.kind.predict:
-            return _of_clustering(query, place(stored, query.rows).labels, stored.metric, request)
-        return _of_knn(store, stored, query, request)
+        if not clustering:
+            return _of_knn(store, stored, query, request)
+        outputs = stored.algorithm.predict_outputs(stored.model, query.rows, stored.params)
+        return _of_clustering(query, outputs["predictions"], stored.metric, request)
 
 
 def _of_folds(_: Store, table: Table | None, request: EvaluateRequest) -> Scorecard:
     _require(request, "cv", "data")
     _allow(request, "`cv`", {"cv", "sample_weight", "return_folds"} | _FEATURES | _VOTE)
     assert table is not None and request.cv is not None  # noqa: PT018
-    params = params_of(request, knn.Params)
+    params = params_of(request, NeighbourParams)
     prepared = prepare_table(table, request, params)
     validation = CrossValidation(prepared, params, request.cv)
     card = Scorecard(validation.notes())
     predicted, truth = validation.run([params.n_neighbors])
     card.add_predictions(predicted[0], truth)
     if request.return_folds:
-        reserve_reply(prepared.kept, 1, LABEL_BYTES + NUMBER_BYTES)
-        folds = [None if fold == NEVER else fold for fold in validation.folds.tolist()]
-        card.beside |= {"folds": prepared.kept.scatter(folds), **listed(prepared.ids)}
+        folds = validation.folds.astype(object)
+        folds[validation.folds == NEVER] = None
+        card.fields |= _per_row(prepared, "folds", folds)
     return card
 
 
@@ -144,19 +156,19 @@ def _of_clustering(
     if "target" in prepared.roles:
         _add_agreement(card, labels, prepared.roles["target"], request.task)
     if request.return_samples:
-        reserve_reply(prepared.kept, 1, NUMBER_BYTES, "Leave `return_samples` out.")
+        check_reply(prepared.row_map.total * NUMBER_BYTES)
     values = card.add_clustering(
         prepared.rows, labels, metric, request.noise, request.sample_size, request.random_state
     )
     if request.return_samples:
-        card.beside |= {"silhouette_samples": prepared.kept.scatter(values), **listed(prepared.ids)}
+        card.fields |= _per_row(prepared, "silhouette_samples", values)
     return card
 
 
 def _of_knn(
     store: Store, stored: StoredModel, query: Prepared, request: EvaluateRequest
 ) -> Scorecard:
-    model: knn.Model = stored.model
+    model: NeighbourModel = stored.model
     if model.target is None:
         raise InvalidInput("This model has no target, so it predicts nothing that can be scored.")
     if request.task not in ("auto", task := _task_of(model.target)):
@@ -166,11 +178,21 @@ def _of_knn(
     if request.n_neighbors == "auto":
         raise InvalidInput("`n_neighbors` can be auto at a fit, but here it must be a number.")
     used = {**stored.params, **request.model_dump(include=_VOTE, exclude_unset=True)}
-    voters, found = search(store, stored, query.rows, used["n_neighbors"])
-    values = knn.vote(found, voters.model.target, used["weights"], voters.model.row_weights).values
+    voters: NeighbourModel = ready_for(store, stored, query.rows, used).model
+    assert voters.target
+    found = voters.nearest(query.rows, used["n_neighbors"])
+    values = vote(found, voters.target, used["weights"], voters.row_weights).values
     card = Scorecard(list(query.notes))
     card.add_predictions(*_on_common_classes(Target(values, model.target.classes), truth))
     return card
+
+
+def _per_row(prepared: Prepared, name: str, values: NDArray[Any]) -> dict[str, Any]:
+    results = RowResults(
+        prepared.row_map, prepared.ids, columns=(ResultColumn(name, name, values),)
+    )
+    reserve_results(results)
+    return results.as_json()
 
 
 def _add_agreement(card: Scorecard, labels: Ints, target: Column, task: Task) -> None:
@@ -217,7 +239,7 @@ def _has_fraction(column: Column) -> bool:
 
 
 def _has_only(table: Table, roles: Mapping[str, Column | str | None]) -> bool:
-    """Whether the table holds no number beside the columns that these fields name."""
+    """Tells whether the table holds no number beside the columns that these fields name."""
     named = {table.require(name, role) for role, name in roles.items() if isinstance(name, str)}
     return len(named) == 2 and table.slots.keys() <= named
 
@@ -229,21 +251,21 @@ def _complete(
     request: EvaluateRequest,
     card: Scorecard,
 ) -> Iterator[dict[str, Column]]:
-    """The columns without their dropped rows. An error inside is restated in the caller's rows."""
+    """Gives the columns without their dropped rows, and restates errors in the caller's rows."""
     columns = role_columns(table, roles)
-    kept = keep_rows(len(columns["target"]), {}, as_called(columns, roles), request.missing, table)
-    reserve(kept.total * 96, "Reading the columns")
-    if kept.rows is not None:
-        _require_rows(len(kept.rows))
-        columns = {role: column.take(kept.rows) for role, column in columns.items()}
-        card.notes.append(
-            f"Left out {counted(kept.total - len(kept.rows), 'row')} with blank cells."
-        )
+    row_map = keep_rows(
+        len(columns["target"]), {}, as_called(columns, roles), request.missing, table
+    )
+    reserve(row_map.total * 96, "Reading the columns")
+    if row_map.rows is not None:
+        _require_rows(len(row_map.rows))
+        columns = {role: column.take(row_map.rows) for role, column in columns.items()}
+        card.notes.append(row_map.note())
     try:
         yield columns
     except InvalidRow as error:
-        row = int(kept.renumber(np.array(error.row)))
-        where = f"row {row}" if table is None else table.place(row)
+        row = int(row_map.renumber(np.array(error.row)))
+        where = f"row {row}" if table is None else table.locate(row)
         raise InvalidInput(f"{where.capitalize()} {error.reason}", code=error.code) from None
 
 
@@ -258,7 +280,7 @@ def _require(request: EvaluateRequest, way: str, field: str, wording: str = "") 
 
 
 def _allow(request: EvaluateRequest, what: str, fields: set[str]) -> None:
-    """A field that would be ignored is refused, lest the scores pass for something else."""
+    """Refuses a field that would be ignored, lest the scores pass for something else."""
     for name in sorted(request.model_fields_set - fields - _ALWAYS):
         if getattr(request, name) != EvaluateRequest.model_fields[name].default:
             raise InvalidInput(f"`{name}` has no effect on the scores of {what}. Leave it out.")

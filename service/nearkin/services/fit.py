@@ -1,225 +1,159 @@
-"""Fits a model, or finds the same fit in the store."""
+"""The one way in which every model is fitted, on any backend."""
 
-import functools
-from collections.abc import Callable
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from pydantic import BaseModel, Field, create_model
+from pydantic import BaseModel
 
-from nearkin.arrays import Ints
-from nearkin.base import annotations
-from nearkin.base.clusters import ClusterCounts
-from nearkin.base.contract import Algorithm, Fit, Params, Shape, Training
-from nearkin.errors import NotFound, StoreFull
+from nearkin.base.clustering import LABELS
+from nearkin.base.contract import Algorithm, Layout, Output, Params
+from nearkin.errors import Conflict, NotFound
+from nearkin.execution.backend import Backend, Fitted, TrainingSet
+from nearkin.execution.dispatch import backend_to_fit
+from nearkin.execution.paged import Rows, training_results
+from nearkin.messages import Note
 from nearkin.models import sample
-from nearkin.models import stored as records
-from nearkin.models.results import (
-    LABEL_BYTES,
-    NUMBER_BYTES,
-    Keep,
-    Result,
-    echoed,
-    listed,
-    reserve_reply,
-)
-from nearkin.models.stored import StoredModel
-from nearkin.preprocessing.features import Features
-from nearkin.preprocessing.fields import ColumnField
-from nearkin.preprocessing.preparation import Prepared, input_digest
-from nearkin.runtime.locks import one_at_a_time
-from nearkin.runtime.memory import reserve, scratch
+from nearkin.models.description import describe, requested_details
+from nearkin.models.partitions import Partition
+from nearkin.models.reply_size import row_bytes
+from nearkin.models.results import RowResults, columns_of
+from nearkin.models.stored import StoredModel, id_of
+from nearkin.preprocessing.fields import Missing
+from nearkin.preprocessing.training import params_of, points_of, roles_of, scaled, stated_metric
 from nearkin.runtime.tasks import stage
-from nearkin.services import auto, datasets
-from nearkin.services.predict import place
-from nearkin.services.training import (
-    TrainingRequest,
-    params_of,
-    prepare_table,
-    roles_of,
-    stated_metric,
-    training_of,
-)
-from nearkin.store import Damaged, Store
+from nearkin.services.caching import NewModel, find_or_make
+from nearkin.services.replies import RowReply, kept_columns
+from nearkin.services.requests import FitRequest
+from nearkin.store import Store
 from nearkin.tables.table import Table
 
 
-class FitRequest(TrainingRequest):
-    store: bool = Field(True, description="With false, the fit always runs and nothing is kept.")
-
-
-class LabelFields(BaseModel):
-    return_labels: bool = Field(True, description="With false, `labels` and `ids` are left out.")
-    return_distances: bool = Field(False, description="Adds `distances`, as in a prediction.")
-    keep: Keep = None
-
-
-class TargetFields(BaseModel):
-    target: ColumnField | None = Field(
-        None, description="What to predict. Without it, the model only finds neighbours."
-    )
-
-
-class WeightFields(BaseModel):
-    sample_weight: ColumnField | None = Field(None, description="How much each row counts.")
-
-
-@functools.cache
-def _request_class(name: str, *bases: Any) -> type[FitRequest]:
-    return create_model(f"{name.title().replace('-', '')}Request", __base__=(*bases, FitRequest))
-
-
-def request_class(algorithm: Algorithm[Any, Any]) -> type[FitRequest]:
-    """The schema of this algorithm's fit."""
-    rows = LabelFields if algorithm.predict else TargetFields
-    weights = [WeightFields] if algorithm.weighted else []
-    bases: list[Any] = [rows, *weights, algorithm.params]
-    return _request_class(algorithm.name, *bases)
-
-
-def fit(store: Store, algorithm: Algorithm[Any, Any], request: FitRequest) -> Result:
-    table = datasets.resolve(store, request.data)
-    columns = echoed(table, getattr(request, "keep", None))
-    stored, cached, prepare = obtain(store, algorithm, request, table)
-    reply = records.describe(stored, request) | {"cached": cached}
-    if isinstance(request, LabelFields):
-        reply |= row_values(stored, request, prepare)
-    return Result(reply, columns, stored.id_name)
+def fit(store: Store, algorithm: Algorithm[Any, Any], request: FitRequest) -> RowReply:
+    """Fits a model, or finds the same fit in the store, and builds the reply."""
+    keep = getattr(request, "keep", None)
+    with backend_to_fit(store, algorithm, request.data, roles_of(request)) as backend:
+        if keep:
+            backend.header().expand(keep, "keep")
+        if not request.store and _shown(algorithm, request):
+            backend.require_storage()
+        with stage(0.0, 0.95):
+            stored, cached = obtain(store, algorithm, request, backend)
+        with stage(0.95, 1.0):
+            rows = training_reply(store, stored, request, backend)
+    return RowReply(describe(stored, request) | {"cached": cached}, rows, keep)
 
 
 def obtain(
     store: Store,
     algorithm: Algorithm[Any, Any],
     request: FitRequest,
-    table: Table,
+    backend: Backend,
     *,
     store_if_room: bool = False,
-) -> tuple[StoredModel, bool, Callable[[], Prepared]]:
-    """The model, whether it was in the store, and a way to its prepared training rows."""
-    params = params_of(request, algorithm.params)
-    prepare = functools.cache(lambda: prepare_table(table, request, params))
-
-    def compute(model_id: str | None) -> StoredModel:
-        return _compute(algorithm, params, prepare(), model_id)
-
-    if not request.store:
-        return compute(None), False, prepare
-    inputs = input_digest(table, request, roles_of(request))
-    stored, cached = stored_fit(store, algorithm, request, inputs, compute, store_if_room)
-    if cached and stated_metric(params) is None:  # some tables must state it, also the second time
-        Features.choose(table, request, stored.preparation.roles, None)
-    return stored, cached, prepare
-
-
-def stored_fit(
-    store: Store,
-    algorithm: Algorithm[Any, Any],
-    request: FitRequest,
-    inputs: object,
-    compute: Callable[[str], StoredModel],
-    store_if_room: bool,
 ) -> tuple[StoredModel, bool]:
-    """The model of these inputs, and whether it was in the store already."""
-    params = _lasting(params_of(request, algorithm.params))
-    model_id = records.model_id_of(algorithm.name, algorithm.revision, params, inputs)
-    with one_at_a_time(model_id):
-        found = find(store, model_id)
-        if found and found.details.keys() >= set(annotations.requested(algorithm.report, request)):
-            return found, True
-        stored = compute(model_id)
-        if found:
-            stored = replace(stored, details={**found.details, **stored.details})
+    """Gives the model that a request describes, and whether it was in the store already."""
+    params, model_id = params_of(request, algorithm.params), None
+    if request.store:
+        inputs = backend.digest(request, params)
+        model_id = id_of(algorithm.name, algorithm.revision, _lasting(params), inputs)
+
+    def make() -> NewModel:
+        with backend.training_set(algorithm, request, params, request.store) as data:
+            return _train(algorithm, params, data, model_id)
+
+    def is_complete(found: StoredModel) -> bool:
         try:
-            records.save(store, stored)
-        except StoreFull:
-            if not store_if_room:
-                raise
-            note = "The store is full, so the model was not kept."
-            stored = replace(stored, model_id=None, notes=(*stored.notes, note))
-    return stored, False
+            training_results(store, found)
+        except (NotFound, Conflict):
+            return False
+        return found.details.keys() >= requested_details(algorithm.report, request)
+
+    stored, cached = find_or_make(store, model_id, make, is_complete, store_if_room)
+    if cached and stated_metric(params) is None:  # its id is that of a fit with the default stated
+        stored.preparation.features.require_metric()
+    return stored, cached
 
 
-def find(store: Store, model_id: str) -> StoredModel | None:
-    """None also for a damaged file, which the same fit then mends."""
-    try:
-        return records.load(store, model_id)
-    except (NotFound, Damaged):
+def training_reply(
+    store: Store,
+    stored: StoredModel,
+    request: BaseModel,
+    backend: Backend,
+    missing: Missing | None = None,
+) -> Rows | None:
+    """Gives the results for the training rows that a fit or an update asks for, if any."""
+    if not (shown := _shown(stored.algorithm, request)):
         return None
+    keep, rows = getattr(request, "keep", None), training_results(store, stored)
+    known = {column.name for column in rows.slice(0, 0).columns}
+    if (predicted := [output for output in shown if output.name not in known]) or keep:
+        work = partial(_with_more, predicted, keep, missing)
+        size = row_bytes(Layout(dict.fromkeys(predicted, 1)))
+        rows = backend.map(work, stored, size, [[output.name for output in predicted], keep])
+    return rows.select({output.name for output in shown} | ({"ids"} if LABELS in shown else set()))
 
 
-def row_values(
-    stored: StoredModel, request: LabelFields, prepare: Callable[[], Prepared]
-) -> dict[str, Any]:
-    """The labels, ids and distances of a clustering's reply."""
-    values: dict[str, Any] = {}
-    if request.return_labels and stored.labels is not None:
-        reserve_reply(stored.kept, 1, LABEL_BYTES, "Send `return_labels`: false.")
-        values |= {"labels": stored.kept.scatter(stored.labels), **listed(stored.ids)}
-    if request.return_distances:
-        reserve_reply(stored.kept, 1, NUMBER_BYTES, "Leave `return_distances` out.")
-        values["distances"] = stored.kept.scatter(place(stored, prepare().rows).distances)
-    return values
+def _shown(algorithm: Algorithm[Any, Any], request: BaseModel) -> list[Output]:
+    return [o for o in algorithm.fit_outputs if not o.flag or getattr(request, o.flag)]
 
 
-def reserve_fit(algorithm: Algorithm[Any, Any], shape: Shape, params: Params) -> None:
-    what = f"Fitting {algorithm.name} to {shape.rows:,} rows of {shape.columns:,} columns"
-    advice = f"Try {algorithm.leaner.removesuffix('.')}." if algorithm.leaner else "Use fewer rows."
-    reserve(algorithm.memory(shape, params), what, advice)
-
-
-def sizes_of(found: Fit[Any]) -> Ints | None:
-    if found.labels is None or found.centers is None:
-        return None
-    return ClusterCounts.of(found.labels, len(found.centers)).sizes
-
-
-def resolved(asked: Params, used: Params, found: Fit[Any]) -> dict[str, Any]:
-    """A model's `params`."""
-    return _lasting(used) | annotations.points_of(asked) | dict(found.chosen)
-
-
-def _compute(
-    algorithm: Algorithm[Any, Any], asked: Params, prepared: Prepared, model_id: str | None
-) -> StoredModel:
-    training = training_of(prepared, asked)
-    with prepared.restating():
-        params, notes, found = _run(
-            algorithm, training, annotations.scaled(asked, prepared.preparation)
-        )
-    return StoredModel(
+def _train(
+    algorithm: Algorithm[Any, Any], asked: Params, data: TrainingSet, model_id: str | None
+) -> NewModel:
+    params, notes, fitted = _run(algorithm, scaled(asked, data.preparation), data)
+    found, training = fitted.fit, data.training
+    labels = found.row_outputs().get(LABELS.name)
+    stored = StoredModel(
         model_id=model_id,
-        algorithm=algorithm.name,
-        params=resolved(asked, params, found),
-        preparation=prepared.preparation,
+        algorithm_name=algorithm.name,
+        params=_lasting(params) | points_of(asked) | dict(found.chosen),
+        preparation=data.preparation,
         metric=training.metric,
         model=found.model,
-        n_samples=len(training.rows),
-        notes=(*prepared.notes, *notes, *found.notes),
+        n_samples=data.n_samples,
+        notes=(*data.notes, *notes, *found.notes),
         details=dict(found.details),
-        sizes=sizes_of(found),
-        centers=found.centers,
-        kept=prepared.kept,
-        ids=prepared.ids,
-        labels=found.labels,
-        sample=sample.draw(training.rows, found.labels, training.target) if model_id else None,
+        clusters=fitted.clusters,
+        training_rows=fitted.training_rows,
+        sample=sample.draw(training.rows, labels, training.target) if model_id else None,
     )
+    return NewModel(stored, fitted.on_saved)
 
 
 def _run(
-    algorithm: Algorithm[Any, Any], training: Training, asked: Params
-) -> tuple[Params, list[str], Fit[Any]]:
-    shape = Shape(*training.rows.shape)
-    with scratch():
-        reserve_fit(algorithm, shape, asked)  # so that a refusal comes before any choosing
+    algorithm: Algorithm[Any, Any], asked: Params, data: TrainingSet
+) -> tuple[Params, tuple[Note, ...], Fitted]:
+    """Chooses values for `auto`, and fits with them."""
     with stage(0.0, 0.05):
-        params, notes = auto.resolve(algorithm, training, asked)
-    with scratch() as keep, stage(0.05, 0.95):
-        reserve_fit(algorithm, shape, params)
-        found = algorithm.fit(training, params)
-        keep(records.array_bytes(found))  # the rest makes room for the reply
-    return params, notes, found
+        params, notes = algorithm.resolve(data.training, asked)
+    if params is not asked and (sampled := len(data.training.rows)) < data.n_samples:
+        notes = (*notes, f"`auto` chose from a sample of {sampled:,} rows.")
+    with stage(0.05, 0.95):
+        return params, notes, data.fit(params)
+
+
+def _with_more(
+    predicted: list[Output],
+    keep: list[str] | None,
+    missing: Missing | None,
+    store: Store,
+    stored: StoredModel,
+    partition: Partition,
+    table: Table,
+) -> RowResults:
+    """Adds input columns, and outputs that only a prediction gives, to the stored results."""
+    results = training_results(store, stored).slice(partition.start, partition.start + len(table))
+    if predicted:
+        rows = stored.preparation.apply(table, partition.roles, missing).rows
+        options = {**stored.params, **{output.flag: True for output in predicted}}
+        outputs = {
+            **stored.algorithm.predict_outputs(stored.model, rows, options),
+            **{column.name: column.values for column in results.columns},
+        }
+        results = results._replace(columns=columns_of(stored.algorithm.fit_outputs, outputs))
+    return results._replace(inputs=kept_columns(table, keep))
 
 
 def _lasting(params: Params) -> dict[str, Any]:
-    """The parameters that make the model, as opposed to those that shape one reply."""
+    """Gives the parameters that make the model, without those that shape one reply."""
     return {k: v for k, v in params.model_dump().items() if not k.startswith("return_")}

@@ -7,29 +7,33 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from nearkin.algorithms import knn
+from nearkin.base.neighbours import NeighbourParams
 from nearkin.errors import InvalidInput
-from nearkin.models import stored as records
-from nearkin.models.results import Keep
+from nearkin.execution.dispatch import backend_for, backend_to_fit
+from nearkin.models.description import describe
 from nearkin.models.stored import StoredModel
 from nearkin.preprocessing.fields import TableField
-from nearkin.services import fit
-from nearkin.services.predict import Wishes
+from nearkin.preprocessing.training import roles_of
+from nearkin.services.fit import obtain
+from nearkin.services.predict import PredictOptions, predict
+from nearkin.services.replies import RowReply
+from nearkin.services.requests import FitRequest, TargetFields, WeightFields, row_fields
+from nearkin.store import Store
 
-_CHOICES = ("ids", "missing", "n_neighbors", "weights")
-_WITH_MODEL_ID = frozenset({"model_id", "query", *Wishes._fields})
+_WITH_MODEL_ID = knn.ALGORITHM.prediction_fields | {"model_id", "query", "ids", "missing", "keep"}
 _ABOUT_CELLS = ("invalid_row", "missing_values", "not_a_number")
 _NO_TARGET = "No `target` was sent, so there are neighbours but no predictions."
+_RowFields: Any = row_fields(knn.ALGORITHM.prediction_outputs)
 
 
-class KnnPredictRequest(fit.TargetFields, fit.WeightFields, knn.Params, fit.FitRequest):
+class KnnPredictRequest(_RowFields, TargetFields, WeightFields, NeighbourParams, FitRequest):  # type: ignore[misc]
+    """The fields of a k-NN fit, or a `model_id`, and those of a prediction."""
+
     data: TableField | None = Field(  # type: ignore[assignment]
         None, description="The training rows, unless `model_id` is sent."
     )
     model_id: str | None = Field(None, description="A stored k-NN model, or an alias of one.")
     query: TableField = Field(description="The new rows.")
-    return_probabilities: bool = Field(False, description="Each class's share of the vote.")
-    return_neighbors: bool = Field(False, description="The nearest training rows.")
-    keep: Keep = None
 
     @model_validator(mode="after")
     def _has_one_model(self) -> Self:
@@ -45,23 +49,40 @@ class KnnPredictRequest(fit.TargetFields, fit.WeightFields, knn.Params, fit.FitR
                 raise ValueError("With `model_id`, `n_neighbors` is a number or is left out")
         return self
 
-    def wishes(self) -> Wishes:
-        """With `data`, the fields that a fit takes too are the fit's, and so the model's."""
-        sent = self.model_fields_set if self.model_id else ()
-        choices = [getattr(self, name) if name in sent else None for name in _CHOICES]
-        return Wishes._make([*choices, self.return_probabilities, self.return_neighbors, self.keep])
+
+def fit_and_predict(store: Store, request: KnnPredictRequest) -> RowReply:
+    """Predicts `query` from `data`. Fields that a fit takes too, such as `ids`, are the fit's."""
+    assert request.data is not None
+    query = backend_for(store, request.query, {})  # so that a wrong id is refused before any fit
+    with (
+        _about("data"),
+        backend_to_fit(store, knn.ALGORITHM, request.data, roles_of(request)) as data,
+    ):
+        stored, cached = obtain(store, knn.ALGORITHM, request, data, store_if_room=True)
+    sent, _, keep = PredictOptions.of(request)
+    flags = tuple(pair for pair in sent if pair[0] not in NeighbourParams.model_fields)
+    with _about("query"):
+        reply = predict(stored, query, PredictOptions(flags, None, keep))
+    fitted, hints = describe(stored), [] if stored.model.target else [_NO_TARGET]
+    reply.fields.update(
+        {name: fitted[name] for name in ("params", "features", "ignored")},
+        cached=cached,
+        notes=(*stored.notes, *reply.fields["notes"], *hints),
+    )
+    return reply
 
 
-def with_fit(reply: dict[str, Any], stored: StoredModel, cached: bool) -> dict[str, Any]:
-    """The reply of a prediction, when the same request made the model."""
-    fitted = records.describe(stored)
-    reply = reply | {name: fitted[name] for name in ("params", "features", "ignored")}
-    hints = [_NO_TARGET] if stored.model.target is None else []
-    return reply | {"cached": cached, "notes": (*stored.notes, *reply["notes"], *hints)}
+def require_knn(stored: StoredModel) -> StoredModel:
+    """Gives the model back, or refuses one of another algorithm."""
+    if stored.algorithm is not knn.ALGORITHM:
+        raise InvalidInput(
+            f"That is a {stored.algorithm_name} model. Use /models/{stored.model_id}/predict."
+        )
+    return stored
 
 
 @contextmanager
-def reading(field: str) -> Iterator[None]:
+def _about(field: str) -> Iterator[None]:
     """Says which of the request's two tables has the row that an error names."""
     try:
         yield
@@ -70,11 +91,3 @@ def reading(field: str) -> Iterator[None]:
             raise
         detail = f"`{field}`: {error.detail}"
         raise InvalidInput(detail, code=error.code, faults=error.faults) from None
-
-
-def checked(stored: StoredModel) -> StoredModel:
-    if stored.kind is not knn.ALGORITHM:
-        raise InvalidInput(
-            f"That is a {stored.algorithm} model. Use /models/{stored.model_id}/predict."
-        )
-    return stored

@@ -5,11 +5,11 @@ from typing import Literal
 
 import numpy as np
 
-from nearkin.base.contract import NOISE
+from nearkin.base.clustering import NOISE
 from nearkin.errors import InvalidInput
 from nearkin.messages import counted, listing, quote
 from nearkin.models.sample import Sample
-from nearkin.models.stored import StoredModel
+from nearkin.models.stored import PartitionedRows, StoredModel
 from nearkin.plots import plane
 from nearkin.plots.canvas import Drawing, plain, render
 from nearkin.plots.dendrogram import draw_dendrogram
@@ -26,11 +26,13 @@ Kind = Literal["clusters", "history", "dendrogram", "silhouette"]
 
 
 def picture(drawing: Drawing, media_type: str) -> bytes:
+    """Renders a drawing as PNG or SVG."""
     reserve(2**25, "Drawing the picture")
     return render(drawing, media_type)
 
 
 def drawing_of(stored: StoredModel, kind: Kind, x: str | None, y: str | None) -> Drawing:
+    """Works out a picture of this kind, with `x` and `y` as its axes if they are given."""
     sample = stored.sample
     assert sample, "every model in the store has one"
     reserve(4 * sample.rows.nbytes, "Drawing the picture")
@@ -46,10 +48,10 @@ def _rows(stored: StoredModel, sample: Sample, view: plane.Plane) -> Drawing:
     def scatter(subject: str) -> Scatter:
         return Scatter(_title(stored, subject, sample), view, sample.rows)
 
-    if sample.labels is not None:
+    if sample.labels is not None and stored.clusters:
         groups = _clusters(stored)
         draw = scatter(counted(len(groups.sizes), "cluster")).of_groups
-        return partial(draw, groups=groups, labels=sample.labels, centres=stored.centers)
+        return partial(draw, groups=groups, labels=sample.labels, centres=stored.clusters.centers)
     if sample.target is None:
         return scatter("the training rows").of_rows
     name, classes = (
@@ -59,8 +61,8 @@ def _rows(stored: StoredModel, sample: Sample, view: plane.Plane) -> Drawing:
     if classes is None:
         return partial(scatter(name).of_amounts, name=name, amounts=sample.target.values)
     sizes = np.bincount(stored.model.target.values.astype(np.int64), minlength=len(classes))
-    if stored.origin and stored.origin.class_sizes is not None:
-        sizes = stored.origin.class_sizes
+    if isinstance(rows := stored.training_rows, PartitionedRows) and rows.class_sizes is not None:
+        sizes = rows.class_sizes
     groups, labels = Groups(f"{name} (rows)", classes, sizes), sample.target.values.astype(np.int64)
     return partial(
         scatter(f"classes of {name}").of_groups, groups=groups, labels=labels, centres=None
@@ -69,9 +71,9 @@ def _rows(stored: StoredModel, sample: Sample, view: plane.Plane) -> Drawing:
 
 def _history(stored: StoredModel, sample: Sample, view: plane.Plane) -> Drawing:
     if (history := stored.details.get("history")) is None or sample.labels is None:
-        keeps = "history" in stored.kind.report.model_fields
+        keeps = "history" in stored.algorithm.report.model_fields
         raise InvalidInput(
-            f"This {stored.algorithm} model has no history. "
+            f"This {stored.algorithm_name} model has no history. "
             f"Fit {'it again' if keeps else 'k-means'} with `return_history`: true.",
             code="no_history",
         )
@@ -81,17 +83,18 @@ def _history(stored: StoredModel, sample: Sample, view: plane.Plane) -> Drawing:
 
 
 def _dendrogram(stored: StoredModel) -> Drawing:
-    if (crown := getattr(stored.model, "crown", None)) is None:
+    if (tree := getattr(stored.model, "dendrogram", None)) is None:
         raise InvalidInput(
-            f"A {stored.algorithm} model has no tree to draw. Fit agnes or diana.", code="no_tree"
+            f"A {stored.algorithm_name} model has no tree to draw. Fit agnes or diana.",
+            code="no_tree",
         )
-    rows = stored.kept.renumber(crown.first_rows)
-    names = [f"row {row}" for row in rows] if stored.ids is None else stored.ids.take(rows).tolist()
+    rows, ids = stored.local_rows.identify(tree.first_rows)
+    names = [f"row {row}" for row in rows] if ids is None else ids.tolist()
     groups = _clusters(stored)
     title = _title(stored, f"the tree, cut into {counted(len(groups.sizes), 'cluster')}")
     linkage = stored.params.get("linkage")
     measure = f"{f'{linkage.title()} linkage' if linkage else 'Diameter'} ({stored.metric.name})"
-    return lambda figure: draw_dendrogram(figure, title, measure, groups, crown, names)
+    return lambda figure: draw_dendrogram(figure, title, measure, groups, tree, names)
 
 
 def _silhouettes(stored: StoredModel, sample: Sample) -> Drawing:
@@ -107,34 +110,34 @@ def _silhouettes(stored: StoredModel, sample: Sample) -> Drawing:
 
 
 def _clusters(stored: StoredModel) -> Groups:
-    assert stored.sizes is not None
-    noise = stored.n_samples - int(stored.sizes.sum())
-    return Groups("Cluster (rows)", range(len(stored.sizes)), stored.sizes, noise)
+    assert stored.clusters
+    sizes = stored.clusters.sizes
+    return Groups("Cluster (rows)", range(len(sizes)), sizes, stored.n_samples - int(sizes.sum()))
 
 
 def _title(stored: StoredModel, subject: str, sample: Sample | None = None) -> str:
     rows = counted(stored.n_samples, "row")
     if sample and len(sample.rows) < stored.n_samples:
         rows = f"{len(sample.rows):,} of {rows}"
-    return f"{stored.algorithm}: {subject} ({rows})"
+    return f"{stored.algorithm_name}: {subject} ({rows})"
 
 
 def _plane(stored: StoredModel, sample: Sample, asked: list[str]) -> plane.Plane:
-    """Columns are shown in the caller's units, and components in those that the model sees."""
+    """Chooses the axes: features in the caller's units, or components of the prepared rows."""
     names = list(stored.preparation.features.names)
     if not asked and len(names) > 2:
         return plane.of_components(sample.rows, partial(embed, stored.metric))
     if len(asked) == 1 < len(names):
         raise InvalidInput("Send both `x` and `y`, or neither.")
     as_map = [1, 0] if stored.metric.name == "haversine" else list(range(len(names)))
-    places = [_column(names, name) for name in asked] or as_map
-    return plane.of_columns(names, places, stored.preparation.unscale_points)
+    axes = [_column(names, name) for name in asked] or as_map
+    return plane.of_columns(names, axes, stored.preparation.unscale_points)
 
 
 def _column(names: list[str], name: str) -> int:
     if name in names:
         return names.index(name)
-    alike = [place for place, other in enumerate(names) if fold(other) == fold(name)]
+    alike = [index for index, other in enumerate(names) if fold(other) == fold(name)]
     if len(alike) != 1:
         raise InvalidInput(
             f"An axis is {quote(name)}, but the model's features are {listing(names)}.",

@@ -7,7 +7,10 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from nearkin.arrays import Floats, Ints, Matrix
-from nearkin.base.contract import NOISE, Count, Target
+from nearkin.base.clustering import NOISE
+from nearkin.base.contract import Target
+from nearkin.base.fields import Count
+from nearkin.messages import Note
 from nearkin.runtime.memory import reserve, scratch
 from nearkin.scores import prediction
 from nearkin.scores.dispersion import Dispersion
@@ -23,6 +26,8 @@ Noise = Literal["ignore", "cluster"]
 
 
 class SampleFields(BaseModel):
+    """The field of a request that computes silhouettes."""
+
     sample_size: Count | None = Field(
         None,
         description="The rows whose silhouettes are averaged, each measured against all rows. "
@@ -34,14 +39,16 @@ class SampleFields(BaseModel):
 class Scorecard:
     """Collects the reply of an evaluation."""
 
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     scores: dict[str, float | None] = field(default_factory=dict)
-    beside: dict[str, Any] = field(default_factory=dict)
+    fields: dict[str, Any] = field(default_factory=dict)
 
     def reply(self) -> dict[str, Any]:
-        return {"scores": self.scores, **self.beside, "notes": self.notes}
+        """Gives the reply with all that was added."""
+        return {"scores": self.scores, **self.fields, "notes": self.notes}
 
     def add_predictions(self, predicted: Floats, truth: Target) -> None:
+        """Adds the scores of predicted classes or amounts."""
         if truth.classes is None:
             self.scores |= prediction.regression(predicted, truth.values)
             if self.scores["r2"] is None:
@@ -52,10 +59,10 @@ class Scorecard:
             len(truth.classes),
         )
         self.scores |= prediction.classification(*codes)
-        self.beside["classes"] = truth.classes
+        self.fields["classes"] = truth.classes
         if count <= _MOST_CLASSES:
             reserve(count * count * 16, "The confusion matrix")
-            self.beside["confusion"] = prediction.confusion(*codes, count)
+            self.fields["confusion"] = prediction.confusion(*codes, count)
         else:
             self.notes.append(
                 f"`confusion` is left out, as there are over {_MOST_CLASSES} classes."
@@ -64,7 +71,7 @@ class Scorecard:
     def add_clustering(
         self, rows: Matrix, labels: Ints, metric: Metric, noise: Noise, size: int | None, seed: int
     ) -> Floats:
-        """Returns each row's silhouette, or NaN where it has none. Labels may skip numbers."""
+        """Adds the scores of a clustering, and gives each row's silhouette or NaN."""
         reserve(len(rows) * 64, "Scoring the clusters")
         is_noise, values = labels == NOISE, np.full(len(rows), np.nan)
         self.scores |= dict.fromkeys(
@@ -81,15 +88,15 @@ class Scorecard:
             self.notes.append("Noise is left out of the scores, unless `noise` is cluster.")
         labels = renumbered(labels)
         count = int(labels.max()) + 1
-        spread = Dispersion.of(self._as_points(rows, metric), labels)
-        self.scores["inertia"] = spread.inertia
+        dispersion = Dispersion.of(self._as_points(rows, metric), labels)
+        self.scores["inertia"] = dispersion.inertia
         if not 2 <= count < len(rows):
             self.notes.append(
                 "The silhouette, Davies-Bouldin and Calinski-Harabasz scores are undefined, as "
                 + ("there is only one cluster." if count == 1 else "each cluster has only one row.")
             )
             return values
-        self._add_ratios(spread)
+        self._add_ratios(dispersion)
         values[scored] = sampled_silhouettes(rows, labels, metric, size, seed)
         self.scores["silhouette"] = float(np.nanmean(values))
         self.notes += sampling_notes(len(rows), size)
@@ -105,9 +112,9 @@ class Scorecard:
             self.notes.append(f"Only the silhouette is {metric.name}; other scores are Euclidean.")
         return rows
 
-    def _add_ratios(self, spread: Dispersion) -> None:
-        self.scores["davies_bouldin"] = spread.davies_bouldin()
-        self.scores["calinski_harabasz"] = spread.calinski_harabasz()
+    def _add_ratios(self, dispersion: Dispersion) -> None:
+        self.scores["davies_bouldin"] = dispersion.davies_bouldin()
+        self.scores["calinski_harabasz"] = dispersion.calinski_harabasz()
         if self.scores["davies_bouldin"] is None:
             self.notes.append("`davies_bouldin` is undefined, as two clusters have the same mean.")
         if self.scores["calinski_harabasz"] is None:
@@ -115,14 +122,14 @@ class Scorecard:
 
 
 def renumbered(labels: Ints) -> Ints:
-    """Counting from 0 with none skipped; noise becomes a cluster."""
+    """Numbers the clusters from 0 with none skipped. Noise becomes a cluster."""
     return (np.cumsum(np.bincount(labels + 1) > 0) - 1)[labels + 1]
 
 
 def sampled_silhouettes(
     rows: Matrix, labels: Ints, metric: Metric, size: int | None, seed: int
 ) -> Floats:
-    """Each row's silhouette, or NaN for one outside the sample."""
+    """Gives each row's silhouette, or NaN for one outside the sample."""
     size = _sample_size(len(rows), size)
     with scratch():
         reserve(silhouette_memory(*rows.shape), "The silhouette")
@@ -135,6 +142,7 @@ def sampled_silhouettes(
 
 
 def sampling_notes(rows: int, size: int | None) -> list[str]:
+    """Gives a note if the silhouette of so many rows comes from a sample."""
     size = _sample_size(rows, size)
     note = (
         f"The silhouette is the mean over a sample of {size:,} rows, each measured against all "

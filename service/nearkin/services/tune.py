@@ -7,12 +7,16 @@ from typing import Annotated, Any, Literal, NamedTuple
 import numpy as np
 from pydantic import Field, create_model
 
-from nearkin.algorithms import dbscan, kmeans, knn
-from nearkin.base.contract import Count, Params, Shape, Training
+from nearkin.algorithms import dbscan, kmeans
+from nearkin.base.contract import Params, Shape, Training
+from nearkin.base.fields import Count
+from nearkin.base.neighbours import NeighbourParams
 from nearkin.errors import InvalidInput
+from nearkin.execution.local import reserve_fit
 from nearkin.messages import counted
 from nearkin.preprocessing.fields import ColumnField
 from nearkin.preprocessing.preparation import Prepared
+from nearkin.preprocessing.training import params_of, prepare_table, training_of
 from nearkin.runtime.memory import reserve, scratch
 from nearkin.runtime.tasks import stage
 from nearkin.search.index import Index
@@ -21,18 +25,17 @@ from nearkin.selection.cross_validation import CrossValidation
 from nearkin.selection.eps import choose_eps, core_distances
 from nearkin.selection.folds import SCHEMES, Scheme
 from nearkin.selection.neighbour_count import CANDIDATES, best_count, score_of
-from nearkin.services import datasets
-from nearkin.services.fit import WeightFields, reserve_fit
+from nearkin.services.requests import TrainingRequest, WeightFields
 from nearkin.services.scoring import SampleFields, sampled_silhouettes, sampling_notes
-from nearkin.services.training import TrainingRequest, params_of, prepare_table, training_of
 from nearkin.store import Store
+from nearkin.store.datasets import table_of
 
 Candidates = Annotated[list[Count], Field(min_length=1, max_length=1000)]
 _CURVE_ROWS, _CURVE_POINTS = 20_000, 1000
 
 
 def _fields_of(params: type[Params], *left_out: str) -> Any:
-    """A base class with the algorithm's other parameters."""
+    """Makes a base class with the algorithm's other parameters."""
     fields: dict[str, Any] = {
         name: (field.annotation, field)
         for name, field in params.model_fields.items()
@@ -41,34 +44,41 @@ def _fields_of(params: type[Params], *left_out: str) -> Any:
     return create_model("TuneRequest", __base__=TrainingRequest, **fields)
 
 
-_KnnFields: Any = _fields_of(knn.Params, "n_neighbors")
+_KnnFields: Any = _fields_of(NeighbourParams, "n_neighbors")
 _KmeansFields: Any = _fields_of(kmeans.Params, "n_clusters", "init")
 _DbscanFields: Any = _fields_of(dbscan.Params, "eps")
 
 
 class KnnTuneRequest(WeightFields, _KnnFields):  # type: ignore[misc]
+    """The fields of a k-NN fit, with candidates in place of `n_neighbors`."""
+
     target: ColumnField = Field(description="What to predict.")
     candidates: Candidates | None = Field(None, description="For `n_neighbors`; 1 to 20.")
     cv: Scheme = Field(10, description=SCHEMES)
 
 
 class KmeansTuneRequest(SampleFields, WeightFields, _KmeansFields):  # type: ignore[misc]
+    """The fields of a k-means fit, with candidates in place of `n_clusters`."""
+
     init: Literal["k-means++", "k-means||", "random", "canopy"] = "k-means++"
     candidates: Candidates | None = Field(None, description="For `n_clusters`; 2 to 14.")
 
 
 class DbscanTuneRequest(_DbscanFields):  # type: ignore[misc]
-    pass
+    """The fields of a DBSCAN fit, without `eps`."""
 
 
 class Tuned(NamedTuple):
+    """The reply to a tuning, and what its picture needs beside it."""
+
     reply: dict[str, Any]
     measure: str  # what the curve shows, to name an axis
 
 
 def tune_knn(store: Store, request: KnnTuneRequest) -> Tuned:
-    params = params_of(request, knn.Params)
-    prepared = prepare_table(datasets.resolve(store, request.data), request, params)
+    """Cross-validates k-NN with each candidate for `n_neighbors`."""
+    params = params_of(request, NeighbourParams)
+    prepared = prepare_table(table_of(store, request.data), request, params)
     scheme = request.cv
     if "cv" not in request.model_fields_set and 2 <= len(prepared.rows) < 10:
         scheme = len(prepared.rows)
@@ -92,8 +102,9 @@ def tune_knn(store: Store, request: KnnTuneRequest) -> Tuned:
 
 
 def tune_kmeans(store: Store, request: KmeansTuneRequest) -> Tuned:
+    """Fits k-means with each candidate for `n_clusters`, and compares the silhouettes."""
     params = params_of(request, kmeans.Params)
-    prepared = prepare_table(datasets.resolve(store, request.data), request, params)
+    prepared = prepare_table(table_of(store, request.data), request, params)
     training = training_of(prepared, params)
     most = cluster_count.most_clusters(training)
     counts = sorted(set(request.candidates or range(2, max(min(most, 14), 2) + 1)))
@@ -108,7 +119,7 @@ def tune_kmeans(store: Store, request: KmeansTuneRequest) -> Tuned:
         notes.append("The silhouette is undefined for one cluster, and for one cluster a row.")
     if scores[best] is not None:
         notes += cluster_count.evenness_notes(
-            kmeans.ALGORITHM, training, params, best, scores[best]
+            training, params, kmeans.sweep, kmeans.memory, best, scores[best]
         ) or _edge_notes(best, counts, most)
     whole = curve[0] if counts[0] == 1 else _kmeans_point(training, params, 1, None)
     reply = {"best": _best(request, prepared, n_clusters=best), "elbow": _elbow(whole, curve)}
@@ -116,8 +127,9 @@ def tune_kmeans(store: Store, request: KmeansTuneRequest) -> Tuned:
 
 
 def tune_dbscan(store: Store, request: DbscanTuneRequest) -> Tuned:
+    """Chooses `eps`, and gives the k-distance curve from which a person would choose it."""
     params = params_of(request, dbscan.Params)
-    prepared = prepare_table(datasets.resolve(store, request.data), request, params)
+    prepared = prepare_table(table_of(store, request.data), request, params)
     training, rows = training_of(prepared, params), len(prepared.rows)
     if params.min_samples > rows:
         raise InvalidInput(
@@ -126,11 +138,11 @@ def tune_dbscan(store: Store, request: DbscanTuneRequest) -> Tuned:
             code="too_few_rows",
         )
     with stage(0, 0):
-        eps, notes = choose_eps(training, params)
+        chosen, said = choose_eps(training, params.min_samples, params.random_state)
+        eps, notes = chosen["eps"], list(said)
         reserve_fit(dbscan.ALGORITHM, Shape(*training.rows.shape), params)
         curve = _k_distances(training, params)
     found = dbscan.fit(training, params.model_copy(update={"eps": eps}))
-    assert found.labels is not None
     if rows > _CURVE_ROWS:
         notes.append(f"The curve is from a sample of {_CURVE_ROWS:,} rows, measured against all.")
     reply = {
@@ -146,7 +158,7 @@ def tune_dbscan(store: Store, request: DbscanTuneRequest) -> Tuned:
 
 
 def _best(request: TrainingRequest, prepared: Prepared, **chosen: float) -> dict[str, Any]:
-    """With every parameter that the caller sent, so that the fit repeats what was scored."""
+    """Gives the choice and all parameters that were sent, so that a fit repeats what was scored."""
     columns = {"data", "target", "ids", "sample_weight"}
     sent = request.model_fields_set - columns - {"candidates", "cv", "sample_size"}
     same = {name: value for name, value in request if name in sent}
@@ -165,7 +177,6 @@ def _kmeans_point(
     with scratch(), stage(0, 0.2):
         reserve_fit(kmeans.ALGORITHM, Shape(*training.rows.shape), params)
         found = kmeans.fit(training, params)
-    assert found.labels is not None
     silhouette = None
     if 2 <= count < len(training.rows):
         with stage(0.2, 1):
@@ -177,7 +188,7 @@ def _kmeans_point(
 
 
 def _elbow(whole: dict[str, Any], curve: list[dict[str, Any]]) -> int | None:
-    """The count after which the inertia's relative fall slows most. `whole` is for one cluster."""
+    """Finds the count after which the inertia's relative fall slows most. `whole` is for 1."""
     points = [whole, *(point for point in curve if point["n_clusters"] > 1)]
     if len(points) < 3:
         return None
@@ -191,15 +202,15 @@ def _elbow(whole: dict[str, Any], curve: list[dict[str, Any]]) -> int | None:
 
 
 def _k_distances(training: Training, params: dbscan.Params) -> list[dict[str, Any]]:
-    """`rank` rows are core rows when eps is `distance`."""
+    """Gives the curve's points: `rank` rows are core rows when eps is `distance`."""
     rows, total = training.rows, len(training.rows)
     reserve(2**23 + min(total, _CURVE_ROWS) * 16 * rows.shape[1], "The k-distance curve")
     if total > _CURVE_ROWS:
         rows = rows[np.random.default_rng(params.random_state).choice(total, _CURVE_ROWS, False)]
     index = Index(training.rows, training.metric)
     distances = np.sort(core_distances(index, rows, params.min_samples))
-    places = np.linspace(0, len(rows) - 1, min(len(rows), _CURVE_POINTS)).round().astype(np.int64)
+    ranks = np.linspace(0, len(rows) - 1, min(len(rows), _CURVE_POINTS)).round().astype(np.int64)
     return [
-        {"rank": math.ceil((place + 1) * total / len(rows)), "distance": float(distances[place])}
-        for place in places.tolist()
+        {"rank": math.ceil((rank + 1) * total / len(rows)), "distance": float(distances[rank])}
+        for rank in ranks.tolist()
     ]

@@ -1,36 +1,39 @@
 """Adds a batch of rows to a model. The result is a new model, and the old one stays as it is."""
 
-import functools
 from dataclasses import replace
+from typing import Any
 
-import numpy as np
 from pydantic import ConfigDict, Field
 
 from nearkin.algorithms.registry import ALGORITHMS
-from nearkin.base import annotations
-from nearkin.base.contract import Fit, Shape
+from nearkin.base.contract import Shape
 from nearkin.errors import InvalidInput
+from nearkin.execution.local import LocalBackend, reserve_fit, results_of
+from nearkin.execution.training_rows import with_all_rows
 from nearkin.models import sample
-from nearkin.models import stored as records
-from nearkin.models.results import Result, echoed
-from nearkin.models.stored import StoredModel
+from nearkin.models.description import describe
+from nearkin.models.results import concatenate
+from nearkin.models.stored import Clusters, StoredModel, array_bytes, id_of
 from nearkin.preprocessing.fields import ColumnField, Missing, PreparationFields, TableField
 from nearkin.preprocessing.preparation import Prepared, input_digest
 from nearkin.preprocessing.roles import Roles, spelled_like
-from nearkin.runtime.locks import one_at_a_time
+from nearkin.preprocessing.training import roles_of, scaled, training_of
 from nearkin.runtime.memory import reserve
-from nearkin.services import fit
-from nearkin.services.engine.shards import whole
-from nearkin.services.predict import place
-from nearkin.services.training import roles_of, training_of
+from nearkin.services.caching import NewModel, find_or_make
+from nearkin.services.fit import training_reply
+from nearkin.services.replies import RowReply
+from nearkin.services.requests import fit_request, row_fields
 from nearkin.store import Store
-from nearkin.tables.column import Column, join_columns
 from nearkin.tables.table import Table
 
 _AS_BEFORE = "By default, the column that the fit named."
+_UPDATABLE = [algorithm for algorithm in ALGORITHMS.values() if algorithm.update]
+_RowFields: Any = row_fields(output for each in _UPDATABLE for output in each.fit_outputs)
 
 
-class UpdateRequest(fit.LabelFields):
+class UpdateRequest(_RowFields):  # type: ignore[misc]
+    """A batch of training rows."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     data: TableField = Field(description="The new training rows.")
@@ -41,42 +44,36 @@ class UpdateRequest(fit.LabelFields):
     store: bool = Field(True, description="With false, nothing is kept.")
 
 
-def update(store: Store, old: StoredModel, table: Table, request: UpdateRequest) -> Result:
+def update(store: Store, old: StoredModel, table: Table, request: UpdateRequest) -> RowReply:
+    """Makes the model that has this batch too, or finds it in the store, and builds the reply."""
     _check(old, request)
-    old = whole(store, old)
-    columns, roles = echoed(table, request.keep), _roles(old, table, request)
-    prepare = functools.cache(
-        lambda: old.preparation.apply(table, request.missing, request.ids, roles)
-    )
+    table.expand(request.keep or (), "keep")
+    roles, model_id = _roles(old, table, request), None
     if request.store:
-        fields = PreparationFields(
-            ids=request.ids, missing=request.missing or old.preparation.missing
-        )
-        inputs = input_digest(table, fields, roles)
-        model_id = records.model_id_of(old.model_id, old.kind.revision, inputs)
-        with one_at_a_time(model_id):
-            found = fit.find(store, model_id)
-            new = found or _extended(old, prepare(), model_id)
-            if not found:
-                records.save(store, new)
-    else:
-        found, new = None, _extended(old, prepare(), None)
-    reply = records.describe(new, request) | {"cached": found is not None}
-    return Result(reply | fit.row_values(new, request, prepare), columns, new.id_name)
+        fields = PreparationFields(missing=request.missing or old.preparation.missing)
+        model_id = id_of(old.model_id, old.algorithm.revision, input_digest(table, fields, roles))
+
+    def make() -> NewModel:
+        whole = with_all_rows(store, old)
+        batch = old.preparation.apply(table, roles, request.missing)
+        return NewModel(replace(_extended(whole, batch), model_id=model_id))
+
+    new, cached = find_or_make(store, model_id, make)
+    rows = training_reply(store, new, request, LocalBackend(store, table, roles), request.missing)
+    return RowReply(describe(new, request) | {"cached": cached}, rows, request.keep)
 
 
 def _check(old: StoredModel, request: UpdateRequest) -> None:
-    if old.kind.update is None:
-        able = ", ".join(name for name, algorithm in ALGORITHMS.items() if algorithm.update)
+    if old.algorithm not in _UPDATABLE:
         raise InvalidInput(
-            f"A {old.algorithm} model cannot take more rows; only these can: {able}. "
-            "Fit it again on all the rows.",
+            f"A {old.algorithm_name} model cannot take more rows; only these can: "
+            f"{', '.join(each.name for each in _UPDATABLE)}. Fit it again on all the rows.",
             code="not_updatable",
         )
-    unwanted = ["target"] if old.kind.predict else ["return_distances"]
-    for name in unwanted + ([] if old.kind.weighted else ["sample_weight"]):
+    taken = {"return_labels", "keep", *fit_request(old.algorithm).model_fields}
+    for name in sorted(request.model_fields_set - taken):
         if getattr(request, name) not in (None, False):
-            raise InvalidInput(f"A {old.algorithm} model takes no `{name}`.")
+            raise InvalidInput(f"A {old.algorithm_name} model takes no `{name}`.")
 
 
 def _roles(old: StoredModel, table: Table, request: UpdateRequest) -> Roles:
@@ -88,53 +85,37 @@ def _roles(old: StoredModel, table: Table, request: UpdateRequest) -> Roles:
     return {**named, **roles_of(request)}
 
 
-def _extended(old: StoredModel, batch: Prepared, model_id: str | None) -> StoredModel:
-    algorithm = old.kind
-    assert algorithm.update
+def _extended(old: StoredModel, batch: Prepared) -> StoredModel:
+    algorithm = old.algorithm
+    assert algorithm.update and old.sample  # noqa: PT018
     if not len(batch.rows):
         raise InvalidInput("Every row has a blank cell, so none is left.", code="missing_values")
-    params = annotations.scaled(algorithm.params.model_construct(**old.params), old.preparation)
-    fit.reserve_fit(algorithm, Shape(*batch.rows.shape), params)
-    reserve(records.array_bytes(old.model) + batch.rows.nbytes, "The larger model")
+    params = scaled(algorithm.params.model_construct(**old.params), old.preparation)
+    reserve_fit(algorithm, Shape(*batch.rows.shape), params)
+    reserve(array_bytes(old.model) + batch.rows.nbytes, "The larger model")
     training = training_of(batch, params, old.metric)
-    if training.target and old.model.target:
-        training = replace(training, target=spelled_like(training.target, old.model.target))
+    if training.target and old.sample.target:
+        training = replace(training, target=spelled_like(training.target, old.sample.target))
     with batch.restating():
         found = algorithm.update(old.model, training, params)
-    new = replace(
+    results, clusters = results_of(algorithm, found, batch), Clusters.of(found)
+    if clusters and old.clusters:
+        # A clustering forgets earlier batches' labels, so that it does not grow with the stream.
+        clusters.sizes[: len(old.clusters.sizes)] += old.clusters.sizes
+        rows = sample.blend(old.sample.rows, old.n_samples, batch.rows)
+        labels = algorithm.predict_outputs(found.model, rows, old.params)["predictions"]
+        drawn = sample.Sample(rows, labels)
+    else:  # a neighbour model keeps every row, and numbers the batch's after the earlier ones
+        results = concatenate([old.local_rows, results])
+        drawn = sample.draw(found.model.rows, None, found.model.target)
+    return replace(
         old,
-        model_id=model_id,
         params={**old.params, **found.chosen},
         model=found.model,
         n_samples=old.n_samples + len(batch.rows),
         notes=(*batch.notes, *found.notes),
         details=dict(found.details),
+        clusters=clusters,
+        training_rows=results,
+        sample=drawn,
     )
-    return _with_batch(new, old, batch, found) if algorithm.predict else _with_all(new, batch)
-
-
-def _with_batch(
-    new: StoredModel, old: StoredModel, batch: Prepared, found: Fit[object]
-) -> StoredModel:
-    """A clustering forgets earlier batches' labels, so that it does not grow with the stream."""
-    sizes = fit.sizes_of(found)
-    assert sizes is not None and old.sizes is not None and old.sample  # noqa: PT018
-    sizes[: len(old.sizes)] += old.sizes
-    new = replace(
-        new, sizes=sizes, centers=found.centers, kept=batch.kept, ids=batch.ids, labels=found.labels
-    )
-    rows = sample.blend(old.sample.rows, old.n_samples, batch.rows)
-    return replace(new, sample=sample.Sample(rows, place(new, rows).labels))
-
-
-def _with_all(new: StoredModel, batch: Prepared) -> StoredModel:
-    """k-NN keeps every row, and numbers the batch's after the earlier ones."""
-    ids = None
-    if new.ids is not None or batch.ids is not None:
-        ids = join_columns([_ids_or_blanks(new), _ids_or_blanks(batch)])
-    drawn = sample.draw(new.model.rows, None, new.model.target)
-    return replace(new, kept=new.kept.then(batch.kept), ids=ids, sample=drawn)
-
-
-def _ids_or_blanks(rows: StoredModel | Prepared) -> Column:
-    return Column("number", np.full(rows.kept.total, np.nan)) if rows.ids is None else rows.ids

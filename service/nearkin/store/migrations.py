@@ -1,27 +1,113 @@
 """How the records of earlier format versions become today's.
 
-A migration is a function that takes an old record's fields, by their stored names and with their
-types, and gives today's record. A class whose fields never changed needs none.
+A class whose stored fields have not changed since a version needs no entry for it.
 """
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Any
 
-from nearkin.arrays import Floats, Ints32
-from nearkin.tables.column import Column, Kind
-from nearkin.tables.string_pool import StringPool
+import numpy as np
+
+from nearkin.algorithms import birch, hierarchy
+from nearkin.arrays import Ints, Matrix
+from nearkin.base.prototypes import Prototypes
+from nearkin.models.manifest import Manifest
+from nearkin.models.results import ResultColumn, RowResults
+from nearkin.models.sample import Sample
+from nearkin.models.stored import Clusters, PagedRows, PartitionedRows, StoredModel, TrainingRows
+from nearkin.preprocessing.preparation import Preparation
+from nearkin.preprocessing.row_map import RowMap
+from nearkin.search.metrics import Metric
+from nearkin.store.serialisation import Migration
+from nearkin.tables.column import Column
+
+_HEADINGS = {  # of the lists that a page could have, in their order
+    "labels": "label",
+    "predictions": "prediction",
+    "distances": "distance",
+    "probabilities": "probability",
+    "neighbors.indices": "neighbor",
+    "neighbors.ids": "neighbor",
+    "neighbors.distances": "distance",
+}
 
 
-def _column(
-    kind: Kind,
-    numbers: Floats | None,
-    codes: Ints32 | None,
-    words: StringPool | None,
-    literal: bool,
-    absent: tuple[int, ...],
-) -> Column:
-    return Column(kind, numbers, codes, words, literal, absent)
+def _model(
+    model_id: str,
+    algorithm: str,
+    params: Mapping[str, Any],
+    preparation: Preparation,
+    metric: Metric,
+    model: Any,
+    n_samples: int,
+    notes: tuple[str, ...],
+    details: dict[str, Any],
+    sizes: Ints | None,
+    centers: Matrix | None,
+    kept: RowMap,
+    ids: Column | None,
+    labels: Ints | None,
+    sample: Sample | None,
+    origin: PartitionedRows | None = None,
+) -> StoredModel:
+    """Gathers the per-row fields, which stood apart, into one table."""
+    lists = [("labels", "label", labels), ("core", "core", details.pop("core", None))]
+    columns = tuple(ResultColumn(name, heading, v) for name, heading, v in lists if v is not None)
+    rows: TrainingRows = origin or RowResults(kept, ids, preparation.id_name, columns)
+    clusters = None if sizes is None or centers is None else Clusters(sizes, centers)
+    if clusters and labels is None:
+        rows = PagedRows(kept.total)
+    same = model_id, algorithm, params, preparation, metric, model, n_samples, notes, details
+    return StoredModel(*same, clusters, rows, sample)
+
+
+def _page(reply: dict[str, Any], echoed: Mapping[str, Column], id_name: str) -> RowResults:
+    """Turns the JSON lists of a page, in which a dropped row is None, into a table."""
+    flat = reply | {f"neighbors.{name}": rows for name, rows in reply.get("neighbors", {}).items()}
+    lists = {name: flat[name] for name in _HEADINGS if flat.get(name) is not None}
+    first = next(iter(lists.values()))
+    row_map = RowMap(len(first))
+    if isinstance(first, list) and None in first:
+        row_map = RowMap(len(first), np.flatnonzero([value is not None for value in first]))
+    columns = []
+    for name, values in lists.items():
+        if isinstance(values, list):
+            dtype = object if name in ("predictions", "neighbors.ids") else None
+            values = np.array([value for value in values if value is not None], dtype)
+        heading = (
+            "" if name == "neighbors.indices" and "neighbors.ids" in lists else _HEADINGS[name]
+        )
+        columns.append(ResultColumn(name, heading, values, "classes" * (name == "probabilities")))
+    constants: dict[str, Any] = {
+        k: reply[k] for k in ("classes", "predictions") if k in reply and k not in lists
+    }
+    ids = Column.of(reply["ids"]) if "ids" in reply else None
+    return RowResults(row_map, ids, id_name, tuple(columns), constants, echoed)
+
+
+def _manifest(
+    sizes: tuple[int, ...],
+    notes: tuple[str, ...],
+    ascii: bool,
+    text_ids: bool,
+    example: RowResults | None,
+) -> Manifest:
+    """Makes the table of no rows from the example row."""
+    if example is None:
+        return Manifest()
+    example = example._replace(notes=notes, ids=Column.of(["text"]) if text_ids else example.ids)
+    return Manifest(sizes, example.slice(0, 0).compacted(), ascii)
 
 
 # For each earlier format version, the migration of each class.
-MIGRATIONS: dict[int, dict[type, Callable[..., Any]]] = {1: {Column: _column}}
+MIGRATIONS: dict[int, dict[type, Migration]] = {
+    1: {
+        Column: Migration({"words": "strings"}),
+        Prototypes: Migration({"reach": "radius"}),
+        hierarchy.Model: Migration({"reach": "radius", "crown": "dendrogram"}),
+        birch.Model: Migration({"landmarks": "prototypes"}),
+        StoredModel: Migration(convert=_model),
+        RowResults: Migration(convert=_page),
+        Manifest: Migration(convert=_manifest),
+    }
+}

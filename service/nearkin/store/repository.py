@@ -26,12 +26,14 @@ _IN_MEMORY = 2  # a record's cost in the cache as a multiple of its file, for it
 
 
 class Page(NamedTuple):
+    """One page of a list of records."""
+
     summaries: list[Summary]
     next_token: str | None
 
 
 class Repository:
-    """Every method but `peek` may wait for the disk or the network."""
+    """Keeps the records of one kind. Every method but `peek` may wait for a disk or a network."""
 
     def __init__(
         self,
@@ -69,13 +71,13 @@ class Repository:
             self._uses[id] = time.monotonic()
 
     def peek(self, id: str) -> Any:
-        """The record if it can be had at once, or else None: then call `get` off the event loop."""
+        """Gives the record if it can be had at once, or else None; `get` then has to wait."""
         return self._cache.peek(f"{self._noun}s/{id}{_SUFFIX}")
 
     def get(
         self, id: str, cls: type[Record], inner: Callable[[Summary], type] | None = None
     ) -> Record:
-        """Raises `NotFound` or `Damaged`. `inner` gives the class in a field typed as `Any`."""
+        """Reads a record, or raises `NotFound` or `Damaged`. `inner` types an `Any` field."""
         key = address_of(self._noun, id).key
         version = self._stat(id).version
         if (record := self._cache.get(key, version)) is None:
@@ -89,15 +91,16 @@ class Repository:
         return cast(Record, record)
 
     def size(self, id: str) -> int:
-        """The bytes of the record's file, which is about the memory that loading it takes."""
+        """Gives the bytes of the record's file, which is about the memory that it takes."""
         return self._stat(id).size
 
     def summary(self, id: str) -> Summary:
+        """Reads a record's summary, without its arrays."""
         with self._opened(id) as (reader, _):
             return reader.summary
 
     def page(self, size: int, token: str | None = None) -> Page:
-        """Summaries in order of id. One that cannot be read is its id and `"damaged": true`."""
+        """Lists summaries in order of id. An unreadable one is its id and `"damaged": true`."""
         if token and not ID.fullmatch(token):
             raise InvalidInput("`page_token` must be the `next_page_token` of an earlier page.")
         ids = [id for id, _ in itertools.islice(self._entries(token), size + 1)]
@@ -112,7 +115,7 @@ class Repository:
         return Page(summaries, ids[size - 1] if len(ids) > size else None)
 
     def delete(self, id: str) -> None:
-        """Raises `NotFound`, or a `Conflict` that names what still refers to the record."""
+        """Deletes a record, or raises `NotFound`, or a `Conflict` that names what refers to it."""
         with unreferenced(self._backend, address_of(self._noun, id)):
             self._stat(id)
             self._remove(id)
@@ -188,7 +191,7 @@ class Repository:
 
 
 def address_of(noun: str, id: str) -> Address:
-    """Nothing is stored under an id that could leave its folder."""
+    """Gives the address of a record. An id that could leave its folder is `NotFound`."""
     if not ID.fullmatch(id):
         raise Address(noun, id).missing()
     return Address(noun, id)

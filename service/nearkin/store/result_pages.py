@@ -1,4 +1,4 @@
-"""Results with a value for each row of a large dataset. They belong to a model, and go with it."""
+"""The files of results that are read by page. They belong to a model, and are deleted with it."""
 
 import itertools
 from typing import TypeVar, cast
@@ -13,14 +13,14 @@ Record = TypeVar("Record")
 
 
 class ResultPages:
-    """A result is a cover, with no `number`, and a sheet for each part."""
+    """Keeps each result as a manifest, which has no `number`, and a page for each partition."""
 
     def __init__(self, backend: StorageBackend, quota: Quota) -> None:
         self._backend = backend
         self._quota = quota
 
     def put(self, model_id: str, result_id: str, record: object, number: int | None = None) -> None:
-        """A deletion may overtake the write, so the writer looks afterwards, and clears up."""
+        """Writes a page or a manifest, and removes it again if a deletion has overtaken it."""
         key, file = _key(model_id, result_id, number), Writer(record, {})
         with self._quota.reserve(key, file.size):
             self._backend.write(key, file)
@@ -32,6 +32,7 @@ class ResultPages:
     def get(
         self, model_id: str, result_id: str, cls: type[Record], number: int | None = None
     ) -> Record:
+        """Reads a page or a manifest. Raises `NotFound` or `Damaged`."""
         try:
             with self._backend.open(_key(model_id, result_id, number)) as (file, entry):
                 return cast(Record, Reader(file, entry.size).record(cls))
@@ -39,18 +40,20 @@ class ResultPages:
             raise Address("result", result_id).missing() from None
 
     def size(self, model_id: str, result_id: str, number: int) -> int:
+        """Gives the bytes of a page's file, or 0 if there is none."""
         entry = self._backend.stat(_key(model_id, result_id, number))
         return entry.size if entry else 0
 
     def delete_result(self, model_id: str, result_id: str) -> None:
+        """Deletes one result, or raises `NotFound`."""
         if not self._backend.stat(_key(model_id, result_id)):
             raise Address("result", result_id).missing()
         self.delete(model_id, result_id)
 
     def delete(self, model_id: str, result_id: str = "") -> None:
-        """One result, or all of the model's."""
+        """Deletes whatever there is of one result, or of all the model's."""
         start = f"{model_id}.{result_id}." if result_id else f"{model_id}."
-        if result_id:  # first, so that a sheet which is written later finds no cover
+        if result_id:  # first, so that a page which is written later finds no manifest
             self._backend.delete(_key(model_id, result_id))
         names = (entry.name for entry in self._backend.entries("sheets", start))
         for name in list(itertools.takewhile(lambda name: name.startswith(start), names)):

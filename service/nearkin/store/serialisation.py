@@ -8,16 +8,26 @@ import dataclasses
 import functools
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
 
 Arrays = list[NDArray[Any]]
-Migrations = Mapping[type, Callable[..., Any]]
 
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 _BATCH = 20_000  # scalars that are encoded in one call, which holds the GIL
+
+
+class Migration(NamedTuple):
+    """How one class's records of an earlier format version become today's."""
+
+    renamed: Mapping[str, str] = {}  # today's name for each stored one that differs
+    # In place of the constructor. Its parameters are the stored fields, with their types.
+    convert: Callable[..., Any] | None = None
+
+
+Migrations = Mapping[type, Migration]
 
 
 class UnknownField(Exception):
@@ -35,8 +45,7 @@ def deserialise(
 ) -> Any:
     """Rebuilds a value of the type `hint`.
 
-    `inner` is the class of a dataclass that stands where the hints name none, as in `Any`. A class
-    that is in `migrations` is made by that function, in place of its constructor.
+    `inner` is the class of a dataclass that stands where the hints name none, as in `Any`.
     """
     return _Deserialiser(arrays, inner, migrations).deserialise(tree, hint)
 
@@ -129,8 +138,9 @@ class _Deserialiser:
             cls = classes[node["class"]]
         elif (cls := next(iter(classes.values()), self._inner)) is None:
             raise TypeError(f"No type hint gives the class of a stored {node['class']}.")
-        make = self._migrations.get(cls, cls)
-        stored, hints = node["fields"], _hints(make)
+        renamed, convert = self._migrations.get(cls, Migration())
+        stored = {renamed.get(name, name): value for name, value in node["fields"].items()}
+        hints = _hints(make := convert or cls)
         if unknown := stored.keys() - hints.keys():
             raise UnknownField(f"`{min(unknown)}` of {node['class']}")
         return make(**{name: self.deserialise(stored[name], hints[name]) for name in stored})

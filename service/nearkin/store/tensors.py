@@ -40,7 +40,7 @@ class Damaged(Conflict):
 
 
 class Writer:
-    """Knows its `size` before it yields the file's bytes."""
+    """Yields the bytes of a record's file, whose `size` it knows beforehand."""
 
     def __init__(self, record: object, summary: Mapping[str, Any]) -> None:
         tree, arrays = serialise(record)
@@ -128,7 +128,7 @@ def _seal(version: str, summary: str) -> str:
 
 
 def _chunks(array: NDArray[Any]) -> Iterator[memoryview]:
-    """The bytes in C order. A strided array is copied a few rows at a time."""
+    """Yields the bytes in C order. A strided array is copied a few rows at a time."""
     if array.flags.c_contiguous:
         array = array.reshape(-1)
     step = max(1, _CHUNK * len(array) // max(1, array.nbytes))

@@ -180,7 +180,7 @@ class Table:
                 found |= dict.fromkeys(self.require(each, field) for each in listed)
         return list(found)
 
-    def place(self, row: int) -> str:
+    def locate(self, row: int) -> str:
         return f"row {row}" if self.lines is None else f"row {row} (line {self.lines[row]})"
 
     def select(self, slots: Ints) -> Matrix:

@@ -143,7 +143,7 @@ def test_a_knn_model_refers_to_its_parts_and_outlives_the_cluster(spread, alone)
 
 
 def test_long_results_stay_in_the_store(spread, alone, shop, folder, monkeypatch):
-    monkeypatch.setattr("nearkin.services.engine.paged.IN_REPLY", 100)
+    monkeypatch.setattr("nearkin.execution.paged.IN_REPLY", 100)
     fields = {"data": shop, "ids": "customer_id", "missing": "drop", "features": ["age"]}
     fit, local = (
         post(each, "/kmeans/fit", init=[[30], [60]], **fields) for each in (spread, alone)

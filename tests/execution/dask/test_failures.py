@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from distributed import LocalCluster
 
-from nearkin.execution.dask.cluster import Cluster
+from nearkin.execution.dask.client import DaskClient
 from tests.execution.dask.conftest import LOOPBACK, WORKER_MEMORY
 from tests.execution.dask.helpers import blobs, joined, upload
 from tests.helpers import eventually, ok, post, problem, refusal
@@ -23,7 +23,7 @@ def data(spread):
 
 def on_task(monkeypatch, name, count, action):
     """Calls `action` just after the tasks of that name were started for the `count`th time."""
-    start, seen = Cluster.start, []
+    start, seen = DaskClient.start, []
 
     def watched(self, kind, *arguments):
         tasks = start(self, kind, *arguments)
@@ -32,7 +32,7 @@ def on_task(monkeypatch, name, count, action):
             action()
         return tasks
 
-    monkeypatch.setattr(Cluster, "start", watched)
+    monkeypatch.setattr(DaskClient, "start", watched)
 
 
 def test_more_rows_than_the_service_or_the_workers_can_hold(dask, spread, serve, folder):
@@ -73,13 +73,13 @@ def test_a_cancelled_job_leaves_nothing(dask, spread, data, folder, monkeypatch)
             fields = {"data": data, "n_clusters": 4}
             return spread.post("/kmeans/fit?async=true", json=fields).headers["location"]
 
-        on_task(monkeypatch, "predict", 1, cancel)
+        on_task(monkeypatch, "write", 1, cancel)
         before = {*folder.glob("models/*"), *folder.glob("sheets/*")}
         job = later.submit(start)
         eventually(lambda: ok(spread.get(job.result()))["status"] == "cancelled")
     assert 0 < progress[0] < 1
     eventually(lambda: {*folder.glob("models/*"), *folder.glob("sheets/*")} == before)
-    eventually(lambda: not any(key[0].startswith("predict") for key in dask.who_has()))
+    eventually(lambda: not any(key[0].startswith("write") for key in dask.who_has()))
 
 
 def test_the_workers_are_left_empty(dask, spread, data):

@@ -11,10 +11,12 @@ from nearkin.algorithms.agnes.single import single_linkage
 from nearkin.algorithms.agnes.ward import ward_linkage, ward_memory
 from nearkin.algorithms.hierarchy import Merges, Model, cut, fit_from, linkage_matrix
 from nearkin.arrays import Ints
-from nearkin.base.contract import Algorithm, Fit, Shape, Training
-from nearkin.base.prototypes import place
+from nearkin.base.clustering import ClusterFit, ClusteringAlgorithm
+from nearkin.base.contract import Choice, Shape, Training
+from nearkin.base.prototypes import Prototypes
 from nearkin.base.unique_rows import Kinds, kinds_of
 from nearkin.search.index import Index
+from nearkin.selection.cluster_count import choose_count
 
 
 class Params(hierarchy.Params):
@@ -34,7 +36,7 @@ class Params(hierarchy.Params):
         return self
 
 
-def fit(training: Training, params: Params) -> Fit[Model]:
+def fit(training: Training, params: Params) -> ClusterFit[Model]:
     kinds = kinds_of(training, params.n_clusters)
     merges = _merge(kinds, training, params)
     details = {"linkage_matrix": linkage_matrix(merges, kinds.of_row)}
@@ -61,7 +63,15 @@ def _memory(shape: Shape, params: Params) -> int:
     return table + ward_memory(shape) + shape.rows * (8 * shape.columns + 32)
 
 
-ALGORITHM = Algorithm(
+def _auto(training: Training, params: Params) -> Choice:
+    return (
+        choose_count(training, params, sweep, _memory)
+        if hierarchy.needs_count(params)
+        else Choice()
+    )
+
+
+ALGORITHM = ClusteringAlgorithm(
     name="agnes",
     summary="Build a tree of clusters by merging, with AGNES",
     example={"data": "iris", "n_clusters": 3, "linkage": "average"},
@@ -70,8 +80,7 @@ ALGORITHM = Algorithm(
     model=Model,
     fit=fit,
     memory=_memory,
-    predict=place,
-    sweep=sweep,
-    settles_count=hierarchy.has_threshold,
+    predict=Prototypes.predict,
+    auto=_auto,
     leaner="`linkage` ward or single, which need no distance matrix, or birch",
 )

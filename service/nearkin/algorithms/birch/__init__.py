@@ -12,24 +12,17 @@ from nearkin.algorithms.birch.threshold import SAMPLE, grown_to_size, most_subcl
 from nearkin.algorithms.hierarchy import cut
 from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.base import contract
+from nearkin.base.annotations import FieldRole
+from nearkin.base.clustering import NOISE, Assignment, ClusterFit, ClusteringAlgorithm
 from nearkin.base.clusters import centres_of, numbering, require_distinct
-from nearkin.base.contract import (
-    NOISE,
-    Algorithm,
-    Assignment,
-    Auto,
-    Count,
-    FieldRole,
-    Fit,
-    NonNegative,
-    Shape,
-    Training,
-)
-from nearkin.base.prototypes import Prototypes, place
+from nearkin.base.contract import Choice, Shape, Training
+from nearkin.base.fields import Auto, Count, NonNegative
+from nearkin.base.prototypes import Prototypes
 from nearkin.errors import InvalidInput
 from nearkin.runtime.tasks import stage
 from nearkin.search.index import Index, search_memory
 from nearkin.search.metrics import Metric
+from nearkin.selection.cluster_count import choose_count
 
 _REGROUPED = (
     "This batch changed the clusters so much that they were formed again. Each has the number of "
@@ -58,10 +51,10 @@ class Model:
     tree: Features
     threshold: float
     in_use: Ints  # the subclusters that have been nearest to some row
-    landmarks: Prototypes  # their means and clusters
+    prototypes: Prototypes  # their means and clusters
 
 
-def fit(training: Training, params: Params) -> Fit[Model]:
+def fit(training: Training, params: Params) -> ClusterFit[Model]:
     assert params.n_clusters != "auto", "resolved before the fit"
     rows = training.rows
     require_distinct(rows, params.n_clusters or 1)
@@ -75,18 +68,18 @@ def fit(training: Training, params: Params) -> Fit[Model]:
         )
     groups = _group(*_as_assigned(rows, homes), count)
     numbers = numbering(groups[homes], count)[groups]
-    return Fit(
+    return ClusterFit(
         Model(tree, threshold, in_use, Prototypes(means, numbers, training.metric)),
         numbers[homes],
         centres_of(rows, numbers[homes], training.metric),
-        {"n_subclusters": len(in_use)},
-        {"threshold": threshold},
+        details={"n_subclusters": len(in_use)},
+        chosen={"threshold": threshold},
     )
 
 
-def update(model: Model, batch: Training, params: Params) -> Fit[Model]:
+def update(model: Model, batch: Training, params: Params) -> ClusterFit[Model]:
     """Old subclusters stay in their clusters, unless forming them again halves the inertia."""
-    most, old = len(model.tree.counts) + len(batch.rows), model.landmarks
+    most, old = len(model.tree.counts) + len(batch.rows), model.prototypes
     with stage(0.0, 0.5):
         tree = grown(model.tree, batch.rows, model.threshold, params.branching_factor, most)
     in_use, homes = _assign(tree, batch.rows, model.in_use)
@@ -99,23 +92,23 @@ def update(model: Model, batch: Training, params: Params) -> Fit[Model]:
     if params.n_clusters is None:
         numbers[new] = count + np.arange(len(new))
     else:
-        numbers[new] = place(old, means[new]).labels
+        numbers[new] = old.predict(means[new]).labels
         groups = _group(means, counts, count)
         if 2 * _inertia(means, counts, groups) < _inertia(means, counts, numbers):
             heirs = _heirs(groups[kept], old.labels, model.tree.counts[model.in_use], count)
             numbers, notes = heirs[groups], (_REGROUPED,)
-    return Fit(
+    return ClusterFit(
         Model(tree, model.threshold, in_use, Prototypes(means, numbers, old.metric)),
         numbers[homes],
         centres_of(means, numbers, old.metric, counts),
-        {"n_subclusters": len(in_use)},
-        {"threshold": model.threshold},
-        notes,
+        details={"n_subclusters": len(in_use)},
+        chosen={"threshold": model.threshold},
+        notes=notes,
     )
 
 
 def predict(model: Model, queries: Matrix) -> Assignment:
-    return place(model.landmarks, queries)
+    return model.prototypes.predict(queries)
 
 
 def sweep(training: Training, params: Params, counts: list[int]) -> list[Ints]:
@@ -183,7 +176,13 @@ def _memory(shape: Shape, params: Params) -> int:
     return tree + rows + ward_memory(Shape(max(leaves, min(shape.rows, SAMPLE)), shape.columns))
 
 
-ALGORITHM = Algorithm(
+def _auto(training: Training, params: Params) -> Choice:
+    return (
+        choose_count(training, params, sweep, _memory) if params.n_clusters == "auto" else Choice()
+    )
+
+
+ALGORITHM = ClusteringAlgorithm(
     name="birch",
     summary="Cluster in one pass, or batch by batch, with BIRCH",
     example={"data": "iris", "n_clusters": 3},
@@ -194,6 +193,6 @@ ALGORITHM = Algorithm(
     memory=_memory,
     predict=predict,
     update=update,
-    sweep=sweep,
+    auto=_auto,
     leaner="`threshold` auto, or the rows in batches through /models/{id}/update",
 )

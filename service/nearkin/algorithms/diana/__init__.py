@@ -11,12 +11,15 @@ from nearkin.algorithms import hierarchy
 from nearkin.algorithms.diana.splinter import Divider
 from nearkin.algorithms.hierarchy import Merges, Model, Params, cut, fit_from, linkage_matrix
 from nearkin.arrays import Ints, Matrix
-from nearkin.base.contract import Algorithm, Fit, Shape, ShownBy, Training
-from nearkin.base.prototypes import place
+from nearkin.base.annotations import ShownBy
+from nearkin.base.clustering import ClusterFit, ClusteringAlgorithm
+from nearkin.base.contract import Choice, Shape, Training
+from nearkin.base.prototypes import Prototypes
 from nearkin.base.unique_rows import Kinds, kinds_of
 from nearkin.runtime.tasks import stage
 from nearkin.search.index import index_memory
 from nearkin.search.metrics import Metric
+from nearkin.selection.cluster_count import choose_count
 
 _SMALL = 256  # distinct rows, up to which the whole tree is always built
 
@@ -27,7 +30,7 @@ class Report(hierarchy.Report):
     )
 
 
-def fit(training: Training, params: Params) -> Fit[Model]:
+def fit(training: Training, params: Params) -> ClusterFit[Model]:
     kinds = kinds_of(training, params.n_clusters)
     whole = params.return_linkage or len(kinds.rows) <= _SMALL
     least = len(kinds.rows) if whole else hierarchy.CROWN_LEAVES
@@ -82,7 +85,15 @@ def _memory(shape: Shape, params: Params) -> int:
     return index_memory(*shape) + leaves + (40 * shape.rows + 1024) * shape.columns
 
 
-ALGORITHM = Algorithm(
+def _auto(training: Training, params: Params) -> Choice:
+    return (
+        choose_count(training, params, sweep, _memory)
+        if hierarchy.needs_count(params)
+        else Choice()
+    )
+
+
+ALGORITHM = ClusteringAlgorithm(
     name="diana",
     summary="Build a tree of clusters by splitting, with DIANA",
     example={"data": "iris", "n_clusters": 3},
@@ -91,8 +102,7 @@ ALGORITHM = Algorithm(
     model=Model,
     fit=fit,
     memory=_memory,
-    predict=place,
-    sweep=sweep,
-    settles_count=hierarchy.has_threshold,
+    predict=Prototypes.predict,
+    auto=_auto,
     leaner="bisecting-kmeans",
 )

@@ -13,19 +13,12 @@ from pydantic import Field
 from nearkin.algorithms.mdca.defaults import choose_reach, choose_threshold, neighbour_distances
 from nearkin.arrays import Floats, Ints
 from nearkin.base import contract
+from nearkin.base.annotations import FieldRole
+from nearkin.base.clustering import NOISE, ClusterFit, ClusteringAlgorithm
 from nearkin.base.clusters import centres_of, numbering
-from nearkin.base.contract import (
-    NOISE,
-    Algorithm,
-    Auto,
-    Count,
-    FieldRole,
-    Fit,
-    NonNegative,
-    Shape,
-    Training,
-)
-from nearkin.base.prototypes import Prototypes, place
+from nearkin.base.contract import Shape, Training
+from nearkin.base.fields import Auto, Count, NonNegative
+from nearkin.base.prototypes import Prototypes
 from nearkin.errors import InvalidInput
 from nearkin.runtime.tasks import stage
 from nearkin.search.index import Index, index_memory, search_memory
@@ -55,7 +48,7 @@ class Report(contract.Report):
     )
 
 
-def fit(training: Training, params: Params) -> Fit[Prototypes]:
+def fit(training: Training, params: Params) -> ClusterFit[Prototypes]:
     rows, metric = training.rows, training.metric
     count, index = _neighbour_count(params, len(rows)), Index(rows, metric)
     with stage(0.05, 0.55):
@@ -87,13 +80,17 @@ def fit(training: Training, params: Params) -> Fit[Prototypes]:
     model = Prototypes(rows, labels, metric)
     if params.keep_noise:  # a left-over row must not extend its cluster's reach
         model = Prototypes(rows[dense], labels[dense], metric, reach)
-    return Fit(
+    return ClusterFit(
         model,
         labels,
         centres_of(rows, labels, metric),
-        {"peaks": _peaks(labels, densities)},
-        {"n_neighbors": max(count, 1), "density_threshold": threshold, "merge_distance": reach},
-        _notes(labels, params),
+        details={"peaks": _peaks(labels, densities)},
+        chosen={
+            "n_neighbors": max(count, 1),
+            "density_threshold": threshold,
+            "merge_distance": reach,
+        },
+        notes=_notes(labels, params),
     )
 
 
@@ -130,7 +127,7 @@ def _memory(shape: Shape, params: Params) -> int:
     return 2 * search + shape.rows * (8 * shape.columns + 64)  # a second one, past copies
 
 
-ALGORITHM = Algorithm(
+ALGORITHM = ClusteringAlgorithm(
     name="mdca",
     summary="Grow clusters of any shape from density peaks, with MDCA",
     example={"data": "iris"},
@@ -139,6 +136,6 @@ ALGORITHM = Algorithm(
     model=Prototypes,
     fit=fit,
     memory=_memory,
-    predict=place,
+    predict=Prototypes.predict,
     leaner="a smaller `n_neighbors`, or dbscan",
 )

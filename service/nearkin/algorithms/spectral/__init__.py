@@ -19,24 +19,19 @@ from nearkin.algorithms.spectral.graph import (
 from nearkin.algorithms.spectral.modes import block_width, coarsest_size, lowest_modes
 from nearkin.arrays import Floats, Ints
 from nearkin.base import contract
+from nearkin.base.annotations import FieldRole
+from nearkin.base.clustering import ClusterFit, ClusteringAlgorithm
 from nearkin.base.clusters import centres_of, numbering
-from nearkin.base.contract import (
-    Algorithm,
-    Auto,
-    Count,
-    FieldRole,
-    Fit,
-    Positive,
-    Shape,
-    Training,
-)
-from nearkin.base.prototypes import Prototypes, place
+from nearkin.base.contract import Choice, Shape, Training
+from nearkin.base.fields import Auto, Count, Positive
+from nearkin.base.prototypes import Prototypes
 from nearkin.base.unique_rows import Kinds, kinds_of
 from nearkin.errors import InvalidInput
 from nearkin.runtime.tasks import stage
 from nearkin.search.embedding import embed
 from nearkin.search.index import Index, index_memory
 from nearkin.search.metrics import Metric
+from nearkin.selection.cluster_count import choose_count
 
 _MOST_AUTO = 50
 _AUTO_SAMPLE = 4000
@@ -62,16 +57,16 @@ class Params(contract.Params):
         return self
 
 
-def fit(training: Training, params: Params) -> Fit[Prototypes]:
-    count = _clear_count(training, params) if params.n_clusters == "auto" else params.n_clusters
-    assert count, "resolved before the fit"
+def fit(training: Training, params: Params) -> ClusterFit[Prototypes]:
+    count = params.n_clusters
+    assert count != "auto", "resolved before the fit"
     (groups,), chosen = _cluster(training, params, [count])
     labels = numbering(groups, count)[groups]
-    return Fit(
+    return ClusterFit(
         Prototypes(training.rows, labels, training.metric),
         labels,
         centres_of(training.rows, labels, training.metric),
-        chosen={"n_clusters": count, **chosen},
+        chosen=chosen,
     )
 
 
@@ -137,7 +132,6 @@ def _partitions(
             params = kmeans.Params(n_clusters=count, random_state=seed, refine=len(counts) == 1)
             with stage(0.9, 1.0):
                 labels = kmeans.fit(Training(directions, Metric(), weights), params).labels
-            assert labels is not None
             yield labels
 
 
@@ -172,18 +166,24 @@ def _memory(shape: Shape, params: Params) -> int:
     return index_memory(*shape) + 16 * rows * shape.columns + graph + modes + means
 
 
-ALGORITHM = Algorithm(
+def _auto(training: Training, params: Params) -> Choice:
+    if params.n_clusters != "auto":
+        return Choice()
+    if count := _clear_count(training, params):
+        return Choice({"n_clusters": count})
+    return choose_count(training, params, sweep, _memory)
+
+
+ALGORITHM = ClusteringAlgorithm(
     name="spectral",
     summary="Cut a graph of the rows at its weakest links, with spectral clustering",
     example={"data": "iris", "n_clusters": 3},
     params=Params,
-    report=contract.Report,
     model=Prototypes,
     fit=fit,
     memory=_memory,
-    predict=place,
-    sweep=sweep,
-    settles_count=lambda training, params: _clear_count(training, params) is not None,
+    predict=Prototypes.predict,
+    auto=_auto,
     leaner="`affinity` nearest_neighbors with few `n_neighbors`, or mdca",
     revision=2,
 )

@@ -38,7 +38,11 @@ def _invalid(error: ValidationError, schema: type[BaseModel]) -> InvalidInput:
 
 
 async def _refuse_unknown(request: Request) -> None:
-    known = [field.alias for field in request.scope["route"].dependant.query_params]
+    known = [
+        name
+        for field in request.scope["route"].dependant.query_params
+        for name in getattr(field.field_info.annotation, "model_fields", [field.alias])
+    ]
     if unknown := [name[:60] for name in request.query_params if name not in known]:
         text = f"Unknown field; the fields are {', '.join(known)}"
         raise InvalidInput(f"`{unknown[0]}`: {text}.", faults=[Fault((unknown[0],), text)])

@@ -11,9 +11,9 @@ import orjson
 from numpy.typing import NDArray
 from starlette.responses import Response
 
+from nearkin.messages import Note
+from nearkin.models.results import Values
 from nearkin.tables.column import Column
-
-Values = Column | NDArray[Any] | list[Any]
 
 _BLOCK = 2**15  # rows at a time, so that few strings are alive at once
 _MAX_NOTES = 3000
@@ -25,20 +25,23 @@ _PLAIN = re.compile(r'[^-+=@\uff0b\uff0d\uff1d\uff20",;\s][^",;\t\r\n]*')
 
 
 def csv_reply(
-    columns: Sequence[tuple[str, Values]], model_id: str | None = None, notes: Sequence[str] = ()
+    columns: Sequence[tuple[str, Values]], model_id: str | None = None, notes: Sequence[Note] = ()
 ) -> Response:
-    """A header and one line a row. None and NaN are empty cells."""
+    """Writes a header and one line a row. None and NaN are empty cells."""
     header = ",".join(_cell(name) for name, _ in columns)
     text = "\n".join([header, *csv_lines([values for _, values in columns]), ""])
     # Without the mark, Excel reads UTF-8 as its local code page.
     body = text.encode() if text.isascii() else codecs.BOM_UTF8 + text.encode()
-    headers = {"Nearkin-Model-Id": model_id, "Nearkin-Notes": _header_text(" ".join(notes))}
+    headers = {
+        "Nearkin-Model-Id": model_id,
+        "Nearkin-Notes": _header_text(" ".join(map(str, notes))),
+    }
     sent = {name: value for name, value in headers.items() if value}
     return Response(body, headers=sent, media_type="text/csv")
 
 
 def csv_lines(columns: Sequence[Values]) -> Iterator[str]:
-    """Blocks of lines, each without its last line break."""
+    """Yields blocks of lines, each without its last line break."""
     for start in range(0, len(columns[0]), _BLOCK):
         cells = [_cells(values, slice(start, start + _BLOCK)) for values in columns]
         if len(cells) == 1:  # readers skip an empty line, and the rows would shift
@@ -50,12 +53,12 @@ def csv_lines(columns: Sequence[Values]) -> Iterator[str]:
 def _cells(values: Values, rows: slice) -> list[str]:
     if isinstance(values, Column):
         plain = values.numbers if values.codes is None else None
-        part = values.take(rows).tolist() if plain is None else plain[rows]
+        block = values.take(rows).tolist() if plain is None else plain[rows]
     else:
-        part = values[rows]
-    if isinstance(part, np.ndarray) and part.dtype.kind in "biuf":
-        return _number_cells(np.ascontiguousarray(part))
-    items = part.tolist() if isinstance(part, np.ndarray) else part
+        block = values[rows]
+    if isinstance(block, np.ndarray) and block.dtype.kind in "biuf":
+        return _number_cells(np.ascontiguousarray(block))
+    items = block.tolist() if isinstance(block, np.ndarray) else block
     types = set(map(type, items)) - {type(None)}
     if types <= {int, float}:
         return _number_cells(items)
@@ -84,6 +87,6 @@ def _cell(value: object) -> str:
 
 
 def _header_text(text: str) -> str:
-    """Printable ASCII, with all else as a JSON string would escape it."""
+    """Escapes all but printable ASCII, as a JSON string would."""
     escaped = re.sub(r"[^ -~]", lambda match: json.dumps(match[0])[1:-1], text.replace("\x7f", ""))
     return (escaped if len(escaped) <= _MAX_NOTES else f"{escaped[:_MAX_NOTES]}...").strip()

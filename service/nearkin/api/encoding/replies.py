@@ -9,6 +9,8 @@ from pydantic import BaseModel
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from nearkin.messages import CountNote
+
 JSON = "application/json"
 _SLICE = 2**16  # values written at once; orjson holds the GIL, for 3 ms at this size
 
@@ -92,6 +94,8 @@ def _dump(value: Any) -> bytes:
 
 def _to_builtin(value: Any) -> Any:
     """Converts what orjson does not take: models, and arrays that are strided or hold objects."""
+    if isinstance(value, CountNote):
+        return str(value)
     if isinstance(value, BaseModel):
         return value.model_dump()
     if isinstance(value, Mapping):

@@ -1,58 +1,88 @@
 """Replies about rows, as JSON or as CSV with one line a row."""
 
-from collections.abc import Iterator, Mapping
+import codecs
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
+from starlette.responses import StreamingResponse
 
-from nearkin.api.computing import Answer, Call
-from nearkin.api.encoding.csv_reply import Values, csv_reply
-from nearkin.models.results import NUMBER_BYTES, Result
-from nearkin.runtime.memory import reserve
+from nearkin.api.computing import Answer, Body, Call
+from nearkin.api.encoding.csv_reply import csv_lines, csv_reply
+from nearkin.base.clustering import LABELS
+from nearkin.execution import paged
+from nearkin.execution.paged import PagedResults, Rows
+from nearkin.messages import Note
+from nearkin.models.reply_size import reserve_results
+from nearkin.services.replies import RowReply
 
 CSV = "text/csv"
 
-_HEADINGS = {"labels": "label", "predictions": "prediction", "distances": "distance"}
 _KEEP_NOTE = f"`keep` adds columns to a CSV reply only. Send `Accept: {CSV}` for one."
 
 
-def row_reply(call: Call, result: Result) -> Answer:
-    reply, echoed, _ = result
-    if not (call.prefers(CSV) and (found := next(_findings(reply), None))):
-        return reply | {"notes": (*reply["notes"], _KEEP_NOTE)} if echoed else reply
-    text = sum(3 * column.size for column in echoed.values())
-    reserve(text + len(found[1]) * len(echoed) * NUMBER_BYTES, "The reply")
-    return csv_reply(columns_of(result), reply["model_id"], reply.get("notes", ()))
+def row_reply(call: Call, reply: RowReply) -> Answer:
+    """Writes the reply to a fit, an update or a prediction in the type that the caller prefers."""
+    fields, rows, _ = reply
+    if rows is not None and call.prefers(CSV):
+        return _csv(rows, 0, rows.total, fields["model_id"], fields["notes"])
+    return json_of(reply)
 
 
-def columns_of(result: Result) -> list[tuple[str, Values]]:
-    ids = [(result.id_name, result.reply["ids"])] if "ids" in result.reply else []
-    findings = dict(_findings(result.reply))
-    inputs = [
-        (f"input_{name}" if name in findings else name, values)
-        for name, values in [*ids, *result.echoed.items()]
-    ]
-    return [*inputs, *findings.items()]
+def json_of(reply: RowReply) -> dict[str, Any]:
+    """Gives the fields of a JSON reply. A very long result's address stands for its lists."""
+    fields, rows, keep = reply
+    if isinstance(rows, PagedResults):
+        if rows.total > paged.IN_REPLY:
+            note = f"The {rows.total:,} rows' results are at `result_url`, by page or as text/csv."
+            return fields | {"result_url": rows.url, "notes": (*fields["notes"], note)}
+        rows = rows.slice(0, rows.total)
+    if keep:
+        fields = fields | {"notes": (*fields["notes"], _KEEP_NOTE)}
+    if rows is None:
+        return fields
+    reserve_results(rows)
+    return fields | rows.as_json()
 
 
-def _findings(reply: Mapping[str, Any]) -> Iterator[tuple[str, Values]]:
-    for field, heading in _HEADINGS.items():
-        if reply.get(field) is not None:
-            yield heading, reply[field]
-    if "probabilities" in reply:
-        headings = (f"probability_{name}" for name in reply["classes"])
-        yield from zip(headings, _columns(reply["probabilities"]), strict=False)
-    if neighbours := reply.get("neighbors"):
-        names = _columns(neighbours.get("ids", neighbours["indices"]))
-        pairs = zip(names, _columns(neighbours["distances"]), strict=True)
-        for rank, (name, distance) in enumerate(pairs, 1):
-            yield f"neighbor_{rank}", name
-            yield f"distance_{rank}", distance
+def with_labels(call: Call, body: Body) -> Body:
+    """Turns `return_labels` on for a caller who wants CSV, which is nothing without them."""
+    wanted = call.prefers(CSV) and hasattr(body, LABELS.flag)
+    return body.model_copy(update={LABELS.flag: True}) if wanted else body
 
 
-def _columns(rows: Any) -> list[Values]:
-    """Of a matrix, or of a list of rows in which a dropped one is None."""
-    if isinstance(rows, np.ndarray):
-        return list(rows.T)
-    width = next((len(row) for row in rows if row is not None), 0)
-    return [[row and row[place] for row in rows] for place in range(width)]
+def page_reply(call: Call, model_id: str, rows: Rows, offset: int, limit: int | None) -> Answer:
+    """Writes up to `limit` of a stored result's rows, from `offset` on."""
+    start = min(offset, rows.total)
+    stop = rows.total if limit is None else min(start + limit, rows.total)
+    if call.prefers(CSV):
+        return _csv(rows, start, stop, model_id, rows.notes)
+    page = rows.slice(start, stop)
+    reserve_results(page, "Ask for a page at a time, with `offset` and `limit`.")
+    return {"model_id": model_id, "offset": offset, "total": rows.total} | page.as_json()
+
+
+class CsvStream(StreamingResponse):
+    """Streams a paged result. A job keeps only the headers, whose `Content-Location` leads here."""
+
+    def __init__(self, rows: PagedResults, start: int, stop: int, notes: Sequence[Note]) -> None:
+        head = csv_reply(rows.slice(0, 0).as_csv(), rows.model_id, notes)
+        del head.headers["content-length"]
+        head.headers["content-location"] = rows.url
+
+        def blocks() -> Iterator[bytes]:
+            unmarked = rows.manifest.ascii or bytes(head.body).startswith(codecs.BOM_UTF8)
+            yield (b"" if unmarked else codecs.BOM_UTF8) + head.body
+            for page in rows.pages(start, stop):
+                lines = csv_lines([values for _, values in page.as_csv()])
+                yield from (f"{block}\n".encode() for block in lines)
+
+        super().__init__(blocks(), headers=head.headers)
+        self.body = b""  # only now, or it would be announced as the length
+
+
+def _csv(rows: Rows, start: int, stop: int, model_id: str | None, notes: Sequence[Note]) -> Answer:
+    if isinstance(rows, PagedResults):
+        return CsvStream(rows, start, stop, notes)
+    page = rows.slice(start, stop)
+    reserve_results(page, inputs=True)
+    return csv_reply(page.as_csv(), model_id, notes)

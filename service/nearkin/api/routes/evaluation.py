@@ -11,6 +11,8 @@ router = APIRouter(tags=["Evaluate and tune"])
 
 
 class EvaluateReply(BaseModel):
+    """The scores, and what they were computed from."""
+
     scores: dict[str, float | None] = Field(
         description="One that is undefined is null, with a note."
     )

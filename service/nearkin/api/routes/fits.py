@@ -7,11 +7,10 @@ from fastapi import APIRouter
 from nearkin.algorithms.registry import ALGORITHMS
 from nearkin.api import schemas
 from nearkin.api.computing import Answer, Call, computing
-from nearkin.api.encoding.paged_replies import rows_reply
-from nearkin.api.encoding.row_replies import CSV
+from nearkin.api.encoding.row_replies import CSV, row_reply, with_labels
 from nearkin.base.contract import Algorithm
-from nearkin.services import engine
-from nearkin.services.fit import FitRequest, request_class
+from nearkin.services.fit import fit
+from nearkin.services.requests import FitRequest, fit_request
 
 router = APIRouter(tags=["Fit"])
 
@@ -20,10 +19,10 @@ def _add_route(algorithm: Algorithm[Any, Any]) -> None:
     @computing(
         router,
         f"/{algorithm.name}/fit",
-        request=request_class(algorithm),
-        reply=schemas.fit_reply(algorithm.name),
+        request=fit_request(algorithm),
+        reply=schemas.fit_reply(algorithm),
         example=algorithm.example,
-        also=[CSV] if algorithm.predict else [],
+        also=[CSV] if algorithm.fit_outputs else [],
         name=f"fit_{algorithm.name.replace('-', '_')}",
         summary=algorithm.summary,
     )
@@ -32,9 +31,7 @@ def _add_route(algorithm: Algorithm[Any, Any]) -> None:
 
         The model is stored under its `model_id`, and the same fit again is answered from the store.
         """
-        if call.prefers(CSV) and algorithm.predict:  # which is nothing without the labels
-            body = body.model_copy(update={"return_labels": True})
-        return rows_reply(call, engine.fit(call.store, algorithm, body))
+        return row_reply(call, fit(call.store, algorithm, with_labels(call, body)))
 
 
 for _algorithm in ALGORITHMS.values():

@@ -8,10 +8,10 @@ from starlette.responses import Response
 
 from nearkin.api import openapi
 from nearkin.api.computing import Call, respond
-from nearkin.api.encoding.paged_replies import CsvStream
 from nearkin.api.encoding.replies import json_reply
+from nearkin.api.encoding.row_replies import CsvStream
 from nearkin.api.schemas import Job
-from nearkin.services.engine.paged import Paged
+from nearkin.execution.paged import PagedResults
 
 router = APIRouter(tags=["Jobs"])
 
@@ -20,6 +20,7 @@ JobId = Annotated[str, Path(description="From the reply to any `POST` with `asyn
 
 @router.get("/jobs/{job_id}", summary="Follow a job", response_model=Job)
 def get_job(request: Request, job_id: JobId) -> Response:
+    """Gives the job's status and progress, and its error if it has failed."""
     return json_reply(request.app.state.jobs.describe(job_id))
 
 
@@ -29,12 +30,13 @@ def get_job(request: Request, job_id: JobId) -> Response:
     responses=openapi.replies(None, ["text/csv", "image/png", "image/svg+xml"]),
 )
 async def get_job_result(request: Request, job_id: JobId) -> Response:
-    """What the plain call would have answered, or its error. A 409 until the job has ended."""
+    """Gives what the plain call would have answered, or its error; 409 until the job has ended."""
 
     def work(call: Call) -> Response:
         body, headers = request.app.state.jobs.result(job_id)
         if url := headers.get("content-location"):
-            stream = CsvStream(Paged.at(call.store, url))
+            rows = PagedResults.at(call.store, url)
+            stream = CsvStream(rows, 0, rows.total, ())
             stream.headers.update(headers)
             return stream
         return Response(body, headers=headers)
@@ -44,5 +46,5 @@ async def get_job_result(request: Request, job_id: JobId) -> Response:
 
 @router.delete("/jobs/{job_id}", summary="Cancel or forget a job", status_code=204)
 def delete_job(request: Request, job_id: JobId) -> None:
-    """A job that is under way is cancelled. One that has ended is deleted, with its result."""
+    """Cancels a job that is under way, and deletes one that has ended, with its result."""
     request.app.state.jobs.delete(job_id)

@@ -1,28 +1,40 @@
 """Stored models."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Query
+from pydantic import BaseModel, Field, create_model
 from starlette.requests import Request
 from starlette.responses import Response
 
+from nearkin.algorithms.registry import OWN_OUTPUTS
 from nearkin.api import openapi, schemas
 from nearkin.api.computing import Answer, Call, computing, respond
 from nearkin.api.decoding.validation import NO_OTHER_FIELDS
-from nearkin.api.encoding.paged_replies import page_reply
 from nearkin.api.encoding.replies import json_reply
-from nearkin.api.encoding.row_replies import CSV, row_reply
+from nearkin.api.encoding.row_replies import CSV, page_reply, row_reply, with_labels
 from nearkin.api.openapi import ModelId
-from nearkin.models import stored as records
-from nearkin.services import datasets, engine, models
-from nearkin.services.engine.paged import Paged
+from nearkin.execution.paged import PagedResults
+from nearkin.models.description import describe
+from nearkin.services.models import labels_of, named_model, resolve
+from nearkin.services.requests import flag_fields
 from nearkin.services.update import UpdateRequest, update
+from nearkin.store.datasets import table_of
 
 router = APIRouter(tags=["Models"])
 
-Offset = Annotated[int, Query(ge=0, le=2**53)]
-Limit = Annotated[int | None, Query(ge=0, le=2**53, description="By default, all.")]
 ResultId = Annotated[str, Path(description="The end of a reply's `result_url`.")]
+
+
+class RowRange(BaseModel):
+    """Which of a result's rows to read."""
+
+    offset: int = Field(0, ge=0, le=2**53)
+    limit: int | None = Field(None, ge=0, le=2**53, description="By default, all.")
+
+
+_FLAGS = flag_fields(output for output in OWN_OUTPUTS if output.in_fit)
+LabelsQuery: Any = create_model("LabelsQuery", __base__=RowRange, **_FLAGS)
 
 
 @router.get(
@@ -36,23 +48,22 @@ def list_models(
     page_size: Annotated[int, Query(ge=1, le=1000)] = 100,
     page_token: str | None = None,
 ) -> Response:
+    """Lists the models in order of id, a page at a time."""
     page = request.app.state.store.models.page(page_size, page_token)
     return json_reply({"models": page.summaries, "next_page_token": page.next_token})
 
 
 @router.get("/models/{model_id}", summary="Describe a model", response_model=schemas.AnyFitReply)
 async def get_model(request: Request, model_id: ModelId) -> Response:
-    """The reply of its fit, without the lists that have one value a row."""
-    return await respond(
-        request, lambda call: records.describe(models.load_model(call.store, model_id))
-    )
+    """Gives the reply of its fit, without the lists that have one value a row."""
+    return await respond(request, lambda call: describe(named_model(call.store, model_id)))
 
 
 @router.delete("/models/{model_id}", summary="Delete a model", status_code=204)
 def delete_model(request: Request, model_id: ModelId) -> None:
-    """A model that an alias points to is refused."""
+    """Deletes the model and its stored results. One that an alias points to is refused."""
     store = request.app.state.store
-    store.models.delete(models.resolve(store, model_id))
+    store.models.delete(resolve(store, model_id))
 
 
 @router.get(
@@ -62,13 +73,14 @@ def delete_model(request: Request, model_id: ModelId) -> None:
     dependencies=NO_OTHER_FIELDS,
 )
 async def get_labels(
-    request: Request, model_id: ModelId, offset: Offset = 0, limit: Limit = None
+    request: Request, model_id: ModelId, asked: Annotated[LabelsQuery, Query()]
 ) -> Response:
+    """Gives each training row's label and id, and any further results that a flag asks for."""
+
     def work(call: Call) -> Answer:
-        stored = models.load_model(call.store, model_id)
-        if paged := engine.labels(call.store, stored):
-            return page_reply(call, paged, offset, limit)
-        return row_reply(call, models.labels_page(stored, offset, limit))
+        stored = named_model(call.store, model_id)
+        rows = labels_of(call.store, stored, [flag for flag in _FLAGS if getattr(asked, flag)])
+        return page_reply(call, stored.model_id or "", rows, asked.offset, asked.limit)
 
     return await respond(request, work)
 
@@ -80,15 +92,13 @@ async def get_labels(
     dependencies=NO_OTHER_FIELDS,
 )
 async def get_result(
-    request: Request,
-    model_id: ModelId,
-    result_id: ResultId,
-    offset: Offset = 0,
-    limit: Limit = None,
+    request: Request, model_id: ModelId, result_id: ResultId, asked: Annotated[RowRange, Query()]
 ) -> Response:
+    """Gives rows of a result that was too long for the reply to its request."""
+
     def work(call: Call) -> Answer:
-        paged = Paged.open(call.store, models.resolve(call.store, model_id), result_id)
-        return page_reply(call, paged, offset, limit)
+        rows = PagedResults.open(call.store, resolve(call.store, model_id), result_id)
+        return page_reply(call, rows.model_id, rows, asked.offset, asked.limit)
 
     return await respond(request, work)
 
@@ -97,9 +107,9 @@ async def get_result(
     "/models/{model_id}/results/{result_id}", summary="Delete stored predictions", status_code=204
 )
 def delete_result(request: Request, model_id: ModelId, result_id: ResultId) -> None:
-    """They also go when their model is deleted."""
+    """Deletes one result. All of them go when their model is deleted."""
     store = request.app.state.store
-    store.results.delete_result(models.resolve(store, model_id), result_id)
+    store.results.delete_result(resolve(store, model_id), result_id)
 
 
 @computing(
@@ -116,7 +126,5 @@ def update_model(call: Call, body: UpdateRequest) -> Answer:
     The result is a new model with the same preparation and cluster numbers. `labels` are those of
     this batch.
     """
-    if call.prefers(CSV):
-        body = body.model_copy(update={"return_labels": True})
-    old = models.load_model(call.store, call.path["model_id"])
-    return row_reply(call, update(call.store, old, datasets.resolve(call.store, body.data), body))
+    old, table = named_model(call.store, call.path["model_id"]), table_of(call.store, body.data)
+    return row_reply(call, update(call.store, old, table, with_labels(call, body)))

@@ -12,7 +12,7 @@ from nearkin.api.decoding.validation import NO_OTHER_FIELDS
 from nearkin.api.openapi import ModelId
 from nearkin.plots.canvas import PNG, SVG, Drawing
 from nearkin.services import pictures
-from nearkin.services.models import load_model
+from nearkin.services.models import named_model
 
 router = APIRouter(tags=["Models"])
 
@@ -20,6 +20,7 @@ Axis = Annotated[str | None, Query(description="A feature; by default a principa
 
 
 def picture_reply(drawing: Drawing, media_type: str) -> Response:
+    """Renders a drawing as the body of a reply."""
     return Response(pictures.picture(drawing, media_type), 200, {"Vary": "Accept"}, media_type)
 
 
@@ -37,14 +38,14 @@ async def plot_model(
     x: Axis = None,
     y: Axis = None,
 ) -> Response:
-    """A PNG, or an SVG by `Accept`.
+    """Draws the model as a PNG, or as an SVG by `Accept`.
 
     `clusters` shows the rows with their centres and noise, or a k-NN model's target. `history` is
     for k-means, `dendrogram` for AGNES and DIANA, and `silhouette` for any clustering.
     """
 
     def work(call: Call) -> Response:
-        drawing = pictures.drawing_of(load_model(call.store, model_id), kind, x, y)
+        drawing = pictures.drawing_of(named_model(call.store, model_id), kind, x, y)
         return picture_reply(drawing, call.prefers(PNG, SVG) or PNG)
 
     return await respond(request, work)

@@ -16,37 +16,51 @@ router = APIRouter(tags=["Evaluate and tune"])
 
 
 class TuneReply(BaseModel):
+    """What every tuning answers."""
+
     best: dict[str, Any] = Field(description="Parameters to send to the fit, beside the data.")
     notes: list[str]
 
 
 class KnnPoint(BaseModel):
+    """The scores of one count of neighbours."""
+
     n_neighbors: int
     score: float | None = Field(description="Accuracy or R², over all the rows that were held out.")
     train_score: float | None = Field(description="The same, for a model of all rows on its own.")
 
 
 class KnnTuneReply(TuneReply):
+    """The best `n_neighbors`, and the scores of all candidates."""
+
     curve: list[KnnPoint]
 
 
 class KmeansPoint(BaseModel):
+    """The scores of one count of clusters."""
+
     n_clusters: int
     inertia: float
     silhouette: float | None
 
 
 class KmeansTuneReply(TuneReply):
+    """The best `n_clusters`, and the scores of all candidates."""
+
     elbow: int | None = Field(description="The count after which the inertia's fall slows most.")
     curve: list[KmeansPoint]
 
 
 class DbscanPoint(BaseModel):
+    """A point of the k-distance curve."""
+
     rank: int = Field(description="So many rows are core rows when `eps` is `distance`.")
     distance: float
 
 
 class DbscanTuneReply(TuneReply):
+    """The best `eps`, and the k-distance curve."""
+
     n_clusters: int = Field(description="With the `best` parameters.")
     noise_fraction: float
     curve: list[DbscanPoint]

@@ -1,102 +1,160 @@
-"""Neighbour search on parts: each is searched where it lives, and the best are merged."""
+"""Neighbour search on partitions: each is searched where it lives, and the best are merged."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from nearkin.algorithms import knn
 from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.base.contract import Target
-from nearkin.execution.dask.preparation import Recipe
-from nearkin.execution.dask.source import Piece
-from nearkin.execution.dask.spread import Spread
+from nearkin.base.neighbours import NeighbourModel, NeighbourParams, check_count
+from nearkin.errors import TooLarge, Unavailable
+from nearkin.execution.backend import Fitted
+from nearkin.execution.dask.client import DaskClient
+from nearkin.execution.dask.partitioned import Partitioned
+from nearkin.execution.dask.preparation import Learnt, Pipeline
+from nearkin.models.partitions import Partition
+from nearkin.models.stored import PartitionedRows, StoredModel
 from nearkin.preprocessing.row_map import RowMap
+from nearkin.runtime.locks import one_at_a_time
 from nearkin.runtime.memory import reserve
 from nearkin.runtime.tasks import checkpoint
-from nearkin.search.index import Index, Neighbours, index_memory
+from nearkin.search.index import Index, Neighbours, index_memory, reserve_search
+from nearkin.store import Store
 from nearkin.tables.column import Column, join_columns
 from nearkin.tables.table import Table
 
-_BATCH = 2**19  # numbers in the queries of one round, and in one part's answer to them
+_BATCH = 2**19  # numbers in the queries of one round, and in one partition's answer to them
 
 
-class Shard(NamedTuple):
-    tree: Index
+class _Indexed(NamedTuple):
+    tree: Index | None  # None if every row was dropped
     target: Target | None
     weights: Floats | None
-    kept: RowMap
+    row_map: RowMap
     ids: Column | None
 
 
-class Voters(NamedTuple):
-    """The training rows that are some query's neighbours. The model has no coordinates of them."""
+# The workers keep a model's indexes for as long as this process keeps the model in memory.
+_indexes: WeakKeyDictionary[PartitionedRows, Partitioned[_Indexed]] = WeakKeyDictionary()
 
-    rows: Ints  # as the caller counts them
-    model: knn.Model
+
+@dataclass(frozen=True)
+class FoundNeighbours(NeighbourModel):
+    """A model of only those rows that some queries found. It has none of their coordinates."""
+
+    found: Neighbours
+    numbers: Ints  # of these rows, as the caller counts them
     ids: Column | None
 
+    def nearest(self, queries: Matrix, count: int) -> Neighbours:
+        """Gives the neighbours of the queries that this was made for."""
+        return self.found
 
-def shard_of(recipe: Recipe, table: Table, piece: Piece) -> Shard:
-    prepared = piece.prepare(table, recipe.preparation)
-    training = recipe.training(prepared)
-    reserve(max(index_memory(*training.rows.shape) - 2 * table.size, 0), "The search index")
-    index = Index(training.rows, recipe.metric)
-    return Shard(index, training.target, training.weights, prepared.kept, prepared.ids)
+    def identify(self, indices: Ints) -> tuple[Ints, Column | None]:
+        """Gives the caller's numbers of these rows, and their ids."""
+        return self.numbers[indices], None if self.ids is None else self.ids.take(indices.ravel())
 
 
-def class_sizes(shards: Spread[Shard], count: int) -> Ints:
-    def of_shard(shard: Shard, _: Piece) -> Ints:
-        assert shard.target
-        return np.bincount(shard.target.values.astype(np.int64), minlength=count)
+def prepare(pipeline: Pipeline, table: Table, partition: Partition) -> _Indexed:
+    """Turns a partition's table into a search index."""
+    prepared = partition.prepare(table, pipeline.preparation)
+    training = pipeline.training(prepared)
+    reserve(index_memory(*training.rows.shape), "The search index")
+    tree = Index(training.rows, pipeline.metric) if len(training.rows) else None
+    return _Indexed(tree, training.target, training.weights, prepared.row_map, prepared.ids)
 
-    return shards.merged(of_shard, lambda *sizes: np.sum(sizes, axis=0))
+
+def fit(
+    _: Store | None, prepared: Partitioned[_Indexed], learnt: Learnt, params: NeighbourParams
+) -> Fitted:
+    """Makes a model that holds no rows, and refers to their datasets."""
+    check_count(int(params.n_neighbors), sum(learnt.counts))
+    sample, indexes = learnt.sample, prepared.only(learnt.counts)
+    found = knn.fit(sample, params.model_copy(update={"n_neighbors": 1}))
+    target, sizes = sample.target and Target(np.empty(0), sample.target.classes), None
+    if target and target.classes:
+        count = partial(_class_sizes, len(target.classes))
+        sizes = indexes.merged(count, lambda *sizes: np.sum(sizes, axis=0))
+    rows = PartitionedRows(learnt.source, tuple(learnt.counts), learnt.pipeline.classes, sizes)
+    _indexes[rows] = indexes
+    model = NeighbourModel(sample.rows[:0], sample.metric, target, None)
+    return Fitted(replace(found, model=model), None, rows)
 
 
 def search(
-    shards: Spread[Shard], model: knn.Model, queries: Matrix, count: int
-) -> tuple[Neighbours, Voters]:
-    """Each query's neighbours, as places among the voters."""
+    store: Store, stored: StoredModel, rows: PartitionedRows, queries: Matrix, count: int
+) -> FoundNeighbours:
+    """Finds each query's `count` nearest rows in all partitions."""
+    check_count(count, stored.n_samples)
+    reserve_search(queries, 4 * count)
+    client = DaskClient(store.settings)
+    with one_at_a_time(rows):
+        if (indexes := _indexes.get(rows)) is None or indexes.is_lost():
+            index = partial(prepare, Pipeline(stored.preparation, stored.metric, rows.classes))
+            indexes = Partitioned.read(client, rows.source).only(rows.counts).then(index)
+            _indexes[rows] = indexes
+    try:
+        return _search(indexes, stored.model, queries, count)
+    except (Unavailable, TooLarge):  # the workers may hold the failure in place of an index
+        _indexes.pop(rows, None)
+        raise
+
+
+def _search(
+    indexes: Partitioned[_Indexed], model: NeighbourModel, queries: Matrix, count: int
+) -> FoundNeighbours:
     shape, step = (len(queries), count), 1 + _BATCH // max(queries.shape[1], 2 * count)
     rows, distances = np.empty(shape, np.int64), np.empty(shape)
     for start in range(0, len(queries), step):
         checkpoint(start / len(queries))
         batch = slice(start, start + step)
         ask = partial(_nearest, queries[batch], count)
-        rows[batch], distances[batch] = shards.merged(ask, partial(_best, count))
-    chosen, places = np.unique(rows, return_inverse=True)
-    values, weights, ids = zip(*shards.each(partial(_describe, chosen)), strict=True)
-    model = replace(
-        model,
-        target=model.target and replace(model.target, values=np.concatenate(values)),
-        row_weights=None if weights[0] is None else np.concatenate(weights),
+        rows[batch], distances[batch] = indexes.merged(ask, partial(_best, count))
+    chosen, indices = np.unique(rows, return_inverse=True)
+    values, weights, ids = zip(*indexes.each(partial(_describe, chosen)), strict=True)
+    return FoundNeighbours(
+        model.rows,
+        model.metric,
+        model.target and replace(model.target, values=np.concatenate(values)),
+        None if weights[0] is None else np.concatenate(weights),
+        Neighbours(indices.reshape(shape), distances),
+        chosen,
+        None if ids[0] is None else join_columns(ids),
     )
-    names = None if ids[0] is None else join_columns(ids)
-    return Neighbours(places.reshape(shape), distances), Voters(chosen, model, names)
 
 
-def _nearest(queries: Matrix, count: int, shard: Shard, piece: Piece) -> Neighbours:
+def _class_sizes(count: int, rows: _Indexed, _: Partition) -> Ints:
+    assert rows.target
+    return np.bincount(rows.target.values.astype(np.int64), minlength=count)
+
+
+def _nearest(queries: Matrix, count: int, rows: _Indexed, partition: Partition) -> Neighbours:
+    assert rows.tree
     queries = np.require(queries, requirements="W")  # kernels take no other
-    indices, distances = shard.tree.nearest(queries, min(count, len(shard.tree.rows)))
-    return Neighbours(piece.start + shard.kept.renumber(indices), distances)
+    indices, distances = rows.tree.nearest(queries, min(count, len(rows.tree.rows)))
+    return Neighbours(partition.start + rows.row_map.renumber(indices), distances)
 
 
 def _best(count: int, *found: Neighbours) -> Neighbours:
-    """The parts come in order, so a stable sort gives equal distances to the earlier row."""
+    """Merges answers. They come in order, so a stable sort gives a tie to the earlier row."""
     indices, distances = map(np.hstack, zip(*found, strict=True))
     order = np.argsort(distances, axis=1, kind="stable")[:, :count]
     return Neighbours(*(np.take_along_axis(values, order, 1) for values in (indices, distances)))
 
 
 def _describe(
-    chosen: Ints, shard: Shard, piece: Piece
+    chosen: Ints, rows: _Indexed, partition: Partition
 ) -> tuple[Floats | None, Floats | None, Column | None]:
-    low, high = np.searchsorted(chosen, [piece.start, piece.start + shard.kept.total])
-    rows = chosen[low:high] - piece.start
-    own = rows if shard.kept.rows is None else np.searchsorted(shard.kept.rows, rows)
+    """Gives the targets, weights and ids of those chosen rows that are in this partition."""
+    low, high = np.searchsorted(chosen, [partition.start, partition.start + rows.row_map.total])
+    sent = chosen[low:high] - partition.start
+    own = sent if rows.row_map.rows is None else np.searchsorted(rows.row_map.rows, sent)
     return (
-        None if shard.target is None else shard.target.values[own],
-        None if shard.weights is None else shard.weights[own],
-        None if shard.ids is None else shard.ids.excerpt(rows),
+        None if rows.target is None else rows.target.values[own],
+        None if rows.weights is None else rows.weights[own],
+        None if rows.ids is None else rows.ids.excerpt(sent),
     )

@@ -1,29 +1,28 @@
-"""Learns from parts what `tables.preparation` learns from one table, and by the same rules.
+"""Learns from partitions what `preprocessing` learns from one table, and by the same rules.
 
-The rules for columns and classes are run on a few witnesses from each part: the rows on which
+The rules for columns and classes are run on a few witnesses from each partition: the rows on which
 their outcome depends. The rest comes from merged statistics.
 """
 
-import re
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from nearkin.arrays import Floats, Ints, Matrix
-from nearkin.base.contract import Params, Target, Training
+from nearkin.base.contract import Params, Target, Task, Training
 from nearkin.errors import InvalidInput, InvalidRow
-from nearkin.execution.dask.source import Piece, Source
-from nearkin.execution.dask.spread import Spread
-from nearkin.messages import counted
+from nearkin.execution.dask.partitioned import Partitioned
+from nearkin.messages import Note, merged_notes
+from nearkin.models.partitions import Partition, PartitionedTable
 from nearkin.preprocessing import preparation as local
 from nearkin.preprocessing.features import Features, witnesses
 from nearkin.preprocessing.fields import PreparationFields
 from nearkin.preprocessing.preparation import Preparation, Prepared
-from nearkin.preprocessing.roles import Task, lookalike_notes, to_target, to_weights
+from nearkin.preprocessing.roles import lookalike_notes, to_target, to_weights
+from nearkin.preprocessing.training import stated_metric
 from nearkin.runtime.tasks import stage
 from nearkin.search.metrics import Metric
 from nearkin.tables.column import Column, join_columns
@@ -31,24 +30,25 @@ from nearkin.tables.statistics import Statistics, medians
 from nearkin.tables.table import Table
 
 SAMPLE_ROWS, _SAMPLE_CELLS = 50_000, 2**21
-_MOST_AMOUNTS = 1000  # of a part, to show that whole numbers are too many to be classes
-_TALLY = re.compile(r"(Left out|Filled in) ([\d,]+) (row|blank value)s?( .*)")
+_MOST_AMOUNTS = 1000  # of a partition, to show that whole numbers are too many to be classes
 
 
-class Recipe(NamedTuple):
-    """How a part becomes the input of an algorithm."""
+class Pipeline(NamedTuple):
+    """How a partition becomes the input of an algorithm."""
 
     preparation: Preparation
     metric: Metric
     classes: Column | None  # a row of the target for each class
 
     def training(self, prepared: Prepared) -> Training:
+        """Makes an algorithm's input from prepared rows."""
         with prepared.restating():
             self.metric.check(prepared.rows)
             target = self.target(prepared.roles.get("target"))
             return Training(prepared.rows, self.metric, _weights(prepared), target)
 
     def target(self, column: Column | None) -> Target | None:
+        """Reads a column as the target, with the classes of all partitions."""
         if column is None or self.classes is None:
             return None if column is None else to_target(column, "regression")
         both = to_target(join_columns([self.classes, column]), "classification")
@@ -56,14 +56,17 @@ class Recipe(NamedTuple):
 
 
 class Learnt(NamedTuple):
-    recipe: Recipe
-    counts: list[int]  # each part's rows that were not dropped
-    sample: Training  # an even share of each part, or all rows if they are few
-    notes: list[str]
+    """What the service knows of a partitioned table once it has learnt to prepare it."""
+
+    source: PartitionedTable
+    pipeline: Pipeline
+    counts: list[int]  # each partition's rows that were not dropped
+    sample: Training  # an even share of each partition, or all rows if they are few
+    notes: tuple[Note, ...]
 
 
 class _Survey(NamedTuple):
-    kept: int
+    row_map: int
     statistics: Statistics
     sample: Matrix  # encoded, with its blanks
     sample_weights: Floats | None
@@ -74,17 +77,18 @@ class _Survey(NamedTuple):
 
 
 def learn(
-    tables: Spread[Table],
-    source: Source,
+    tables: Partitioned[Table],
+    source: PartitionedTable,
     fields: PreparationFields,
     params: Params,
-    stated_metric: str | None,
 ) -> Learnt:
+    """Learns a pipeline from all partitions, in two passes over them."""
+    metric_name = stated_metric(params)
     with stage(0.0, 0.7):
         few = Table.join(tables.each(lambda table, _: witnesses(table, fields), report=True))
     named = local.named_roles(few, source.roles)
-    features = Features.choose(few, fields, named, stated_metric)
-    scale = local.settle_scale(fields.scale, features, stated_metric, distance=False)
+    features = Features.choose(few, fields, named, metric_name)
+    scale = local.settle_scale(fields.scale, features, metric_name, distance=False)
 
     unknown = np.full(len(features.names), np.nan)  # to fill blanks with, so that they stay blank
     share = min(SAMPLE_ROWS, max(_SAMPLE_CELLS // len(unknown), 500)) / len(source)
@@ -94,7 +98,7 @@ def learn(
         found, said = zip(
             *tables.each(partial(_survey, bare, task, share), report=True), strict=True
         )
-    notes = merged_notes(chain.from_iterable(said))
+    notes = list(merged_notes(chain.from_iterable(said)))
     counts = [survey.kept if survey else 0 for survey in found]
     if not (surveys := [survey for survey in found if survey]):
         raise local.no_rows_left()
@@ -120,31 +124,20 @@ def learn(
     notes += lookalike_notes({} if classes is None else {"target": classes})
     rows = preparation.scale_points(rows)
     metric = _metric(tables.only(counts), preparation, params, rows, total)
-    recipe = Recipe(preparation, metric, classes)
-    return Learnt(recipe, counts, _sample(recipe, rows, surveys), notes)
-
-
-def merged_notes(notes: Iterable[str]) -> list[str]:
-    """The notes of several parts, each said once and with their counts added up."""
-    tallies: dict[Any, int] = {}
-    for note in notes:
-        match = _TALLY.fullmatch(note)
-        key, count = (match.group(1, 3, 4), int(match[2].replace(",", ""))) if match else (note, 0)
-        tallies[key] = tallies.get(key, 0) + count
-    merged = (f"{k[0]} {counted(n, k[1])}{k[2]}" if n else k for k, n in tallies.items())
-    return list(merged)[:20]
+    pipeline = Pipeline(preparation, metric, classes)
+    return Learnt(source, pipeline, counts, _sample(pipeline, rows, surveys), tuple(notes))
 
 
 def _survey(
-    bare: Preparation, task: Task, share: float, table: Table, piece: Piece
-) -> tuple[_Survey | None, tuple[str, ...]]:
-    prepared = piece.prepare(table, bare)
+    bare: Preparation, task: Task, share: float, table: Table, partition: Partition
+) -> tuple[_Survey | None, tuple[Note, ...]]:
+    prepared = partition.prepare(table, bare)
     if not (count := len(rows := prepared.rows)):
         return None, prepared.notes
-    whole = prepared.kept.rows is None
+    whole = prepared.row_map.rows is None
     slots = bare.features.slots(table, bare.features.columns) if whole else None
     statistics = Statistics.of(rows) if slots is None else table.statistics.take(slots)
-    random = np.random.default_rng(piece.number)
+    random = np.random.default_rng(partition.number)
     chosen = np.sort(random.choice(count, min(int(share * count) + 1, count), replace=False))
     target = prepared.roles.get("target")
     with prepared.restating():
@@ -157,14 +150,14 @@ def _survey(
         None if weights is None else weights[chosen],
         None if target is None else target.excerpt(chosen),
         None if target is None else target.excerpt(telling),
-        piece.start + prepared.kept.renumber(telling),
+        partition.start + prepared.row_map.renumber(telling),
         1.0 if weights is None else float(weights.max()),
     )
     return survey, prepared.notes
 
 
 def _weights(prepared: Prepared) -> Floats | None:
-    """In one part, all may be 0."""
+    """Gives the rows' weights. In one partition, all may be 0."""
     if (column := prepared.roles.get("sample_weight")) is None:
         return None
     weightless = column.numbers is not None and not column.numbers.any()
@@ -172,7 +165,7 @@ def _weights(prepared: Prepared) -> Floats | None:
 
 
 def _target_witnesses(target: Column, task: Task) -> Ints:
-    """The first row of each value, or of a fraction if there is one to show that it is amounts."""
+    """Finds the first row of each value, or of a fraction if one shows that they are amounts."""
     if task == "regression" or (task == "auto" and target.codes is None):
         amounts = to_target(target, "regression").values
         if (fractions := amounts != np.rint(amounts)).any() or task == "regression":
@@ -196,29 +189,29 @@ def _classes(surveys: list[_Survey], task: Task) -> Column | None:
 
 
 def _metric(
-    tables: Spread[Table], preparation: Preparation, params: Params, sample: Matrix, total: int
+    tables: Partitioned[Table], preparation: Preparation, params: Params, sample: Matrix, total: int
 ) -> Metric:
     name, power = vars(params)["metric"], vars(params).get("p")
     if name == "mahalanobis" and len(sample) < total:
         mean = preparation.scale_points(preparation.means[None])
         root = tables.merged(
-            lambda t, piece: _root(piece.prepare(t, preparation).rows - mean), _root
+            lambda t, partition: _root(partition.prepare(t, preparation).rows - mean), _root
         )
         # A few rows with the covariance of all.
         sample = np.concatenate([root, -root]) * np.sqrt((len(root) - 0.5) / (total - 1))
     try:
         return Metric.learn(name, sample, power)
-    except InvalidRow:  # the pass that prepares the parts names the first such row
+    except InvalidRow:  # the pass that prepares the partitions names the first such row
         return Metric(name)
 
 
 def _root(*blocks: Matrix) -> Matrix:
-    """A small R, for which R.T @ R is that of the blocks' rows."""
+    """Gives a small R, for which R.T @ R is that of the blocks' rows."""
     return np.ascontiguousarray(np.linalg.qr(np.concatenate(blocks), mode="r"))
 
 
-def _sample(recipe: Recipe, rows: Matrix, surveys: list[_Survey]) -> Training:
+def _sample(pipeline: Pipeline, rows: Matrix, surveys: list[_Survey]) -> Training:
     weights = [survey.sample_weights for survey in surveys if survey.sample_weights is not None]
     targets = [survey.sample_target for survey in surveys if survey.sample_target is not None]
-    target = recipe.target(join_columns(targets)) if targets else None
-    return Training(rows, recipe.metric, np.concatenate(weights) if weights else None, target)
+    target = pipeline.target(join_columns(targets)) if targets else None
+    return Training(rows, pipeline.metric, np.concatenate(weights) if weights else None, target)

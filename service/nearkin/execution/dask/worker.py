@@ -14,33 +14,35 @@ from nearkin.settings import Settings
 if TYPE_CHECKING:
     from nearkin.store import Store
 
-# Shares of a worker's memory limit. Dask starts to let held parts go at 60%, and pauses at 80%.
+# Shares of a worker's memory limit. Dask starts to drop partitions at 60%, and pauses at 80%.
 _FOR_TASKS, _FOR_MODELS = 0.4, 0.2
 
 
-class Site(NamedTuple):
+class SharedStore(NamedTuple):
     """All that a worker learns of the service's settings. Keys come from its own environment."""
 
     store: str
     max_store: int
 
     @classmethod
-    def of(cls, settings: Settings) -> "Site":
-        place = settings.store
-        place = place if "://" in place else str(Path(place).expanduser().absolute())
-        return cls(place, settings.max_store)
+    def of(cls, settings: Settings) -> "SharedStore":
+        """Takes the store's address, made absolute, and its quota from the settings."""
+        location = settings.store
+        location = location if "://" in location else str(Path(location).expanduser().absolute())
+        return cls(location, settings.max_store)
 
-    def parts(self) -> "Store":
-        """With no cache, as Dask decides which parts stay in memory."""
+    def uncached(self) -> "Store":
+        """Opens the store with no cache, as Dask decides which partitions stay in memory."""
         return _store_at(self, 1)
 
-    def models(self) -> "Store":
+    def cached(self) -> "Store":
+        """Opens the store with a cache, for models."""
         return _store_at(self, int(_FOR_MODELS * _memory_limit()))
 
 
 @functools.cache
 def version() -> str:
-    """A hash of the sources, since a release number says nothing of a checkout."""
+    """Hashes the sources, since a release number says nothing of a checkout."""
     paths = sorted(Path(__file__).parents[2].rglob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:12]
 
@@ -101,7 +103,9 @@ def _keep_to_one_thread() -> None:
 
 
 @functools.lru_cache(8)
-def _store_at(site: Site, cache: int) -> "Store":
+def _store_at(shared: SharedStore, cache: int) -> "Store":
     from nearkin.store import Store
 
-    return Store(Settings(store=site.store, max_store=site.max_store, max_cache=cache, workers=1))
+    return Store(
+        Settings(store=shared.store, max_store=shared.max_store, max_cache=cache, workers=1)
+    )

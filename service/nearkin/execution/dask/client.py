@@ -20,7 +20,7 @@ Task = Any  # a Dask future. Dask cancels it, or frees its value, when the last 
 
 _CONNECT = 2.0  # seconds
 _PATIENCE = 15.0  # seconds without a word from the scheduler, or without a worker, in mid-work
-_GLANCE = 0.1  # seconds between looks at whether the work was cancelled
+_POLL = 0.1  # seconds between looks at whether the work was cancelled
 _SENT_WITH_EACH = 2**18  # bytes of work; more goes once to each worker, not with each task
 
 log = logging.getLogger(__name__)
@@ -29,16 +29,16 @@ _failed_at: dict[str, float] = {}
 _connecting = threading.Lock()
 
 
-class Cluster:
-    """Raises `Unavailable` at once if the scheduler is out of reach, or has no workers."""
+class DaskClient:
+    """Runs tasks on the cluster. It is `Unavailable` at once without a scheduler or a worker."""
 
     def __init__(self, settings: Settings) -> None:
         assert settings.dask_scheduler
-        self.site = worker.Site.of(settings)
-        self.client = _client_of(settings.dask_scheduler)
+        self.store = worker.SharedStore.of(settings)
+        self._dask = _client_of(settings.dask_scheduler)
         self._started: WeakSet[Task] = WeakSet()
         with _translated():
-            if not self._ask(self.client.nthreads(asynchronous=True), 2 * _CONNECT):
+            if not self._ask(self._dask.nthreads(asynchronous=True), 2 * _CONNECT):
                 raise _no_workers()
 
     @contextmanager
@@ -51,7 +51,7 @@ class Cluster:
             raise
 
     def start(self, name: str, work: Callable[..., Any], inputs: Sequence[Any]) -> list[Task]:
-        """A task for each input. That is a value, a task, or a list of tasks for its arguments."""
+        """Starts `work` on each input: a value, a task, or a list of tasks as its arguments."""
         from cloudpickle import dumps
         from distributed import Future
 
@@ -60,20 +60,20 @@ class Cluster:
                 return value
             return [value if isinstance(value, Future) else dumps(value)]
 
-        group, packed = f"{name}-{uuid.uuid4().hex}", dumps(work)
+        group, pickled = f"{name}-{uuid.uuid4().hex}", dumps(work)
         with _translated():
-            if len(packed) > _SENT_WITH_EACH:
-                packed = self.client.submit(bytes, packed, key=f"work-{uuid.uuid4().hex}")
-            keys = [(group, place) for place in range(len(inputs))]
-            calls = [[worker.version(), packed, *arguments(value)] for value in inputs]
-            tasks: list[Task] = self.client.map(worker.apply, calls, key=keys)
+            if len(pickled) > _SENT_WITH_EACH:
+                pickled = self._dask.submit(bytes, pickled, key=f"work-{uuid.uuid4().hex}")
+            keys = [(group, number) for number in range(len(inputs))]
+            calls = [[worker.version(), pickled, *arguments(value)] for value in inputs]
+            tasks: list[Task] = self._dask.map(worker.apply, calls, key=keys)
         self._started.update(tasks)
         return tasks
 
     def gather(self, tasks: Sequence[Task], *, report: bool = False) -> list[Any]:
-        """The answers in order, or the earliest refusal. With `report`, they are the progress."""
+        """Waits for the answers, or raises the first refusal. `report` makes them the progress."""
         with _translated():
-            pending = self._in_background(self.client.gather(list(tasks), asynchronous=True))
+            pending = self._in_background(self._dask.gather(list(tasks), asynchronous=True))
             try:
                 self._wait(pending, tasks if report else ())
             except BaseException:
@@ -88,11 +88,11 @@ class Cluster:
     def _wait(self, pending: concurrent.futures.Future[Any], progress: Sequence[Task]) -> None:
         checked = staffed = time.monotonic()
         checkpoint()
-        while not concurrent.futures.wait([pending], _GLANCE).done:
+        while not concurrent.futures.wait([pending], _POLL).done:
             checkpoint(sum(task.done() for task in progress) / max(len(progress), 1))
             if (now := time.monotonic()) > checked + 1:
                 checked = now
-                workers = self._ask(self.client.scheduler.identity(n_workers=-1), _PATIENCE)[
+                workers = self._ask(self._dask.scheduler.identity(n_workers=-1), _PATIENCE)[
                     "workers"
                 ]
                 if any(found["status"] == "running" for found in workers.values()):
@@ -101,8 +101,8 @@ class Cluster:
                     raise _no_workers()
 
     def _cancel(self, tasks: Iterable[Task]) -> None:
-        if self.client.status == "running":
-            self._in_background(self.client.cancel(list(tasks), asynchronous=True))
+        if self._dask.status == "running":
+            self._in_background(self._dask.cancel(list(tasks), asynchronous=True))
 
     def _ask(self, call: Coroutine[Any, Any, Any], seconds: float) -> Any:
         asking = self._in_background(call)
@@ -112,7 +112,7 @@ class Cluster:
             asking.cancel()
 
     def _in_background(self, call: Coroutine[Any, Any, Any]) -> concurrent.futures.Future[Any]:
-        return asyncio.run_coroutine_threadsafe(call, self.client.loop.asyncio_loop)
+        return asyncio.run_coroutine_threadsafe(call, self._dask.loop.asyncio_loop)
 
 
 def _client_of(address: str) -> Any:
@@ -145,7 +145,7 @@ def _no_workers() -> Unavailable:
 
 @contextmanager
 def _translated() -> Iterator[None]:
-    """Dask's messages can hold addresses and data, so only their type is passed on."""
+    """Turns Dask's errors into ours, without their messages, which can hold addresses and data."""
     from distributed import KilledWorker
 
     try:

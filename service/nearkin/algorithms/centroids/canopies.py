@@ -1,0 +1,93 @@
+"""The canopies of a table, which are a clustering of their own and a start for k-means."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.arrays import Ints, Matrix
+from nearkin.base.clusters import centres_of, numbering
+from nearkin.base.prototypes import Prototypes
+from nearkin.errors import InvalidRow
+from nearkin.runtime.tasks import stage
+from nearkin.search.cover import cover
+from nearkin.search.index import Index
+from nearkin.search.metrics import Metric
+from nearkin.search.projection import spaced_sample
+
+OVERLAP = 1.2  # t1 over t2, where only one is sent
+
+
+class Canopies(NamedTuple):
+    """Overlapping groups of rows, in the order in which they were formed."""
+
+    centres: Matrix
+    members: list[Ints] | None  # None if there was no room to list them
+    labels: Ints  # each row's cluster: that of the nearest centre
+    by_size: Ints  # the canopy of each cluster. One whose centre is nearest to no row is left out
+
+
+def find_canopies(rows: Matrix, metric: Metric, t1: float, t2: float, room: int = 0) -> Canopies:
+    """Covers the rows with canopies, and lists their members if there are at most `room` in all."""
+    with stage(0.1, 0.7):
+        centres, members = _canopies(Index(rows, metric), metric, t1, t2, room)
+    with stage(0.7, 1.0):
+        groups = Prototypes(centres, np.arange(len(centres)), metric).predict(rows).labels
+    numbers = numbering(groups, len(centres))[:-1]
+    used = np.flatnonzero(numbers >= 0)
+    return Canopies(centres, members, numbers[groups], used[np.argsort(numbers[used])])
+
+
+def choose_thresholds(rows: Matrix, metric: Metric) -> tuple[float, float]:
+    """Chooses t1 and t2 on a sample of the rows."""
+    t2 = _best_t2(spaced_sample(rows, 1500), metric)
+    return t2 * OVERLAP, t2
+
+
+def _canopies(
+    index: Index, metric: Metric, t1: float, t2: float, room: int = 0
+) -> tuple[Matrix, list[Ints] | None]:
+    """Each canopy's centre, and its members unless there are more than `room` in all."""
+    centres: list[Matrix] = []
+    members: list[Ints] = []
+    for seeds, sizes, joined in cover(index, t1, t2):
+        canopies = np.repeat(np.arange(len(sizes)), sizes)
+        means = centres_of(index.rows.take(joined, axis=0), canopies, metric)
+        centres.append(means if _are_points(means, metric) else index.rows[seeds])
+        if (room := room - len(joined)) >= 0:
+            members += np.split(joined, np.cumsum(sizes[:-1]))
+    return np.concatenate(centres), members if room >= 0 else None
+
+
+def _are_points(means: Matrix, metric: Metric) -> bool:
+    """A mean of categories is none of them, and a mean of directions may have no direction."""
+    try:
+        metric.check(means)
+    except InvalidRow:
+        return False
+    return metric.name not in ("hamming", "jaccard")
+
+
+def _best_t2(sample: Matrix, metric: Metric) -> float:
+    """The threshold under which rows are most clearly nearer to one centre than to the next.
+
+    That is weighted by the spread that the centres explain, or cutting off far rows would win.
+    """
+    gaps = metric.between(spaced_sample(sample, 40), sample)
+    if not gaps.any():
+        return 0.0
+    index, rows = Index(sample, metric), len(sample)
+    best, best_score, spread = float(gaps.max()), 0.0, np.mean(gaps**2) / 2
+    for t2 in np.geomspace(gaps.max(), np.quantile(gaps[gaps > 0], 0.005), 32).tolist():
+        centres, _ = _canopies(index, metric, t2 * OVERLAP, t2)
+        if len(centres) > min(50, max(2, rows // 5)):
+            break
+        if len(centres) == 1:
+            continue
+        nearest, second = np.partition(metric.between(sample, centres), 1)[:, :2].T
+        clearness = 1 - np.divide(nearest, second, np.ones(rows), where=second > 0).mean()
+        score = clearness * max(1 - np.mean(nearest**2) / spread, 0) ** 0.25
+        score -= len(centres) / rows  # a row of a small canopy pulls the centre towards itself
+        # A wider threshold wins a close call: the full table has longer tails than the sample.
+        if score > best_score + 0.005:
+            best, best_score = t2, score
+    return best

@@ -1,0 +1,79 @@
+"""The backend that works in this process, on a table that it holds whole."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from nearkin.base.contract import Algorithm, Fit, Params, Shape
+from nearkin.execution.backend import Fitted, TrainingSet, Work
+from nearkin.models.partitions import Partition
+from nearkin.models.reply_size import check_reply
+from nearkin.models.results import RowResults, columns_of
+from nearkin.models.stored import Clusters, StoredModel, array_bytes
+from nearkin.preprocessing.fields import PreparationFields
+from nearkin.preprocessing.preparation import Prepared, input_digest
+from nearkin.preprocessing.roles import Roles
+from nearkin.preprocessing.training import prepare_table, training_of
+from nearkin.runtime.memory import reserve, scratch
+from nearkin.store import Store
+from nearkin.tables.table import Table
+
+
+@dataclass
+class LocalBackend:
+    """Implements `Backend` with the table as its one partition."""
+
+    store: Store
+    table: Table
+    roles: Roles
+
+    def header(self) -> Table:
+        """Gives the table itself."""
+        return self.table
+
+    def require_storage(self) -> None:
+        """Refuses nothing: local results always go straight into the reply."""
+
+    def digest(self, fields: PreparationFields, params: Params) -> object:
+        """Hashes the table, its roles and the fields of its preparation."""
+        return input_digest(self.table, fields, self.roles)
+
+    @contextmanager
+    def training_set(
+        self, algorithm: Algorithm[Any, Any], fields: PreparationFields, params: Params, store: bool
+    ) -> Iterator[TrainingSet]:
+        """Prepares the table. An error about a row inside is restated in the caller's rows."""
+        prepared = prepare_table(self.table, fields, params)
+        training = training_of(prepared, params)
+        shape = Shape(*training.rows.shape)
+        with scratch():
+            reserve_fit(algorithm, shape, params)  # so that a refusal comes before any choosing
+
+        def fit(resolved: Params) -> Fitted:
+            with scratch() as keep:
+                reserve_fit(algorithm, shape, resolved)
+                found = algorithm.fit(training, resolved)
+                keep(array_bytes(found))  # the rest makes room for the reply
+            return Fitted(found, Clusters.of(found), results_of(algorithm, found, prepared))
+
+        with prepared.restating():
+            yield TrainingSet(prepared.preparation, training, shape.rows, prepared.notes, fit)
+
+    def map(self, work: Work, stored: StoredModel, row_bytes: int, key: list[Any]) -> RowResults:
+        """Runs `work` on the table."""
+        check_reply(len(self.table) * row_bytes)
+        return work(self.store, stored, Partition(self.roles), self.table)
+
+
+def reserve_fit(algorithm: Algorithm[Any, Any], shape: Shape, params: Params) -> None:
+    """Reserves the memory of a fit, or refuses it with advice on a leaner way."""
+    what = f"Fitting {algorithm.name} to {shape.rows:,} rows of {shape.columns:,} columns"
+    advice = f"Try {algorithm.leaner.removesuffix('.')}." if algorithm.leaner else "Use fewer rows."
+    reserve(algorithm.memory(shape, params), what, advice)
+
+
+def results_of(algorithm: Algorithm[Any, Any], fit: Fit[Any], prepared: Prepared) -> RowResults:
+    """Makes the table of what a fit found about each of the prepared rows."""
+    columns = columns_of(algorithm.fit_outputs, fit.row_outputs())
+    return RowResults(prepared.row_map, prepared.ids, prepared.preparation.id_name, columns)

@@ -1,0 +1,71 @@
+"""From a request to the prepared input of an algorithm."""
+
+from typing import Any, cast
+
+from pydantic import BaseModel
+
+from nearkin.base.annotations import FieldRole, fields_with
+from nearkin.base.contract import P, Params, Training
+from nearkin.preprocessing.fields import PreparationFields
+from nearkin.preprocessing.preparation import Preparation, Prepared, prepare
+from nearkin.preprocessing.roles import Roles
+from nearkin.search.metrics import Metric, MetricName
+from nearkin.tables.table import Table
+
+
+def params_of(request: BaseModel, kind: type[P]) -> P:
+    """Takes the algorithm's own fields from a request that has been validated."""
+    values = {name: getattr(request, name) for name in kind.model_fields if hasattr(request, name)}
+    return cast(P, kind.model_construct(request.model_fields_set & values.keys(), **values))
+
+
+def roles_of(request: BaseModel) -> Roles:
+    """Gives the columns that a request has sent as its target, weights and ids."""
+    sent = {role: getattr(request, role, None) for role in ("target", "sample_weight", "ids")}
+    return {role: value for role, value in sent.items() if value is not None}
+
+
+def stated_metric(params: Params) -> MetricName | None:
+    """Gives the metric's name, or None if the caller could have chosen one and did not."""
+    if "metric" not in type(params).model_fields:
+        return "euclidean"
+    return vars(params)["metric"] if "metric" in params.model_fields_set else None
+
+
+def points_of(params: Params) -> dict[str, Any]:
+    """Gives the fields in which points were sent, such as starting centres."""
+    sent = {name: getattr(params, name) for name in fields_with(type(params), FieldRole.POINTS)}
+    return {name: value for name, value in sent.items() if isinstance(value, list | tuple)}
+
+
+def scaled(params: P, preparation: Preparation) -> P:
+    """Gives the parameters with the caller's points in prepared units."""
+    points = {
+        name: preparation.scale_points(value, name).tolist()
+        for name, value in points_of(params).items()
+    }
+    return params.model_copy(update=points) if points else params
+
+
+def prepare_table(table: Table, request: PreparationFields, params: Params) -> Prepared:
+    """Learns a preparation from the table, as a request and its parameters say."""
+    distances = (getattr(params, name) for name in fields_with(type(params), FieldRole.DISTANCE))
+    return prepare(
+        table,
+        request,
+        metric=stated_metric(params),
+        states_distance=any(isinstance(value, int | float) for value in distances),
+        roles=roles_of(request),
+    )
+
+
+def training_of(prepared: Prepared, params: Params, metric: Metric | None = None) -> Training:
+    """Makes an algorithm's input. The metric is learnt from the rows, unless one is given."""
+    with prepared.restating():
+        if metric is None:
+            name = stated_metric(params) or vars(params)["metric"]
+            metric = Metric.learn(name, prepared.rows, getattr(params, "p", None))
+        else:
+            metric.check(prepared.rows)
+    target = prepared.target(getattr(params, "task", "auto"))
+    return Training(prepared.rows, metric, prepared.weights(), target)

@@ -1,0 +1,90 @@
+"""The schemas of fits and predictions, which follow from the registry of algorithms."""
+
+import functools
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, create_model
+
+from nearkin.algorithms.registry import ALGORITHMS
+from nearkin.base.contract import Algorithm, Output
+from nearkin.preprocessing.fields import ColumnField, Missing, PreparationFields, TableField
+
+Keep = Annotated[
+    list[str] | None, Field(description="Input columns to repeat in a `text/csv` reply.")
+]
+
+
+class TrainingRequest(PreparationFields):
+    """A table, and how to prepare it."""
+
+    data: TableField = Field(description="The training rows.")
+
+
+class FitRequest(TrainingRequest):
+    """The fields that every fit takes."""
+
+    store: bool = Field(True, description="With false, the fit always runs and nothing is kept.")
+
+
+class TargetFields(BaseModel):
+    """The field of an algorithm that learns a target."""
+
+    target: ColumnField | None = Field(
+        None, description="What to predict. Without it, the model only finds neighbours."
+    )
+
+
+class WeightFields(BaseModel):
+    """The field of an algorithm that weights its rows."""
+
+    sample_weight: ColumnField | None = Field(None, description="How much each row counts.")
+
+
+class QueryRequest(BaseModel):
+    """New rows for a stored model."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    query: TableField = Field(description="The new rows.")
+    ids: ColumnField | None = Field(
+        None,
+        description="Names for the new rows; by default the model's id column, if it is there.",
+    )
+    missing: Missing | None = Field(None, description="As at the fit, unless it is sent again.")
+
+
+def flag_fields(outputs: Iterable[Output]) -> dict[str, Any]:
+    """Gives the field of each flag that asks for one of these outputs."""
+    fields: dict[str, Any] = {}
+    for output in outputs:
+        if output.flag and output.flag not in fields:
+            fields[output.flag] = bool, Field(output.by_default, description=output.description)
+    return fields
+
+
+def row_fields(outputs: Iterable[Output]) -> Any:
+    """Makes a base class with the flags of these outputs, and `keep`."""
+    return create_model("RowFields", **flag_fields(outputs), keep=(Keep, None))
+
+
+@functools.cache
+def fit_request(algorithm: Algorithm[Any, Any]) -> type[FitRequest]:
+    """Makes the schema of this algorithm's fit."""
+    bases: list[Any] = [
+        *([row_fields(algorithm.fit_outputs)] if algorithm.fit_outputs else []),
+        *([TargetFields] if algorithm.takes_target else []),
+        *([WeightFields] if algorithm.weighted else []),
+        algorithm.params,
+    ]
+    return create_model(f"{algorithm.class_name}Request", __base__=(*bases, FitRequest))
+
+
+PredictRequest: Any = create_model(
+    "PredictRequest",
+    __base__=(
+        row_fields(output for each in ALGORITHMS.values() for output in each.prediction_outputs),
+        *dict.fromkeys(each.overrides for each in ALGORITHMS.values() if each.overrides),
+        QueryRequest,
+    ),
+)
