@@ -26,10 +26,10 @@ def tree(rows, rule, metric=None):
 def assert_each_merge_is_of_a_closest_pair(matrix, distances, rule, tolerance):
     """Replays the tree by Lance and Williams' formulas, so that any choice among ties passes."""
     count = len(distances)
-    costs, sizes, places = distances.copy(), np.ones(count), list(range(count))
+    costs, sizes, slots = distances.copy(), np.ones(count), list(range(count))
     np.fill_diagonal(costs, np.inf)
     for left, right, height, size in matrix:
-        a, b = places[int(left)], places[int(right)]
+        a, b = slots[int(left)], slots[int(right)]
         np.testing.assert_allclose([costs[a, b], costs.min()], height, 1e-6, tolerance)
         if rule == "ward":
             squares = (sizes + sizes[a]) * costs[a] ** 2 + (sizes + sizes[b]) * costs[b] ** 2
@@ -42,7 +42,7 @@ def assert_each_merge_is_of_a_closest_pair(matrix, distances, rule, tolerance):
         costs[b] = costs[:, b] = costs[a, a] = np.inf
         assert size == sizes[a] + sizes[b]
         sizes[a] = size
-        places.append(a)
+        slots.append(a)
 
 
 @pytest.mark.parametrize("rule", LINKAGES)

@@ -9,7 +9,7 @@ from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 
 from nearkin.algorithms import birch
-from nearkin.algorithms.birch.features import NONE, grown, no_features, subclusters
+from nearkin.algorithms.birch.features import NONE, empty_tree, insert_rows, subclusters
 from nearkin.base.contract import Training
 from nearkin.search.metrics import Metric
 from tests.hard_tables import table, tables
@@ -37,7 +37,7 @@ def children(tree, feature):
 def test_every_feature_sums_up_its_children(drawn, branching):
     rows = drawn[0]
     threshold = float(np.median(np.linalg.norm(rows - rows[0], axis=1))) / 20
-    tree = grown(no_features(rows.shape[1]), rows, threshold, branching, len(rows))
+    tree = insert_rows(empty_tree(rows.shape[1]), rows, threshold, branching, len(rows))
     leaves, rounding = subclusters(tree), 1e-11 * np.abs(rows).max()
     assert tree.counts[leaves].sum() == tree.counts[0] == len(rows)
     assert (tree.deviations[leaves] <= threshold**2 * tree.counts[leaves] * (1 + 1e-9)).all()
@@ -54,7 +54,7 @@ def test_the_subclusters_of_one_node_are_scikit_learns():
     rows = table("normal", 500, 3, 0)
     expected = Birch(threshold=0.5, branching_factor=500, n_clusters=None).fit(rows)
     found = fit(rows, threshold=0.5, branching_factor=500, n_clusters=None)
-    np.testing.assert_allclose(found.model.landmarks.rows, expected.subcluster_centers_)
+    np.testing.assert_allclose(found.model.prototypes.rows, expected.subcluster_centers_)
     assert adjusted_rand_score(found.labels, expected.labels_) == 1
 
 

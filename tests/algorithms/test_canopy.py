@@ -45,7 +45,7 @@ def test_a_centre_is_its_members_mean_and_a_label_the_nearest_centre():
     nearest = Metric().between(rows, centres).argmin(axis=1)
     np.testing.assert_allclose(found.centers[found.labels], centres[nearest], atol=1e-12)
     assert [found.details["members"][label].tolist() for label in found.labels] == [
-        literal[place] for place in nearest
+        literal[position] for position in nearest
     ]
 
 

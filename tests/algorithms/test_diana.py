@@ -75,7 +75,7 @@ def test_inherited_sums_and_pruned_diameters_change_nothing(name):
     labels, heights = by_the_book(cdist(rows, rows, name), 25)
     found = fit(rows, Metric(name), n_clusters=25)
     assert adjusted_rand_score(found.labels, labels) == 1
-    np.testing.assert_allclose(found.model.crown.linkage[:-25:-1, 2], heights, rtol=1e-9)
+    np.testing.assert_allclose(found.model.dendrogram.linkage[:-25:-1, 2], heights, rtol=1e-9)
 
 
 def test_the_coefficient_of_a_small_tree(client):

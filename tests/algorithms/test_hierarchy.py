@@ -39,14 +39,16 @@ def test_rows_at_no_distance_count_as_one(client, module):
 
 
 @pytest.mark.parametrize("count", [5, 100])
-def test_the_crown_sums_up_the_rows(module, count):
+def test_the_truncated_dendrogram_sums_up_the_rows(module, count):
     training = Training(table("decimals", 700, 2, 0), Metric())
     found = module.fit(training, module.Params(n_clusters=count))
-    crown = found.model.crown
-    assert is_valid_linkage(crown.linkage)
-    assert (len(crown.sizes), crown.sizes.sum()) == (64, 700)
-    whole = crown.labels >= 0
+    dendrogram = found.model.dendrogram
+    assert is_valid_linkage(dendrogram.linkage)
+    assert (len(dendrogram.sizes), dendrogram.sizes.sum()) == (64, 700)
+    whole = dendrogram.labels >= 0
     assert whole.all() == (count <= 64)
-    assert np.array_equal(crown.labels[whole], found.labels[crown.first_rows[whole]])
+    assert np.array_equal(dendrogram.labels[whole], found.labels[dendrogram.first_rows[whole]])
     if whole.all():
-        assert np.array_equal(np.bincount(crown.labels, crown.sizes), np.bincount(found.labels))
+        assert np.array_equal(
+            np.bincount(dendrogram.labels, dendrogram.sizes), np.bincount(found.labels)
+        )

@@ -16,7 +16,7 @@ def fit(rows, metric=None, **params):
     return mdca.fit(Training(rows, metric or Metric()), mdca.Params(**params))
 
 
-def by_the_book(distances, densities, threshold, reach, keep_noise):
+def by_the_book(distances, densities, threshold, radius, keep_noise):
     labels = np.full(len(distances), -1)
     for peak in np.argsort(-densities, kind="stable"):
         if labels[peak] >= 0 or densities[peak] < threshold:
@@ -24,16 +24,16 @@ def by_the_book(distances, densities, threshold, reach, keep_noise):
         labels[peak] = peak
         for row in np.argsort(distances[peak], kind="stable"):
             if labels[row] < 0:
-                if densities[row] < threshold or distances[peak, row] > reach:
+                if densities[row] < threshold or distances[peak, row] > radius:
                     break
                 labels[row] = peak
     clustered = np.flatnonzero(labels >= 0)
     for row in clustered:
-        touching = labels[clustered[distances[row, clustered] <= reach]]
+        touching = labels[clustered[distances[row, clustered] <= radius]]
         labels[np.isin(labels, touching)] = labels[row]
     for row in np.flatnonzero(labels < 0):
         nearest = clustered[distances[row, clustered].argmin()]
-        if not keep_noise or distances[row, nearest] <= reach:
+        if not keep_noise or distances[row, nearest] <= radius:
             labels[row] = labels[nearest]
     return labels
 
@@ -51,10 +51,10 @@ def test_it_equals_the_literal_steps(data, name, count, rank, keep_noise):
     with np.errstate(divide="ignore"):
         densities = 1 / np.sort(distances, axis=1)[:, 1 : count + 1].mean(axis=1)
     threshold = min(np.sort(densities)[len(rows) // 3], 1e300)  # exactly at some row's
-    reach = np.sort(distances[0])[rank]
-    expected = by_the_book(distances, densities, threshold, reach, keep_noise)
+    radius = np.sort(distances[0])[rank]
+    expected = by_the_book(distances, densities, threshold, radius, keep_noise)
 
-    params = {"n_neighbors": count, "density_threshold": threshold, "merge_distance": reach}
+    params = {"n_neighbors": count, "density_threshold": threshold, "merge_distance": radius}
     found = fit(rows, metric, keep_noise=keep_noise, **params)
     assert np.array_equal(found.labels < 0, expected < 0)
     assert adjusted_rand_score(found.labels, expected) == 1

@@ -8,10 +8,10 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.metrics.pairwise import rbf_kernel
 
 from nearkin.algorithms import spectral
+from nearkin.algorithms.spectral.eigenvectors import lowest_eigenpairs
 from nearkin.algorithms.spectral.graph import neighbour_graph, rbf_graph
-from nearkin.algorithms.spectral.modes import lowest_modes
 from nearkin.base.contract import Training
-from nearkin.base.unique_rows import kinds_of
+from nearkin.base.unique_rows import unique_rows
 from nearkin.search.index import Index
 from nearkin.search.metrics import Metric
 from tests.algorithms.helpers import fit_with_defaults
@@ -31,23 +31,23 @@ def labels_of(rows, **params):
         table("normal", 1000, 8, 0),
         table("islands", 2000, 2, 0),
     ],
-    ids=["line", "disc", "ball", "pieces"],
+    ids=["line", "disc", "ball", "components"],
 )
-def test_the_modes_are_scipys(rows):
+def test_the_eigenpairs_are_scipys(rows):
     graph = neighbour_graph(Index(rows, Metric()).nearest_others(10), 9)
     degrees = diags_array(graph.sum(axis=1))
     values, vectors = eigsh((degrees - graph).tocsc(), 16, degrees.tocsc(), sigma=-1e-7)
-    found = lowest_modes(graph, 8)
+    found = lowest_eigenpairs(graph, 8)
     np.testing.assert_allclose(found.values[:8], values[:8], rtol=0.03, atol=1e-10)
     assert np.linalg.norm(vectors.T @ degrees @ found.vectors[:, :8], axis=0).min() > 0.999
 
 
 def test_the_rbf_graph_is_scikit_learns_with_copies_summed():
     rows = table("ties", 300, 3, 0)
-    kinds = kinds_of(Training(rows, Metric()))
-    members = np.eye(len(kinds.rows))[kinds.of_row]
+    unique = unique_rows(Training(rows, Metric()))
+    members = np.eye(len(unique.rows))[unique.inverse]
     expected = members.T @ (rbf_kernel(rows, gamma=2.5) - np.eye(300)) @ members
-    graph = rbf_graph(kinds, Index(kinds.rows, Metric()).nearest_others(3), 2.5)
+    graph = rbf_graph(unique, Index(unique.rows, Metric()).nearest_others(3), 2.5)
     np.testing.assert_allclose(graph.toarray(), expected, atol=1e-9)
 
 
@@ -91,7 +91,7 @@ def test_an_outlier_does_not_use_up_a_cluster(affinity):
     assert adjusted_rand_score(labels_of(rows, n_clusters=2, affinity=affinity), truth) > 0.97
 
 
-def test_more_pieces_than_clusters_are_parted_at_the_widest_gaps():
+def test_more_components_than_clusters_are_cut_at_the_widest_gaps():
     rows, truth = make_blobs(400, centers=[[0, 0], [200, 0], [20, 0], [220, 0]], random_state=0)
     assert adjusted_rand_score(labels_of(rows, n_clusters=2), truth % 2) == 1
 

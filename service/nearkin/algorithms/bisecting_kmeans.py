@@ -31,6 +31,8 @@ _STARTS, _SAMPLE = 3, 4096
 
 
 class Params(contract.Params):
+    """Holds the request fields of bisecting k-means."""
+
     n_clusters: Count | Auto = Field("auto", description="`auto` chooses by silhouette.")
     strategy: Literal["biggest_inertia", "largest_cluster"] = Field(
         "biggest_inertia", description="Which cluster is split next."
@@ -38,12 +40,14 @@ class Params(contract.Params):
 
 
 class Report(contract.Report):
+    """Describes what bisecting k-means adds to the reply."""
+
     inertia: float = Field(description="The sum of squared distances to the centres.")
 
 
 @dataclass(frozen=True)
 class Model:
-    """The tree of splits. Node 0 is the root, and siblings are next to each other."""
+    """Holds the tree of splits. Node 0 is the root, and siblings are next to each other."""
 
     centres: Matrix
     children: Ints  # a node's first child, or 0 for a leaf
@@ -51,7 +55,7 @@ class Model:
 
 
 class _Leaf(NamedTuple):
-    urgency: float  # negative, as the heap gives the smallest first
+    priority: float  # negative, as the heap gives the smallest first
     node: int
     members: Ints
 
@@ -64,6 +68,7 @@ class _Tree(NamedTuple):
 
 
 def fit(training: Training, params: Params) -> ClusterFit[Model]:
+    """Splits the rows until there are `n_clusters` leaves."""
     rows = training.rows
     *_, tree = _grow(training, params, int(params.n_clusters))
     numbers = numbering(tree.nodes, len(tree.centres))[:-1]
@@ -79,6 +84,7 @@ def fit(training: Training, params: Params) -> ClusterFit[Model]:
 
 
 def sweep(training: Training, params: Params, counts: list[int]) -> list[Ints]:
+    """Labels the rows for each of `counts`, from one growing tree."""
     labels = {
         count: numbering(tree.nodes, len(tree.centres))[tree.nodes]
         for count, tree in enumerate(_grow(training, params, max(counts)), start=1)
@@ -88,6 +94,7 @@ def sweep(training: Training, params: Params, counts: list[int]) -> list[Ints]:
 
 
 def predict(model: Model, queries: Matrix) -> Assignment:
+    """Sends each query down the splits, to the nearer child at each."""
     nodes, distances = np.empty(len(queries), np.int64), np.empty(len(queries))
     map_chunks(
         lambda a, b: _descend(
@@ -126,37 +133,42 @@ def _grow(training: Training, params: Params, count: int) -> Iterator[_Tree]:
         for side in (0, 1):
             members = leaf.members.compress(sides == side)
             tree.nodes[members] = child + side
-            urgency = errors[side] if params.strategy == "biggest_inertia" else len(members)
-            heapq.heappush(leaves, _Leaf(-urgency, child + side, members))
+            priority = errors[side] if params.strategy == "biggest_inertia" else len(members)
+            heapq.heappush(leaves, _Leaf(-priority, child + side, members))
         yield tree
 
 
-def _split(part: PointPartition, rng: np.random.Generator) -> tuple[Matrix, Ints32, Floats] | None:
-    """The best of a few 2-means: centres, labels and errors. None if the rows are all alike."""
-    parts = PartitionedPoints.of(part)
-    sample = PointPartition(*parts.at_random(_SAMPLE, rng), part.sketcher)
-    trials = PartitionedPoints.of(sample if len(part.rows) > _SAMPLE else part)
+def _split(
+    partition: PointPartition, rng: np.random.Generator
+) -> tuple[Matrix, Ints32, Floats] | None:
+    """Splits by the best of a few 2-means runs, into centres, labels and errors.
+
+    Returns None if the rows are all alike.
+    """
+    data = PartitionedPoints.of(partition)
+    sample = PointPartition(*data.at_random(_SAMPLE, rng), partition.sketcher)
+    trials = PartitionedPoints.of(sample if len(partition.rows) > _SAMPLE else partition)
     seeds = starts.plus_plus_many(sample, 2, _STARTS, rng)
     tolerance = 1e-4 * trials.variance(trials.totals(seeds[0]))
     try:
         if tolerance:
             runs = [lloyd(trials, seed, 20, tolerance) for seed in seeds]
             seeds = [min(runs, key=lambda run: run.inertia).centres]
-        centres = lloyd(parts, seeds[0], 300, tolerance).centres
+        centres = lloyd(data, seeds[0], 300, tolerance).centres
     except InvalidInput:
         return None
-    return centres, part.labels(centres), part.errors(centres)
+    return centres, partition.labels(centres), partition.errors(centres)
 
 
 @kernel
 def _descend(centres: Matrix, children: Ints, rows: Matrix, nodes: Ints, distances: Floats) -> None:
     for row in range(len(rows)):
-        node, gap = 0, math.sqrt(squared_distance(rows[row], centres[0]))
+        node, dist = 0, math.sqrt(squared_distance(rows[row], centres[0]))
         while children[node]:
             left = math.sqrt(squared_distance(rows[row], centres[children[node]]))
             right = math.sqrt(squared_distance(rows[row], centres[children[node] + 1]))
-            node, gap = children[node] + (right < left), min(left, right)
-        nodes[row], distances[row] = node, gap
+            node, dist = children[node] + (right < left), min(left, right)
+        nodes[row], distances[row] = node, dist
 
 
 def _memory(shape: Shape, params: Params) -> int:

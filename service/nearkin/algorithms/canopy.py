@@ -21,6 +21,8 @@ _MOST_MEMBERSHIPS = 16  # a row, on average, in a reply
 
 
 class Params(contract.MetricParams):
+    """Holds the request fields of canopy clustering."""
+
     t1: Annotated[NonNegative | Auto, FieldRole.DISTANCE] = Field(
         "auto", description="Rows within this distance of a seed join its canopy."
     )
@@ -37,6 +39,8 @@ class Params(contract.MetricParams):
 
 
 class Report(contract.Report):
+    """Describes what canopy clustering adds to the reply."""
+
     members: Annotated[list[list[int]] | None, FieldRole.ROW_NUMBERS, ShownBy("return_members")] = (
         Field(None, description="The rows of each cluster's canopy. A row may be in several.")
     )
@@ -45,13 +49,13 @@ class Report(contract.Report):
 def fit(training: Training, params: Params) -> ClusterFit[Prototypes]:
     """Covers the rows with canopies, and gives each row to the nearest canopy's centre."""
     assert params.t1 != "auto" and params.t2 != "auto", "resolved before the fit"  # noqa: PT018
-    room = _room(len(training.rows)) if params.return_members else 2**16
+    limit = _member_limit(len(training.rows)) if params.return_members else 2**16
     centres, members, labels, by_size = find_canopies(
-        training.rows, training.metric, params.t1, params.t2, room
+        training.rows, training.metric, params.t1, params.t2, limit
     )
     if params.return_members and members is None:
         raise TooLarge(
-            f"The canopies overlap so much that `members` would list over {room:,} rows. "
+            f"The canopies overlap so much that `members` would list over {limit:,} rows. "
             "Bring `t1` closer to `t2`, or leave out `return_members`."
         )
     model = Prototypes(centres[np.sort(by_size)], np.argsort(by_size), training.metric)
@@ -74,12 +78,12 @@ def _auto(training: Training, params: Params) -> Choice:
     return Choice({"t1": t1, "t2": t2}, choice.notes)
 
 
-def _room(rows: int) -> int:
+def _member_limit(rows: int) -> int:
     return max(_MOST_MEMBERSHIPS * rows, 2**20)
 
 
 def _memory(shape: Shape, params: Params) -> int:
-    members = 16 * _room(shape.rows) + 256 * shape.rows if params.return_members else 2**24
+    members = 16 * _member_limit(shape.rows) + 256 * shape.rows if params.return_members else 2**24
     # At worst every row is a canopy, with a centre and an index over the centres.
     centres = shape.rows * (32 * shape.columns + 96)
     overlap = min(shape.rows**2, 2**14) * (8 * shape.columns + 96)  # a batch's repeated members

@@ -24,6 +24,8 @@ _CORE = Output(
 
 
 class Params(contract.MetricParams):
+    """Holds the request fields of DBSCAN."""
+
     eps: Annotated[NonNegative | Auto, FieldRole.DISTANCE] = Field(
         "auto", description="A neighbour is at most this far away; in metres under haversine."
     )
@@ -31,12 +33,15 @@ class Params(contract.MetricParams):
 
 
 class Report(contract.Report):
+    """Describes what DBSCAN adds to the reply."""
+
     n_core: int
     n_border: int
     n_noise: int
 
 
 def fit(training: Training, params: Params) -> ClusterFit[Prototypes]:
+    """Connects the core rows into clusters, and gives each border row to its nearest core row."""
     assert params.eps != "auto", "resolved before the fit"
     rows, metric = training.rows, training.metric
     index = Index(rows, metric)
@@ -46,10 +51,12 @@ def fit(training: Training, params: Params) -> ClusterFit[Prototypes]:
     with stage(0.6, 0.85):
         groups = components(index, params.eps, core)
     with stage(0.85, 1.0):
-        fringe = np.flatnonzero(~core & (counts > 1))
-        nearest = index.nearest(rows.take(fringe, axis=0), 1, params.eps, among=core).indices[:, 0]
+        candidates = np.flatnonzero(~core & (counts > 1))
+        nearest = index.nearest(rows.take(candidates, axis=0), 1, params.eps, among=core).indices[
+            :, 0
+        ]
         reached = nearest < len(rows)
-        groups[fringe[reached]] = groups[nearest[reached]]
+        groups[candidates[reached]] = groups[nearest[reached]]
     del index, counts  # before the model copies the core rows
 
     labels = looked_up(numbering(groups, int(groups.max()) + 1), groups)

@@ -18,11 +18,13 @@ from nearkin.kernels.jit import kernel
 from nearkin.kernels.union_find import find, flatten
 from nearkin.runtime.tasks import checkpoint
 
-CROWN_LEAVES = 64
+DENDROGRAM_LEAVES = 64
 _STEPS = 2**18  # merges replayed between two chances to cancel
 
 
 class Params(contract.MetricParams):
+    """Holds the request fields that say where a tree is cut."""
+
     n_clusters: Count | Auto | None = Field(
         "auto", description="Cuts the tree into this many clusters; `auto` chooses by silhouette."
     )
@@ -41,13 +43,15 @@ class Params(contract.MetricParams):
 
 
 class Report(contract.Report):
+    """Describes what a hierarchical clustering adds to the reply."""
+
     linkage_matrix: Annotated[list[list[float]] | None, ShownBy("return_linkage")] = Field(
         None, description="The tree in SciPy's form, over the rows that were not dropped."
     )
 
 
 class Merges(NamedTuple):
-    """A tree as the merges that build it. Each names one leaf from either side."""
+    """Lists the merges that build a tree. Each names one leaf from either side."""
 
     ends: IntMatrix
     heights: Floats
@@ -55,7 +59,7 @@ class Merges(NamedTuple):
 
 @dataclass(frozen=True)
 class TruncatedDendrogram:
-    """The top of a tree, which is all that a dendrogram can show. Its leaves are groups of rows."""
+    """Holds the top of a tree, which is all that a picture shows. Its leaves are groups of rows."""
 
     linkage: Matrix  # in SciPy's form, so the last column counts leaves
     sizes: Ints
@@ -65,18 +69,20 @@ class TruncatedDendrogram:
 
 @dataclass(frozen=True)
 class Model(Prototypes):
+    """Holds the labelled training rows, and in `dendrogram` the top of their tree."""
+
     dendrogram: TruncatedDendrogram | None = None
 
 
-def in_order(parts: list[Merges]) -> Merges:
-    """All the merges, lowest first."""
-    ends, heights = (np.concatenate(field) for field in zip(*parts, strict=True))
+def in_order(lists: list[Merges]) -> Merges:
+    """Joins lists of merges into one, sorted from the lowest up."""
+    ends, heights = (np.concatenate(field) for field in zip(*lists, strict=True))
     order = np.argsort(heights, kind="stable")
     return Merges(ends[order], heights[order])
 
 
 def cut(merges: Merges, count: int) -> Ints:
-    """Each leaf's group, of `count`. Groups are numbered by their first leaf."""
+    """Cuts the tree into `count` groups, numbered by their first leaf, and labels each leaf."""
     leaves = len(merges.heights) + 1
     roots, _ = _replay(merges.ends[: leaves - count], leaves)
     flatten(roots)
@@ -85,7 +91,7 @@ def cut(merges: Merges, count: int) -> Ints:
 
 
 def linkage_matrix(merges: Merges, leaf_of_row: Ints) -> Matrix:
-    """The tree in SciPy's form. The rows of one leaf merge first, at height 0."""
+    """Writes the tree in SciPy's form. The rows of one leaf merge first, at height 0."""
     firsts = first_rows(leaf_of_row)
     copies = np.flatnonzero(firsts[leaf_of_row] != np.arange(len(leaf_of_row)))
     among_copies = np.column_stack([firsts[leaf_of_row[copies]], copies])
@@ -102,7 +108,7 @@ def needs_count(params: Params) -> bool:
 def fit_from(
     merges: Merges, leaf_of_row: Ints, training: Training, params: Params, details: dict[str, Any]
 ) -> ClusterFit[Model]:
-    """Cuts the tree where `params` say."""
+    """Cuts the tree where `params` say, and builds the fit from those clusters."""
     if params.distance_threshold is None:
         assert isinstance(params.n_clusters, int), "resolved before the fit"
         count, chosen = params.n_clusters, {}
@@ -111,31 +117,34 @@ def fit_from(
         chosen = {"n_clusters": None}
     groups = cut(merges, count)[leaf_of_row]
     labels = numbering(groups, count)[groups]
-    crown = _crown(merges, leaf_of_row, labels)
-    model = Model(training.rows, labels, training.metric, dendrogram=crown)
+    top = _truncate(merges, leaf_of_row, labels)
+    model = Model(training.rows, labels, training.metric, dendrogram=top)
     centres = centres_of(training.rows, labels, training.metric)
     return ClusterFit(model, labels, centres, details=details, chosen=chosen)
 
 
-def _crown(merges: Merges, leaf_of_row: Ints, labels: Ints) -> TruncatedDendrogram:
-    count = min(len(merges.heights) + 1, CROWN_LEAVES)
-    tips, top = cut(merges, count), slice(len(merges.heights) + 1 - count, None)
-    linkage = linkage_matrix(Merges(tips[merges.ends[top]], merges.heights[top]), np.arange(count))
-    tip_of_row = tips[leaf_of_row]
-    firsts = first_rows(tip_of_row)
-    tip_labels = labels[firsts]
-    tip_labels[tip_of_row[labels != tip_labels[tip_of_row]]] = -1
-    return TruncatedDendrogram(linkage, np.bincount(tip_of_row), tip_labels, firsts)
+def _truncate(merges: Merges, leaf_of_row: Ints, labels: Ints) -> TruncatedDendrogram:
+    count = min(len(merges.heights) + 1, DENDROGRAM_LEAVES)
+    leaves, top = cut(merges, count), slice(len(merges.heights) + 1 - count, None)
+    linkage = linkage_matrix(
+        Merges(leaves[merges.ends[top]], merges.heights[top]), np.arange(count)
+    )
+    top_leaf = leaves[leaf_of_row]
+    firsts = first_rows(top_leaf)
+    leaf_labels = labels[firsts]
+    leaf_labels[top_leaf[labels != leaf_labels[top_leaf]]] = -1
+    return TruncatedDendrogram(linkage, np.bincount(top_leaf), leaf_labels, firsts)
 
 
 def first_rows(groups: Ints) -> Ints:
+    """Finds the first row of each group."""
     first = np.full(groups.max() + 1, len(groups))
     np.minimum.at(first, groups, np.arange(len(groups)))
     return first
 
 
 def _replay(ends: IntMatrix, leaves: int) -> tuple[Ints, Matrix]:
-    """The disjoint sets that these merges leave, and their linkage matrix without its heights."""
+    """Applies merges, and returns the disjoint sets and the linkage matrix without its heights."""
     parents, matrix = np.arange(leaves), np.zeros((len(ends), 4))
     names, sizes = np.arange(leaves), np.ones(leaves)
     for start in range(0, len(ends), _STEPS):

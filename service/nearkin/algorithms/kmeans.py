@@ -13,7 +13,7 @@ from nearkin.algorithms.centroids.lloyd import Run, lloyd, onto_sphere
 from nearkin.algorithms.centroids.partition import UNWEIGHTED, PointPartition
 from nearkin.algorithms.centroids.partitioned import PartitionedPoints
 from nearkin.algorithms.centroids.refine import refine
-from nearkin.algorithms.centroids.tracker import leads_memory
+from nearkin.algorithms.centroids.tracker import bound_gaps_memory
 from nearkin.arrays import Cube, Ints, Matrix
 from nearkin.base import contract
 from nearkin.base.annotations import FieldRole, ShownBy
@@ -36,6 +36,8 @@ Centres = Annotated[list[list[Coordinate]], Field(min_length=1)]
 
 
 class Params(contract.Params):
+    """Holds the request fields of k-means."""
+
     n_clusters: Count | Auto = Field("auto", description="`auto` chooses by silhouette.")
     init: Annotated[
         Literal["k-means++", "k-means||", "random", "canopy"] | Centres, FieldRole.POINTS
@@ -64,14 +66,18 @@ class Params(contract.Params):
 
     @property
     def refines(self) -> bool:
+        """Tells whether the start is refined: as asked, or else unless centres were given."""
         return isinstance(self.init, str) if self.refine is None else self.refine
 
     def most_centres(self, rows: int) -> int:
+        """Bounds the number of centres that a fit of this many rows can have."""
         count = len(self.init) if isinstance(self.init, list) else self.n_clusters
         return min(50 if count == "auto" else count, rows)
 
 
 class Report(contract.Report):
+    """Describes what k-means adds to the reply."""
+
     inertia: float = Field(
         description="The weighted sum of squared distances to the centres; under cosine, of "
         "the distances themselves."
@@ -87,29 +93,34 @@ Iteration = Callable[[PartitionedPoints, Matrix, Params, np.random.Generator], R
 
 
 def iterate(
-    parts: PartitionedPoints, centres: Matrix, params: Params, _: np.random.Generator
+    data: PartitionedPoints, centres: Matrix, params: Params, _: np.random.Generator
 ) -> Run:
-    tolerance = params.tol and params.tol * parts.variance(parts.totals(centres))
-    return lloyd(parts, centres, params.max_iter, tolerance, history=params.return_history)
+    """Runs Lloyd's iteration from these centres, with the request's stopping rule."""
+    tolerance = params.tol and params.tol * data.variance(data.totals(centres))
+    return lloyd(data, centres, params.max_iter, tolerance, history=params.return_history)
 
 
 def fit(
     training: Training, params: Params, iteration: Iteration = iterate
 ) -> ClusterFit[Prototypes]:
-    part, metric = part_of(training), training.metric
+    """Finds the centres of rows held in this process, and labels each row by its nearest."""
+    partition, metric = partition_of(training), training.metric
     if params.n_clusters != "auto":
-        if len(part.rows) < params.n_clusters <= len(training.rows):
+        if len(partition.rows) < params.n_clusters <= len(training.rows):
             raise InvalidInput(
                 f"{params.n_clusters} clusters were asked for, but `sample_weight` is 0 in all but "
-                f"{len(part.rows)} of the rows. Ask for fewer.",
+                f"{len(partition.rows)} of the rows. Ask for fewer.",
                 code="too_few_rows",
             )
-        require_distinct(part.rows, params.n_clusters)
+        require_distinct(partition.rows, params.n_clusters)
     run = find_centres(
-        PartitionedPoints.of(part, spherical=metric.name != "euclidean"), metric, params, iteration
+        PartitionedPoints.of(partition, spherical=metric.name != "euclidean"),
+        metric,
+        params,
+        iteration,
     )
-    groups, inertia = label(training, part, run.centres)
-    del part
+    groups, inertia = label(training, partition, run.centres)
+    del partition
     return report(
         run._replace(inertia=inertia),
         ClusterCounts.of(groups, len(run.centres)),
@@ -119,17 +130,19 @@ def fit(
     )
 
 
-def label(training: Training, part: PointPartition | None, points: Matrix) -> tuple[Ints, float]:
-    """Each row's nearest centre, and the inertia, after a run on `part` has ended at `points`."""
-    if part and part.rows is training.rows:
-        groups = looked_up(np.arange(len(points)), part.labels(points))  # as int64
-        return groups, float(part.errors(points).sum())
-    # The metric itself has the last word, and rows of no weight need labels too.
+def label(
+    training: Training, partition: PointPartition | None, points: Matrix
+) -> tuple[Ints, float]:
+    """Finds each row's nearest centre, and the inertia, after a run has ended at `points`."""
+    if partition and partition.rows is training.rows:
+        groups = looked_up(np.arange(len(points)), partition.labels(points))  # as int64
+        return groups, float(partition.errors(points).sum())
+    # The metric itself decides ties, and rows of no weight need labels too.
     return assess(training, from_points(points, training.metric))
 
 
-def part_of(training: Training) -> PointPartition:
-    """The rows that have any weight, as points between which distance is Euclidean."""
+def partition_of(training: Training) -> PointPartition:
+    """Makes a partition of the rows that have weight, embedded so that distance is Euclidean."""
     points, weights = embed(training.metric, training.rows), training.weights
     if weights is None:
         return PointPartition(points, UNWEIGHTED)
@@ -141,22 +154,23 @@ def part_of(training: Training) -> PointPartition:
 
 
 def find_centres(
-    parts: PartitionedPoints, metric: Metric, params: Params, iteration: Iteration = iterate
+    data: PartitionedPoints, metric: Metric, params: Params, iteration: Iteration = iterate
 ) -> Run:
+    """Runs k-means from `n_init` starts, and returns the run with the least inertia."""
     rng = np.random.default_rng(params.random_state)
     attempts = params.n_init if isinstance(params.init, str) or params.refines else 1
     runs: list[Run] = []
     for attempt in range(attempts):
         with stage(attempt / attempts, (attempt + 0.3) / attempts):
-            centres = _start(parts, metric, params, rng)
+            centres = _start(data, metric, params, rng)
         with stage((attempt + 0.3) / attempts, (attempt + 1) / attempts):
-            run = iteration(parts, centres, params, rng)
+            run = iteration(data, centres, params, rng)
         runs = [min([*runs, run], key=lambda run: run.inertia)]
     return runs[0]
 
 
 def assess(training: Training, centres: Matrix) -> tuple[Ints, float]:
-    """Each row's nearest centre under the metric, and the inertia."""
+    """Finds each row's nearest centre under the metric itself, and the inertia."""
     model = Prototypes(centres, np.arange(len(centres)), training.metric)
     groups, distances, _ = model.predict(training.rows)
     errors = distances if training.metric.name == "cosine" else distances * distances
@@ -164,13 +178,13 @@ def assess(training: Training, centres: Matrix) -> tuple[Ints, float]:
 
 
 def report(
-    run: Run, census: ClusterCounts, metric: Metric, params: Params, groups: Ints
+    run: Run, counts: ClusterCounts, metric: Metric, params: Params, groups: Ints
 ) -> ClusterFit[Prototypes]:
     """Builds the fit of a run. `groups` are the nearest centres of the rows to label."""
-    if not census.sizes.all():  # rows that differ by rounding alone
-        raise too_few_distinct(len(run.centres), int(np.count_nonzero(census.sizes)))
+    if not counts.sizes.all():  # rows that differ by rounding alone
+        raise too_few_distinct(len(run.centres), int(np.count_nonzero(counts.sizes)))
     is_given = isinstance(params.init, list)
-    numbers = np.arange(len(run.centres)) if is_given else census.numbering()[:-1]
+    numbers = np.arange(len(run.centres)) if is_given else counts.numbering()[:-1]
     centres, order = from_points(run.centres, metric), np.argsort(numbers)
     details = {"inertia": run.inertia, "n_iter": run.steps, "converged": run.converged}
     if run.history:
@@ -188,38 +202,39 @@ def report(
 
 
 def from_points(points: Matrix, metric: Metric) -> Matrix:
+    """Converts embedded centres back to rows, which under haversine means to degrees."""
     return to_degrees(points) if metric.name == "haversine" else points
 
 
 def _start(
-    parts: PartitionedPoints, metric: Metric, params: Params, rng: np.random.Generator
+    data: PartitionedPoints, metric: Metric, params: Params, rng: np.random.Generator
 ) -> Matrix:
     first = None
     if isinstance(params.init, list):
-        first = _given(np.array(params.init, float), parts, metric)
+        first = _given(np.array(params.init, float), data, metric)
     elif params.init == "canopy":
-        first = _from_canopies(parts, params, rng)
+        first = _from_canopies(data, params, rng)
     elif params.init == "k-means||":
-        first = starts.parallel(parts, int(params.n_clusters), rng)
+        first = starts.parallel(data, int(params.n_clusters), rng)
     if first is not None and not params.refines:
         return first
 
     count = int(params.n_clusters) if first is None else len(first)
-    summary = starts.summarise(parts, count, _summary_size(parts.count, parts.width, count), rng)
+    coreset = starts.build_coreset(data, count, _coreset_size(data.count, data.width, count), rng)
     seed = starts.at_random if params.init == "random" else starts.plus_plus
     if first is None:
-        first = seed(summary, count, rng)
-    return refine(parts, summary, first, rng) if params.refines else first
+        first = seed(coreset, count, rng)
+    return refine(data, coreset, first, rng) if params.refines else first
 
 
-def _summary_size(rows: int, width: int, clusters: int) -> int:
-    """Wider rows need more of them before chance stops favouring the wrong centres."""
+def _coreset_size(rows: int, width: int, clusters: int) -> int:
+    """Chooses the coreset's size. Wider rows need more before chance stops misleading the start."""
     size = max(min(rows // 5, 400 * clusters + 512 * min(width - 2, 14)), 32 * clusters, 4096)
     return size if rows > 2 * size else rows
 
 
-def _given(centres: Matrix, parts: PartitionedPoints, metric: Metric) -> Matrix:
-    width = 2 if metric.name == "haversine" else parts.width
+def _given(centres: Matrix, data: PartitionedPoints, metric: Metric) -> Matrix:
+    width = 2 if metric.name == "haversine" else data.width
     if centres.shape[1] != width:
         raise InvalidInput(f"A centre in `init` needs {width} numbers, one for each feature.")
     try:
@@ -229,22 +244,22 @@ def _given(centres: Matrix, parts: PartitionedPoints, metric: Metric) -> Matrix:
     return embed(metric, centres)
 
 
-def _from_canopies(parts: PartitionedPoints, params: Params, rng: np.random.Generator) -> Matrix:
-    """The canopies' centres, largest first; cut or topped up to `n_clusters` if that is sent."""
-    rows = parts.at_random(20_000, rng).rows
+def _from_canopies(data: PartitionedPoints, params: Params, rng: np.random.Generator) -> Matrix:
+    """Starts from the canopies' centres, largest first, cut or repeated to fit `n_clusters`."""
+    rows = data.at_random(20_000, rng).rows
     found = find_canopies(rows, Metric(), *choose_thresholds(rows, Metric()))
     centres = found.centres[found.by_size]
-    if parts.spherical:
+    if data.spherical:
         centres = onto_sphere(centres, np.resize(rows, centres.shape))
     if params.n_clusters == "auto":
         return centres
-    return np.resize(centres, (params.n_clusters, parts.width))  # Lloyd's step moves the repeats
+    return np.resize(centres, (params.n_clusters, data.width))  # Lloyd's step moves the repeats
 
 
 def sweep(training: Training, params: Params, counts: list[int]) -> list[Ints]:
-    """Every row must have some weight."""
+    """Labels the rows for each of `counts` in one go. Every row must have some weight."""
     rng = np.random.default_rng(params.random_state)
-    return descend(part_of(training), training.metric.name != "euclidean", counts, rng)
+    return descend(partition_of(training), training.metric.name != "euclidean", counts, rng)
 
 
 def choose_clusters(training: Training, params: Params) -> Choice:
@@ -255,15 +270,16 @@ def choose_clusters(training: Training, params: Params) -> Choice:
 
 
 def memory(shape: Shape, params: Params) -> int:
+    """Estimates the peak bytes of a fit."""
     rows, width = shape.rows, max(shape.columns, 3)
     count = params.most_centres(rows)
     copies = 1 if params.metric == "euclidean" else 2  # for rows of no weight, and for the sphere
-    summary = min(rows, max(2 * _summary_size(rows, width, count), 20_000)) * (36 * width + 160)
+    coreset = min(rows, max(2 * _coreset_size(rows, width, count), 20_000)) * (36 * width + 160)
     candidates = count * (12 if params.init == "k-means||" else 2)
     centres = candidates * (160 * width + 300 * thread_count()) + index_memory(count, width)
-    leads = 2 * leads_memory(rows, candidates)  # of the rows, and of a sample of them
+    bound_gaps = 2 * bound_gaps_memory(rows, candidates)  # of the rows, and of a sample of them
     history = 24 * count * width * min(params.max_iter, 1000) * params.return_history
-    return rows * ((8 + 8 * copies) * width + 72) + leads + summary + centres + history
+    return rows * ((8 + 8 * copies) * width + 72) + bound_gaps + coreset + centres + history
 
 
 ALGORITHM = ClusteringAlgorithm(

@@ -12,6 +12,8 @@ from nearkin.selection.neighbour_count import choose_neighbours
 
 
 class Report(contract.Report):
+    """Describes what k-NN adds to the reply."""
+
     classes: list[Class] | None = Field(None, description="The target's classes, sorted.")
 
 
@@ -32,8 +34,8 @@ def update(model: NeighbourModel, batch: Training, params: NeighbourParams) -> F
     """Gives the same model as one fit of the old rows followed by the new."""
     weights = None
     if model.row_weights is not None or batch.weights is not None:
-        parts = ((model.row_weights, model.rows), (batch.weights, batch.rows))
-        weights = np.concatenate([np.ones(len(rows)) if w is None else w for w, rows in parts])
+        both = ((model.row_weights, model.rows), (batch.weights, batch.rows))
+        weights = np.concatenate([np.ones(len(rows)) if w is None else w for w, rows in both])
     rows = np.concatenate([model.rows, batch.rows])
     return fit(
         Training(rows, model.metric, weights, join_targets(model.target, batch.target)), params
@@ -59,7 +61,7 @@ def join_targets(old: Target | None, new: Target | None) -> Target | None:
             f"{new.classes[0]!r}. Send them with the same type."
         )
     classes = tuple(sorted(set(both)))
-    position = {name: float(place) for place, name in enumerate(classes)}
+    position = {name: float(number) for number, name in enumerate(classes)}
     moved = np.array([position[name] for name in both])
     codes = np.concatenate([old.values, new.values + len(old.classes)])
     return Target(moved[codes.astype(np.int64)], classes)

@@ -21,6 +21,8 @@ from nearkin.search.embedding import embed
 
 
 class Params(kmeans.Params):
+    """Adds the fields of mini-batch k-means to those of k-means."""
+
     batch_size: Annotated[Count, Field(le=2**20)] = Field(4096, description="Rows in a step.")
     max_no_improvement: Count = Field(
         10, description="Stops after this many steps in which the smoothed inertia has not fallen."
@@ -29,24 +31,27 @@ class Params(kmeans.Params):
 
 @dataclass(frozen=True)
 class Model:
+    """Holds the centres, and the weight behind each, which an update continues from."""
+
     centres: Prototypes
-    masses: Floats  # the weight of all the rows that each landmark stands for
+    masses: Floats  # the weight of all the rows that each centre stands for
 
 
 def fit(training: Training, params: Params) -> ClusterFit[Model]:
+    """Finds the centres from random batches, and labels each row by its nearest."""
     fitted = kmeans.fit(training, params, _iterate)  # type: ignore[arg-type]
     masses = np.bincount(fitted.labels, training.weights).astype(np.float64)[fitted.model.labels]
     return replace(cast(ClusterFit[Model], fitted), model=Model(fitted.model, masses))
 
 
 def update(model: Model, batch: Training, params: Params) -> ClusterFit[Model]:
-    """One pass over the new rows, in steps of `batch_size`."""
+    """Moves the centres by one pass over the new rows, in steps of `batch_size`."""
     metric, numbers = model.centres.metric, model.centres.labels
-    part, spherical = kmeans.part_of(batch), metric.name != "euclidean"
+    partition, spherical = kmeans.partition_of(batch), metric.name != "euclidean"
     points, masses = embed(metric, model.centres.rows), model.masses
-    for start in range(0, len(part.rows), params.batch_size):
-        checkpoint(start / len(part.rows))
-        step = part.subset(slice(start, start + params.batch_size))
+    for start in range(0, len(partition.rows), params.batch_size):
+        checkpoint(start / len(partition.rows))
+        step = partition.subset(slice(start, start + params.batch_size))
         points, masses = _learn(step, points, masses, spherical)
     centres = kmeans.from_points(points, metric)
     groups, inertia = kmeans.assess(batch, centres)
@@ -59,38 +64,39 @@ def update(model: Model, batch: Training, params: Params) -> ClusterFit[Model]:
 
 
 def predict(model: Model, queries: Matrix) -> Assignment:
+    """Labels each query by its nearest centre."""
     return model.centres.predict(queries)
 
 
 def _iterate(
-    parts: PartitionedPoints, centres: Matrix, params: Params, rng: np.random.Generator
+    data: PartitionedPoints, centres: Matrix, params: Params, rng: np.random.Generator
 ) -> Run:
-    size = min(params.batch_size, parts.count)
-    first = PointPartition(*parts.at_random(max(size, 4096), rng))
+    size = min(params.batch_size, data.count)
+    first = PointPartition(*data.at_random(max(size, 4096), rng))
     alone = PartitionedPoints.of(first)
     tolerance = params.tol * alone.variance(alone.totals(centres))
     # A refined start has seen rows already; without their mass, one batch would overwrite it.
-    masses = first.totals(centres).weights * (len(first.rows) / parts.count) * params.refines
+    masses = first.totals(centres).weights * (len(first.rows) / data.count) * params.refines
     history = History(centres, params.return_history)
-    smoothing = min(2 * size / parts.count, 1.0)
+    smoothing = min(2 * size / data.count, 1.0)
     smoothed = least = math.inf
     steps = stalled = 0
     converged = False
-    while not converged and steps * size < params.max_iter * parts.count:
+    while not converged and steps * size < params.max_iter * data.count:
         checkpoint(steps / (steps + 50))
-        rows, weights = parts.at_random(size, rng)
-        batch = PointPartition(rows, weights * (len(rows) / parts.count), first.sketcher)
+        rows, weights = data.at_random(size, rng)
+        batch = PointPartition(rows, weights * (len(rows) / data.count), first.sketcher)
         error = batch.errors(centres).sum() / batch.weights.sum()
         smoothed = smoothed + (error - smoothed) * smoothing if steps else error
         least, stalled = min(least, smoothed), 0 if smoothed < least else stalled + 1
-        before, (centres, masses) = centres, _learn(batch, centres, masses, parts.spherical)
+        before, (centres, masses) = centres, _learn(batch, centres, masses, data.spherical)
         history.add(centres)
         steps += 1
         still = np.square(centres - before).sum() <= tolerance
         converged = bool(still or stalled >= params.max_no_improvement)
-    centres = without_empty_clusters(parts, centres)
-    passes = math.ceil(steps * size / parts.count)
-    return Run(centres, float(parts.errors(centres).sum()), passes, converged, history.end(centres))
+    centres = without_empty_clusters(data, centres)
+    passes = math.ceil(steps * size / data.count)
+    return Run(centres, float(data.errors(centres).sum()), passes, converged, history.end(centres))
 
 
 def _learn(

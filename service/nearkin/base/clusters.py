@@ -19,28 +19,31 @@ _CHUNK = 2**18
 
 
 class ClusterCounts(NamedTuple):
+    """Holds each group's size and first row, which decide its cluster number."""
+
     sizes: Ints
     first_rows: Ints
 
     @classmethod
     def of(cls, groups: Ints, count: int, first_row: int = 0) -> "ClusterCounts":
-        """Of `count` groups, among rows that are numbered from `first_row`."""
+        """Counts the rows of `count` groups, where the rows are numbered from `first_row`."""
 
         def count_chunk(start: int, stop: int) -> ClusterCounts:
-            census = cls(np.zeros(count, np.int64), np.full(count, _NEVER))
-            _count(groups[start:stop], first_row + start, *census)
-            return census
+            counts = cls(np.zeros(count, np.int64), np.full(count, _NEVER))
+            _count(groups[start:stop], first_row + start, *counts)
+            return counts
 
         chunks = map_chunks(count_chunk, len(groups), max(_CHUNK, 16 * count))
         return cls.merged(*chunks or [count_chunk(0, 0)])
 
     @classmethod
-    def merged(cls, *censuses: "ClusterCounts") -> "ClusterCounts":
-        sizes, first_rows = zip(*censuses, strict=True)
+    def merged(cls, *several: "ClusterCounts") -> "ClusterCounts":
+        """Combines the counts of several partitions of the rows."""
+        sizes, first_rows = zip(*several, strict=True)
         return cls(reduce(np.add, sizes), reduce(np.minimum, first_rows))
 
     def numbering(self) -> Ints:
-        """The cluster number of each group: by falling size, ties by their first row.
+        """Gives each group its cluster number: by falling size, and ties by their first row.
 
         An empty group gets NOISE, and so does one extra entry at the end: `numbering()[groups]`
         keeps noise as noise.
@@ -52,10 +55,12 @@ class ClusterCounts(NamedTuple):
 
 
 def numbering(groups: Ints, count: int) -> Ints:
+    """Gives each of `count` groups its cluster number, as `ClusterCounts.numbering` does."""
     return ClusterCounts.of(groups, count).numbering()
 
 
 def require_distinct(rows: Matrix, clusters: int) -> None:
+    """Refuses a table with fewer distinct rows than `clusters`."""
     # The first rows nearly always settle it.
     if len(distinct_rows(rows[: 8 * clusters]).first) < clusters:
         distinct = len(distinct_rows(rows).first)
@@ -64,6 +69,7 @@ def require_distinct(rows: Matrix, clusters: int) -> None:
 
 
 def too_few_distinct(clusters: int, distinct: int) -> InvalidInput:
+    """Builds the error for asking for more clusters than there are distinct rows."""
     return InvalidInput(
         f"{clusters} clusters were asked for, but the data has only {distinct} distinct "
         f"{'row' if distinct == 1 else 'rows'}. Ask for {distinct} or fewer.",
@@ -72,7 +78,7 @@ def too_few_distinct(clusters: int, distinct: int) -> InvalidInput:
 
 
 def centres_of(rows: Matrix, labels: Ints, metric: Metric, weights: Floats | None = None) -> Matrix:
-    """Each cluster's mean; under haversine, the point of the sphere above it."""
+    """Computes each cluster's mean; under haversine, the point of the sphere above it."""
     points = embed(metric, rows) if metric.name == "haversine" else rows
     anchors, offsets = anchored_means(points, labels, weights)
     return to_degrees(anchors + offsets) if metric.name == "haversine" else anchors + offsets
@@ -81,7 +87,7 @@ def centres_of(rows: Matrix, labels: Ints, metric: Metric, weights: Floats | Non
 def anchored_means(
     rows: Matrix, labels: Ints, weights: Floats | None = None
 ) -> tuple[Matrix, Matrix]:
-    """Each cluster's first row, and its mean less that row: a large offset costs no precision."""
+    """Returns each cluster's first row, and its mean less that row, which keeps its precision."""
     count = int(labels.max()) + 1
     anchors, sums = np.zeros((2, count, rows.shape[1]))
     totals = np.zeros(count)
@@ -90,7 +96,7 @@ def anchored_means(
 
 
 def to_degrees(points: Matrix) -> Matrix:
-    """The latitude and longitude above each point in space."""
+    """Converts points in space to the latitude and longitude above each."""
     x, y, z = points.T
     angles = np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)
     return np.column_stack([np.degrees(angle) for angle in angles])

@@ -16,7 +16,7 @@ from nearkin.search.metrics import Metric
 
 @dataclass(frozen=True)
 class Prototypes(Indexed):
-    """Rows that stand for clusters."""
+    """Holds labelled rows, of which the nearest decides a new row's cluster."""
 
     rows: Matrix
     labels: Ints

@@ -16,30 +16,30 @@ from nearkin.search.metrics import SMALLEST
 _ZERO_ONLY_FOR_COPIES = ("euclidean", "manhattan", "chebyshev", "minkowski", "hamming")
 
 
-class Kinds(NamedTuple):
+class UniqueRows(NamedTuple):
     """Holds one row for each set of rows at distance 0 from each other, and the sets' sizes."""
 
     rows: Matrix  # the first row of each set
     counts: Floats
-    of_row: Ints  # each training row's position in `rows`
+    inverse: Ints  # each training row's position in `rows`
 
 
-def kinds_of(training: Training, n_clusters: int | str | None = None) -> Kinds:
+def unique_rows(training: Training, n_clusters: int | str | None = None) -> UniqueRows:
     """Merges the training rows at distance 0: copies, and under cosine also multiples.
 
     If `n_clusters` is a number, it refuses a table with fewer unique rows than that.
     """
-    first, of_row = distinct_rows(training.rows)
-    rows = training.rows if len(first) == len(of_row) else training.rows[first]
+    first, inverse = distinct_rows(training.rows)
+    rows = training.rows if len(first) == len(inverse) else training.rows[first]
     if training.metric.name not in _ZERO_ONLY_FOR_COPIES or _has_tiny_values(rows):
         with stage(0.0, 0.0):
             earliest = Index(rows, training.metric).nearest(rows, 1, 0.0).indices.ravel()
         flatten(earliest)
         kept, positions = np.unique(earliest, return_inverse=True)
-        rows, of_row = rows[kept], positions[of_row]
+        rows, inverse = rows[kept], positions[inverse]
     if isinstance(n_clusters, int) and n_clusters > len(rows):
         raise too_few_distinct(n_clusters, len(rows))
-    return Kinds(rows, np.bincount(of_row).astype(float), of_row)
+    return UniqueRows(rows, np.bincount(inverse).astype(float), inverse)
 
 
 def _has_tiny_values(rows: Matrix) -> bool:

@@ -14,12 +14,14 @@ from nearkin.arrays import Ints
 from nearkin.base.clustering import ClusterFit, ClusteringAlgorithm
 from nearkin.base.contract import Choice, Shape, Training
 from nearkin.base.prototypes import Prototypes
-from nearkin.base.unique_rows import Kinds, kinds_of
+from nearkin.base.unique_rows import UniqueRows, unique_rows
 from nearkin.search.index import Index
 from nearkin.selection.cluster_count import choose_count
 
 
 class Params(hierarchy.Params):
+    """Holds the request fields of AGNES."""
+
     linkage: Literal["ward", "average", "complete", "single"] = Field(
         "ward",
         description="The distance of two clusters: by the growth in variance that merging causes, "
@@ -37,25 +39,27 @@ class Params(hierarchy.Params):
 
 
 def fit(training: Training, params: Params) -> ClusterFit[Model]:
-    kinds = kinds_of(training, params.n_clusters)
-    merges = _merge(kinds, training, params)
-    details = {"linkage_matrix": linkage_matrix(merges, kinds.of_row)}
-    return fit_from(merges, kinds.of_row, training, params, details)
+    """Builds the whole tree over the unique rows, and cuts it."""
+    unique = unique_rows(training, params.n_clusters)
+    merges = _merge(unique, training, params)
+    details = {"linkage_matrix": linkage_matrix(merges, unique.inverse)}
+    return fit_from(merges, unique.inverse, training, params, details)
 
 
 def sweep(training: Training, params: Params, counts: list[int]) -> list[Ints]:
-    kinds = kinds_of(training)
-    merges = _merge(kinds, training, params)
-    return [cut(merges, min(count, len(kinds.rows)))[kinds.of_row] for count in counts]
+    """Labels the rows for each of `counts`, by cutting one tree."""
+    unique = unique_rows(training)
+    merges = _merge(unique, training, params)
+    return [cut(merges, min(count, len(unique.rows)))[unique.inverse] for count in counts]
 
 
-def _merge(kinds: Kinds, training: Training, params: Params) -> Merges:
+def _merge(unique: UniqueRows, training: Training, params: Params) -> Merges:
     if params.linkage == "ward":
-        return ward_linkage(kinds.rows, kinds.counts)
+        return ward_linkage(unique.rows, unique.counts)
     if params.linkage == "single":
-        return single_linkage(Index(kinds.rows, training.metric), np.arange(len(kinds.rows)))
+        return single_linkage(Index(unique.rows, training.metric), np.arange(len(unique.rows)))
     rule = AVERAGE if params.linkage == "average" else COMPLETE
-    return merge_by_table(rule, kinds.rows, kinds.counts, training.metric)
+    return merge_by_table(rule, unique.rows, unique.counts, training.metric)
 
 
 def _memory(shape: Shape, params: Params) -> int:

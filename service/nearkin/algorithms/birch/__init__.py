@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import Field
 
 from nearkin.algorithms.agnes.ward import ward_linkage, ward_memory
-from nearkin.algorithms.birch.features import Features, grown, no_features, subclusters
-from nearkin.algorithms.birch.threshold import SAMPLE, grown_to_size, most_subclusters
+from nearkin.algorithms.birch.features import Features, empty_tree, insert_rows, subclusters
+from nearkin.algorithms.birch.threshold import SAMPLE, grow_to_size, most_subclusters
 from nearkin.algorithms.hierarchy import cut
 from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.base import contract
@@ -31,6 +31,8 @@ _REGROUPED = (
 
 
 class Params(contract.Params):
+    """Holds the request fields of BIRCH."""
+
     threshold: Annotated[NonNegative | Auto, FieldRole.DISTANCE] = Field(
         "auto", description="The largest radius (root mean square) of a subcluster."
     )
@@ -43,11 +45,15 @@ class Params(contract.Params):
 
 
 class Report(contract.Report):
+    """Describes what BIRCH adds to the reply."""
+
     n_subclusters: int
 
 
 @dataclass(frozen=True)
 class Model:
+    """Holds the CF-tree, which an update continues, and the subclusters that predict."""
+
     tree: Features
     threshold: float
     in_use: Ints  # the subclusters that have been nearest to some row
@@ -55,34 +61,38 @@ class Model:
 
 
 def fit(training: Training, params: Params) -> ClusterFit[Model]:
+    """Builds the CF-tree, and merges its subclusters into clusters by Ward's linkage."""
     assert params.n_clusters != "auto", "resolved before the fit"
     rows = training.rows
     require_distinct(rows, params.n_clusters or 1)
-    tree, threshold = _summarise(rows, params, params.n_clusters or 1)
-    in_use, homes = _assign(tree, rows, np.empty(0, np.int64))
+    tree, threshold = _build_tree(rows, params, params.n_clusters or 1)
+    in_use, assigned = _assign(tree, rows, np.empty(0, np.int64))
     means, count = tree.means[in_use], params.n_clusters or len(in_use)
     if count > len(in_use):
         raise InvalidInput(
             f"{count} clusters were asked for, but a `threshold` of {threshold:g} leaves only "
             f"{len(in_use)} of BIRCH's subclusters. Lower it, or ask for fewer."
         )
-    groups = _group(*_as_assigned(rows, homes), count)
-    numbers = numbering(groups[homes], count)[groups]
+    groups = _group(*_as_assigned(rows, assigned), count)
+    numbers = numbering(groups[assigned], count)[groups]
     return ClusterFit(
         Model(tree, threshold, in_use, Prototypes(means, numbers, training.metric)),
-        numbers[homes],
-        centres_of(rows, numbers[homes], training.metric),
+        numbers[assigned],
+        centres_of(rows, numbers[assigned], training.metric),
         details={"n_subclusters": len(in_use)},
         chosen={"threshold": threshold},
     )
 
 
 def update(model: Model, batch: Training, params: Params) -> ClusterFit[Model]:
-    """Old subclusters stay in their clusters, unless forming them again halves the inertia."""
+    """Inserts new rows into the tree.
+
+    Old subclusters stay in their clusters, unless forming the clusters again halves the inertia.
+    """
     most, old = len(model.tree.counts) + len(batch.rows), model.prototypes
     with stage(0.0, 0.5):
-        tree = grown(model.tree, batch.rows, model.threshold, params.branching_factor, most)
-    in_use, homes = _assign(tree, batch.rows, model.in_use)
+        tree = insert_rows(model.tree, batch.rows, model.threshold, params.branching_factor, most)
+    in_use, assigned = _assign(tree, batch.rows, model.in_use)
     means, counts = tree.means[in_use], tree.counts[in_use]
     notes: tuple[str, ...] = ()
     kept, count = np.searchsorted(in_use, model.in_use), int(old.labels.max()) + 1
@@ -95,11 +105,13 @@ def update(model: Model, batch: Training, params: Params) -> ClusterFit[Model]:
         numbers[new] = old.predict(means[new]).labels
         groups = _group(means, counts, count)
         if 2 * _inertia(means, counts, groups) < _inertia(means, counts, numbers):
-            heirs = _heirs(groups[kept], old.labels, model.tree.counts[model.in_use], count)
-            numbers, notes = heirs[groups], (_REGROUPED,)
+            matched = _match_numbers(
+                groups[kept], old.labels, model.tree.counts[model.in_use], count
+            )
+            numbers, notes = matched[groups], (_REGROUPED,)
     return ClusterFit(
         Model(tree, model.threshold, in_use, Prototypes(means, numbers, old.metric)),
-        numbers[homes],
+        numbers[assigned],
         centres_of(means, numbers, old.metric, counts),
         details={"n_subclusters": len(in_use)},
         chosen={"threshold": model.threshold},
@@ -108,27 +120,29 @@ def update(model: Model, batch: Training, params: Params) -> ClusterFit[Model]:
 
 
 def predict(model: Model, queries: Matrix) -> Assignment:
+    """Labels each query by its nearest subcluster."""
     return model.prototypes.predict(queries)
 
 
 def sweep(training: Training, params: Params, counts: list[int]) -> list[Ints]:
-    tree, _ = _summarise(training.rows, params, max(counts))
-    in_use, homes = _assign(tree, training.rows, np.empty(0, np.int64))
-    merges = ward_linkage(*_as_assigned(training.rows, homes))
-    return [cut(merges, min(count, len(in_use)))[homes] for count in counts]
+    """Labels the rows for each of `counts`, from one tree and one linkage."""
+    tree, _ = _build_tree(training.rows, params, max(counts))
+    in_use, assigned = _assign(tree, training.rows, np.empty(0, np.int64))
+    merges = ward_linkage(*_as_assigned(training.rows, assigned))
+    return [cut(merges, min(count, len(in_use)))[assigned] for count in counts]
 
 
-def _summarise(rows: Matrix, params: Params, n_clusters: int) -> tuple[Features, float]:
+def _build_tree(rows: Matrix, params: Params, n_clusters: int) -> tuple[Features, float]:
     with stage(0.0, 0.5):
         if params.threshold == "auto":
-            return grown_to_size(rows, params.branching_factor, n_clusters)
-        tree = no_features(rows.shape[1])
-        tree = grown(tree, rows, params.threshold, params.branching_factor, len(rows))
+            return grow_to_size(rows, params.branching_factor, n_clusters)
+        tree = empty_tree(rows.shape[1])
+        tree = insert_rows(tree, rows, params.threshold, params.branching_factor, len(rows))
         return tree, params.threshold
 
 
 def _assign(tree: Features, rows: Matrix, in_use: Ints) -> tuple[Ints, Ints]:
-    """The subclusters now in use, and each row's place among them."""
+    """Returns the subclusters now in use, and the position among them of each row's nearest."""
     leaves = subclusters(tree)
     with stage(0.5, 0.8):
         nearest = leaves[Index(tree.means[leaves], Metric()).nearest(rows, 1).indices[:, 0]]
@@ -137,9 +151,9 @@ def _assign(tree: Features, rows: Matrix, in_use: Ints) -> tuple[Ints, Ints]:
     return np.flatnonzero(used), (np.cumsum(used) - 1)[nearest]
 
 
-def _as_assigned(rows: Matrix, homes: Ints) -> tuple[Matrix, Floats]:
-    """The mean and count of the rows nearest to each subcluster, which it may not have absorbed."""
-    return centres_of(rows, homes, Metric()), np.bincount(homes).astype(float)
+def _as_assigned(rows: Matrix, assigned: Ints) -> tuple[Matrix, Floats]:
+    """Averages and counts the rows nearest to each subcluster, which it may not have absorbed."""
+    return centres_of(rows, assigned, Metric()), np.bincount(assigned).astype(float)
 
 
 def _group(means: Matrix, counts: Floats, n_clusters: int) -> Ints:
@@ -150,12 +164,12 @@ def _group(means: Matrix, counts: Floats, n_clusters: int) -> Ints:
 
 
 def _inertia(means: Matrix, counts: Floats, groups: Ints) -> float:
-    gaps = means - centres_of(means, groups, Metric(), counts)[groups]
-    return float(np.einsum("i,ij,ij->", counts, gaps, gaps))
+    diffs = means - centres_of(means, groups, Metric(), counts)[groups]
+    return float(np.einsum("i,ij,ij->", counts, diffs, diffs))
 
 
-def _heirs(groups: Ints, old_labels: Ints, counts: Floats, n_clusters: int) -> Ints:
-    """The number of each group. The pairs of group and old cluster that share most choose first."""
+def _match_numbers(groups: Ints, old_labels: Ints, counts: Floats, n_clusters: int) -> Ints:
+    """Gives each group an old cluster's number. The pairs that share most rows choose first."""
     pairs, pair_of = np.unique(groups * n_clusters + old_labels, return_inverse=True)
     numbers, free = np.full(n_clusters, NOISE), np.ones(n_clusters, bool)
     for pair in pairs[np.argsort(-np.bincount(pair_of, counts), kind="stable")]:

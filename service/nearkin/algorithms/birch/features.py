@@ -37,7 +37,7 @@ class _Growth(NamedTuple):
     fanouts: Ints  # and how many children each has
 
 
-def no_features(width: int) -> Features:
+def empty_tree(width: int) -> Features:
     """Makes a tree that has only its root, for rows of this width."""
     return Features(
         np.zeros(1), np.zeros((1, width)), np.zeros(1), np.full(1, NONE), np.full(1, NONE)
@@ -49,7 +49,9 @@ def subclusters(tree: Features) -> Ints:
     return np.flatnonzero(tree.first_child[1:] == NONE) + 1
 
 
-def grown(tree: Features, rows: Matrix, threshold: float, branching: int, most: int) -> Features:
+def insert_rows(
+    tree: Features, rows: Matrix, threshold: float, branching: int, most: int
+) -> Features:
     """Copies the tree and inserts these rows, stopping once it has over `most` subclusters."""
     used, leaves = len(tree.counts), len(subclusters(tree))
     room = 2 * min(leaves + len(rows), most + 1) + 1

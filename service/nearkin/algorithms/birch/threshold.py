@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nearkin.algorithms.birch.features import Features, grown, no_features, subclusters
+from nearkin.algorithms.birch.features import Features, empty_tree, insert_rows, subclusters
 from nearkin.arrays import Matrix
 from nearkin.runtime.tasks import stage
 from nearkin.search.copies import distinct_rows
@@ -20,14 +20,14 @@ def most_subclusters(rows: int, n_clusters: int) -> int:
     return min(max(min(16 * math.isqrt(rows), 4096), 8 * n_clusters), rows)
 
 
-def grown_to_size(rows: Matrix, branching: int, n_clusters: int) -> tuple[Features, float]:
+def grow_to_size(rows: Matrix, branching: int, n_clusters: int) -> tuple[Features, float]:
     """Builds trees until one has a fitting number of subclusters. Returns it and its threshold."""
     most = most_subclusters(len(rows), n_clusters)
     threshold, too_fine, too_coarse = _spacing(rows) / 2, 0.0, math.inf
     for attempt in range(_TRIES):
         tried = threshold
         with stage(1 - 0.8**attempt, 1 - 0.8 ** (attempt + 1)):
-            tree = grown(no_features(rows.shape[1]), rows, tried, branching, most)
+            tree = insert_rows(empty_tree(rows.shape[1]), rows, tried, branching, most)
         count = len(subclusters(tree))
         # In many dimensions, a slightly larger threshold can swallow whole clusters.
         if count < (max(n_clusters, most // 8) if too_fine else n_clusters):

@@ -26,10 +26,10 @@ class Canopies(NamedTuple):
     by_size: Ints  # the canopy of each cluster. One whose centre is nearest to no row is left out
 
 
-def find_canopies(rows: Matrix, metric: Metric, t1: float, t2: float, room: int = 0) -> Canopies:
-    """Covers the rows with canopies, and lists their members if there are at most `room` in all."""
+def find_canopies(rows: Matrix, metric: Metric, t1: float, t2: float, limit: int = 0) -> Canopies:
+    """Covers the rows with canopies, and lists their members if there are at most `limit`."""
     with stage(0.1, 0.7):
-        centres, members = _canopies(Index(rows, metric), metric, t1, t2, room)
+        centres, members = _canopies(Index(rows, metric), metric, t1, t2, limit)
     with stage(0.7, 1.0):
         groups = Prototypes(centres, np.arange(len(centres)), metric).predict(rows).labels
     numbers = numbering(groups, len(centres))[:-1]
@@ -44,22 +44,25 @@ def choose_thresholds(rows: Matrix, metric: Metric) -> tuple[float, float]:
 
 
 def _canopies(
-    index: Index, metric: Metric, t1: float, t2: float, room: int = 0
+    index: Index, metric: Metric, t1: float, t2: float, limit: int = 0
 ) -> tuple[Matrix, list[Ints] | None]:
-    """Each canopy's centre, and its members unless there are more than `room` in all."""
+    """Finds each canopy's centre, and its members unless there are more than `limit` in all."""
     centres: list[Matrix] = []
     members: list[Ints] = []
     for seeds, sizes, joined in cover(index, t1, t2):
         canopies = np.repeat(np.arange(len(sizes)), sizes)
         means = centres_of(index.rows.take(joined, axis=0), canopies, metric)
         centres.append(means if _are_points(means, metric) else index.rows[seeds])
-        if (room := room - len(joined)) >= 0:
+        if (limit := limit - len(joined)) >= 0:
             members += np.split(joined, np.cumsum(sizes[:-1]))
-    return np.concatenate(centres), members if room >= 0 else None
+    return np.concatenate(centres), members if limit >= 0 else None
 
 
 def _are_points(means: Matrix, metric: Metric) -> bool:
-    """A mean of categories is none of them, and a mean of directions may have no direction."""
+    """Tells whether the means can serve as centres under this metric.
+
+    A mean of categories is none of them, and a mean of directions may have no direction.
+    """
     try:
         metric.check(means)
     except InvalidRow:
@@ -68,16 +71,18 @@ def _are_points(means: Matrix, metric: Metric) -> bool:
 
 
 def _best_t2(sample: Matrix, metric: Metric) -> float:
-    """The threshold under which rows are most clearly nearer to one centre than to the next.
+    """Finds the `t2` under which rows are most clearly nearer to one centre than to the next.
 
     That is weighted by the spread that the centres explain, or cutting off far rows would win.
     """
-    gaps = metric.between(spaced_sample(sample, 40), sample)
-    if not gaps.any():
+    distances = metric.between(spaced_sample(sample, 40), sample)
+    if not distances.any():
         return 0.0
     index, rows = Index(sample, metric), len(sample)
-    best, best_score, spread = float(gaps.max()), 0.0, np.mean(gaps**2) / 2
-    for t2 in np.geomspace(gaps.max(), np.quantile(gaps[gaps > 0], 0.005), 32).tolist():
+    best, best_score, spread = float(distances.max()), 0.0, np.mean(distances**2) / 2
+    for t2 in np.geomspace(
+        distances.max(), np.quantile(distances[distances > 0], 0.005), 32
+    ).tolist():
         centres, _ = _canopies(index, metric, t2 * OVERLAP, t2)
         if len(centres) > min(50, max(2, rows // 5)):
             break

@@ -16,7 +16,7 @@ from nearkin.runtime.tasks import checkpoint
 from nearkin.search.norms import L2, UNBOUNDED, aligned, measure
 
 
-def summarise(
+def build_coreset(
     data: PartitionedPoints, clusters: int, size: int, rng: np.random.Generator
 ) -> PointPartition:
     """Builds a coreset: about `size` weighted rows that stand for all."""

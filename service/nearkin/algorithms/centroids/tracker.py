@@ -77,7 +77,7 @@ class Tracker:
         padded = count + -count % LANES
         # Tiles share bound gaps if these would outweigh them, or take too much memory.
         bundle = min(padded // (4 * width + 4), tiles // (3 * count))
-        bundle = max(bundle, -(-4 * tiles * padded // leads_memory(len(self.rows), count)))
+        bundle = max(bundle, -(-4 * tiles * padded // bound_gaps_memory(len(self.rows), count)))
         bound_gaps = aligned(-(-tiles // bundle), padded)
         error = self.sketcher.distance_bounds.relative_error
         self._state = RowState(
@@ -125,7 +125,7 @@ class Tracker:
         return np.concatenate(changes)
 
 
-def leads_memory(rows: int, centres: int) -> int:
+def bound_gaps_memory(rows: int, centres: int) -> int:
     """Budgets the bytes of bound gaps: a number for each tile and centre, up to 32 bytes a row."""
     unshared = 4 * -(-rows // LANES) * (centres + -centres % LANES)
     return min(unshared, max(32 * rows, 2**25))

@@ -15,7 +15,7 @@ from nearkin.base.annotations import ShownBy
 from nearkin.base.clustering import ClusterFit, ClusteringAlgorithm
 from nearkin.base.contract import Choice, Shape, Training
 from nearkin.base.prototypes import Prototypes
-from nearkin.base.unique_rows import Kinds, kinds_of
+from nearkin.base.unique_rows import UniqueRows, unique_rows
 from nearkin.runtime.tasks import stage
 from nearkin.search.index import index_memory
 from nearkin.search.metrics import Metric
@@ -25,34 +25,38 @@ _SMALL = 256  # distinct rows, up to which the whole tree is always built
 
 
 class Report(hierarchy.Report):
+    """Describes what DIANA adds to the reply."""
+
     divisive_coefficient: Annotated[float | None, ShownBy("return_linkage")] = Field(
         None, description="How clear the structure is, from 0 to 1; null if all rows are the same."
     )
 
 
 def fit(training: Training, params: Params) -> ClusterFit[Model]:
-    kinds = kinds_of(training, params.n_clusters)
-    whole = params.return_linkage or len(kinds.rows) <= _SMALL
-    least = len(kinds.rows) if whole else hierarchy.CROWN_LEAVES
+    """Splits as far as the cut and the dendrogram need, or to the end for `return_linkage`."""
+    unique = unique_rows(training, params.n_clusters)
+    whole = params.return_linkage or len(unique.rows) <= _SMALL
+    least = len(unique.rows) if whole else hierarchy.DENDROGRAM_LEAVES
     if isinstance(params.n_clusters, int):
         least = max(least, params.n_clusters)
     width = math.inf if params.distance_threshold is None else params.distance_threshold
-    merges, leaf_of_row = _divide(kinds, training.metric, least, width)
+    merges, leaf_of_row = _divide(unique, training.metric, least, width)
     details: dict[str, Any] = {}
-    if len(merges.heights) + 1 == len(kinds.rows):
+    if len(merges.heights) + 1 == len(unique.rows):
         matrix = linkage_matrix(merges, leaf_of_row)
         details = {"linkage_matrix": matrix, "divisive_coefficient": _coefficient(matrix)}
     return fit_from(merges, leaf_of_row, training, params, details)
 
 
 def sweep(training: Training, params: Params, counts: list[int]) -> list[Ints]:
-    merges, leaf_of_row = _divide(kinds_of(training), training.metric, max(counts), math.inf)
+    """Labels the rows for each of `counts`, by cutting one tree."""
+    merges, leaf_of_row = _divide(unique_rows(training), training.metric, max(counts), math.inf)
     return [cut(merges, min(count, len(merges.heights) + 1))[leaf_of_row] for count in counts]
 
 
-def _divide(kinds: Kinds, metric: Metric, least: int, width: float) -> tuple[Merges, Ints]:
+def _divide(unique: UniqueRows, metric: Metric, least: int, width: float) -> tuple[Merges, Ints]:
     """Splits until there are `least` leaves, all narrower than `width`. Gives each row's leaf."""
-    divider, count = Divider(kinds, metric), len(kinds.rows)
+    divider, count = Divider(unique, metric), len(unique.rows)
     with stage(0.0, 0.3):
         leaves = [divider.whole()]
     ends, heights = [], []
@@ -65,19 +69,19 @@ def _divide(kinds: Kinds, metric: Metric, least: int, width: float) -> tuple[Mer
         ends.append([half.members[0] for half in halves])
         heights.append(parent.diameter)
 
-    leaf_of_kind = np.empty(count, np.int64)
+    leaf_of_unique = np.empty(count, np.int64)
     for number, leaf in enumerate(leaves):
-        leaf_of_kind[leaf.members] = number
-    named = leaf_of_kind[np.array(ends[::-1], np.int64).reshape(-1, 2)]
-    return Merges(named, np.array(heights[::-1], float)), leaf_of_kind[kinds.of_row]
+        leaf_of_unique[leaf.members] = number
+    named = leaf_of_unique[np.array(ends[::-1], np.int64).reshape(-1, 2)]
+    return Merges(named, np.array(heights[::-1], float)), leaf_of_unique[unique.inverse]
 
 
 def _coefficient(linkage: Matrix) -> float | None:
-    """One less the mean diameter of the last cluster that each row was in, as a share of all."""
+    """Computes 1 less the mean diameter of each row's last cluster, as a share of the whole's."""
     if not linkage[:, 2].any():
         return None
-    rows_parted = (linkage[:, :2] <= len(linkage)).sum(axis=1)
-    return float(1 - np.average(linkage[:, 2], weights=rows_parted) / linkage[-1, 2])
+    rows_split_off = (linkage[:, :2] <= len(linkage)).sum(axis=1)
+    return float(1 - np.average(linkage[:, 2], weights=rows_split_off) / linkage[-1, 2])
 
 
 def _memory(shape: Shape, params: Params) -> int:

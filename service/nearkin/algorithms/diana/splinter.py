@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.arrays import Floats, Ints
-from nearkin.base.unique_rows import Kinds
+from nearkin.base.unique_rows import UniqueRows
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import (
     LANES64,
@@ -65,14 +65,14 @@ class _Split(NamedTuple):
 class Divider:
     """Splits clusters of the unique rows under one metric."""
 
-    def __init__(self, kinds: Kinds, metric: Metric) -> None:
-        self.kinds, self.metric = kinds, metric
+    def __init__(self, unique: UniqueRows, metric: Metric) -> None:
+        self.unique, self.metric = unique, metric
         # No two rows within r of a third are more than this many r apart.
         self.stretch = (4 if metric.name in ("cosine", "correlation") else 2) * (1 + 1e-9)
 
     def whole(self) -> Cluster:
         """Makes the cluster of all rows."""
-        return self._measured(np.arange(len(self.kinds.rows)), math.inf)
+        return self._measured(np.arange(len(self.unique.rows)), math.inf)
 
     def split(self, cluster: Cluster) -> tuple[Cluster, Cluster]:
         """Splits a cluster of two or more members into its splinter group and the rest."""
@@ -108,7 +108,7 @@ class Divider:
 
     def _diameter(self, members: Ints, middle: int, upper_bound: float) -> float:
         """Measures from the rows farthest from the middle one, until no other pair can be wider."""
-        rows, table = self.kinds.rows, self._table(members)
+        rows, table = self.unique.rows, self._table(members)
         radii = self.metric.between(rows[members[middle], None], rows[members])[0]
         outermost, diameter, done = np.argsort(-radii), 0.0, 0
         while done < len(members) and diameter < min(
@@ -120,8 +120,8 @@ class Divider:
 
     def _table(self, members: Ints) -> _Table:
         counts = np.zeros(len(members) + -len(members) % LANES64)
-        counts[: len(members)] = self.kinds.counts[members]
-        return _Table(pairs_of(self.metric, self.kinds.rows.take(members, axis=0)), counts)
+        counts[: len(members)] = self.unique.counts[members]
+        return _Table(pairs_of(self.metric, self.unique.rows.take(members, axis=0)), counts)
 
 
 def _sums_and_diameter(table: _Table, chosen: Ints) -> tuple[Floats, float]:

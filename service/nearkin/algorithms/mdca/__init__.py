@@ -10,7 +10,11 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from nearkin.algorithms.mdca.defaults import choose_reach, choose_threshold, neighbour_distances
+from nearkin.algorithms.mdca.defaults import (
+    choose_merge_distance,
+    choose_threshold,
+    neighbour_distances,
+)
 from nearkin.arrays import Floats, Ints
 from nearkin.base import contract
 from nearkin.base.annotations import FieldRole
@@ -26,6 +30,8 @@ from nearkin.search.within import components
 
 
 class Params(contract.MetricParams):
+    """Holds the request fields of MDCA."""
+
     n_neighbors: Count | Auto = Field(
         "auto",
         description="A row's density is 1 / its mean distance to this many other rows. "
@@ -43,19 +49,22 @@ class Params(contract.MetricParams):
 
 
 class Report(contract.Report):
+    """Describes what MDCA adds to the reply."""
+
     peaks: Annotated[list[int], FieldRole.ROW_NUMBERS] = Field(
         description="Each cluster's densest row."
     )
 
 
 def fit(training: Training, params: Params) -> ClusterFit[Prototypes]:
+    """Connects the dense rows into clusters, and gives each other row to its nearest dense row."""
     rows, metric = training.rows, training.metric
     count, index = _neighbour_count(params, len(rows)), Index(rows, metric)
     with stage(0.05, 0.55):
         distances = neighbour_distances(index, count)
     with np.errstate(divide="ignore", over="ignore"):
         densities = 1 / distances.mean(axis=1)
-    threshold, reach = params.density_threshold, params.merge_distance
+    threshold, max_distance = params.density_threshold, params.merge_distance
     if threshold == "auto":
         threshold = choose_threshold(densities)
     dense = densities >= threshold
@@ -64,13 +73,13 @@ def fit(training: Training, params: Params) -> ClusterFit[Prototypes]:
             f"No row is as dense as the `density_threshold` of {threshold:g}; the densest has "
             f"{densities.max():g}. Lower it, or leave it out."
         )
-    if reach == "auto":
+    if max_distance == "auto":
         with stage(0.55, 0.6):
-            reach = choose_reach(training, distances, dense)
+            max_distance = choose_merge_distance(training, distances, dense)
     with stage(0.6, 0.85):
-        groups = components(index, reach, dense)
+        groups = components(index, max_distance, dense)
     with stage(0.85, 1.0):
-        rest, radius = np.flatnonzero(~dense), reach if params.keep_noise else math.inf
+        rest, radius = np.flatnonzero(~dense), max_distance if params.keep_noise else math.inf
         nearest = index.nearest(rows.take(rest, axis=0), 1, radius, among=dense).indices[:, 0]
         reached = nearest < len(rows)
         groups[rest[reached]] = groups[nearest[reached]]
@@ -78,8 +87,8 @@ def fit(training: Training, params: Params) -> ClusterFit[Prototypes]:
 
     labels = numbering(groups, int(groups.max()) + 1)[groups]
     model = Prototypes(rows, labels, metric)
-    if params.keep_noise:  # a left-over row must not extend its cluster's reach
-        model = Prototypes(rows[dense], labels[dense], metric, reach)
+    if params.keep_noise:  # a left-over row must not draw new rows into its cluster
+        model = Prototypes(rows[dense], labels[dense], metric, max_distance)
     return ClusterFit(
         model,
         labels,
@@ -88,7 +97,7 @@ def fit(training: Training, params: Params) -> ClusterFit[Prototypes]:
         chosen={
             "n_neighbors": max(count, 1),
             "density_threshold": threshold,
-            "merge_distance": reach,
+            "merge_distance": max_distance,
         },
         notes=_notes(labels, params),
     )
@@ -104,8 +113,8 @@ def _neighbour_count(params: Params, rows: int) -> int:
 
 
 def _peaks(labels: Ints, densities: Floats) -> Ints:
-    """Of equally dense rows, the first."""
-    highest = np.zeros(labels.max() + 2)  # the last place takes the noise
+    """Finds each cluster's densest row; of equals, the first."""
+    highest = np.zeros(labels.max() + 2)  # the last entry takes the noise
     np.maximum.at(highest, labels, densities)
     tops = np.flatnonzero((densities == highest[labels]) & (labels != NOISE))
     return tops[np.unique(labels[tops], return_index=True)[1]]

@@ -7,7 +7,7 @@ import numpy as np
 from nearkin.algorithms.agnes.single import single_linkage
 from nearkin.arrays import Flags, Floats, Matrix
 from nearkin.base.contract import Training
-from nearkin.base.unique_rows import kinds_of
+from nearkin.base.unique_rows import unique_rows
 from nearkin.search.index import Index
 
 _SPARSE_SHARE = 0.05
@@ -29,7 +29,7 @@ def choose_threshold(densities: Floats) -> float:
     return float(np.partition(finite, sparse)[sparse]) * (1 - 1e-9)  # rounding must not split ties
 
 
-def choose_reach(training: Training, distances: Matrix, dense: Flags) -> float:
+def choose_merge_distance(training: Training, distances: Matrix, dense: Flags) -> float:
     """Chooses a distance just large enough to connect dense rows that are spread at random."""
     if not dense.any():
         return 0.0
@@ -39,7 +39,9 @@ def choose_reach(training: Training, distances: Matrix, dense: Flags) -> float:
     if count > small and not copied:
         return math.prod(np.sqrt(_connecting_range(spacing, sample, count)))
 
-    index = Index(kinds_of(Training(training.rows[dense], training.metric)).rows, training.metric)
+    index = Index(
+        unique_rows(Training(training.rows[dense], training.metric)).rows, training.metric
+    )
     count = len(index.rows)
     if count == 1:
         return float(spacing)

@@ -1,4 +1,4 @@
-"""Spectral clustering (Shi and Malik 2000): k-means on the lowest modes of a graph of the rows."""
+"""Spectral clustering (Shi and Malik 2000): k-means on the eigenvectors of a graph of the rows."""
 
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
@@ -9,14 +9,14 @@ from pydantic import Field, model_validator
 from nearkin.algorithms import kmeans
 from nearkin.algorithms.agnes.single import single_linkage
 from nearkin.algorithms.hierarchy import Merges, cut, first_rows
+from nearkin.algorithms.spectral.eigenvectors import block_width, coarsest_size, lowest_eigenpairs
 from nearkin.algorithms.spectral.graph import (
     Graph,
+    component_labels,
     gamma_for,
     neighbour_graph,
-    pieces_of,
     rbf_graph,
 )
-from nearkin.algorithms.spectral.modes import block_width, coarsest_size, lowest_modes
 from nearkin.arrays import Floats, Ints
 from nearkin.base import contract
 from nearkin.base.annotations import FieldRole
@@ -25,7 +25,7 @@ from nearkin.base.clusters import centres_of, numbering
 from nearkin.base.contract import Choice, Shape, Training
 from nearkin.base.fields import Auto, Count, Positive
 from nearkin.base.prototypes import Prototypes
-from nearkin.base.unique_rows import Kinds, kinds_of
+from nearkin.base.unique_rows import UniqueRows, unique_rows
 from nearkin.errors import InvalidInput
 from nearkin.runtime.tasks import stage
 from nearkin.search.embedding import embed
@@ -39,8 +39,10 @@ _CLEAR_JUMP = 6.5  # from one eigenvalue to the next; one long thin cluster show
 
 
 class Params(contract.Params):
+    """Holds the request fields of spectral clustering."""
+
     n_clusters: Count | Auto = Field(
-        "auto", description="`auto` counts the graph's clear pieces, or else goes by silhouette."
+        "auto", description="`auto` counts the graph's components, or else goes by silhouette."
     )
     affinity: Literal["nearest_neighbors", "rbf"] = Field(
         "nearest_neighbors", description="Ties each row to its nearest, or to every other."
@@ -58,6 +60,7 @@ class Params(contract.Params):
 
 
 def fit(training: Training, params: Params) -> ClusterFit[Prototypes]:
+    """Builds the graph of the unique rows, and cuts it into `n_clusters` groups."""
     count = params.n_clusters
     assert count != "auto", "resolved before the fit"
     (groups,), chosen = _cluster(training, params, [count])
@@ -71,62 +74,65 @@ def fit(training: Training, params: Params) -> ClusterFit[Prototypes]:
 
 
 def sweep(training: Training, params: Params, counts: list[int]) -> list[Ints]:
+    """Labels the rows for each of `counts`, from one graph and one set of eigenvectors."""
     return _cluster(training, params, counts)[0]
 
 
 def _cluster(
     training: Training, params: Params, counts: list[int]
 ) -> tuple[list[Ints], dict[str, Any]]:
-    """Each row's group for each count of groups, and the parameters that were chosen."""
+    """Returns the rows' groups for each of `counts`, and the parameters that were chosen."""
     if params.n_neighbors != "auto" and params.n_neighbors > len(training.rows):
         raise InvalidInput(
             f"`n_neighbors` is {params.n_neighbors}, but there are only {len(training.rows)} rows. "
             "Lower it, or leave it out."
         )
-    kinds = kinds_of(training, max(counts))
-    if len(kinds.rows) == 1:
-        return [kinds.of_row], {"n_neighbors": 1, "gamma": None}
-    kinds = _in_spatial_order(kinds)
-    index, neighbours = Index(kinds.rows, Metric()), _neighbour_count(params, len(kinds.rows))
+    unique = unique_rows(training, max(counts))
+    if len(unique.rows) == 1:
+        return [unique.inverse], {"n_neighbors": 1, "gamma": None}
+    unique = _in_spatial_order(unique)
+    index, neighbours = Index(unique.rows, Metric()), _neighbour_count(params, len(unique.rows))
     with stage(0.0, 0.3):
         found = index.nearest_others(neighbours)
     with stage(0.3, 0.4):
         if params.affinity == "rbf":
             gamma = params.gamma if isinstance(params.gamma, float) else gamma_for(found)
-            graph = rbf_graph(kinds, found, gamma)
+            graph = rbf_graph(unique, found, gamma)
         else:
             gamma, graph = None, neighbour_graph(found, neighbours - 1)
     del found
-    partitions = _partitions(graph, index, kinds.counts, counts, params.random_state)
+    labellings = _cut_graph(graph, index, unique.counts, counts, params.random_state)
     chosen = {"n_neighbors": neighbours, "gamma": gamma}
-    return [groups[kinds.of_row] for groups in partitions], chosen
+    return [groups[unique.inverse] for groups in labellings], chosen
 
 
-def _in_spatial_order(kinds: Kinds) -> Kinds:
+def _in_spatial_order(unique: UniqueRows) -> UniqueRows:
     """Puts neighbours close together in memory, which speeds up every walk over the graph."""
-    order = Index(kinds.rows, Metric()).space.tree.order
-    places = np.empty_like(order)
-    places[order] = np.arange(len(order))
-    return Kinds(kinds.rows.take(order, axis=0), kinds.counts[order], places[kinds.of_row])
+    order = Index(unique.rows, Metric()).space.tree.order
+    positions = np.empty_like(order)
+    positions[order] = np.arange(len(order))
+    return UniqueRows(
+        unique.rows.take(order, axis=0), unique.counts[order], positions[unique.inverse]
+    )
 
 
-def _partitions(
+def _cut_graph(
     graph: Graph, index: Index, weights: Floats, counts: list[int], seed: int
 ) -> Iterator[Ints]:
-    """Each node's group, for each count of groups."""
-    pieces = pieces_of(graph)
-    n_pieces = int(pieces.max()) + 1
-    if min(counts) < n_pieces:  # every cut between pieces is free, so take the widest gaps
+    """Yields the nodes' groups for each of `counts`."""
+    components = component_labels(graph)
+    n_components = int(components.max()) + 1
+    if min(counts) < n_components:  # every cut between components is free, so take the widest
         with stage(0.4, 0.5):
-            ends, heights = single_linkage(index, first_rows(pieces)[pieces])
-    if max(counts) > n_pieces:
+            ends, heights = single_linkage(index, first_rows(components)[components])
+    if max(counts) > n_components:
         with stage(0.5, 0.9):
-            vectors = lowest_modes(graph, max(counts)).vectors
+            vectors = lowest_eigenpairs(graph, max(counts)).vectors
     for count in counts:
-        if count == n_pieces:
-            yield pieces
-        elif count < n_pieces:
-            yield cut(Merges(pieces[ends], heights), count)[pieces]
+        if count == n_components:
+            yield components
+        elif count < n_components:
+            yield cut(Merges(components[ends], heights), count)[components]
         else:
             directions = embed(Metric("cosine"), vectors[:, :count].copy())
             params = kmeans.Params(n_clusters=count, random_state=seed, refine=len(counts) == 1)
@@ -136,17 +142,22 @@ def _partitions(
 
 
 def _clear_count(training: Training, params: Params) -> int | None:
-    """How many pieces the graph is in, or nearly in. The silhouette misjudges such shapes."""
+    """Counts the graph's nearly disconnected components by the eigengap, if that is clear.
+
+    The silhouette misjudges such shapes.
+    """
     rows = training.rows
     if len(rows) > _AUTO_SAMPLE:
         rows = rows[np.random.default_rng(0).choice(len(rows), _AUTO_SAMPLE, replace=False)]
-    rows = kinds_of(Training(rows, training.metric)).rows
+    rows = unique_rows(Training(rows, training.metric)).rows
     if len(rows) < 20:
         return None
     with stage(0.0, 0.0):
         neighbours = _neighbour_count(params, len(rows))
         graph = neighbour_graph(Index(rows, Metric()).nearest_others(neighbours), neighbours // 3)
-        values = np.maximum(lowest_modes(graph, _MOST_AUTO + 1).values[: _MOST_AUTO + 1], 1e-10)
+        values = np.maximum(
+            lowest_eigenpairs(graph, _MOST_AUTO + 1).values[: _MOST_AUTO + 1], 1e-10
+        )
     jumps = np.flatnonzero(values[2:] > _CLEAR_JUMP * values[1:-1])
     return int(jumps[-1]) + 2 if len(jumps) else None
 
@@ -161,9 +172,9 @@ def _memory(shape: Shape, params: Params) -> int:
     count = min(_MOST_AUTO + 1 if params.n_clusters == "auto" else params.n_clusters, rows)
     edges = rows * _neighbour_count(params, rows)
     graph = 96 * edges + (40 * rows * rows + 2**26 if params.affinity == "rbf" else 0)
-    modes = 32 * rows * block_width(count) + 48 * min(coarsest_size(count), rows) ** 2
+    eigenvectors = 32 * rows * block_width(count) + 48 * min(coarsest_size(count), rows) ** 2
     means = kmeans.memory(Shape(rows, count), kmeans.Params(n_clusters=count))
-    return index_memory(*shape) + 16 * rows * shape.columns + graph + modes + means
+    return index_memory(*shape) + 16 * rows * shape.columns + graph + eigenvectors + means
 
 
 def _auto(training: Training, params: Params) -> Choice:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.arrays import Ints
-from nearkin.base.unique_rows import Kinds
+from nearkin.base.unique_rows import UniqueRows
 from nearkin.runtime.tasks import checkpoint
 from nearkin.search.metrics import Metric
 from nearkin.search.nearest import Neighbours
@@ -33,7 +33,7 @@ def neighbour_graph(found: Neighbours, rank: int) -> Graph:
     return directed + directed.T
 
 
-def pieces_of(graph: Graph) -> Ints:
+def component_labels(graph: Graph) -> Ints:
     """Labels each node with its connected component."""
     from scipy.sparse.csgraph import connected_components
 
@@ -46,11 +46,11 @@ def gamma_for(found: Neighbours) -> float:
     return 1 / max(float(np.median(found.distances[:, -1])), 1e-150) ** 2
 
 
-def rbf_graph(kinds: Kinds, found: Neighbours, gamma: float) -> Graph:
+def rbf_graph(unique: UniqueRows, found: Neighbours, gamma: float) -> Graph:
     """Links each pair of rows with the weight exp(-gamma x their squared distance)."""
     from scipy.sparse import csr_array
 
-    rows, counts, _ = kinds
+    rows, counts, _ = unique
     radii, step = found.distances[:, -1], 1 + 2**20 // (len(rows) * math.isqrt(rows.shape[1]))
     weights, ends = np.empty(len(rows) ** 2), np.empty(len(rows) ** 2, np.int64)
     starts = np.zeros(len(rows) + 1, np.int64)

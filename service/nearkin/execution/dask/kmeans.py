@@ -45,7 +45,7 @@ def prepare(pipeline: Pipeline, table: Table, partition: Partition) -> _Prepared
     training = pipeline.training(prepared)
     counts = len(training.rows) if training.weights is None else training.weights.any()
     results = RowResults(prepared.row_map, prepared.ids, pipeline.preparation.id_name)
-    return _Prepared(training, kmeans.part_of(training) if counts else None, results)
+    return _Prepared(training, kmeans.partition_of(training) if counts else None, results)
 
 
 def fit(

@@ -49,7 +49,7 @@ def coarsest_size(count: int) -> int:
     return 64 + 3 * block_width(count)
 
 
-def lowest_modes(graph: Graph, count: int, passes: int = _PASSES) -> Eigenpairs:
+def lowest_eigenpairs(graph: Graph, count: int, passes: int = _PASSES) -> Eigenpairs:
     """Computes at least the `count` lowest eigenpairs, unless the graph has fewer nodes."""
     width, size = block_width(count), graph.shape[0]
     starts, ends = (np.asarray(array, np.int64) for array in (graph.indptr, graph.indices))
@@ -58,7 +58,7 @@ def lowest_modes(graph: Graph, count: int, passes: int = _PASSES) -> Eigenpairs:
         return _solve(graph, edges.degrees, width)
     with stage(0.0, 0.3):
         coarse, groups = _coarsen(graph, edges)
-        values, vectors = lowest_modes(coarse, count, 1)
+        values, vectors = lowest_eigenpairs(coarse, count, 1)
     block = aligned(size, width, dtype=np.float64)
     block[:, : len(values)] = vectors[groups]
     block[:, len(values) :] = np.random.default_rng(0).normal(size=(size, width - len(values)))
