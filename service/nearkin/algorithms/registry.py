@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from nearkin.base.contract import Algorithm
+from nearkin.base.contract import Algorithm, Output
 
 _MODULES = (
     "knn",
@@ -23,5 +23,8 @@ ALGORITHMS: dict[str, Algorithm[Any, Any]] = {
     algorithm.name: algorithm
     for algorithm in (import_module(f"{__package__}.{name}").ALGORITHM for name in _MODULES)
 }
-# The per-row outputs that only some algorithms of a kind give.
-OWN_OUTPUTS = [output for algorithm in ALGORITHMS.values() for output in algorithm.outputs]
+
+
+def own_outputs() -> list[Output]:
+    """Gives the per-row outputs that only some algorithms of a kind have."""
+    return [output for algorithm in ALGORITHMS.values() for output in algorithm.outputs]

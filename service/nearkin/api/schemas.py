@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
-from nearkin.algorithms.registry import OWN_OUTPUTS
+from nearkin.algorithms.registry import own_outputs
 from nearkin.base.annotations import flags_of
 from nearkin.base.clustering import ClusteringAlgorithm
 from nearkin.base.contract import Algorithm, Class, Output
@@ -32,8 +32,8 @@ def _lists(outputs: Iterable[Output]) -> dict[str, Any]:
     return {o.name: (list[o.type | None], _optional(o.description)) for o in outputs}  # type: ignore[name-defined]
 
 
-_OwnPredicted: Any = create_model("Own", **_lists(o for o in OWN_OUTPUTS if o.in_prediction))
-_OwnFitted: Any = create_model("Own", **_lists(o for o in OWN_OUTPUTS if o.in_fit))
+_OwnPredicted: Any = create_model("Own", **_lists(o for o in own_outputs() if o.in_prediction))
+_OwnFitted: Any = create_model("Own", **_lists(o for o in own_outputs() if o.in_fit))
 
 
 class Reply(BaseModel):

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from distributed import LocalCluster
 
+from nearkin.errors import Unavailable
 from nearkin.execution.dask.client import DaskClient
 from tests.execution.dask.conftest import LOOPBACK, WORKER_MEMORY
 from tests.execution.dask.helpers import blobs, joined, upload
@@ -80,6 +81,34 @@ def test_a_cancelled_job_leaves_nothing(dask, spread, data, folder, monkeypatch)
     assert 0 < progress[0] < 1
     eventually(lambda: {*folder.glob("models/*"), *folder.glob("sheets/*")} == before)
     eventually(lambda: not any(key[0].startswith("write") for key in dask.who_has()))
+
+
+def test_a_typo_in_keep_is_refused_before_any_task(spread, data, monkeypatch):
+    model = post(spread, "/kmeans/fit", data=data, n_clusters=6)["model_id"]
+    monkeypatch.setattr(DaskClient, "start", None)
+    for count in (6, 7):
+        assert '"x9"' in refusal(spread, "/kmeans/fit", data=data, n_clusters=count, keep=["x9"])
+    assert '"x9"' in refusal(spread, f"/models/{model}/predict", query=data, keep=["x9"])
+    assert ok(spread.get(f"/models/{model}/labels?limit=0"))["total"] == 12_000
+
+
+def test_a_finished_model_outlives_the_failure_of_its_reply(spread, data, monkeypatch):
+    def fail():
+        raise Unavailable("The scheduler is gone.")
+
+    on_task(monkeypatch, "predict", 1, fail)
+    fields = {"data": data, "n_clusters": 8}
+    refusal(spread, "/kmeans/fit", 503, return_distances=True, **fields)
+    assert post(spread, "/kmeans/fit", **fields)["cached"]
+
+
+def test_a_fit_labels_its_rows_once_and_mends_lost_labels(spread, data, monkeypatch):
+    on_task(monkeypatch, "read", 2, pytest.fail)
+    on_task(monkeypatch, "predict", 1, pytest.fail)
+    first = post(spread, "/kmeans/fit", data=data, n_clusters=9)
+    monkeypatch.undo()
+    assert spread.delete(f"/models/{first['model_id']}/results/labels").status_code == 204
+    assert post(spread, "/kmeans/fit", data=data, n_clusters=9) == first
 
 
 def test_the_workers_are_left_empty(dask, spread, data):

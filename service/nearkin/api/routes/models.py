@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, create_model
 from starlette.requests import Request
 from starlette.responses import Response
 
-from nearkin.algorithms.registry import OWN_OUTPUTS
+from nearkin.algorithms.registry import own_outputs
 from nearkin.api import openapi, schemas
 from nearkin.api.computing import Answer, Call, computing, respond
 from nearkin.api.decoding.validation import NO_OTHER_FIELDS
@@ -33,7 +33,7 @@ class RowRange(BaseModel):
     limit: int | None = Field(None, ge=0, le=2**53, description="By default, all.")
 
 
-_FLAGS = flag_fields(output for output in OWN_OUTPUTS if output.in_fit)
+_FLAGS = flag_fields(output for output in own_outputs() if output.in_fit)
 LabelsQuery: Any = create_model("LabelsQuery", __base__=RowRange, **_FLAGS)
 
 
