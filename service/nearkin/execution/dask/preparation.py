@@ -66,7 +66,7 @@ class Learnt(NamedTuple):
 
 
 class _Survey(NamedTuple):
-    row_map: int
+    kept: int
     statistics: Statistics
     sample: Matrix  # encoded, with its blanks
     sample_weights: Floats | None
