@@ -1,17 +1,18 @@
-"""NumPy, Parquet and xlsx files."""
+"""NumPy, Parquet, Arrow and xlsx files."""
 
 import io
 import tempfile
 import zipfile
-from datetime import date
+from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import numpy as np
-import openpyxl
 import pandas as pd
+import polars as pl
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
+
+from tests.readers.files import as_split, described, npy, parquet, saved, upload, xlsx
 
 RECORDS = [
     {"name": "a", "size": 1.5, "count": 3, "ripe": True},
@@ -20,28 +21,13 @@ RECORDS = [
 ]
 
 
-def saved(write):
-    file = io.BytesIO()
-    write(file)
-    return file.getvalue()
+def arrow(table, writer=pa.ipc.new_file, compression="zstd"):
+    def write(file):
+        options = pa.ipc.IpcWriteOptions(compression=compression)
+        with writer(file, table.schema, options=options) as batches:
+            batches.write_table(table, max_chunksize=max(2, len(table) // 2))
 
-
-def npy(array):
-    return saved(lambda file: np.save(file, array))
-
-
-def parquet(table, **options):
-    return saved(lambda file: pq.write_table(table, file, compression="zstd", **options))
-
-
-def xlsx(**sheets):
-    workbook = openpyxl.Workbook()
-    workbook.remove(workbook.active)
-    for name, rows in sheets.items():
-        sheet = workbook.create_sheet(name)
-        for row in rows:
-            sheet.append(row)
-    return saved(workbook.save)
+    return saved(write)
 
 
 def rewritten(workbook, change):
@@ -52,17 +38,6 @@ def rewritten(workbook, change):
                 new.writestr(name, change(old.read(name)) if "sheet1" in name else old.read(name))
 
     return saved(write)
-
-
-def upload(client, name, content, **fields):
-    file = (name, content, "application/octet-stream")
-    return client.post("/datasets", files={"data": file}, data=fields)
-
-
-def described(client, data):
-    reply = client.post("/datasets", json={"data": data})
-    assert reply.status_code == 200
-    return reply.json()
 
 
 @pytest.mark.parametrize("dtype", ["<f8", ">f8", "f4", "f2", "i8", "u1"])
@@ -107,6 +82,7 @@ def test_parquet_decimals_are_numbers_and_other_types_are_text(client):
         "day": ([date(2026, 1, 5), None], ["2026-01-05", None]),
         "tags": ([["a", "b"], []], ['["a","b"]', "[]"]),
         "kind": (pa.DictionaryArray.from_arrays([2, 0], ["x", "y", "z"]), ["z", "x"]),
+        "map": (pa.array([[("a", 1)], None], pa.map_(pa.string(), pa.int8())), ['[["a",1]]', None]),
         "nothing": ([None, None], [None, None]),
     }
     content = parquet(pa.table({name: sent for name, (sent, _) in columns.items()}))
@@ -115,12 +91,13 @@ def test_parquet_decimals_are_numbers_and_other_types_are_text(client):
     assert upload(client, "a.parquet", content).json() == expected
 
 
-def test_a_damaged_parquet_file_is_read_or_refused(client):
-    whole, random = WHOLE["a.parquet"], np.random.default_rng(0)
+@pytest.mark.parametrize("name", ["a.parquet", "a.arrow"])
+def test_a_damaged_file_is_read_or_refused(client, name):
+    whole, random = WHOLE[name], np.random.default_rng(0)
     for position in random.integers(len(whole), size=150):
         content = bytearray(whole)
         content[position] = random.integers(256)
-        assert upload(client, "a.parquet", bytes(content)).status_code in (200, 400, 413, 422)
+        assert upload(client, name, bytes(content)).status_code in (200, 400, 413, 422)
 
 
 def test_a_data_frames_index_is_no_feature(client):
@@ -134,6 +111,68 @@ def test_a_data_frames_index_is_no_feature(client):
             "/knn/fit", files={"data": (name, saved(write))}, data={"n_neighbors": 1}
         )
         assert reply.json()["features"] == ["a"]
+
+
+FRAME = pd.DataFrame({"a": [1.5, 2, 3], "zip": [70, 10, 40], "n": [1, 2, 3], "k": ["x", "y", "x"]})
+INDEXED = {
+    "joined": pd.concat([FRAME, FRAME]),
+    "named": FRAME.set_index("zip"),
+    "named range": FRAME.rename_axis("row"),
+    "two levels": FRAME.set_index(["k", "n"]),
+    "text": FRAME.set_axis(["p", "q", "r"]),
+}
+
+
+@pytest.mark.parametrize("frame", INDEXED.values(), ids=INDEXED)
+def test_a_stored_index_reads_as_it_does_from_csv(client, frame):
+    expected = upload(client, "a.csv", frame.to_csv()).json()
+    assert upload(client, "a.parquet", frame.to_parquet()).json() == expected
+    assert upload(client, "a.arrow", arrow(pa.Table.from_pandas(frame))).json() == expected
+
+
+def test_arrow_files_and_streams_from_any_writer(client):
+    records = [{**record, "vector": [row + 0.5, 0.5]} for row, record in enumerate(RECORDS)]
+    table, frame = pa.Table.from_pylist(records), pl.DataFrame(records)
+    files = [
+        arrow(table, writer, compression)
+        for writer in (pa.ipc.new_file, pa.ipc.new_stream)
+        for compression in (None, "lz4")
+    ]
+    categorical = frame.cast({"name": pl.Categorical})
+    files += map(saved, (frame.write_ipc, frame.write_ipc_stream, categorical.write_ipc))
+    files.append(saved(lambda file: categorical.write_ipc(file, compression="zstd")))
+    for content in files:
+        assert upload(client, "table", content).json() == described(client, records)
+
+
+def test_lists_of_uneven_lengths_are_text(client):
+    content = parquet(pa.table({"a": [1, 2, 3], "tokens": [[1, 2], [3], None]}))
+    expected = as_split(client, ["a", "tokens"], [[1, "[1,2]"], [2, "[3]"], [3, None]])
+    assert upload(client, "a.parquet", content).json() == expected
+
+
+def test_dates_arrive_in_iso_8601(client):
+    moments = [datetime(2026, 1, 5, 10, 30), datetime(2026, 7, 1, 0, 0, 20)]
+    expected = described(client, {"at": [moment.isoformat() for moment in moments]})
+    table = pa.table({"at": moments})
+    sheet = xlsx(Data=[["at"], *zip(moments)])
+    for name, content in (
+        ("a.parquet", parquet(table)),
+        ("a.arrow", arrow(table)),
+        ("a.xlsx", sheet),
+    ):
+        assert upload(client, name, content).json() == expected
+    moment = datetime(2026, 1, 5, 10, 30, 0, 250_000, UTC)
+    zoned = pa.table({"at": pa.array([moment], pa.timestamp("ns", "Europe/Paris"))})
+    expected = described(client, {"at": ["2026-01-05T10:30:00.25Z"]})
+    assert upload(client, "a.parquet", parquet(zoned)).json() == expected
+
+
+@pytest.mark.filterwarnings("ignore:Stored array in format 3.0")
+def test_an_arrays_field_names_may_be_in_any_script(client):
+    names = ["größe", "高", "a\u200bb"]
+    array = np.array([(1, 2, 3)], [(name, "f8") for name in names])
+    assert upload(client, "a.npy", npy(array)).json()["columns"] == names
 
 
 def test_a_sheet_is_found_by_name_or_place_below_its_title(client):
@@ -154,6 +193,7 @@ def test_a_spreadsheet_error_is_named_and_not_taken_for_a_blank(client):
 WHOLE = {
     "a.npy": npy(np.ones((50, 3))),
     "a.parquet": parquet(pa.Table.from_pylist(RECORDS)),
+    "a.arrow": arrow(pa.Table.from_pylist(RECORDS)),
     "a.xlsx": xlsx(Data=[["a"], [1]]),
 }
 
@@ -189,6 +229,15 @@ def bombs():
     yield "padded.xlsx", rewritten(small, lambda xml: xml + b" " * 30_000_000)
     yield "zeros.parquet", parquet(pa.table({"a": np.zeros(20_000_000, np.int8)}))
     yield "words.parquet", parquet(pa.table({"a": one_long_word}))
+    yield "words.arrow", arrow(pa.table({"a": one_long_word}))
+    yield "nulls.arrow", arrow(pa.table({"a": pa.nulls(10**9)}))
+    zeros = pa.table({"a": pa.chunked_array([np.zeros(2**20)] * 40)})
+    yield "zeros.arrow", arrow(zeros)
+    yield "zeros.arrows", arrow(zeros, pa.ipc.new_stream)
+    views = pl.DataFrame({"a": ["x" * 50_000]})[[0] * 20_000].to_arrow(
+        compat_level=pl.CompatLevel.newest()
+    )
+    yield "views.arrow", arrow(views)
     nested = pa.ListArray.from_arrays([0, len(one_long_word)], one_long_word)
     yield "nested.parquet", parquet(pa.table({"a": nested}))
     repeats = pa.chunked_array([pa.array(["x" * 50_000] * 100)] * 80)

@@ -3,12 +3,15 @@ that a file was read exactly as the JSON beside it."""
 
 import csv
 import io
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nearkin.readers import delimited
+from nearkin.readers.json_forms import table_of_json
+from tests.readers.files import xlsx
 
 NAMES = ["name", "width", "price", "kind"]
 ROWS = [
@@ -36,7 +39,10 @@ def upload(client, text, **fields):
 
 def assert_read_as(client, reply, rows, names=None):
     data = rows if names is None else {"columns": names, "data": rows}
-    assert reply.json() == client.post("/datasets", json={"data": data}).json()
+    expected = client.post("/datasets", json={"data": data}).json()
+    if names is None:  # a file with no header is not prepared as bare rows are, so its id differs
+        expected["dataset_id"] = "d_" + replace(table_of_json(rows), from_text_file=True).digest
+    assert reply.json() == expected
     assert reply.status_code == 200
 
 
@@ -59,9 +65,11 @@ FORMS = {
     "stray spaces in classes": CLEAN.replace("35,elm", "35,elm  "),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "trailing separator in the body": HEADER + BODY.replace("\n", ",\n"),
+    "trailing separator in the header": HEADER.replace("\n", ",\n") + BODY,
     "title": "Trees, by kind\n\n" + CLEAN,
     "padded titles": "Trees,,,\nYear:,2026,,\n,,,\n" + CLEAN,
     "comments": "# made by a, b, c, d\n" + CLEAN.replace("Cy", "# checked\nCy"),
+    "bare units": HEADER + ",cm,€,\n" + BODY,
     "units": HEADER + ",(cm),[EUR],\n" + BODY,
     "empty rows": CLEAN.replace("Bo", "\n  \n,,,\nBo") + ",,,\n\n",
     "footer": CLEAN + "\nSource: the tree register, 2026\n",
@@ -107,6 +115,13 @@ def test_a_real_file_reads_as_the_clean_table(client, form):
         ("a\nfoo\n2\n3\n", [["foo"], ["2"], ["3"]], "a"),
         (",a\nx,foo\ny,2\nz,3\n", [["x", "foo"], ["y", "2"], ["z", "3"]], ["", "a"]),
         ("a,b\n1,TRUE\n2,False\n", [[1, True], [2, False]], "ab"),
+        (
+            ",a,b\n0,x,S\n1,y,S\n2,x,L\n",
+            [[0, "x", "S"], [1, "y", "S"], [2, "x", "L"]],
+            ["", "a", "b"],
+        ),
+        (",a,\n0.0,x,\n1.0,y,\n", [[0, "x"], [1, "y"]], ["", "a"]),
+        (",x,S\n1,y,S\n2,x,L\n", [[None, "x", "S"], [1, "y", "S"], [2, "x", "L"]], None),
         ("a,a\n1,2\n3,4\n", [[1, 2], [3, 4]], ["a", "a.1"]),
         ('"a","b"\n"x",1,2\n"y",3,4\n', [["x", 1, 2], ["y", 3, 4]], ["", "a", "b"]),
         ("a,b\n1,2\n3,4\nTotal,6\n", [[1, 2], [3, 4]], "ab"),
@@ -174,7 +189,7 @@ def test_options_override_what_is_found(client):
         (CLEAN[:-12], "Line 5 has 2 cells"),
         (CLEAN.replace("35", "3,5"), "Line 3 has 5 cells"),
         (CLEAN.replace("35,elm", '35,"elm'), "Line 3"),
-        (b"PK\x03\x04\x00\x00", ".xlsx"),
+        (b"a,b\n1,\0\n", "NUL"),
     ],
 )
 def test_a_broken_file_is_refused(client, text, said):
@@ -264,3 +279,37 @@ def test_a_stored_dataset_keeps_ids_with_a_point_as_written(client):
     dataset = upload(client, "item_id,size\n1.1,3\n1.10,4\n2.20,9\n").json()["dataset_id"]
     fit = client.post("/kmeans/fit", json={"data": dataset, "ids": "item_id", "n_clusters": 2})
     assert fit.json()["ids"] == ["1.1", "1.10", "2.20"]
+
+
+@pytest.mark.parametrize("early", [[], ["401.9", "486.2"] * 150, ["401.9", "486.20"] * 150])
+def test_classes_that_differ_only_in_spelling_stay_apart(client, early):
+    classes = [*early, "250.1", "250.10", "401.9"]
+    text = "a,code\n" + "".join(f"{row},{code}\n" for row, code in enumerate(classes))
+    fields = {"target": "code", "task": "classification", "n_neighbors": 1}
+    query = [[row] for row in range(len(classes))]
+    dataset = upload(client, text).json()["dataset_id"]
+    stored = client.post("/knn/predict", json={"data": dataset, "query": query, **fields})
+    sent = client.post(
+        "/knn/predict", files={"data": ("t.csv", text)}, data={"query": str(query), **fields}
+    )
+    assert stored.json()["predictions"] == sent.json()["predictions"] == classes
+
+
+def test_amounts_that_are_spelt_in_two_ways_are_still_amounts(client):
+    files = {"data": ("t.csv", "a,price\n1,2.5\n2,2.50\n3,4.25\n")}
+    form = {"target": "price", "query": "[[3]]", "n_neighbors": 1}
+    assert client.post("/knn/predict", files=files, data=form).json()["predictions"] == [4.25]
+
+
+def test_a_row_of_blanks_keeps_its_place_in_a_query(client):
+    def predictions(name, query, training="a,b,kind\n0,0,low\n,,\n9,9,high\n"):
+        form = {"target": "kind", "n_neighbors": 1, "missing": "drop"}
+        files = {"data": ("t.csv", training), "query": (name, query)}
+        return client.post("/knn/predict", files=files, data=form).json()["predictions"]
+
+    assert predictions("q.csv", "a,b\n0,0\n,\n9,9\n") == ["low", None, "high"]
+    assert predictions("q.csv", "a,b\n,\n0,0\n\n9,9\n,\n,\n") == [None, "low", "high"]
+    assert predictions("q.csv", ",\n0,0\n9,9\n") == [None, "low", "high"]
+    assert predictions("q.csv", "a\n0\n\n9\n\n", "a,kind\n0,low\n9,high\n") == ["low", None, "high"]
+    sheet = xlsx(Query=[["a", "b"], [0, 0], [], [9, 9]])
+    assert predictions("q.xlsx", sheet) == ["low", None, "high"]

@@ -66,6 +66,8 @@ TABLE_SCHEMA = {
             "required": ["columns", "data"],
             "additionalProperties": False,
         },
+        {"type": "object", "title": "Columns", "additionalProperties": _array(_NAMED_CELL)},
+        {"type": "object", "title": "GeoJSON points, or another of pandas' forms"},
     ]
 }
 COLUMN_SCHEMA = {

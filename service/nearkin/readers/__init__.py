@@ -1,59 +1,40 @@
-"""The readers of uploaded files, and the choice between them."""
+"""The readers of uploaded files. JSON is parsed by the API, and `json_forms` makes it a table."""
 
-from collections.abc import Callable
-
-from nearkin.errors import InvalidInput, Unreadable
+from nearkin.errors import InvalidInput
 from nearkin.messages import listing
 from nearkin.readers.delimited import read_delimited
+from nearkin.readers.formats import FILE_TYPES, MEDIA_TYPES, find_format
 from nearkin.readers.npy import read_npy
-from nearkin.readers.options import FileOptions
+from nearkin.readers.options import FileOptions, TableUse
 from nearkin.readers.upload import Upload
 from nearkin.readers.workbook import read_workbook
+from nearkin.tables.blanks import with_blanks
 from nearkin.tables.column import Column
 from nearkin.tables.table import Table
 
-__all__ = ["FILE_TYPES", "READERS", "Upload", "read_column", "read_table"]
+__all__ = ["FILE_TYPES", "MEDIA_TYPES", "Upload", "only_column", "read_column", "read_table"]
 
-# The last argument names a column to be kept as it is written.
-Reader = Callable[[Upload, FileOptions, str | None], Table]
-
-
-def read_parquet(upload: Upload, options: FileOptions, ids: str | None) -> Table:
-    """Reads a Parquet file, importing pyarrow only now so that start-up does not wait for it."""
-    from nearkin.readers.parquet import unpack_parquet
-
-    return unpack_parquet(upload)
+_ANY_USE = TableUse()
 
 
-FILE_TYPES: dict[str, Reader] = {
-    "text/csv": read_delimited,
-    "application/x-npy": read_npy,
-    "application/vnd.apache.parquet": read_parquet,
-    "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet": read_workbook,
-}
-_SPECIFIC_TYPES = FILE_TYPES | {
-    "text/tab-separated-values": read_delimited,
-    "application/csv": read_delimited,
-    "application/x-parquet": read_parquet,
-}
-READERS = _SPECIFIC_TYPES | dict.fromkeys(
-    ("text/plain", "application/octet-stream"), read_delimited
-)
-_EXTENSIONS: dict[str, Reader] = {
-    ".npy": read_npy,
-    ".parquet": read_parquet,
-    ".pq": read_parquet,
-    ".xlsx": read_workbook,
-    ".xlsm": read_workbook,
-}
+def read_table(upload: Upload, options: FileOptions, use: TableUse = _ANY_USE) -> Table:
+    """Reads a file that is not JSON. pyarrow is imported on first use, to keep start-up short."""
+    match find_format(upload):
+        case "npy":
+            table = read_npy(upload)
+        case "parquet":
+            from nearkin.readers.parquet import read_parquet
 
+            table = read_parquet(upload)
+        case "arrow":
+            from nearkin.readers.arrow_ipc import read_arrow_ipc
 
-def read_table(upload: Upload, options: FileOptions, ids: str | None = None) -> Table:
-    """Reads a file with the reader for its media type, or else for its extension."""
-    if not upload.size:
-        raise Unreadable("The file is empty.", code="empty_file")
-    by_name = _EXTENSIONS.get(upload.extension, read_delimited)
-    return _SPECIFIC_TYPES.get(upload.media_type, by_name)(upload, options, ids)
+            table = read_arrow_ipc(upload)
+        case "xlsx":
+            table = read_workbook(upload, options, use)
+        case _:
+            table = read_delimited(upload, options, use)
+    return with_blanks(table, options.na_values or {})
 
 
 def read_column(upload: Upload, options: FileOptions, field: str, rows: int | None) -> Column:
@@ -61,6 +42,11 @@ def read_column(upload: Upload, options: FileOptions, field: str, rows: int | No
     table = read_table(upload, options)
     if options.header is None and rows == len(table) + (1 if table.header else -1):
         table = read_table(upload, options.model_copy(update={"header": not table.header}))
+    return only_column(table, field)
+
+
+def only_column(table: Table, field: str) -> Column:
+    """Gives the one column of a table, or the one that is named after the request's field."""
     names = table.names[1:] if table.row_names else table.names
     if len(names) > 1 and table.find(field) is None:
         raise InvalidInput(

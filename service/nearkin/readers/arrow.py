@@ -1,5 +1,9 @@
 """Builds a table from Arrow's columns, whichever file they came from."""
 
+import re
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -9,8 +13,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import types
 
-from nearkin.arrays import Floats, Matrix
-from nearkin.errors import InvalidInput
+from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.errors import InvalidInput, Unreadable
 from nearkin.messages import quote
 from nearkin.readers.cells import BYTES_PER_STRING
 from nearkin.runtime.memory import reserve
@@ -18,28 +22,71 @@ from nearkin.runtime.tasks import checkpoint
 from nearkin.tables.column import EXACT_INTEGERS, Column
 from nearkin.tables.table import Table, check_width, embedding_names
 
-_UNPACKING = "Unpacking the file"
+UNPACKING = "Unpacking the file"
 _SAMPLE = 64
+_DAMAGE = (
+    pa.ArrowException,
+    OSError,
+    EOFError,
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    OverflowError,
+    RecursionError,
+    struct.error,
+)
+
+
+@contextmanager
+def arrow_errors(name: str) -> Iterator[None]:
+    """Reports what goes wrong inside as a damaged file of this format, and frees Arrow's memory."""
+    try:
+        yield
+    except _DAMAGE as error:
+        reason = str(error).partition("\n")[0][:200]
+        raise Unreadable(f"This is no whole {name} file. Was it cut short? ({reason})") from None
+    finally:
+        pa.default_memory_pool().release_unused()
 
 
 def table_of_arrow(source: pa.Table) -> Table:
-    """Converts an Arrow table. Lists of numbers are embeddings, and other types are text."""
+    """Converts an Arrow table. Even lists of numbers are embeddings, and other types are text."""
+    check_width(source.num_columns)
+    if not source.num_rows:
+        raise InvalidInput("The table has no rows.", code="empty_table")
     header: list[str] = []
     columns: list[Column] = []
-    for name, values in zip(source.column_names, source.columns, strict=True):
+    for name, values in _with_index_first(source):
         checkpoint()
         if isinstance(values.type, pa.BaseExtensionType) and values.type != pa.uuid():
             values = values.cast(values.type.storage_type)
-        if _is_list(values.type) and _is_number(values.type.value_type):
-            embedding = _embedding(name, values)
-            header += embedding_names(name, embedding.shape[1])
-            columns += [Column("number", numbers) for numbers in embedding.T]
-        else:
+        if (embedding := _embedding(values)) is None:
             header.append(name)
             columns.append(_column(values))
+        else:
+            header += embedding_names(name, embedding.shape[1])
+            columns += [Column("number", numbers) for numbers in embedding.T]
     # A data frame with no names numbers its columns.
     named = header != list(map(str, range(len(header))))
     return Table.of_columns(columns, header if named else None)
+
+
+def _with_index_first(source: pa.Table) -> list[tuple[str, pa.ChunkedArray]]:
+    """Lists the columns as `DataFrame.to_csv` would, except for an index that only counts rows."""
+    columns = list(zip(source.column_names, source.columns, strict=True))
+    index = []
+    for level in (source.schema.pandas_metadata or {}).get("index_columns", []):
+        if isinstance(level, str):
+            name = "" if re.fullmatch(r"__index_level_\d+__", level) else level
+            index += [(name, values) for stored, values in columns if stored == level]
+            columns = [column for column in columns if column[0] != level]
+        elif level["name"] is not None and not index:  # a range, which has no column
+            labels = range(level["start"], level["stop"], level["step"])
+            if len(labels) == source.num_rows:  # else rows were cut since pandas wrote it
+                reserve(8 * len(labels), UNPACKING)
+                index.append((str(level["name"]), pa.chunked_array([np.fromiter(labels, int)])))
+    return index + columns
 
 
 def to_shared_strings(values: pa.Array) -> NDArray[np.object_]:
@@ -62,28 +109,28 @@ def _is_number(kind: pa.DataType) -> bool:
 
 
 def _floats(values: pa.ChunkedArray) -> Floats:
-    reserve(16 * len(values), _UNPACKING)  # here, and in the table
+    reserve(16 * len(values), UNPACKING)  # here, and in the table
     if types.is_duration(values.type):
         values = values.cast(pa.int64())
     elif types.is_decimal(values.type):  # the direct cast is not correctly rounded
-        reserve(80 * len(values), _UNPACKING)
+        reserve(80 * len(values), UNPACKING)
         values = values.cast(pa.string())
     return np.asarray(values.cast(pa.float64(), safe=False))
 
 
-def _embedding(name: str, values: pa.ChunkedArray) -> Matrix:
+def _embedding(values: pa.ChunkedArray) -> Matrix | None:
+    if not (_is_list(values.type) and _is_number(values.type.value_type)):
+        return None
+    reserve(16 * len(values), UNPACKING)
     lengths = np.asarray(pc.list_value_length(values).fill_null(0))
     width = max(int(lengths.max(initial=0)), 1)
-    if (ragged := (lengths != width) & (lengths > 0)).any():
-        raise InvalidInput(
-            f"Column {quote(name)} holds lists of {width} numbers, "
-            f"but row {ragged.argmax()} has {lengths[ragged.argmax()]}."
-        )
+    if ((lengths != width) & (lengths > 0)).any():
+        return None
     check_width(width)
     filled = _floats(pc.list_flatten(values)).reshape(-1, width)
     if lengths.all():
         return filled
-    reserve(16 * len(lengths) * width, _UNPACKING)
+    reserve(16 * len(lengths) * width, UNPACKING)
     numbers = np.full((len(lengths), width), np.nan)
     numbers[lengths > 0] = filled
     return numbers
@@ -91,24 +138,28 @@ def _embedding(name: str, values: pa.ChunkedArray) -> Matrix:
 
 def _column(values: pa.ChunkedArray) -> Column:
     kind = values.type
+    if types.is_dictionary(kind) and types.is_primitive(kind.value_type):
+        reserve(8 * len(values), UNPACKING)
+        values = values.cast(kind := kind.value_type)
     if _is_number(kind) or types.is_null(kind):
         numbers = _floats(values)
         if not (types.is_integer(kind) and (np.abs(numbers) >= EXACT_INTEGERS).any()):
             return Column("number", numbers)
-    reserve(sum(map(_python_bytes, values.chunks)), _UNPACKING)
+    reserve(sum(map(_python_bytes, values.chunks)), UNPACKING)
     kind = kind.value_type if types.is_dictionary(kind) else kind
     if kind in (pa.string(), pa.large_string()):
         return Column.of(np.concatenate(list(map(to_shared_strings, values.chunks))).tolist())
     if types.is_temporal(kind):
-        return Column.of(_dates(values.cast(kind)).to_pylist())
+        return Column.of(_dates(values).to_pylist())
     return Column.of([_cell(value) for value in values.to_pylist()])
 
 
 def _dates(values: pa.ChunkedArray) -> pa.ChunkedArray:
-    zoned = types.is_timestamp(values.type) and values.type.tz
-    text = (values.cast(pa.timestamp(values.type.unit)) if zoned else values).cast(pa.string())
-    text = pc.replace_substring_regex(text, r"\.0+$|(\.\d*[1-9])0+$", r"\1")
-    return pc.binary_join_element_wise(text, "+00", "") if zoned else text
+    """Spells dates and times as ISO 8601 does. Those with a time zone are in UTC."""
+    if types.is_timestamp(values.type) and values.type.tz:
+        values = values.cast(pa.timestamp(values.type.unit, "UTC"))
+    text = pc.replace_substring(values.cast(pa.string()), " ", "T")
+    return pc.replace_substring_regex(text, r"(?:\.0+|(\.\d*[1-9])0+)(Z?)$", r"\1\2")
 
 
 def _cell(value: Any) -> Any:
@@ -127,9 +178,25 @@ def _python_bytes(values: pa.Array) -> int:
     if types.is_struct(kind):
         names = sum(len(field.name) for field in kind) * len(values)
         return 2 * own + 3 * names + sum(map(_python_bytes, values.flatten()))
-    if types.is_nested(kind):
+    if _is_list(kind) or types.is_map(kind):
         return own + _python_bytes(values.values)
-    if types.is_dictionary(kind) and not _is_number(kind.value_type):
-        sizes = pc.binary_length(values.dictionary).take(values.indices)
-        return own + 4 * int(pc.sum(sizes, min_count=0).as_py())
-    return own + 3 * int(values.nbytes)
+    if types.is_nested(kind) or types.is_run_end_encoded(kind):
+        raise InvalidInput(f"Columns of the Arrow type {quote(str(kind))} are not read.")
+    if types.is_dictionary(kind):
+        own += _python_bytes(values.dictionary)
+        return own + 4 * int(
+            _sizes(values.dictionary)[np.asarray(values.indices.drop_null())].sum()
+        )
+    return own if types.is_null(kind) else own + 3 * int(_sizes(values).sum())
+
+
+def _sizes(values: pa.Array) -> Ints:
+    """Gives the bytes of each value of a flat array."""
+    if types.is_primitive(values.type) or types.is_decimal(values.type):
+        return np.broadcast_to(np.int64(8), len(values))
+    if values.type in (pa.string_view(), pa.binary_view()):  # a view begins with its size
+        views = np.frombuffer(
+            values.buffers()[1] or b"", np.uint32, 4 * (values.offset + len(values))
+        )
+        return views[4 * values.offset :: 4].astype(np.int64)
+    return np.asarray(pc.binary_length(values).fill_null(0), np.int64)

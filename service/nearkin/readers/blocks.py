@@ -58,6 +58,7 @@ def parse_blocks(
     matrix, reading = np.empty((rows, len(plan.numbers))), threading.Lock()
     texts = np.empty((len(plan.texts), rows), object)
     number_columns, text_columns = np.array(plan.numbers, int), np.array(plan.texts, int)
+    unpadded_slots = np.searchsorted(number_columns, plan.unpadded)
 
     def parse(block: _Block) -> None:
         with reading:
@@ -68,6 +69,10 @@ def parse_blocks(
         if plan.numbers:
             parsed = _parse_numbers(data, bounds.take(number_columns, 1).ravel(), plan)
             numbers[:] = parsed.reshape(numbers.shape)
+            for slot, column in zip(unpadded_slots, plan.unpadded, strict=True):
+                ends_in_zero = np.flatnonzero(data.take(bounds[:, column, 1] - 1) == ord("0"))
+                values = numbers[ends_in_zero, slot]
+                numbers[ends_in_zero[values > np.floor(values)], slot] = np.inf
         if plan.texts:
             cells = _strings(data, bounds.take(text_columns, 1).ravel()).drop_null()
             reserve(2 * cells.nbytes, "Reading the file")

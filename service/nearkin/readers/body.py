@@ -10,16 +10,49 @@ from collections.abc import Iterable, Iterator
 from nearkin.errors import InvalidInput, Unreadable
 from nearkin.messages import counted, quote
 from nearkin.readers.layout import Layout
-from nearkin.readers.options import FileOptions
+from nearkin.readers.options import FileOptions, TableUse
 from nearkin.readers.rows import Row, count_filled, first_filled, is_note
+from nearkin.runtime.memory import reserve
 from nearkin.tables import numerals
 from nearkin.tables.numerals import is_number
 
+_BYTES_PER_LINE = 40
 _TOTAL = re.compile(r"(?i)(grand |overall )?(totals?|sum|summe|gesamt|totale|totaal):?")
 
 
-def body_rows(rows: Iterable[Row], layout: Layout, options: FileOptions) -> Iterator[Row]:
-    """Yields the rows of data, each as wide as the table."""
+def body_rows(
+    rows: Iterable[Row], layout: Layout, options: FileOptions, use: TableUse
+) -> Iterator[Row]:
+    """Yields the rows of data, each as wide as the table.
+
+    In a query, a row of empty cells is data too, unless only such rows and notes follow it.
+    """
+    if not use.is_query:
+        yield from _filled_rows(rows, layout, options)
+        return
+    blank_lines: deque[int] = deque()
+
+    def noting_blanks() -> Iterator[Row]:
+        for row in rows:
+            has_cells = len(row.cells) >= layout.width or layout.width == 1
+            is_written = layout.width == 1 and row.cells == [""]  # as "", which always counts
+            if (
+                has_cells
+                and not (is_written or count_filled(row.cells))
+                and row.line >= layout.first_line
+            ):
+                reserve(_BYTES_PER_LINE, "Reading the file")
+                blank_lines.append(row.line)
+            else:
+                yield row
+
+    for row in _filled_rows(noting_blanks(), layout, options):
+        while blank_lines and blank_lines[0] < row.line:
+            yield Row(blank_lines.popleft(), [""] * layout.width)
+        yield row
+
+
+def _filled_rows(rows: Iterable[Row], layout: Layout, options: FileOptions) -> Iterator[Row]:
     width, header = layout.width, layout.header
     held: deque[Row] = deque()  # the last rows so far, which may yet prove to be a footer
     notes = 0

@@ -16,19 +16,22 @@ import numpy as np
 from nearkin.arrays import Matrix
 from nearkin.errors import InvalidInput
 from nearkin.readers.dialect import find_decimal
+from nearkin.readers.embeddings import parse_embedding
 from nearkin.readers.layout import Layout
-from nearkin.readers.options import FileOptions
+from nearkin.readers.options import FileOptions, TableUse
 from nearkin.readers.rows import Row
 from nearkin.runtime.memory import reserve
 from nearkin.runtime.tasks import checkpoint
 from nearkin.tables import numerals
+from nearkin.tables.blanks import blanks_by_column
 from nearkin.tables.column import Column
 from nearkin.tables.names import is_identifier_name
 from nearkin.tables.numerals import Decimal
-from nearkin.tables.table import Table
+from nearkin.tables.table import Table, embedding_names
 
 BYTES_PER_NUMBER, BYTES_PER_STRING = 24, 130  # at the peak of their way into a table
 _BATCH_CELLS = 2**15
+_LONGEST_CLASS, _NARROW = 8, 64
 
 
 class ParsePlan(NamedTuple):
@@ -38,6 +41,7 @@ class ParsePlan(NamedTuple):
     texts: list[int]
     decimal: Decimal | None  # if None, no cell with a point or comma is a plain number
     blanks: frozenset[str]  # in lower case
+    unpadded: list[int]  # the number columns in which 250.10 is no plain number
 
 
 class ParsedColumns(NamedTuple):
@@ -57,19 +61,21 @@ def table_of_cells(
     layout: Layout,
     options: FileOptions,
     delimiter: str | None,
-    ids: str | None,
+    use: TableUse,
 ) -> Table:
     """Builds the table, calling `parse` for each pass over the rows.
 
-    The column named `ids` is kept as it is written, and so is one of ids like 1.1 and 1.10.
+    The request's column of ids is kept as it is written, and so is one of ids like 1.1 and 1.10.
     """
     names = [name or f"x{index}" for index, name in enumerate(layout.header or [""] * layout.width)]
     verbatim = [
-        (ids is not None and name.casefold() == ids.strip().casefold())
+        (use.ids is not None and name.casefold() == use.ids.strip().casefold())
         or (is_identifier_name(name) and "." in "".join(cells))
         for name, cells in zip(names, layout.sample, strict=True)
     ]
-    plan = _plan(layout, options, verbatim)
+    *blanks, shared = blanks_by_column(options.na_values or {}, [*names, "*"])
+    as_text = [exact or own != shared for exact, own in zip(verbatim, blanks, strict=True)]
+    plan = _plan(layout, options, shared, as_text)
     parsed = parse(plan)
     if not parsed.lines:
         raise InvalidInput("The file has a header but no rows.", code="empty_table")
@@ -77,23 +83,36 @@ def table_of_cells(
     texts = dict(zip(plan.texts, parsed.texts, strict=True))
     if np.isinf(parsed.numbers).any():
         failed = list(itertools.compress(plan.numbers, np.any(np.isinf(parsed.numbers), axis=0)))
-        texts.update(zip(failed, parse(plan._replace(numbers=[], texts=failed)).texts, strict=True))
-    decimal = plan.decimal or find_decimal(texts.values(), delimiter) or "."
-    columns = []
-    for index in range(layout.width):
-        checkpoint()
-        columns.append(
-            Column.of_cells(texts[index], decimal, options.blanks, verbatim=verbatim[index])
-            if index in texts
-            else Column("number", numbers[index])
+        texts.update(
+            zip(
+                failed,
+                parse(plan._replace(numbers=[], texts=failed, unpadded=[])).texts,
+                strict=True,
+            )
         )
-    kept = _without_margins(columns, layout.header)
-    numeric = [index for index in range(layout.width)[kept] if columns[index].numbers is not None]
-    matrix = (
-        parsed.numbers if numeric == plan.numbers and texts.keys().isdisjoint(numeric) else None
-    )
-    table = Table.of_columns(columns[kept], layout.header and layout.header[kept], matrix)
-    return replace(table, lines=parsed.lines)
+    decimal = plan.decimal or find_decimal(texts.values(), delimiter) or "."
+    columns: list[Column] = []
+    header: list[str] = []
+    for index, name in enumerate(layout.header or names):
+        checkpoint()
+        if index not in texts:
+            columns.append(Column("number", numbers[index]))
+        elif verbatim[index] or (embedding := parse_embedding(texts[index])) is None:
+            columns.append(
+                Column.of_cells(texts[index], decimal, blanks[index], verbatim=verbatim[index])
+            )
+        else:
+            columns += [Column("number", part) for part in embedding.T]
+            header += embedding_names(names[index], embedding.shape[1])
+            continue
+        header.append(name)
+    named = layout.header is not None or len(header) > layout.width
+    kept = _without_margins(columns, header if named else None)
+    count = sum(column.numbers is not None for column in columns[kept])
+    whole = count == len(plan.numbers) == sum(column.numbers is not None for column in columns)
+    matrix = parsed.numbers if whole and texts.keys().isdisjoint(numbers) else None
+    table = Table.of_columns(columns[kept], header[kept] if named else None, matrix)
+    return replace(table, lines=parsed.lines, from_text_file=not named)
 
 
 def parse_rows(rows: Iterable[Row], plan: ParsePlan) -> ParsedColumns:
@@ -115,25 +134,43 @@ def parse_rows(rows: Iterable[Row], plan: ParsePlan) -> ParsedColumns:
             picked = map(operator.itemgetter(*plan.numbers), grid)
             cells = list(itertools.chain.from_iterable(picked) if plan.numbers[1:] else picked)
             numbers = numerals.parse_cells(cells, plan.decimal, plan.blanks)
-            blocks.append(numbers.reshape(len(batch), -1))
+            blocks.append(numbers := numbers.reshape(len(batch), -1))
+            for slot in map(plan.numbers.index, plan.unpadded):
+                if numerals.has_padding(cells[slot :: len(plan.numbers)]):
+                    numbers[0, slot] = np.inf
     return ParsedColumns(
         np.concatenate(blocks) if plan.numbers else np.empty((len(lines), 0)), texts, lines
     )
 
 
-def _plan(layout: Layout, options: FileOptions, verbatim: list[bool]) -> ParsePlan:
+def _plan(
+    layout: Layout, options: FileOptions, declared: frozenset[str] | None, as_text: list[bool]
+) -> ParsePlan:
     try:
         decimal = options.decimal or find_decimal(layout.sample, ";")
     except InvalidInput:  # later rows may tell
         decimal = None
-    blanks = numerals.BLANK_NUMBERS if options.blanks is None else options.blanks | {""}
-    numbered_blanks = any(map(numerals.is_number, blanks))
-    plan = ParsePlan([], [], decimal, blanks)
+    # Declared numbers, such as -999, are blanked once the table is built.
+    blanks = frozenset(itertools.filterfalse(numerals.is_number, declared or ())) | {""}
+    plan = ParsePlan([], [], decimal, numerals.BLANK_NUMBERS if declared is None else blanks, [])
     for index, cells in enumerate(layout.sample):
-        plain = index in layout.numeric and not verbatim[index] and not numbered_blanks
-        plain = plain and not np.isinf(numerals.parse_cells(cells, decimal, blanks)).any()
+        plain = index in layout.numeric and not as_text[index]
+        plain = plain and not np.isinf(numerals.parse_cells(cells, decimal, plan.blanks)).any()
+        if plain and _may_be_classes(layout, index):
+            # 250.1 and 250.10 may both occur, unless all cells have as many decimals.
+            if not numerals.has_padding(cells):
+                plan.unpadded.append(index)
+            else:
+                parts = (cell.partition(decimal or ".") for cell in cells)
+                plain = len({len(fraction) for _, _, fraction in parts if fraction}) == 1
         (plan.numbers if plain else plan.texts).append(index)
     return plan
+
+
+def _may_be_classes(layout: Layout, index: int) -> bool:
+    """Tells whether a column of numbers is one whose spelling is worth the time to check."""
+    in_reach = layout.width <= _NARROW or index in (0, layout.width - 1)
+    return in_reach and max(map(len, layout.sample[index]), default=0) <= _LONGEST_CLASS
 
 
 def _without_margins(columns: list[Column], header: list[str] | None) -> slice:

@@ -13,18 +13,20 @@ from nearkin.messages import quote
 from nearkin.readers.body import body_rows
 from nearkin.readers.cells import IrregularFile, parse_rows, table_of_cells
 from nearkin.readers.dialect import DELIMITERS, ONE_COLUMN, find_delimiter
+from nearkin.readers.embeddings import VECTOR
 from nearkin.readers.layout import Layout, find_layout
-from nearkin.readers.options import FileOptions
+from nearkin.readers.options import FileOptions, TableUse
 from nearkin.readers.rows import HEAD_ROWS, MAX_LINE, Row
 from nearkin.readers.upload import Upload
 from nearkin.runtime.memory import scratch
 from nearkin.tables.table import Table
 
 _SMALL = 2**16  # bytes that Python's own parser reads about as soon as pyarrow
+_NUMBERS_ONLY = re.compile(r"[-+.\deE\s]+")
 _STATED_DELIMITER = re.compile(r'"?sep=(.)"?\s*')  # a first line that Excel understands
 
 
-def read_delimited(upload: Upload, options: FileOptions, ids: str | None) -> Table:
+def read_delimited(upload: Upload, options: FileOptions, use: TableUse) -> Table:
     """Reads a text file, finding its delimiter and layout unless `options` give them."""
     encoding = options.encoding or upload.charset or "utf-8"
     skipped, delimiter = options.skip_rows or 0, options.delimiter
@@ -39,7 +41,7 @@ def read_delimited(upload: Upload, options: FileOptions, ids: str | None) -> Tab
             yield from _split_rows(lines, delimiter, skipped)
 
     head = itertools.takewhile(lambda row: row.line <= skipped + len(top), rows())
-    layout = find_layout(list(head), options)
+    layout = find_layout(list(head), options, use)
 
     large = upload.size > _SMALL and encoding.lower() == "utf-8"
     if large and _looks_regular(upload, top, layout, delimiter, options):
@@ -48,15 +50,15 @@ def read_delimited(upload: Upload, options: FileOptions, ids: str | None) -> Tab
         offset = _offset_of_line(upload, layout.first_line)
         parse = functools.partial(parse_blocks, upload.file, offset, layout, delimiter)
         with suppress(IrregularFile), scratch() as keep:
-            table = table_of_cells(parse, layout, options, delimiter, ids)
+            table = table_of_cells(parse, layout, options, delimiter, use)
             keep(table.size)
             return table
     return table_of_cells(
-        lambda plan: parse_rows(body_rows(rows(), layout, options), plan),
+        lambda plan: parse_rows(body_rows(rows(), layout, options, use), plan),
         layout,
         options,
         delimiter,
-        ids,
+        use,
     )
 
 
@@ -78,8 +80,7 @@ def _decode_lines(upload: Upload, encoding: str, skipped: int) -> Generator[str,
     except UnicodeError:
         raise Unreadable(
             f"The file is not {encoding[:30]} text, or holds NUL bytes. Send its `encoding`, such "
-            "as cp1252 for Excel's CSV or utf-16 for its Unicode text. A .npy, .parquet or .xlsx "
-            "file needs that extension or its media type, and an archive must be unpacked first.",
+            "as cp1252 for Excel's CSV or utf-16 for its Unicode text.",
             code="wrong_encoding",
         ) from None
     finally:
@@ -100,10 +101,14 @@ def _offset_of_line(upload: Upload, line: int) -> int:
 
 def _first_lines(lines: Iterable[str]) -> list[str]:
     """Takes enough lines to judge the layout by, and few if they are long."""
-    top, size, filled = [], 0, 0
+    top, size, filled, in_embedding = [], 0, 0, False
     for line in lines:
         top.append(line)
         size += len(line)
+        _, opening, rest = line.rpartition('"[')
+        in_embedding = bool((opening or in_embedding) and _NUMBERS_ONLY.fullmatch(rest))
+        if in_embedding and size < MAX_LINE:  # NumPy breaks a long one into lines
+            continue
         filled += bool(line.strip(f"{DELIMITERS} \r\n"))
         enough = filled >= HEAD_ROWS or (filled and len(top) >= 20 * HEAD_ROWS)
         if enough or size > (2**16 if filled >= 12 else MAX_LINE):
@@ -122,8 +127,7 @@ def _split_rows(lines: Iterable[str], delimiter: str, skipped: int = 0) -> Itera
     line = skipped + 1
     try:
         for cells in reader:
-            if cells:
-                yield Row(line, cells)
+            yield Row(line, cells)
             line = skipped + reader.line_num + 1
     except csv.Error as error:
         raise Unreadable(
@@ -134,7 +138,8 @@ def _split_rows(lines: Iterable[str], delimiter: str, skipped: int = 0) -> Itera
 
 
 def _find_delimiter(top: list[str], options: FileOptions) -> str:
-    text = "".join(top)
+    text = VECTOR.sub("0", "".join(top))  # the commas and spaces of an embedding divide no cells
+    top = io.StringIO(text, newline="").readlines()
     readings: dict[str, list[Row]] = {}
     for delimiter in [mark for mark in f"{DELIMITERS} " if mark in text] + [ONE_COLUMN]:
         readings[delimiter] = []
@@ -155,6 +160,6 @@ def _looks_regular(
     last = upload.file.read().rstrip(b"\r\n").rpartition(b"\n")[2].decode(errors="replace")
     try:
         rows = _split_rows([last], delimiter, layout.first_line)
-        return bool(list(body_rows(rows, layout, options)))
+        return bool(list(body_rows(rows, layout, options, TableUse())))
     except NearkinError:
         return False

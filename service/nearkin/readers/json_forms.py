@@ -1,4 +1,4 @@
-"""Builds a table from its three JSON forms: rows, records and pandas' split form."""
+"""Builds a table from JSON: rows, records, columns, GeoJSON and all of pandas' `to_json` forms."""
 
 from collections.abc import Sequence
 from itertools import chain
@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from nearkin.errors import InvalidInput
-from nearkin.messages import counted, quote
+from nearkin.messages import counted, listing, quote
+from nearkin.readers.geojson import is_feature, is_geojson, point_records
 from nearkin.runtime.memory import reserve
 from nearkin.tables.column import EXACT_INTEGERS, Column
 from nearkin.tables.table import MAX_COLUMNS, Table, check_width, embedding_names
@@ -20,26 +21,94 @@ def table_of_json(value: object) -> Table:
     if isinstance(value, np.ndarray):
         return Table.of_array(value)
     if isinstance(value, dict):
-        return _of_split(value)
+        return _of_object(value)
     if not isinstance(value, list):
         raise InvalidInput(
             'A table is rows [[1, 2]], records [{"a": 1}], {"columns": [...], "data": [...]}, '
             "a dataset's id or a file."
         )
+    if value and is_feature(value[0]):
+        return table_of_json(point_records(value))
     return _of_records(value) if value and type(value[0]) is dict else _of_rows(value, None)
+
+
+def _of_object(table: dict[str, Any]) -> Table:
+    if is_geojson(table):
+        return table_of_json(point_records([table] if is_feature(table) else table.get("features")))
+    match table:
+        case {"schema": {"fields": list()} as schema, "data": [dict(), *_] as records}:
+            # pandas' table form, in which an index that has no name is called "index"
+            return _of_records(records, "index" if schema.get("primaryKey") == ["index"] else None)
+        case {"columns": _, "data": _}:
+            return _of_split(table)
+    members = list(table.values())
+    if members and all(type(member) is dict for member in members):
+        return _of_nested(table)
+    if not members or not all(isinstance(member, list | np.ndarray) for member in members):
+        return _of_split(table)
+    if len(members) == 1 and len(members[0]) and type(members[0][0]) is dict:
+        return table_of_json(members[0])  # records under one key
+    for name, values in table.items():
+        if len(values) != len(members[0]):
+            raise InvalidInput(
+                f"Column {quote(name)} has {counted(len(values), 'value')}, "
+                f"but {quote(next(iter(table)))} has {len(members[0]):,}."
+            )
+    columns = [values if isinstance(values, list) else values.tolist() for values in members]
+    return table_of_values(columns, _header(list(table)))
+
+
+def _of_nested(table: dict[str, dict[str, Any]]) -> Table:
+    """Reads pandas' `columns` form, {column: {row: value}}, or its `index` form, the transpose."""
+    outer, inner = list(table), list(dict.fromkeys(chain.from_iterable(table.values())))
+    _reserve_cells(len(outer) * len(inner), sum(map(len, table.values())))
+    grid = [list(map(member.get, inner)) for member in table.values()]
+    transpose = list(zip(*grid, strict=True))
+    # A column holds one type, and rows are numbered more often than columns.
+    clues = (
+        (_are_uniform(grid, {int: float}), _are_uniform(transpose, {int: float})),
+        (_are_row_numbers(inner), _are_row_numbers(outer)),
+        (_are_uniform(grid, {}), _are_uniform(transpose, {})),
+    )
+    by_column = next((columns for columns, rows in clues if columns != rows), None)
+    if by_column is None and inner:
+        raise InvalidInput(
+            f"The keys {listing(outer, 3)} could name the columns or the rows. Send records or "
+            'the split form: in pandas, `to_json(orient="split")`.',
+            code="ambiguous_file",
+        )
+    names, labels, columns = (outer, inner, grid) if by_column else (inner, outer, transpose)
+    if _are_row_numbers(labels):
+        return table_of_values(columns, _header(names))
+    return table_of_values([labels, *columns], ["", *names])
+
+
+def _are_uniform(groups: Sequence[Sequence[Any]], alike: dict[type, type]) -> bool:
+    kinds = ({alike.get(kind, kind) for kind in set(map(type, group))} for group in groups)
+    return all(len(found - {type(None)}) < 2 for found in kinds)
+
+
+def _are_row_numbers(keys: list[str]) -> bool:
+    years = all(len(key) == 4 and key.startswith(("19", "20")) for key in keys)
+    return all(map(str.isdecimal, keys)) and not years
+
+
+def _header(names: list[str]) -> list[str] | None:
+    """Gives None for the 0, 1, 2 of a data frame that has no names."""
+    return None if names == list(map(str, range(len(names)))) else names
 
 
 def _of_split(split: dict[str, Any]) -> Table:
     names, rows = split.get("columns"), split.get("data")
     if (
-        split.keys() - {"columns", "data", "index"}
+        split.keys() - {"columns", "data", "index", "index_names", "column_names"}
         or not isinstance(names, list)
         or not isinstance(rows, list | np.ndarray)
         or not set(map(type, names)) <= {str, int, float}
     ):
         raise InvalidInput(
-            'A table that is an object must be {"columns": [names], "data": [rows]}. '
-            "A single record goes in a list."
+            'A table that is an object is {"columns": [names], "data": [rows]}, or has a list '
+            'for each column: {"a": [1, 2]}. A single record goes in a list.'
         )
     if len(rows) and isinstance(rows[0], list | np.ndarray) and len(rows[0]) != len(names):
         raise InvalidInput(
@@ -51,11 +120,11 @@ def _of_split(split: dict[str, Any]) -> Table:
     return Table.of_array(rows, header) if isinstance(rows, np.ndarray) else _of_rows(rows, header)
 
 
-def _of_records(records: list[Any]) -> Table:
+def _of_records(records: list[Any], without: str | None = None) -> Table:
     if set(map(type, records)) != {dict}:
         row = next(row for row, record in enumerate(records) if type(record) is not dict)
         raise InvalidInput(f"Row 0 is a record, but row {row} is {quote(records[row])}.")
-    names = list(dict.fromkeys(chain.from_iterable(records)))
+    names = [name for name in dict.fromkeys(chain.from_iterable(records)) if name != without]
     check_width(len(names))
     _reserve_cells(len(records) * len(names), sum(map(len, records)))
     return _of_rows([list(map(record.get, names)) for record in records], names)
@@ -108,7 +177,8 @@ def table_of_values(columns: Sequence[Sequence[Any]], header: Sequence[str] | No
 def _embedding(name: str, values: Sequence[Any]) -> np.ndarray[Any, Any] | None:
     lists = (value for value in values if type(value) is list)
     first = next((value for value in lists if not _NUMBER_TYPES.isdisjoint(map(type, value))), None)
-    if first is None:
+    # One odd length is a fault in an embedding. Lists of many lengths are none, and become text.
+    if first is None or len({len(value) for value in values if type(value) is list} - {0}) > 2:
         return None
     check_width(len(first))
     _reserve_cells(len(values) * len(first), sum(len(v) for v in values if type(v) is list))

@@ -2,20 +2,29 @@
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from nearkin.errors import InvalidInput
-from nearkin.readers.options import FileOptions
-from nearkin.readers.rows import Row, count_filled, count_numbers_and_text, is_note, usual_width
+from nearkin.readers.options import FileOptions, TableUse
+from nearkin.readers.rows import (
+    Row,
+    count_filled,
+    count_numbers_and_text,
+    is_note,
+    is_numeric,
+    usual_width,
+)
 from nearkin.tables import numerals
 from nearkin.tables.numerals import is_number
 from nearkin.tables.table import check_width
 
 _USUAL_NAME = re.compile(r"(?i)(\w+[ _])?(id|name)|label|class|sample|country|region|date|time")
+_YEAR = re.compile(r"(19|20)\d\d")
 _UNIT = re.compile(r"-*|\[.*\]|\(\D.*\)")
+_SYMBOLS = "$ € £ % ° °C °F mm cm m km in ft mg g kg lb ml l ms s min h EUR USD".split()  # noqa: SIM905
 
 
 class Layout(NamedTuple):
@@ -28,7 +37,7 @@ class Layout(NamedTuple):
     sample: list[tuple[str, ...]]  # each column's first cells
 
 
-def find_layout(head: Sequence[Row], options: FileOptions) -> Layout:
+def find_layout(head: Sequence[Row], options: FileOptions, use: TableUse) -> Layout:
     """Finds the layout from the first rows that `skip_rows` leaves."""
     rows = [Row(line, list(map(numerals.unwrap, cells))) for line, cells in head]
     rows = [row for row in rows if any(row.cells)]
@@ -41,17 +50,34 @@ def find_layout(head: Sequence[Row], options: FileOptions) -> Layout:
     start = (
         0 if options.skip_rows is not None else _find_start(rows, width, numeric, options.header)
     )
+    if (
+        start
+        and options.header is not False
+        and _groups_names(rows[start - 1], rows[start], numeric)
+    ):
+        start -= 1
     top, below = rows[start], [row.cells for row in rows[start + 1 :]]
     if not (_is_header(top, below, numeric) if options.header is None else options.header):
-        return Layout(top.line, width, None, numeric, _sample([top.cells, *below], width))
+        blanks_above = [row.line for row in head if len(row.cells) == width and not start]
+        first_line = min([top.line, *blanks_above]) if use.is_query else top.line
+        return Layout(first_line, width, None, numeric, _sample([top.cells, *below], width))
     header = [top.cells[0].removeprefix("# "), *top.cells[1:]]
     if len(header) == width + 1 and header[0] == "#":
         del header[0]  # as NumPy writes it
     if len(header) == width - 1 and _has_row_names(below):
         header.insert(0, "")  # as R writes it
-    if len(below) > 1 and numeric and all(map(_UNIT.fullmatch, below[0])):
-        top, below = rows[start + 1], below[1:]
-    return Layout(top.line + 1, len(header), header, numeric, _sample(below, len(header)))
+    while len(header) > width and not header[-1]:
+        del header[-1]  # a trailing delimiter that the rows lack
+    taken = 0
+    captions = len(list(itertools.takewhile(lambda row: count_filled(row) == 1, below)))
+    if len(below) > captions + 1 and _is_second_header(header, below[captions:], numeric):
+        header, taken = _joined_header(header, below[captions]), captions + 1
+        if count_filled(below[taken]) == 1 and below[taken][0]:  # pandas' name for the index
+            header[0], taken = below[taken][0], taken + 1
+    if len(below) > taken + 1 and numeric and _is_units(below[taken], numeric):
+        taken += 1
+    sample = _sample(below[taken:], len(header))
+    return Layout(rows[start + taken].line + 1, len(header), header, numeric, sample)
 
 
 def _find_start(rows: list[Row], width: int, numeric: frozenset[int], header: bool | None) -> int:
@@ -65,6 +91,9 @@ def _find_start(rows: list[Row], width: int, numeric: frozenset[int], header: bo
         numbers, texts = count_numbers_and_text(cells, numeric)
         return len(cells) >= used and numbers >= max(texts, 1) and not _is_caption(cells)
 
+    def has_names(cells: list[str]) -> bool:
+        return (numeric == {0} and not cells[0]) or count_numbers_and_text(cells, numeric)[1] > 0
+
     wide = [index for index, row in enumerate(rows) if is_wide(row.cells)]
     first = next((index for index in wide if is_data(rows[index].cells)), wide[0] + 1)
     headers = [
@@ -72,7 +101,7 @@ def _find_start(rows: list[Row], width: int, numeric: frozenset[int], header: bo
         for index in range(first)
         if (index in wide or (index == first - 1 and count_filled(rows[index].cells) > 1))
         and len(rows[index].cells) >= used - 1
-        and (not numeric or count_numbers_and_text(rows[index].cells, numeric)[1])
+        and (not numeric or has_names(rows[index].cells))
     ]
     if headers and (header is not False or not numeric):
         # Of equally full rows that touch, the first has the names and the next their units.
@@ -95,11 +124,74 @@ def _is_header(top: Row, below: list[list[str]], numeric: frozenset[int]) -> boo
     unique = all(cells[0] != top.cells[0] for cells in below)  # a name does not recur as a value
     if not numeric:
         return unique
+    if not numbers and not texts:
+        return _is_header_over_index(top.cells, below, numeric)
     if not numbers or texts > numbers:
         return texts > 0
     if unique and _USUAL_NAME.fullmatch(top.cells[0]):
         return True
     return _is_numbered_header(top, below, numeric)
+
+
+def _is_header_over_index(top: list[str], below: list[list[str]], numeric: frozenset[int]) -> bool:
+    """Tells whether a row names columns of text, beside a data frame's unnamed index."""
+    rows = [cells for cells in below if len(cells) == len(top) and count_filled(cells) > 1]
+    if not rows or len(top) <= max(numeric):
+        return False
+    labels = np.array([numerals.parse(cells[min(numeric)]) for cells in rows])
+    leads = max(numeric) < len(numeric) and not (labels % 1 > 0).any()
+    counts = len(numeric) == 1 and len(rows) > 2 and labels[0] == 0 and (np.diff(labels) == 1).all()
+    columns = enumerate(zip(top, *rows, strict=True))
+    # A name does not recur as a value.
+    named = all(
+        not name if index in numeric else name and name not in values
+        for index, (name, *values) in columns
+        if index in numeric or any(values)
+    )
+    return named and bool(leads or counts)
+
+
+def _is_second_header(header: list[str], below: list[list[str]], numeric: frozenset[int]) -> bool:
+    """Tells whether the row under the header divides its names, as years under "Sales" do."""
+    columns = sorted(index for index in numeric if index or header[0])
+    if len(columns) < 2 or not len(header) == len(below[0]) > columns[-1]:
+        return False
+    names, labels = ([cells[index] for index in columns] for cells in (header, below[0]))
+    if any(map(numerals.is_blank, labels)):
+        return False
+    spans = any(names) and (not all(names) or len(set(names)) < len(names))
+    others = [cell for index, cell in enumerate(below[0]) if index not in columns]
+    indented = bool(others) and not others[0]
+    beneath = [cells[i] for cells in below[1:4] for i in columns if i < len(cells)]
+    if all(map(_YEAR.fullmatch, labels)) and not all(map(_YEAR.fullmatch, beneath)):
+        return spans or indented
+    joined = _joined_header(header, below[0])
+    recur = len(set(labels)) < len(labels) == len({joined[index] for index in columns})
+    return spans and ((indented and recur) or not any(map(is_numeric, labels)))
+
+
+def _groups_names(upper: Row, lower: Row, numeric: frozenset[int]) -> bool:
+    """Tells whether a row that could pass for a title tells apart the repeated names below it."""
+    names = [name for name in lower.cells if name]
+    if len(set(names)) == len(names) or count_filled(upper.cells) < 2 or _is_caption(upper.cells):
+        return False
+    return upper.line + 1 == lower.line and _is_second_header(upper.cells, [lower.cells], numeric)
+
+
+def _joined_header(upper: list[str], lower: list[str]) -> list[str]:
+    """Joins two rows of names. A merged cell above reaches to the next name."""
+    spanning: Iterator[str] = itertools.accumulate(upper, lambda before, name: name or before)
+    return [
+        f"{span} {label}".strip() if label else name
+        for name, span, label in zip(upper, spanning, lower, strict=True)
+    ]
+
+
+def _is_units(cells: list[str], numeric: frozenset[int]) -> bool:
+    return all(
+        (_UNIT.fullmatch(cell) and not is_numeric(cell)) or (index in numeric and cell in _SYMBOLS)
+        for index, cell in enumerate(cells)
+    )
 
 
 def _is_numbered_header(top: Row, below: list[list[str]], numeric: frozenset[int]) -> bool:

@@ -1,30 +1,28 @@
 """Reads NumPy's .npy files. Nothing is ever unpickled."""
 
+import io
 import math
 from tokenize import TokenError
+from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy_format
 
 from nearkin.errors import InvalidInput, Unreadable
 from nearkin.readers.json_forms import table_of_values
-from nearkin.readers.options import FileOptions
 from nearkin.readers.upload import Upload
 from nearkin.runtime.memory import reserve
 from nearkin.tables.table import Table, check_width
 
 _BYTES_PER_PYTHON_VALUE = 150
+_MAX_HEADER = 60_000
 
 
-def read_npy(upload: Upload, options: FileOptions, ids: str | None) -> Table:
+def read_npy(upload: Upload) -> Table:
     """Reads an array. One dimension gives one column, or one for each named field."""
     size, file = upload.size, upload.rewound()
     try:
-        first_version = npy_format.read_magic(file) == (1, 0)
-        read = (
-            npy_format.read_array_header_1_0 if first_version else npy_format.read_array_header_2_0
-        )
-        shape, fortran, dtype = read(file)
+        shape, fortran, dtype = _read_header(file)
     except (ValueError, TypeError, SyntaxError, TokenError, RecursionError, MemoryError):
         raise Unreadable("This is not a .npy file as `numpy.save` writes it.") from None
     fields = [dtype[name].base for name in dtype.names] if dtype.names else [dtype]
@@ -53,6 +51,17 @@ def read_npy(upload: Upload, options: FileOptions, ids: str | None) -> Table:
     reserve(_BYTES_PER_PYTHON_VALUE * values + 2 * held, "Reading the array")
     columns = [flat[name] for name in dtype.names] if dtype.names else list(array.T)
     return table_of_values([_values(column) for column in columns], dtype.names)
+
+
+def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    version = npy_format.read_magic(file)
+    if version == (1, 0):
+        return npy_format.read_array_header_1_0(file)
+    if version == (3, 0):  # as 2.0 but in UTF-8, and NumPy has no public reader for it
+        size = min(int.from_bytes(file.read(4), "little"), _MAX_HEADER)
+        header = file.read(size).decode().encode("ascii", "backslashreplace")
+        file = io.BytesIO(len(header).to_bytes(4, "little") + header)
+    return npy_format.read_array_header_2_0(file, _MAX_HEADER)
 
 
 def _values(column: np.ndarray) -> list[object]:

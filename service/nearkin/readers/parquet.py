@@ -3,45 +3,29 @@
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from nearkin.errors import InvalidInput, Unreadable
-from nearkin.readers.arrow import table_of_arrow
+from nearkin.errors import InvalidInput
+from nearkin.readers.arrow import UNPACKING, arrow_errors, table_of_arrow
 from nearkin.readers.parquet_pages import pages_by_column
 from nearkin.readers.upload import Upload
 from nearkin.runtime.memory import reserve
 from nearkin.runtime.tasks import checkpoint
 from nearkin.tables.table import Table, check_width
 
-_UNPACKING = "Unpacking the Parquet file"
 _BATCH_ROWS, _BATCH_BYTES = 2**20, 2**26
 _BYTES_PER_VALUE = 16  # in Arrow, with its nesting levels
 _BYTES_PER_PAGE, _MEMORY_PER_FOOTER_BYTE = 2**10, 50
 
 
-def unpack_parquet(upload: Upload) -> Table:
+def read_parquet(upload: Upload) -> Table:
     """Reads a Parquet file, in the calling thread alone."""
-    reserve(2 * upload.size, _UNPACKING)
-    content = upload.rewound().read()
-    try:
-        return table_of_arrow(_read_batches(content))
-    except (
-        pa.ArrowException,
-        OSError,
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        OverflowError,
-        RecursionError,
-    ) as error:
-        reason = str(error).partition("\n")[0][:200]
-        raise Unreadable(f"This is no whole Parquet file. Was it cut short? ({reason})") from None
-    finally:
-        pa.default_memory_pool().release_unused()
+    reserve(2 * upload.size, UNPACKING)
+    with arrow_errors("Parquet"):
+        return table_of_arrow(_read_batches(upload.rewound().read()))
 
 
 def _read_batches(content: bytes) -> pa.Table:
     footer_size = int.from_bytes(content[-8:-4], "little")
-    reserve(_MEMORY_PER_FOOTER_BYTE * footer_size * (footer_size < len(content)), _UNPACKING)
+    reserve(_MEMORY_PER_FOOTER_BYTE * footer_size * (footer_size < len(content)), UNPACKING)
     metadata = pq.read_metadata(pa.BufferReader(content))
     check_width(metadata.num_columns)
     if not metadata.num_rows:
@@ -53,10 +37,10 @@ def _read_batches(content: bytes) -> pa.Table:
         # One stored string can stand for any number of cells. A dictionary keeps it single. Strings
         # that share prefixes are unpacked a few rows at a time: none is longer than its page.
         for page in pages:
-            reserve(_BYTES_PER_PAGE + 2 * page.size + value_bytes * page.values, _UNPACKING)
+            reserve(_BYTES_PER_PAGE + 2 * page.size + value_bytes * page.values, UNPACKING)
             has_dictionary |= page.is_dictionary
             if page.shares_prefixes and column.max_repetition_level:
-                reserve(page.size * page.values, _UNPACKING)
+                reserve(page.size * page.values, UNPACKING)
             elif page.shares_prefixes:
                 row_bytes = (1 + page.size) * metadata.num_columns
                 batch_rows = min(batch_rows, 1 + _BATCH_BYTES // row_bytes)
@@ -70,6 +54,6 @@ def _read_batches(content: bytes) -> pa.Table:
         for index, batch in enumerate(file.iter_batches(batch_rows, [group], use_threads=False)):
             checkpoint()
             if index or batch_rows < _BATCH_ROWS:  # each has its own strings and dictionaries
-                reserve(batch.nbytes + _BYTES_PER_PAGE * batch.num_columns, _UNPACKING)
+                reserve(batch.nbytes + _BYTES_PER_PAGE * batch.num_columns, UNPACKING)
             batches.append(batch)
     return pa.Table.from_batches(batches, file.schema_arrow)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from nearkin.readers.embeddings import VECTOR
 from nearkin.tables.numerals import is_blank, is_number
 
 HEAD_ROWS = 200  # how many rows the layout is judged by
@@ -22,6 +23,11 @@ class Row(NamedTuple):
     cells: list[str]
 
 
+def is_numeric(cell: str) -> bool:
+    """Tells whether a cell is a number or a list of numbers."""
+    return bool(VECTOR.fullmatch(cell)) if cell.startswith("[") else is_number(cell)
+
+
 def count_filled(cells: Sequence[str]) -> int:
     """Counts the cells that hold more than spaces."""
     return sum(map(bool, map(str.strip, cells)))
@@ -35,7 +41,7 @@ def first_filled(cells: Sequence[str]) -> tuple[int, str]:
 def count_numbers_and_text(cells: Sequence[str], columns: Iterable[int]) -> tuple[int, int]:
     """Counts the numbers, and the other cells that are not blank, in these columns."""
     filled = [cells[i] for i in columns if i < len(cells) and not is_blank(cells[i])]
-    numbers = sum(map(is_number, filled))
+    numbers = sum(map(is_numeric, filled))
     return numbers, len(filled) - numbers
 
 
@@ -51,7 +57,7 @@ def is_note(cells: list[str], width: int, numeric: frozenset[int], apart: bool) 
     """Tells whether a row is prose above or below the table. `apart`: a gap sets it off."""
     column, text = first_filled(cells)
     short, alone = len(cells) < width, count_filled(cells) == 1
-    if is_blank(text) or is_number(text) or width == 1:
+    if is_blank(text) or is_numeric(text) or width == 1:
         return False
     if text.startswith("# ") or (_NOTE.match(text) and (short or alone)):
         return True

@@ -25,11 +25,6 @@ class Upload:
         """Gives the name's extension in lower case, with its dot."""
         return PurePath(self.name).suffix.lower()
 
-    @property
-    def is_json(self) -> bool:
-        """Tells whether the file holds JSON."""
-        return self.media_type == "application/json" or self.extension == ".json"
-
     def rewound(self) -> IO[bytes]:
         """Gives the file, positioned at its start."""
         self.file.seek(0)

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import orjson
@@ -18,11 +19,10 @@ from nearkin.messages import listing, quote
 from nearkin.readers.body import body_rows
 from nearkin.readers.cells import parse_rows, table_of_cells
 from nearkin.readers.layout import find_layout
-from nearkin.readers.options import FileOptions
-from nearkin.readers.rows import HEAD_ROWS, Row
+from nearkin.readers.options import FileOptions, TableUse
+from nearkin.readers.rows import HEAD_ROWS, Row, is_numeric
 from nearkin.readers.upload import Upload
 from nearkin.runtime.memory import reserve
-from nearkin.tables.numerals import is_number
 from nearkin.tables.table import Table
 
 _SCRIPT = Path(__file__).with_name("worksheet.py")
@@ -31,23 +31,37 @@ _BASE_MEMORY = 2**25
 _MEMORY_PER_XML_BYTE = 10
 
 
-def read_workbook(upload: Upload, options: FileOptions, ids: str | None) -> Table:
+def read_workbook(upload: Upload, options: FileOptions, use: TableUse) -> Table:
     """Reads the table on one sheet of a workbook, as if the sheet had been saved as CSV."""
     names, sheet = _read_sheet(upload, options.sheet)
     rows = [Row(line, cells) for line, cells in sheet if line > (options.skip_rows or 0)]
     if (
         options.sheet is None
         and len(names) > 1
-        and not any(is_number(cell) for row in rows[:HEAD_ROWS] for cell in row.cells)
+        and not any(is_numeric(cell) for row in rows[:HEAD_ROWS] for cell in row.cells)
     ):
         raise InvalidInput(
             f"The first sheet begins with no numbers. Send `sheet`, one of {listing(names)}.",
             code="ambiguous_file",
         )
-    layout = find_layout(rows[:HEAD_ROWS], options)
+    layout = find_layout(rows[:HEAD_ROWS], options, use)
     return table_of_cells(
-        lambda plan: parse_rows(body_rows(rows, layout, options), plan), layout, options, None, ids
+        lambda plan: parse_rows(
+            body_rows(_with_empty_rows(rows) if use.is_query else rows, layout, options, use), plan
+        ),
+        layout,
+        options,
+        None,
+        use,
     )
+
+
+def _with_empty_rows(rows: list[Row]) -> Iterator[Row]:
+    """Puts back the empty rows between the filled ones."""
+    empty = [""] * len(rows[0].cells)
+    for before, row in zip([rows[0], *rows], rows, strict=False):
+        yield from (Row(line, empty) for line in range(before.line + 1, row.line))
+        yield row
 
 
 def _read_sheet(upload: Upload, name: str | None) -> tuple[list[str], list[tuple[int, list[str]]]]:

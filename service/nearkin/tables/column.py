@@ -80,7 +80,8 @@ class Column:
         column = cls._classify(codes, words, words, decimal, blanks)
         assert column.strings
         if column.numbers is not None and not np.isnan(column.numbers).all():
-            if not numerals.has_codes(words) and not (verbatim and _respelled(words)):
+            spelt = numerals.has_codes(words) or numerals.has_two_spellings(words)
+            if not spelt and not (verbatim and _respelled(words)):
                 return cls("number", column.numbers)
             if not np.isnan(column.numbers).any():
                 return column
@@ -132,6 +133,11 @@ class Column:
     def size(self) -> int:
         """In bytes."""
         return sum(array.nbytes for array in self._arrays())
+
+    @lazy
+    def has_codes(self) -> bool:
+        """Tells whether some cell is like 007 or a 19-digit key, which no amount is."""
+        return self.strings is not None and numerals.has_codes(self.strings.tolist())
 
     def _arrays(self) -> list[NDArray[Any]]:
         held = (self.numbers, self.codes, self.strings.encoded if self.strings else None)
@@ -188,6 +194,8 @@ class Column:
         point = known | ~np.isnan(numerals.parse_all(spellings, "."))
         comma = known | ~np.isnan(numerals.parse_all(spellings, ","))
         fine = comma if comma[places].sum() > point[places].sum() else point
+        if fine.all():  # `na_values` has made a stray of a word such as NA
+            fine = ~known
         first = int(fine[places].argmin())
         return int(rows[first]), values[places[first]]
 

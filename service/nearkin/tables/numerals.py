@@ -24,6 +24,7 @@ _SIGN = "[-+\N{MINUS SIGN}]?"
 PLAIN = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _CODE = re.compile(r"\n *(?:0[0-9]+|[-+]?[0-9]{16,}|\+[0-9]{7,}) *\n")
 _TO_POINT = {".": {}, ",": str.maketrans(",.", "._"), None: str.maketrans(".", "_")}
+_PADDED = re.compile(r"[.,][0-9]*[1-9]0+ *$", re.MULTILINE)
 _BATCH = 2**12  # cells searched at a time, as the first of them usually tell
 _WRAPPED = re.compile(r"""'([^']*)'|="([^"]*)\"""")
 
@@ -113,6 +114,18 @@ def has_codes(cells: Sequence[str]) -> bool:
     """Tells whether floats would lose some of these cells, such as 007 or a 19-digit key."""
     parts = (cells[start : start + _BATCH] for start in range(0, len(cells), _BATCH))
     return any(_CODE.search("\n".join(["", *part, ""])) for part in parts)
+
+
+def has_padding(cells: Sequence[str]) -> bool:
+    """Tells whether some cell has a fraction that ends in a needless zero, as 250.10 does."""
+    return bool(_PADDED.search("\n".join(cells)))
+
+
+def has_two_spellings(distinct: Sequence[str]) -> bool:
+    """Tells whether two of these distinct cells differ only as 250.1 and 250.10 do."""
+    if not has_padding(distinct):
+        return False
+    return len({c.rstrip("0") if _PADDED.search(c) else c for c in distinct}) < len(distinct)
 
 
 def is_number(cell: str) -> bool:

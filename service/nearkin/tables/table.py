@@ -35,6 +35,9 @@ class Table:
     lines: Sequence[int] | None = None  # each row's line in its file; never stored
     known_digest: str | None = None
     known_statistics: Statistics | None = None
+    from_text_file: bool = False  # it is a text file or a sheet that has no header
+    # The blanks that the request declared, by column name or "*". See `blanks.with_blanks`.
+    na_values: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     @classmethod
     def of_array(cls, array: NDArray[Any], header: Sequence[str] | None = None) -> "Table":
@@ -97,6 +100,8 @@ class Table:
         return replace(
             table,
             row_names=first.row_names,
+            from_text_file=first.from_text_file,
+            na_values=first.na_values,
             known_digest=digest_of_parts(part.digest for part in parts),
             known_statistics=Statistics.merge([p.statistics for p in parts]) if alike else None,
         )
@@ -135,6 +140,8 @@ class Table:
             orjson.dumps([self.numbers.shape, self.header, self.row_names, texts])
         )
         digest.update(self.numbers.reshape(-1).data)
+        if self.from_text_file or self.na_values:
+            digest.update(orjson.dumps([self.from_text_file, sorted(self.na_values.items())]))
         return digest.hexdigest()
 
     def for_storage(self) -> "Table":

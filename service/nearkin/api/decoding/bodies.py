@@ -15,7 +15,9 @@ from nearkin.api.decoding.validation import Schema, validate
 from nearkin.api.encoding.replies import JSON
 from nearkin.errors import InvalidInput, StoreFull, Unreadable, UnsupportedMedia
 from nearkin.messages import quote
-from nearkin.readers import READERS, Upload
+from nearkin.readers import MEDIA_TYPES, Upload
+from nearkin.readers.compression import gunzip
+from nearkin.readers.geojson import is_geojson
 from nearkin.runtime.memory import reserve, scratch
 from nearkin.tables.column import Column
 from nearkin.tables.table import Table
@@ -32,31 +34,34 @@ async def decode(request: Request, schema: type[Schema], table_field: str = "dat
     """
     media, charset = media_type(request.headers.get("content-type"))
     media = JSON if media.endswith("+json") else media
-    query = _query(request)
+    query, gzipped = _query(request), _is_gzipped(request)
     chunks, head = request.stream(), b""
     async for chunk in chunks:
         head += chunk
         if len(head) > _INLINE_BYTES:
             break
     else:
-        if media == JSON and not query:
+        if media == JSON and not query and not gzipped:
             return validate(schema, _as_fields(parse_json(head), table_field))
-    if head and media not in (JSON, MULTIPART, *READERS):
+    if head and media not in (JSON, MULTIPART, *MEDIA_TYPES):
         raise _unsupported(media)
-    max_json = request.app.state.settings.max_json
+    settings = request.app.state.settings
 
     def read(body: IO[bytes]) -> Schema:
         with scratch(), ExitStack() as files:
             fields: dict[str, Any] = {}
             entries: list[forms.Entry] = list(query)
+            if gzipped:
+                limit = settings.max_json if media == JSON else settings.max_body
+                body = files.enter_context(gunzip(body, limit))
             if media == MULTIPART:
                 entries += read_multipart(body, request.headers, files)
             elif media == JSON and head:
                 tables = forms.fields_of(schema).tables
-                fields = _as_fields(read_json(body, tables, max_json), table_field)
-            elif media in READERS:
+                fields = _as_fields(read_json(body, tables, settings.max_json), table_field)
+            elif media in MEDIA_TYPES and media != JSON:
                 entries.append((table_field, Upload(body, "", media, charset)))
-            more = forms.read_form(entries, schema, max_json)
+            more = forms.read_form(entries, schema, settings)
             if twice := fields.keys() & more.keys():
                 raise InvalidInput(f"`{min(twice)}` is in both the body and the query string.")
             decoded = validate(schema, fields | more)
@@ -83,6 +88,13 @@ def _spool() -> Iterator[IO[bytes]]:
         ) from None
 
 
+def _is_gzipped(request: Request) -> bool:
+    coding = request.headers.get("content-encoding", "").strip().lower()
+    if coding in ("br", "compress", "deflate", "zstd"):
+        raise UnsupportedMedia(f"The Content-Encoding {quote(coding)} is not supported. Use gzip.")
+    return coding in ("gzip", "x-gzip")
+
+
 def _query(request: Request) -> list[tuple[str, str]]:
     if not request.scope["query_string"]:
         return []
@@ -90,7 +102,7 @@ def _query(request: Request) -> list[tuple[str, str]]:
 
 
 def _as_fields(document: object, table_field: str) -> dict[str, Any]:
-    if isinstance(document, list):
+    if isinstance(document, list) or (isinstance(document, dict) and is_geojson(document)):
         return {table_field: document}
     if not isinstance(document, dict):
         raise Unreadable(f"The body must be a JSON object, not {quote(document)}.")

@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
+from nearkin.api.decoding.files import FileReader
 from nearkin.api.decoding.json_body import read_json
 from nearkin.api.decoding.validation import validate
 from nearkin.errors import Fault, InvalidInput, NearkinError, Unreadable
 from nearkin.preprocessing.fields import COLUMN_SCHEMA, TABLE_SCHEMA
-from nearkin.readers import Upload, read_column, read_table
-from nearkin.readers.options import FileOptions
+from nearkin.readers import Upload
+from nearkin.readers.options import FileOptions, TableUse
+from nearkin.settings import Settings
 from nearkin.tables.column import Column
 from nearkin.tables.table import Table
 
@@ -42,9 +44,11 @@ def fields_of(schema: type[BaseModel]) -> Fields:
     return Fields(holding(TABLE_SCHEMA), holding(COLUMN_SCHEMA), lists)
 
 
-def read_form(entries: Sequence[Entry], schema: type[BaseModel], max_json: int) -> dict[str, Any]:
+def read_form(
+    entries: Sequence[Entry], schema: type[BaseModel], settings: Settings
+) -> dict[str, Any]:
     """Turns the entries of a form or query string into values for the fields of `schema`."""
-    fields = fields_of(schema)
+    fields, max_json = fields_of(schema), settings.max_json
     texts: dict[str, list[str]] = {}
     uploads: dict[str, Upload] = {}
     for name, value in entries:
@@ -52,27 +56,28 @@ def read_form(entries: Sequence[Entry], schema: type[BaseModel], max_json: int) 
             raise InvalidInput(f"`{name[:60]}` was sent twice, but takes one file.")
         if isinstance(value, Upload):
             uploads[name] = value
-        elif value or name in texts or name == "na_values":  # a blank form field was not sent
+        elif value or name in texts:  # a blank form field was not sent
             texts.setdefault(name, []).append(value)
     options = _take_options(texts, max_json) if uploads else FileOptions()
     values = {}
     for name, sent in texts.items():
         with _naming_field(name):
             values[name] = _value(name, sent, fields, max_json)
-    ids = values.get("ids")
+    reader = FileReader(options, settings)
+    ids = values["ids"] if isinstance(values.get("ids"), str) else None
     for name in sorted(uploads, key=lambda name: name not in fields.tables):
         with _naming_field(name):
             upload = uploads[name]
             if name not in fields.tables + fields.columns:
                 names = ", ".join(fields.tables + fields.columns)
                 raise InvalidInput(f"This field takes no file. Those that do are {names}.")
-            if upload.is_json:
-                values[name] = read_json(upload.file, (), max_json)
-            elif name in fields.tables:
-                values[name] = read_table(upload, options, ids if isinstance(ids, str) else None)
+            if name in fields.tables:
+                values[name] = reader.table(upload, TableUse(ids, is_query=name == "query"))
             else:
                 rows = len(values["data"]) if isinstance(values.get("data"), Table) else None
-                values[name] = read_column(upload, options, name, rows)
+                values[name] = reader.column(upload, name, rows)
+    if isinstance(table := values.get("data", values.get("query")), Table):
+        table.expand(table.na_values.keys() - {"*"}, "na_values")  # refuses a misspelt name
     return values
 
 

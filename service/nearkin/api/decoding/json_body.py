@@ -8,6 +8,7 @@ import re
 import secrets
 from collections.abc import Collection
 from contextlib import suppress
+from itertools import chain
 from typing import IO, Annotated, Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from nearkin.kernels.jit import kernel
 from nearkin.messages import quote
 from nearkin.readers.json_numbers import NumberParser
 from nearkin.runtime.memory import reserve
+from nearkin.runtime.tasks import checkpoint
 from nearkin.runtime.threads import map_chunks
 from nearkin.tables.column import EXACT_INTEGERS
 
@@ -34,7 +36,7 @@ _CHUNK = 2**18  # bytes parsed at a time: they stay in the cache, and the GIL is
 _VALUE_BYTES, _CONTAINER_BYTES = 100, 250  # as Python objects, and then as a table
 
 
-def parse_json(text: bytes) -> Any:
+def parse_json(text: bytes, first_line: int = 1) -> Any:
     """Parses JSON, or raises an error that says where it is wrong."""
     try:
         return orjson.loads(text.removeprefix(codecs.BOM_UTF8))
@@ -42,7 +44,8 @@ def parse_json(text: bytes) -> Any:
         near = error.doc[error.pos : error.pos + 20]
         advice = " A blank is null." if near.startswith(("NaN", "nan", "None")) else ""
         raise Unreadable(
-            f"This is not valid JSON: {error.msg}, at line {error.lineno} column {error.colno}"
+            f"This is not valid JSON: {error.msg}, at line {first_line - 1 + error.lineno} "
+            f"column {error.colno}"
             f"{f', before {quote(near)}' if near else ''}.{advice}",
             code="invalid_json",
         ) from None
@@ -50,13 +53,7 @@ def parse_json(text: bytes) -> Any:
 
 def read_json(file: IO[bytes], table_fields: Collection[str], limit: int) -> Any:
     """Parses a JSON file. Those of `table_fields` that are large matrices become arrays."""
-    if (size := file.seek(0, os.SEEK_END)) > limit:
-        raise TooLarge(
-            f"The JSON has {size:,} bytes, and the limit is {limit:,}. Send a .npy or Parquet file."
-        )
-    reserve(size, "Reading the JSON")
-    file.flush()
-    file.seek(0)
+    size = _reserve_text(file, limit)
     if size < _MAPPED or isinstance(file, io.BytesIO):
         text: Text = bytearray(file.read())
     else:
@@ -70,11 +67,34 @@ def read_json(file: IO[bytes], table_fields: Collection[str], limit: int) -> Any
     return _parse_reserved(bytes(text))
 
 
-def _parse_reserved(text: bytes) -> Any:
-    values, containers = text.count(b",") + text.count(b":"), text.count(b"[") + text.count(b"{")
-    size = 2 * len(text) + _VALUE_BYTES * values + _CONTAINER_BYTES * containers
+def read_json_lines(file: IO[bytes], limit: int) -> tuple[list[Any], list[int]]:
+    """Parses a file with a JSON value on each line. Gives the values, and the line of each."""
+    _reserve_text(file, limit)
+    values, lines = [], []
+    for number, line in enumerate(chain.from_iterable(map(bytes.splitlines, file)), 1):
+        checkpoint()
+        if text := line.rstrip():
+            values.append(_parse_reserved(text, number))
+            lines.append(number)
+    return values, lines
+
+
+def _reserve_text(file: IO[bytes], limit: int) -> int:
+    if (size := file.seek(0, os.SEEK_END)) > limit:
+        raise TooLarge(
+            f"The JSON has {size:,} bytes, and the limit is {limit:,}. Send a .npy or Parquet file."
+        )
     reserve(size, "Reading the JSON")
-    return parse_json(text)
+    file.flush()
+    file.seek(0)
+    return size
+
+
+def _parse_reserved(text: bytes, first_line: int = 1) -> Any:
+    values, containers = text.count(b",") + text.count(b":"), text.count(b"[") + text.count(b"{")
+    size = 2 * len(text) + _VALUE_BYTES * (values + 1) + _CONTAINER_BYTES * containers
+    reserve(size, "Reading the JSON")
+    return parse_json(text, first_line)
 
 
 def _extract_matrices(text: Text, fields: Collection[str]) -> tuple[bytes, dict[str, Matrix]]:
