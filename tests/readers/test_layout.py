@@ -26,7 +26,7 @@ def test_a_second_header_row_divides_the_names_above_it(client, labels):
 @pytest.mark.parametrize(
     ("header", "rows"),
     [
-        (["name", "born", "died"], [[None, 1901, 1980], ["b", 1920, 1999], ["c", 1950, 2020]]),
+        (["name", "born", "died"], [[None, 1901, 1980], ["b", 1920, 1999], ["c", 1950, None]]),
         (["name", "x", "x"], [["a", 1, 2], ["b", 3, 4], ["c", 5, 6]]),
         (["name", "x", "y"], [[None, 1, 1], ["b", 3, 4], ["c", 5, 6]]),
     ],

@@ -163,7 +163,8 @@ def _is_second_header(header: list[str], below: list[list[str]], numeric: frozen
     others = [cell for index, cell in enumerate(below[0]) if index not in columns]
     indented = bool(others) and not others[0]
     beneath = [cells[i] for cells in below[1:4] for i in columns if i < len(cells)]
-    if all(map(_YEAR.fullmatch, labels)) and not all(map(_YEAR.fullmatch, beneath)):
+    years = [bool(_YEAR.fullmatch(cell)) for cell in beneath if not numerals.is_blank(cell)]
+    if all(map(_YEAR.fullmatch, labels)) and 2 * sum(years) < len(years):
         return spans or indented
     joined = _joined_header(header, below[0])
     recur = len(set(labels)) < len(labels) == len({joined[index] for index in columns})
