@@ -16,9 +16,19 @@ class CountNote(NamedTuple):
     number: int
     noun: str
     after: str
+    by_column: tuple[tuple[str, int], ...] = ()  # how many are in each column
 
     def __str__(self) -> str:
-        return f"{self.before} {counted(self.number, self.noun)} {self.after}"
+        sentence = f"{self.before} {counted(self.number, self.noun)} {self.after}"
+        counts = [f"{count:,} in {quote(name)}" for name, count in self.by_column[:_MOST_NOTES]]
+        if more := len(self.by_column) - len(counts):
+            counts.append(f"some in {more:,} more")
+        return f"{sentence.removesuffix('.')}: {', '.join(counts)}." if counts else sentence
+
+    def plus(self, other: "CountNote") -> "CountNote":
+        """Adds the counts of a note with the same words."""
+        by_column = Counter(dict(self.by_column)) + Counter(dict(other.by_column))
+        return self._replace(number=self.number + other.number, by_column=(*by_column.items(),))
 
 
 Note = str | CountNote
@@ -26,14 +36,13 @@ Note = str | CountNote
 
 def merged_notes(notes: Iterable[Note]) -> tuple[Note, ...]:
     """Joins the notes of several partitions: each is said once, with its counts added up."""
-    totals: Counter[Note] = Counter()
+    merged: dict[object, Note] = {}
     for note in notes:
-        if isinstance(note, str):
-            totals[note] = 0
-        else:
-            totals[note._replace(number=0)] += note.number
-    merged = [n if isinstance(n, str) else n._replace(number=total) for n, total in totals.items()]
-    return tuple(merged[:_MOST_NOTES])
+        words = note if isinstance(note, str) else (note.before, note.noun, note.after)
+        earlier = merged.get(words)
+        both = isinstance(earlier, CountNote) and isinstance(note, CountNote)
+        merged[words] = earlier.plus(note) if both else note  # type: ignore[union-attr, arg-type]
+    return tuple(merged.values())[:_MOST_NOTES]
 
 
 def quote(value: object) -> str:

@@ -10,7 +10,7 @@ import pytest
 
 from nearkin.algorithms.registry import ALGORITHMS
 from nearkin.api.schemas import PredictReply, fit_reply
-from nearkin.services.fit import request_class
+from nearkin.services.requests import fit_request
 from tests.helpers import problem
 
 CSV = b"id,width,height,kind\n01,1.5,9,a\n02,2,8,a\n03,9,1,b\n04,8,2.5,b\n"
@@ -80,7 +80,7 @@ def table(chance, width):
 
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_odd_fields_on_odd_tables(client, name):
-    fields = request_class(ALGORITHMS[name]).model_json_schema()["properties"]
+    fields = fit_request(ALGORITHMS[name]).model_json_schema()["properties"]
     chance = random.Random(name)
     for _ in range(60):
         width = chance.randint(1, 3)
@@ -91,10 +91,10 @@ def test_odd_fields_on_odd_tables(client, name):
                 ODD if chance.random() < 0.2 else choices(fields[field]) or likely
             )
         reply = client.post(f"/{name}/fit", json=sent)
-        assert_answered(reply, fit_reply(name), orjson.dumps(sent))
+        assert_answered(reply, fit_reply(ALGORITHMS[name]), orjson.dumps(sent))
         if model_id := reply.json().get("model_id"):
             rows = table(chance, width)
             predicted = client.post(f"/models/{model_id}/predict", json={"query": rows})
             assert_answered(predicted, PredictReply, orjson.dumps([sent, rows]))
             updated = client.post(f"/models/{model_id}/update", json={"data": rows})
-            assert_answered(updated, fit_reply(name), orjson.dumps([sent, rows]))
+            assert_answered(updated, fit_reply(ALGORITHMS[name]), orjson.dumps([sent, rows]))

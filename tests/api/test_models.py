@@ -195,8 +195,12 @@ def test_an_unknown_field_in_a_query_string_is_refused(client, path):
 
 def test_a_blank_is_named_by_its_column_and_counted_once(client):
     rows = [{"v": 1, "town": "Ely"}, {"v": 2, "town": None}, {"v": 3, "town": "Rye"}]
-    assert '"town" in row 1' in refusal(client, "/knn/fit", data=rows, target="town")
-    scored = refusal(client, "/evaluate", data=rows, predictions=["a"] * 3, target="town")
+    assert '"town" in row 1' in refusal(
+        client, "/knn/fit", data=rows, target="town", missing="error"
+    )
+    scored = refusal(
+        client, "/evaluate", data=rows, predictions=["a"] * 3, target="town", missing="error"
+    )
     assert '"town" in row 1' in scored
     filled = post(client, "/kmeans/fit", data=rows, features=["v", "town"], missing="mean")
     assert filled["notes"][0].startswith("Filled in 1 blank value ")

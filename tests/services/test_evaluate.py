@@ -31,7 +31,8 @@ def test_textbook_kmeans_by_labels_and_by_model(client):
     }
 
     assert {name: by_labels["scores"][name] for name in right} == pytest.approx(right, abs=1e-6)
-    assert evaluate(client, data="iris", model_id=fit["model_id"], target="species") == by_labels
+    by_model = evaluate(client, data="iris", model_id=fit["model_id"], target="species")
+    assert (by_model["scores"], by_model["columns"]) == (by_labels["scores"], by_labels["columns"])
 
 
 @pytest.mark.parametrize(("noise", "right"), [("ignore", 0.780904), ("cluster", 0.348368)])
@@ -147,7 +148,7 @@ def test_a_knn_model_finds_its_own_target_column(client):
         ({"labels": "a", "target": [1]}, "send `data`"),
         ({"labels": [0, 1], "target": [1]}, "1 value"),
         ({"labels": [0, "0"], "target": [1, 2]}, "Row 1"),
-        ({"labels": [0, None], "target": [1, 2]}, "row 1"),
+        ({"labels": [0, None], "target": [1, 2], "missing": "error"}, "row 1"),
         ({"labels": [None], "target": [1], "missing": "drop"}, "none is left"),
         ({"labels": [0, 1], "target": [0.5, 2]}, "amounts"),
         ({"predictions": [1, 2]}, "`target`"),

@@ -156,4 +156,4 @@ def test_a_bad_row_is_named_with_its_table(client, field, cell):
 def test_a_forgotten_target_is_pointed_out(client):
     reply = post(client, "/knn/predict", data="iris", query=[[5, 3, 1, 0]])
     assert reply["predictions"] is None
-    assert "No `target`" in reply["notes"][0]
+    assert "No `target`" in reply["notes"][-1]

@@ -1,7 +1,7 @@
 """k-means: a start, an optional refinement, then Lloyd's iteration on every row."""
 
 from collections.abc import Callable
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -32,7 +32,7 @@ from nearkin.selection.cluster_count import choose_count
 
 CentredMetric = Literal["euclidean", "cosine", "haversine"]
 Coordinate = Annotated[float, Field(allow_inf_nan=False), NotBoolean]
-Centres = Annotated[list[list[Coordinate]], Field(min_length=1)]
+Centres = Annotated[list[list[Coordinate]] | list[dict[str, Any]], Field(min_length=1)]
 
 
 class Params(contract.Params):
@@ -41,7 +41,7 @@ class Params(contract.Params):
     n_clusters: Count | Auto = Field("auto", description="`auto` chooses by silhouette.")
     init: Annotated[
         Literal["k-means++", "k-means||", "random", "canopy"] | Centres, FieldRole.POINTS
-    ] = Field("k-means++", description="How to start, or the starting centres themselves.")
+    ] = Field("k-means++", description="How to start, or the starting centres as lists or records.")
     n_init: Annotated[Count, Field(le=1000)] = Field(1, description="Starts; the best is kept.")
     max_iter: Count = Field(300, description="The most passes over the rows.")
     tol: NonNegative = Field(
@@ -56,7 +56,7 @@ class Params(contract.Params):
     @model_validator(mode="after")
     def _centres_agree(self) -> "Params":
         if isinstance(self.init, list):
-            if len({len(centre) for centre in self.init}) > 1:
+            if len({len(centre) for centre in self.init if isinstance(centre, list)}) > 1:
                 raise ValueError("the centres in `init` differ in length")
             if self.n_clusters not in ("auto", len(self.init)):
                 raise ValueError(

@@ -10,6 +10,7 @@ from nearkin.algorithms.registry import own_outputs
 from nearkin.base.annotations import flags_of
 from nearkin.base.clustering import ClusteringAlgorithm
 from nearkin.base.contract import Algorithm, Class, Output
+from nearkin.preprocessing.fields import ColumnType
 from nearkin.services.jobs import Status
 
 Id = str | int | float | bool | None
@@ -49,15 +50,29 @@ class ModelReply(Reply):
     notes: list[str] = Field(description="What you should know about this result.")
 
 
-class FitReply(ModelReply):
+class ColumnUse(Reply):
+    """How one column counts."""
+
+    type: ColumnType
+    weight: float = Field(description="What its differences are multiplied by.")
+    share: float = Field(description="Its share of the typical distance, from 0 to 1.")
+
+
+class ColumnFields(BaseModel):
+    """What counted, in a reply that comes from a prepared table."""
+
+    features: list[str] = _optional("The columns of the matrix, which `centers` follow.")
+    ignored: dict[str, str] = Field({}, description="Each column that was left out, and why.")
+    columns: dict[str, ColumnUse] = Field({}, description="Each column that counts.")
+
+
+class FitReply(ColumnFields, ModelReply):
     """A fitted model."""
 
     algorithm: str
     cached: bool = Field(description="Whether the model came from the store.")
     params: dict[str, Any] = Field(description="As resolved, so `auto` shows its value.")
     n_samples: int = Field(description="The training rows, without those that were dropped.")
-    features: list[str]
-    ignored: dict[str, str] = Field(description="Each column that was left out, and why.")
 
 
 class ClusteringReply(FitReply):
@@ -66,6 +81,9 @@ class ClusteringReply(FitReply):
     n_clusters: int
     sizes: list[int]
     centers: list[list[float]] = Field(description="In the units of your table.")
+    named_centers: list[dict[str, Any]] = _optional(
+        "A record a cluster, unless the table is a bare array."
+    )
 
 
 class AnyFitReply(FitReply):
@@ -97,13 +115,11 @@ class PredictReply(_OwnPredicted, ModelReply):
     result_url: str | None = _RESULT_URL
 
 
-class KnnPredictReply(PredictReply):
+class KnnPredictReply(ColumnFields, PredictReply):
     """A k-NN prediction. The fields of the fit come too when `data` was sent."""
 
     cached: bool | None = None
     params: dict[str, Any] | None = None
-    features: list[str] | None = None
-    ignored: dict[str, str] | None = None
 
 
 class TransformReply(ModelReply):

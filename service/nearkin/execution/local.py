@@ -12,8 +12,9 @@ from nearkin.models.reply_size import check_reply
 from nearkin.models.results import RowResults, columns_of
 from nearkin.models.stored import Clusters, StoredModel, array_bytes
 from nearkin.preprocessing.fields import PreparationFields
-from nearkin.preprocessing.preparation import Prepared, input_digest
-from nearkin.preprocessing.roles import Roles
+from nearkin.preprocessing.learning import fields_digest
+from nearkin.preprocessing.preparation import Prepared
+from nearkin.preprocessing.roles import Roles, roles_digest
 from nearkin.preprocessing.training import prepare_table, training_of
 from nearkin.runtime.memory import reserve, scratch
 from nearkin.store import Store
@@ -37,7 +38,7 @@ class LocalBackend:
 
     def digest(self, fields: PreparationFields, params: Params) -> object:
         """Hashes the table, its roles and the fields of its preparation."""
-        return input_digest(self.table, fields, self.roles)
+        return self.table.digest, roles_digest(self.roles), fields_digest(fields)
 
     @contextmanager
     def training_set(

@@ -10,6 +10,8 @@ from nearkin.models.reply_size import NUMBER_BYTES, reserve_reply
 from nearkin.models.stored import StoredModel, array_bytes
 from nearkin.preprocessing.row_map import RowMap
 
+_NAMED_BYTES = 200  # a value in a record, with its name
+
 
 def describe(stored: StoredModel, request: BaseModel | None = None) -> dict[str, Any]:
     """Builds a fit's reply without its per-row results. `request` may ask for optional details."""
@@ -21,15 +23,21 @@ def describe(stored: StoredModel, request: BaseModel | None = None) -> dict[str,
         "model_id": stored.model_id,
         "algorithm": stored.algorithm_name,
         "cached": True,
-        "params": {**stored.params, "scale": preparation.scale, "missing": preparation.missing},
+        "params": {**stored.params, **preparation.params},
         "n_samples": stored.n_samples,
-        "features": preparation.features.names,
-        "ignored": preparation.features.ignored,
+        **preparation.describe(),
         "notes": stored.notes,
     }
     if stored.clusters:
         sizes, centers = stored.clusters.sizes, preparation.unscale_points(stored.clusters.centers)
         reply |= {"n_clusters": len(sizes), "sizes": sizes, "centers": centers}
+        if (
+            preparation.features.named
+            or preparation.features.encoders
+            or preparation.missing == "auto"
+        ):
+            reserve_reply(len(sizes) * len(preparation.features.columns) * _NAMED_BYTES)
+            reply["named_centers"] = preparation.features.decode(centers)
     for name, value in details.items():
         if value is not None and name in fields_with(report, FieldRole.POINTS):
             value = preparation.unscale_points(np.asarray(value))

@@ -1,19 +1,22 @@
 """The request fields that hold tables and columns, and those that steer the preparation."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, WithJsonSchema
 from pydantic_core import PydanticCustomError
 
+from nearkin.base.fields import NotBoolean
 from nearkin.errors import InvalidInput
 from nearkin.messages import quote
 from nearkin.readers.json_forms import table_of_json
 from nearkin.tables.column import Column
 from nearkin.tables.table import Table
 
-Scale = Literal["auto", "none", "minmax", "standard"]
-Missing = Literal["error", "drop", "mean", "median"]
+Scale = Literal["auto", "none", "minmax", "standard", "robust"]
+Missing = Literal["auto", "error", "drop", "mean", "median"]
+ColumnType = Literal["number", "category", "date", "vector", "latitude", "longitude", "id", "text"]
+Weight = Annotated[float, Field(ge=0, le=1e9), NotBoolean]
 
 TABLE_ERROR = "table"  # the type of the Pydantic errors that carry a `code`
 
@@ -88,11 +91,52 @@ class PreparationFields(BaseModel):
     features: list[str] | None = Field(
         None,
         min_length=1,
-        description="The columns that count; by default the numeric ones. Text is one-hot encoded.",
+        description="The columns that count. By default they are chosen by their types.",
+    )
+    include: list[str] | str | None = Field(
+        None, description='Columns that count beside the default ones, or "*" for all that can.'
     )
     exclude: list[str] | None = Field(None, description="Columns to leave out.")
+    column_types: dict[str, ColumnType] | None = Field(
+        None, description='Overrules the inferred type of columns, as in {"zip": "category"}.'
+    )
+    feature_weights: dict[str, Weight] | None = Field(
+        None, description='Multiplies the differences in columns, as in {"age": 2}.'
+    )
+    day_first: bool | None = Field(
+        None, description="Whether 01/02/2024 is 1 February, where no date of a column shows it."
+    )
     ids: ColumnField | None = Field(None, description="Your own row names, returned as `ids`.")
     scale: Scale = Field(
-        "auto", description="`auto` standardises named columns whose spreads differ tenfold."
+        "auto", description="`auto` lets no named column drown in another's unit or its extremes."
     )
-    missing: Missing = Field("error", description="What to do about blank cells.")
+    missing: Missing = Field(
+        "auto", description="`auto` fills in blanks, except in a bare array or a vector."
+    )
+
+    def choices(self) -> dict[str, Any]:
+        """Gives those of the fields about columns that were sent."""
+        return {name: value for name in COLUMN_FIELDS if (value := getattr(self, name)) is not None}
+
+
+COLUMN_FIELDS = ("features", "include", "exclude", "column_types", "feature_weights", "day_first")
+
+
+class FitSettings(NamedTuple):
+    """All that a preparation takes from a request: its own fields, and what the rows are for."""
+
+    fields: PreparationFields
+    metric: str | None = None  # None if the caller could have chosen one, and did not
+    p: float | None = None
+    states_distance: bool = False  # such as an `eps`, which is in the caller's units
+    supervised: bool = False  # the rows are to predict a target
+
+    @property
+    def power(self) -> float:
+        """Gives the power to which the metric raises each column's difference."""
+        return {"manhattan": 1, "chebyshev": float("inf")}.get(self.metric or "", self.p or 2)
+
+    @property
+    def is_scalable(self) -> bool:
+        """Tells whether the metric depends on the columns' units, and on nothing else of them."""
+        return self.metric in (None, "euclidean", "manhattan", "chebyshev", "minkowski")

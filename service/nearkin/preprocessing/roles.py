@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ _FRACTION = re.compile(r"-?\d*[.,]\d+")
 
 
 def role_columns(table: Table | None, roles: Roles) -> dict[str, Column]:
-    """The column for each role that was sent, all of one length."""
+    """Gives the column for each role that was sent, all of one length."""
     columns: dict[str, Column] = {}
     first = None if table is None else ("the table", len(table))
     for role, value in roles.items():
@@ -38,13 +39,30 @@ def role_columns(table: Table | None, roles: Roles) -> dict[str, Column]:
     return columns
 
 
+def named_roles(table: Table, roles: Roles) -> dict[str, str]:
+    """Gives the table's own name of each column that a role names."""
+    return {role: table.require(v, role) for role, v in roles.items() if isinstance(v, str)}
+
+
+def split_ids(roles: Roles) -> tuple[Column | str | None, Roles]:
+    """Sets the ids apart from the other roles: they may be blank, and a dropped row has one."""
+    return roles.get("ids"), {role: value for role, value in roles.items() if role != "ids"}
+
+
+def roles_digest(roles: Roles) -> list[object]:
+    """Gives all that a model's id takes from the roles."""
+    sent = sorted((role, value) for role, value in roles.items() if value is not None)
+    return [(role, value if isinstance(value, str) else [value.digest]) for role, value in sent]
+
+
 def as_called(columns: Mapping[str, Column], roles: Roles) -> dict[str, Column]:
-    """The columns of `role_columns`, each under its own name if it was sent by name."""
+    """Gives the columns of `role_columns`, each under its own name if it was sent by name."""
     names = {role: name for role, name in roles.items() if isinstance(name, str)}
     return {names.get(role, role): column for role, column in columns.items()}
 
 
 def check_length(role: str, column: Column, other: str, rows: int) -> None:
+    """Refuses a role that has not one value for each of the `other`'s rows."""
     if len(column) != rows:
         raise InvalidInput(
             f"`{role}` has {counted(len(column), 'value')}, "
@@ -53,8 +71,11 @@ def check_length(role: str, column: Column, other: str, rows: int) -> None:
         )
 
 
-def to_target(column: Column, task: Task = "auto", field: str = "target") -> Target:
-    """Classes, sorted, or amounts. Raises `InvalidRow` for a value that fits neither."""
+def to_target(column: Column, task: Task = "auto", field: str = "target", rows: int = 0) -> Target:
+    """Reads a column as sorted classes or as amounts. Raises `InvalidRow` if a value is neither.
+
+    If the column only shows the distinct values of a longer one, `rows` is that one's length.
+    """
     if (blank := column.blank()).any():
         raise InvalidRow(int(blank.argmax()), f"has no `{field}`.")
     fractions = column.numbers is not None and _any_fractional(column.numbers)
@@ -77,19 +98,39 @@ def to_target(column: Column, task: Task = "auto", field: str = "target") -> Tar
             f"has {quote(value)} among the numbers of `{field}`. Correct it, "
             "or send `task`: classification if they are all classes.",
         )
-    if task == "auto" and (fractions or (many and not isinstance(classes[0], str))):
-        raise InvalidInput(
-            f"`{field}` has {len(classes):,} different numbers, which could be classes or amounts. "
-            "Send `task`: classification or regression.",
-            code="task_needed",
-        )
+    if task == "auto" and (fractions or not isinstance(classes[0], str | bool)):
+        task = "auto" if fractions else _task_of_whole(sorted(classes), rows or len(column))
+        if task == "regression":
+            return Target(_amounts(column, field))
+        if task == "auto":
+            raise InvalidInput(
+                f"`{field}` has {len(classes):,} different numbers, which could be classes or "
+                "amounts. Send `task`: classification or regression.",
+                code="task_needed",
+            )
     order = sorted(range(len(classes)), key=classes.__getitem__)
     ranks = np.argsort(order).astype(np.float64)
     return Target(looked_up(ranks, codes), tuple(classes[place] for place in order))
 
 
+def _task_of_whole(values: list[Any], rows: int) -> Task:
+    """Tells classes from amounts by their distinct whole numbers, or gives `auto` if in doubt.
+
+    Classes are few, or are numbered with few gaps, and each has many rows. Prices are none of that.
+    """
+    count, span = len(values), values[-1] - values[0]
+    if count <= MOST_WHOLE_CLASSES and (
+        count < 5 or 2 * count <= rows or values[-1] <= MOST_WHOLE_CLASSES
+    ):
+        return "classification"
+    if count > 200:
+        return "auto" if span < 1.05 * count else "regression"
+    like_codes = rows > 20 * count or values[-1] < 1.2 * values[0]  # as postcodes and years are
+    return "regression" if span > max(120, 3 * count) and not like_codes else "auto"
+
+
 def spelled_like(target: Target, known: Target) -> Target:
-    """With text for classes if `known` has text, some of it numerals. They are then not sorted.
+    """Spells the classes as text if `known` has text, some of it numerals. They are not sorted.
 
     Of the classes 2, 3 and 3b, a file that happens to lack 3b is read as numbers.
     """
@@ -119,6 +160,7 @@ def lookalike_notes(columns: Mapping[str, Column]) -> list[str]:
 
 
 def to_weights(column: Column) -> Floats:
+    """Reads a column as weights, of which none is negative and not all are 0."""
     weights = _amounts(column, "sample_weight")
     if (negative := weights < 0).any():
         raise InvalidRow(int(negative.argmax()), "needs a `sample_weight` of 0 or more.")

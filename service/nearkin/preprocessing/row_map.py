@@ -1,6 +1,7 @@
 """The way back from prepared rows to the caller's, some of which may have been dropped."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
@@ -8,14 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.arrays import Flags, Ints
-from nearkin.errors import Fault, InvalidInput
-from nearkin.messages import CountNote, counted, quote
-from nearkin.preprocessing.fields import Missing
-from nearkin.tables.column import Column
+from nearkin.arrays import Ints
+from nearkin.errors import InvalidInput, InvalidRow
 from nearkin.tables.table import Table
-
-_CELLS_NAMED = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,11 +35,6 @@ class RowMap:
         """Turns numbers of prepared rows into the caller's numbers."""
         return rows if self.rows is None else self.rows[rows]
 
-    def note(self) -> CountNote:
-        """Says how many rows were dropped."""
-        dropped = 0 if self.rows is None else self.total - len(self.rows)
-        return CountNote("Left out", dropped, "row", "with blank cells.")
-
     def slice(self, start: int, stop: int) -> tuple["RowMap", slice]:
         """Gives the map of a range of the caller's rows, and the prepared rows that are in it."""
         if self.rows is None:
@@ -63,41 +54,12 @@ class RowMap:
         )
 
 
-def keep_rows(
-    total: int,
-    blank_cells: Mapping[str, Flags],
-    roles: Mapping[str, Column],
-    missing: Missing,
-    table: Table | None,
-) -> RowMap:
-    """Finds the rows that `missing` keeps, or refuses their blanks. A role is never filled in."""
-    blanks = {role: flags for role, column in roles.items() if (flags := column.blank()).any()}
-    if missing in ("error", "drop"):
-        blanks = {**blank_cells, **blanks}
-    if not blanks:
-        return RowMap(total)
-    gapped = np.zeros(total, dtype=bool)
-    for flags in blanks.values():
-        gapped |= flags
-    if missing == "drop":
-        return RowMap(total, np.flatnonzero(~gapped))
-    cells = [
-        (row, name)
-        for row in np.flatnonzero(gapped)[:_CELLS_NAMED].tolist()
-        for name, flags in blanks.items()
-        if flags[row]
-    ][:_CELLS_NAMED]
-    places = [f"row {row}" if table is None else table.locate(row) for row, _ in cells]
-    named = "; ".join(f"{quote(n)} in {p}" for (_, n), p in zip(cells, places, strict=True))
-    count = sum(int(flags.sum()) for flags in blanks.values())
-    fillable = blanks.keys().isdisjoint(roles)
-    raise InvalidInput(
-        f"Found {counted(count, 'blank cell')}: {named}{'; ...' if count > len(cells) else '.'} "
-        "Send `missing`: drop leaves those rows out"
-        + (", and mean or median fills them in." if fillable else "."),
-        code="missing_values",
-        faults=[
-            Fault((row, name[:100]), f"blank in {place}")
-            for (row, name), place in zip(cells, places, strict=True)
-        ],
-    )
+@contextmanager
+def restating(table: Table | None, row_map: RowMap, subset: Ints | None = None) -> Iterator[None]:
+    """Words any error inside about a prepared row, or one of a subset, by the caller's row."""
+    try:
+        yield
+    except InvalidRow as error:
+        row = int(row_map.renumber(np.array(error.row if subset is None else subset[error.row])))
+        where = f"row {row}" if table is None else table.locate(row)
+        raise InvalidInput(f"{where.capitalize()} {error.reason}", code=error.code) from None

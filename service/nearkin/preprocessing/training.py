@@ -6,8 +6,10 @@ from pydantic import BaseModel
 
 from nearkin.base.annotations import FieldRole, fields_with
 from nearkin.base.contract import P, Params, Training
-from nearkin.preprocessing.fields import PreparationFields
-from nearkin.preprocessing.preparation import Preparation, Prepared, prepare
+from nearkin.messages import Note
+from nearkin.preprocessing.fields import FitSettings, PreparationFields
+from nearkin.preprocessing.learning import PreparedTraining, prepare
+from nearkin.preprocessing.preparation import Preparation, Prepared
 from nearkin.preprocessing.roles import Roles
 from nearkin.search.metrics import Metric, MetricName
 from nearkin.tables.table import Table
@@ -38,25 +40,34 @@ def points_of(params: Params) -> dict[str, Any]:
     return {name: value for name, value in sent.items() if isinstance(value, list | tuple)}
 
 
-def scaled(params: P, preparation: Preparation) -> P:
-    """Gives the parameters with the caller's points in prepared units."""
-    points = {
-        name: preparation.scale_points(value, name).tolist()
-        for name, value in points_of(params).items()
-    }
-    return params.model_copy(update=points) if points else params
-
-
-def prepare_table(table: Table, request: PreparationFields, params: Params) -> Prepared:
-    """Learns a preparation from the table, as a request and its parameters say."""
-    distances = (getattr(params, name) for name in fields_with(type(params), FieldRole.DISTANCE))
-    return prepare(
-        table,
-        request,
-        metric=stated_metric(params),
-        states_distance=any(isinstance(value, int | float) for value in distances),
-        roles=roles_of(request),
+def scaled(params: P, preparation: Preparation) -> tuple[P, tuple[Note, ...]]:
+    """Gives the parameters with the caller's points in prepared units, and any note on them."""
+    sent = points_of(params)
+    points = {name: preparation.scale_points(value, name).tolist() for name, value in sent.items()}
+    notes = tuple(
+        f"`{name}` was matched to `features` by position, which shifts when categories come or go. "
+        "An earlier fit's `named_centers` are matched by name."
+        for name, value in sent.items()
+        if not isinstance(value[0], dict) and preparation.features.of_type("category").any()
     )
+    return params.model_copy(update=points) if points else params, notes
+
+
+def settings_of(request: PreparationFields, params: Params) -> FitSettings:
+    """Gathers all that a preparation takes from a request and its algorithm's parameters."""
+    distances = (getattr(params, name) for name in fields_with(type(params), FieldRole.DISTANCE))
+    return FitSettings(
+        request,
+        stated_metric(params),
+        getattr(params, "p", None),
+        states_distance=any(isinstance(value, int | float) for value in distances),
+        supervised="target" in roles_of(request),
+    )
+
+
+def prepare_table(table: Table, request: PreparationFields, params: Params) -> PreparedTraining:
+    """Learns a preparation from the table, as a request and its parameters say."""
+    return prepare(table, settings_of(request, params), roles_of(request))
 
 
 def training_of(prepared: Prepared, params: Params, metric: Metric | None = None) -> Training:

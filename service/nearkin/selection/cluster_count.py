@@ -84,7 +84,16 @@ def _best(sweep: Sweep[P], sample: Training, params: P, counts: list[int]) -> tu
     labellings = sweep(sample, params.model_copy(update={"n_clusters": counts[-1]}), counts)
     distances = Distances(_unrounded(sample.rows, sample.metric), sample.metric)
     scores = map_items(distances.silhouette, labellings)
-    best = int(np.argmax(scores))
+    # A cluster of one row is no finding, unless that row stands clearly apart.
+    lone = [(np.bincount(labels + 1)[1:] == 1).any() for labels in labellings]
+    best = int(
+        np.argmax(
+            [
+                score - 2 * (alone and score < _CLEAR)
+                for score, alone in zip(scores, lone, strict=True)
+            ]
+        )
+    )
     return scores[best], min(counts[best], len(np.unique(labellings[best])))
 
 

@@ -13,7 +13,7 @@ from nearkin.base.neighbours import NeighbourParams
 from nearkin.base.vote import vote
 from nearkin.errors import InvalidInput
 from nearkin.messages import Note
-from nearkin.preprocessing.preparation import Prepared
+from nearkin.preprocessing.learning import PreparedTraining
 from nearkin.preprocessing.training import training_of
 from nearkin.runtime.memory import reserve, scratch
 from nearkin.runtime.tasks import stage
@@ -34,7 +34,7 @@ class Predictions(NamedTuple):
 class CrossValidation:
     """Splits a prepared table into folds, and predicts each from the others."""
 
-    def __init__(self, prepared: Prepared, params: NeighbourParams, scheme: Scheme) -> None:
+    def __init__(self, prepared: PreparedTraining, params: NeighbourParams, scheme: Scheme) -> None:
         self.training = training_of(prepared, params)
         if self.training.target is None:
             raise InvalidInput("Cross-validation needs a `target` to predict.")

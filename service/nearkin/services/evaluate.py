@@ -14,16 +14,24 @@ from nearkin.base.clustering import NOISE, ClusteringAlgorithm
 from nearkin.base.contract import Target, Task
 from nearkin.base.neighbours import NeighbourModel, NeighbourParams
 from nearkin.base.vote import vote
-from nearkin.errors import InvalidInput, InvalidRow
+from nearkin.errors import InvalidInput
 from nearkin.execution.training_rows import ready_for
 from nearkin.messages import quote
 from nearkin.models.reply_size import NUMBER_BYTES, check_reply, reserve_results
 from nearkin.models.results import ResultColumn, RowResults
 from nearkin.models.stored import StoredModel
-from nearkin.preprocessing.fields import ColumnField, PreparationFields, TableField
-from nearkin.preprocessing.preparation import Prepared, prepare
+from nearkin.preprocessing.fields import (
+    COLUMN_FIELDS,
+    ColumnField,
+    FitSettings,
+    PreparationFields,
+    TableField,
+)
+from nearkin.preprocessing.learning import prepare
+from nearkin.preprocessing.missing import keep_rows
+from nearkin.preprocessing.preparation import Prepared
 from nearkin.preprocessing.roles import as_called, role_columns, spelled_like, to_target
-from nearkin.preprocessing.row_map import keep_rows
+from nearkin.preprocessing.row_map import restating
 from nearkin.preprocessing.training import params_of, prepare_table, stated_metric
 from nearkin.runtime.memory import reserve
 from nearkin.scores.agreement import agreement
@@ -55,7 +63,7 @@ class EvaluateRequest(SampleFields, WeightFields, NeighbourParams, PreparationFi
 
 
 _ALWAYS = {"data", "target", "task", "missing", "ids", "random_state"}
-_FEATURES = {"features", "exclude", "scale", "metric", "p"}
+_FEATURES = {*COLUMN_FIELDS, "scale", "metric", "p"}
 _CLUSTERS = {"noise", "sample_size", "return_samples"}
 _VOTE = {"n_neighbors", "weights"}
 
@@ -83,7 +91,9 @@ def _of_labels(_: Store, table: Table | None, request: EvaluateRequest) -> Score
         return card
     _allow(request, "`labels`", {"labels"} | _FEATURES | _CLUSTERS)
     prepared = prepare(
-        table, request, metric=stated_metric(request), roles={**roles, "ids": request.ids}
+        table,
+        FitSettings(request, stated_metric(request), request.p),
+        {**roles, "ids": request.ids},
     )
     with prepared.restating():
         metric = Metric.learn(request.metric, prepared.rows, request.p)
@@ -131,7 +141,7 @@ def _of_folds(_: Store, table: Table | None, request: EvaluateRequest) -> Scorec
     params = params_of(request, NeighbourParams)
     prepared = prepare_table(table, request, params)
     validation = CrossValidation(prepared, params, request.cv)
-    card = Scorecard(validation.notes())
+    card = Scorecard(validation.notes(), fields=prepared.preparation.describe())
     predicted, truth = validation.run([params.n_neighbors])
     card.add_predictions(predicted[0], truth)
     if request.return_folds:
@@ -152,7 +162,7 @@ _WAYS = {
 def _of_clustering(
     prepared: Prepared, labels: Ints, metric: Metric, request: EvaluateRequest
 ) -> Scorecard:
-    card = Scorecard(list(prepared.notes))
+    card = Scorecard(list(prepared.notes), fields=prepared.preparation.describe())
     if "target" in prepared.roles:
         _add_agreement(card, labels, prepared.roles["target"], request.task)
     if request.return_samples:
@@ -182,7 +192,7 @@ def _of_knn(
     assert voters.target
     found = voters.nearest(query.rows, used["n_neighbors"])
     values = vote(found, voters.target, used["weights"], voters.row_weights).values
-    card = Scorecard(list(query.notes))
+    card = Scorecard(list(query.notes), fields=query.preparation.describe())
     card.add_predictions(*_on_common_classes(Target(values, model.target.classes), truth))
     return card
 
@@ -253,20 +263,16 @@ def _complete(
 ) -> Iterator[dict[str, Column]]:
     """Gives the columns without their dropped rows, and restates errors in the caller's rows."""
     columns = role_columns(table, roles)
-    row_map = keep_rows(
+    row_map, note = keep_rows(
         len(columns["target"]), {}, as_called(columns, roles), request.missing, table
     )
     reserve(row_map.total * 96, "Reading the columns")
     if row_map.rows is not None:
         _require_rows(len(row_map.rows))
         columns = {role: column.take(row_map.rows) for role, column in columns.items()}
-        card.notes.append(row_map.note())
-    try:
+        card.notes.append(note)
+    with restating(table, row_map):
         yield columns
-    except InvalidRow as error:
-        row = int(row_map.renumber(np.array(error.row)))
-        where = f"row {row}" if table is None else table.locate(row)
-        raise InvalidInput(f"{where.capitalize()} {error.reason}", code=error.code) from None
 
 
 def _require_rows(count: int) -> None:

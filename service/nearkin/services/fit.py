@@ -36,8 +36,7 @@ def fit(store: Store, algorithm: Algorithm[Any, Any], request: FitRequest) -> Ro
             backend.header().expand(keep, "keep")
         if not request.store and _shown(algorithm, request):
             backend.require_storage()
-        with stage(0.0, 0.95):
-            stored, cached = obtain(store, algorithm, request, backend)
+        stored, cached = obtain(store, algorithm, request, backend)
         with stage(0.95, 1.0):
             rows = training_reply(store, stored, request, backend)
     return RowReply(describe(stored, request) | {"cached": cached}, rows, keep)
@@ -100,7 +99,8 @@ def _shown(algorithm: Algorithm[Any, Any], request: BaseModel) -> list[Output]:
 def _train(
     algorithm: Algorithm[Any, Any], asked: Params, data: TrainingSet, model_id: str | None
 ) -> NewModel:
-    params, notes, fitted = _run(algorithm, scaled(asked, data.preparation), data)
+    params, warnings = scaled(asked, data.preparation)
+    params, notes, fitted = _run(algorithm, params, data)
     found, training = fitted.fit, data.training
     labels = found.row_outputs().get(LABELS.name)
     stored = StoredModel(
@@ -111,7 +111,7 @@ def _train(
         metric=training.metric,
         model=found.model,
         n_samples=data.n_samples,
-        notes=(*data.notes, *notes, *found.notes),
+        notes=(*data.notes, *warnings, *notes, *found.notes),
         details=dict(found.details),
         clusters=fitted.clusters,
         training_rows=fitted.training_rows,

@@ -21,7 +21,7 @@ from nearkin.services.requests import FitRequest, TargetFields, WeightFields, ro
 from nearkin.store import Store
 
 _WITH_MODEL_ID = knn.ALGORITHM.prediction_fields | {"model_id", "query", "ids", "missing", "keep"}
-_ABOUT_CELLS = ("invalid_row", "missing_values", "not_a_number")
+_ABOUT_CELLS = ("invalid_row", "missing_values", "not_a_number", "not_a_date")
 _NO_TARGET = "No `target` was sent, so there are neighbours but no predictions."
 _RowFields: Any = row_fields(knn.ALGORITHM.prediction_outputs)
 
@@ -65,7 +65,7 @@ def fit_and_predict(store: Store, request: KnnPredictRequest) -> RowReply:
         reply = predict(stored, query, PredictOptions(flags, None, keep))
     fitted, hints = describe(stored), [] if stored.model.target else [_NO_TARGET]
     reply.fields.update(
-        {name: fitted[name] for name in ("params", "features", "ignored")},
+        {name: fitted[name] for name in ("params", "features", "ignored", "columns")},
         cached=cached,
         notes=(*stored.notes, *reply.fields["notes"], *hints),
     )

@@ -97,7 +97,7 @@ def tune_knn(store: Store, request: KnnTuneRequest) -> Tuned:
     if scores[best] is None:
         notes.append("R² is undefined, as the target is constant.")
     notes += _edge_notes(best, counts, validation.fewest_rows)
-    reply = {"best": _best(request, prepared, n_neighbors=best), "curve": curve, "notes": notes}
+    reply = _best(request, prepared, n_neighbors=best) | {"curve": curve, "notes": notes}
     return Tuned(reply, "R²" if truth.classes is None else "Accuracy")
 
 
@@ -122,7 +122,7 @@ def tune_kmeans(store: Store, request: KmeansTuneRequest) -> Tuned:
             training, params, kmeans.sweep, kmeans.memory, best, scores[best]
         ) or _edge_notes(best, counts, most)
     whole = curve[0] if counts[0] == 1 else _kmeans_point(training, params, 1, None)
-    reply = {"best": _best(request, prepared, n_clusters=best), "elbow": _elbow(whole, curve)}
+    reply = _best(request, prepared, n_clusters=best) | {"elbow": _elbow(whole, curve)}
     return Tuned(reply | {"curve": curve, "notes": notes}, "Inertia")
 
 
@@ -146,7 +146,7 @@ def tune_dbscan(store: Store, request: DbscanTuneRequest) -> Tuned:
     if rows > _CURVE_ROWS:
         notes.append(f"The curve is from a sample of {_CURVE_ROWS:,} rows, measured against all.")
     reply = {
-        "best": _best(request, prepared, eps=eps, min_samples=params.min_samples),
+        **_best(request, prepared, eps=eps, min_samples=params.min_samples),
         "n_clusters": int(found.labels.max()) + 1,
         "noise_fraction": found.details["n_noise"] / rows,
         "curve": curve,
@@ -162,7 +162,8 @@ def _best(request: TrainingRequest, prepared: Prepared, **chosen: float) -> dict
     columns = {"data", "target", "ids", "sample_weight"}
     sent = request.model_fields_set - columns - {"candidates", "cv", "sample_size"}
     same = {name: value for name, value in request if name in sent}
-    return {**chosen, **same, "scale": prepared.preparation.scale}
+    best = {**chosen, **same, "scale": prepared.preparation.scale}
+    return {"best": best, **prepared.preparation.describe()}
 
 
 def _edge_notes(best: int, counts: Sequence[int], most: int) -> list[str]:

@@ -14,9 +14,9 @@ from nearkin.models import sample
 from nearkin.models.description import describe
 from nearkin.models.results import concatenate
 from nearkin.models.stored import Clusters, StoredModel, array_bytes, id_of
-from nearkin.preprocessing.fields import ColumnField, Missing, PreparationFields, TableField
-from nearkin.preprocessing.preparation import Prepared, input_digest
-from nearkin.preprocessing.roles import Roles, spelled_like
+from nearkin.preprocessing.fields import ColumnField, Missing, TableField
+from nearkin.preprocessing.preparation import Prepared
+from nearkin.preprocessing.roles import Roles, roles_digest, spelled_like
 from nearkin.preprocessing.training import roles_of, scaled, training_of
 from nearkin.runtime.memory import reserve
 from nearkin.services.caching import NewModel, find_or_make
@@ -50,8 +50,8 @@ def update(store: Store, old: StoredModel, table: Table, request: UpdateRequest)
     table.expand(request.keep or (), "keep")
     roles, model_id = _roles(old, table, request), None
     if request.store:
-        fields = PreparationFields(missing=request.missing or old.preparation.missing)
-        model_id = id_of(old.model_id, old.algorithm.revision, input_digest(table, fields, roles))
+        inputs = table.digest, roles_digest(roles), request.missing or old.preparation.missing
+        model_id = id_of(old.model_id, old.algorithm.revision, inputs)
 
     def make() -> NewModel:
         whole = with_all_rows(store, old)
@@ -90,7 +90,7 @@ def _extended(old: StoredModel, batch: Prepared) -> StoredModel:
     assert algorithm.update and old.sample  # noqa: PT018
     if not len(batch.rows):
         raise InvalidInput("Every row has a blank cell, so none is left.", code="missing_values")
-    params = scaled(algorithm.params.model_construct(**old.params), old.preparation)
+    params, _ = scaled(algorithm.params.model_construct(**old.params), old.preparation)
     reserve_fit(algorithm, Shape(*batch.rows.shape), params)
     reserve(array_bytes(old.model) + batch.rows.nbytes, "The larger model")
     training = training_of(batch, params, old.metric)

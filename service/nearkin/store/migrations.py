@@ -4,6 +4,7 @@ A class whose stored fields have not changed since a version needs no entry for 
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,10 @@ from nearkin.models.manifest import Manifest
 from nearkin.models.results import ResultColumn, RowResults
 from nearkin.models.sample import Sample
 from nearkin.models.stored import Clusters, PagedRows, PartitionedRows, StoredModel, TrainingRows
+from nearkin.preprocessing.diagnostics import distance_shares
+from nearkin.preprocessing.encoders import AnyEncoder, Boolean, OneHot
+from nearkin.preprocessing.features import Features
+from nearkin.preprocessing.fields import FitSettings, PreparationFields
 from nearkin.preprocessing.preparation import Preparation
 from nearkin.preprocessing.row_map import RowMap
 from nearkin.search.metrics import Metric
@@ -32,6 +37,20 @@ _HEADINGS = {  # of the lists that a page could have, in their order
 }
 
 
+def _features(
+    columns: tuple[str, ...],
+    categories: Mapping[str, tuple[str, ...]],
+    booleans: tuple[str, ...],
+    ignored: Mapping[str, str],
+    table_columns: tuple[str, ...],
+    named: bool,
+) -> Features:
+    """Gives each category and boolean the encoder that treats it as it was treated."""
+    encoders: dict[str, AnyEncoder] = dict.fromkeys(booleans, Boolean())
+    encoders |= {name: OneHot(values, exact=True) for name, values in categories.items()}
+    return Features(columns, encoders, ignored, table_columns, named)
+
+
 def _model(
     model_id: str,
     algorithm: str,
@@ -47,10 +66,13 @@ def _model(
     kept: RowMap,
     ids: Column | None,
     labels: Ints | None,
-    sample: Sample | None,
+    sample: Sample,
     origin: PartitionedRows | None = None,
 ) -> StoredModel:
-    """Gathers the per-row fields, which stood apart, into one table."""
+    """Gathers the per-row fields, which stood apart, into one table, and measures the shares."""
+    power = FitSettings(PreparationFields(), metric.name, params.get("p")).power
+    shares = distance_shares(preparation.features, sample.rows, metric.name, power)
+    preparation = replace(preparation, shares=shares)
     lists = [("labels", "label", labels), ("core", "core", details.pop("core", None))]
     columns = tuple(ResultColumn(name, heading, v) for name, heading, v in lists if v is not None)
     rows: TrainingRows = origin or RowResults(kept, ids, preparation.id_name, columns)
@@ -106,6 +128,7 @@ MIGRATIONS: dict[int, dict[type, Migration]] = {
         Prototypes: Migration({"reach": "radius"}),
         hierarchy.Model: Migration({"reach": "radius", "crown": "dendrogram"}),
         birch.Model: Migration({"landmarks": "prototypes"}),
+        Features: Migration(convert=_features),
         StoredModel: Migration(convert=_model),
         RowResults: Migration(convert=_page),
         Manifest: Migration(convert=_manifest),

@@ -40,7 +40,7 @@ class Column:
 
     @classmethod
     def of(cls, values: Sequence[Any]) -> "Column":
-        """From JSON values, whose types are kept."""
+        """Makes a column of JSON values, whose types are kept."""
         types = set(map(type, values)) - {type(None)}
         if types == {str}:
             codes, words = factorize(["" if value is None else value for value in values], "")
@@ -68,7 +68,7 @@ class Column:
         *,
         verbatim: bool = False,
     ) -> "Column":
-        """From a file's text, in which only the spelling tells a number from a word."""
+        """Makes a column of a file's text, where only the spelling tells a number from a word."""
         codes, words = factorize(cells, "")
         if (tidied := _tidied(words)) is not words:
             merged, words = factorize(tidied, "")
@@ -131,7 +131,7 @@ class Column:
 
     @property
     def size(self) -> int:
-        """In bytes."""
+        """Gives the bytes that the column holds."""
         return sum(array.nbytes for array in self._arrays())
 
     @lazy
@@ -144,12 +144,13 @@ class Column:
         return [array for array in held if array is not None]
 
     def take(self, rows: Ints | slice) -> "Column":
+        """Gives these rows, which share the column's strings."""
         numbers = None if self.numbers is None else self.numbers[rows]
         codes = None if self.codes is None else self.codes[rows]
         return replace(self, numbers=numbers, codes=codes)
 
     def excerpt(self, rows: Ints | slice) -> "Column":
-        """As `take`, but with only these rows' words, so that it is small to send."""
+        """Gives these rows with only their own strings, so that they are small to send."""
         taken = self.take(rows)
         if taken.codes is None or taken.strings is None:
             return taken
@@ -159,13 +160,14 @@ class Column:
         return replace(taken, codes=codes, strings=words, absent=absent)
 
     def blank(self) -> Flags:
+        """Marks the rows that have no value."""
         if self.codes is None:
             assert self.numbers is not None
             return np.isnan(self.numbers)
         return np.isin(self.codes, (-1, *self.absent)) if self.absent else self.codes < 0
 
     def tolist(self) -> list[Any]:
-        """The values as they were sent, with None for an empty cell."""
+        """Gives the values as they were sent, with None for an empty cell."""
         if self.codes is None or self.strings is None:
             assert self.numbers is not None
             return _plain_numbers(self.numbers)
@@ -176,7 +178,7 @@ class Column:
         return orjson.loads(f"[{','.join(words)}]") if self.literal else words
 
     def distinct(self) -> tuple[Ints, list[Any]]:
-        """Each row's place among the distinct values, and those values. Blanks must be gone."""
+        """Gives each row's index among the distinct values, and those. Blanks must be gone."""
         if self.codes is None:
             assert self.numbers is not None
             places, numbers = _distinct_numbers(self.numbers)
@@ -186,7 +188,7 @@ class Column:
         return (np.cumsum(used) - 1)[self.codes], values
 
     def first_stray(self) -> tuple[int, Any]:
-        """The first row that is neither a number nor blank, and what it holds."""
+        """Finds the first row that is neither a number nor blank, and what it holds."""
         rows = np.flatnonzero(~self.blank())
         places, values = self.take(rows).distinct()
         spellings = [str(value).strip() for value in values]
@@ -201,6 +203,7 @@ class Column:
 
     @lazy
     def digest(self) -> str:
+        """Gives a hash of the values, which is the same in every encoding."""
         if self.absent and self.strings and self.codes is not None:
             words = self.strings.tolist()
             if len(words) < len(self):  # categories, among which "NA" is what null is in JSON
@@ -217,7 +220,7 @@ class Column:
 
 
 def joined_kind(kinds: Collection[str]) -> Any:
-    """Of a column whose parts are of these kinds. An empty part goes with any."""
+    """Gives the kind of a column whose parts are of these kinds. An empty part goes with any."""
     filled = set(kinds) - {"empty"}
     if len(filled) > 1:
         return "mixed" if filled & {"number", "mixed"} else "text"
@@ -225,7 +228,7 @@ def joined_kind(kinds: Collection[str]) -> Any:
 
 
 def join_columns(columns: Sequence[Column]) -> Column:
-    """The rows of each, one after another."""
+    """Joins the rows of these columns, one's after another's."""
     kinds = [column.kind if not column.blank().all() else "empty" for column in columns]
     kind = joined_kind(kinds).replace("empty", "number")
     numbers = None

@@ -1,4 +1,4 @@
-"""What is known of each column's numbers. The statistics of parts merge into those of the whole."""
+"""What is known of each column's numbers. Those of partitions merge into those of the whole."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -29,6 +29,7 @@ class Statistics:
 
     @classmethod
     def of(cls, rows: Matrix) -> "Statistics":
+        """Measures each column of a matrix."""
         width = max(rows.shape[1], 1)
 
         # Narrow rows are laid side by side, so that the kernel's inner loop fills a vector.
@@ -51,7 +52,7 @@ class Statistics:
 
     @classmethod
     def merge(cls, parts: Sequence["Statistics"]) -> "Statistics":
-        """The median becomes the middle one of the parts', each weighted by its count."""
+        """Gives the statistics of all these rows. The median is the weighted middle of theirs."""
         if len(parts) == 1:
             return parts[0]
         counts = np.array([part.count for part in parts])
@@ -66,13 +67,15 @@ class Statistics:
         return cls(count, low, high, mean, squares, median, exact)
 
     def take(self, columns: Ints) -> "Statistics":
+        """Gives the statistics of these columns alone."""
         moments = self._moments().take(columns, axis=1)
         return self._of(moments, self.median[columns], self.exact_median)
 
-    def filled(self, total: int, with_median: bool) -> "Statistics":
-        """Of `total` rows, once each blank holds its column's mean or median."""
-        fill = self.median if with_median else self.mean
-        added = np.array([total - self.count, self.low, self.high, fill, np.zeros(len(fill))])
+    def filled(self, total: int, fills: Floats) -> "Statistics":
+        """Gives the statistics of `total` rows, once each blank holds its column's fill."""
+        gapped = self.count < total
+        ends = (np.where(gapped, fills, end) for end in (self.low, self.high))
+        added = np.array([total - self.count, *ends, fills, np.zeros(len(fills))])
         return self._of(_pool([self._moments(), added]), self.median, self.exact_median)
 
     def _moments(self) -> Matrix:
@@ -80,12 +83,13 @@ class Statistics:
 
     @property
     def deviation(self) -> Floats:
+        """Gives each column's standard deviation."""
         variance = np.abs(self.squares) / np.maximum(self.count, 1)
         return np.where(self.high > self.low, np.sqrt(variance), 0)
 
 
 def medians(rows: Matrix) -> Floats:
-    """Each column's median, blanks left out."""
+    """Gives each column's median, blanks left out."""
     columns = np.array(rows.T, order="C")
     columns.sort()  # NaN goes last
     filled = len(rows) - np.isnan(columns).sum(axis=1)
@@ -94,8 +98,13 @@ def medians(rows: Matrix) -> Floats:
     return middle
 
 
+def quantiles(rows: Matrix, shares: Sequence[float]) -> Matrix:
+    """Gives these quantiles of each column, which must have no blanks."""
+    return np.quantile(np.sort(rows.T), shares, axis=1)  # sorting first is several times as quick
+
+
 def _pool(parts: list[Matrix]) -> Matrix:
-    """Chan's formula for the moments of a union."""
+    """Gives the moments of a union, by Chan's formula."""
     if len(parts) == 1:
         return parts[0]
     count, low, high, mean, squares = np.stack(parts, axis=1)
@@ -109,7 +118,7 @@ def _pool(parts: list[Matrix]) -> Matrix:
 
 @kernel
 def _measure(rows: Matrix, moments: Matrix) -> None:
-    """Two passes, the second of which also corrects the mean for its rounding."""
+    """Finds the moments in two passes. The second also corrects the mean for its rounding."""
     count, low, high = moments[0], moments[1], moments[2]
     mean, squares, drift = moments[3], moments[4], moments[5]
     width = rows.shape[1]

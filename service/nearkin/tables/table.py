@@ -41,7 +41,7 @@ class Table:
 
     @classmethod
     def of_array(cls, array: NDArray[Any], header: Sequence[str] | None = None) -> "Table":
-        """From a 2-D array of numbers, which is not copied if it is float64 in C order."""
+        """Makes a table of a 2-D array, which is not copied if it is float64 in C order."""
         _check_shape(*array.shape)
         if array.dtype.kind in "iu" and max(int(array.max()), -int(array.min())) >= EXACT_INTEGERS:
             return cls.of_columns([Column.of(values) for values in array.T.tolist()], header)
@@ -54,7 +54,7 @@ class Table:
         header: Sequence[str] | None = None,
         numbers: Matrix | None = None,
     ) -> "Table":
-        """`numbers` saves a copy, if the number columns already stand side by side in it."""
+        """Makes a table of columns. `numbers` saves a copy, if it has their numbers already."""
         _check_shape(len(columns[0]) if columns else 1, len(columns))
         numbers = _side_by_side(columns) if numbers is None else numbers
         texts = {place: column for place, column in enumerate(columns) if column.codes is not None}
@@ -85,7 +85,7 @@ class Table:
 
     @classmethod
     def join(cls, parts: Sequence["Table"]) -> "Table":
-        """The rows of parts with the same columns. Its digest and statistics come from theirs."""
+        """Joins the rows of tables with the same columns, and merges their hashes."""
         if len(parts) == 1:
             return parts[0]
         first = parts[0]
@@ -111,28 +111,30 @@ class Table:
 
     @property
     def size(self) -> int:
-        """In bytes."""
+        """Gives the bytes that the table holds."""
         return self.numbers.nbytes + sum(column.size for column in self.texts.values())
 
     @lazy
     def names(self) -> tuple[str, ...]:
+        """Gives the columns' names, which are x0, x1 and so on if there is no header."""
         others = sum(column.kind != "number" for column in self.texts.values())
         return self.header or default_names(self.numbers.shape[1] + others)
 
     @lazy
     def slots(self) -> dict[str, int]:
-        """Where each number column is in `numbers`."""
+        """Gives where each number column is in `numbers`."""
         texts = self.texts
         numeric = [name for name in self.names if name not in texts or texts[name].kind == "number"]
         return {name: slot for slot, name in enumerate(numeric)}
 
     @lazy
     def statistics(self) -> Statistics:
-        """Of the columns of `numbers`."""
+        """Gives the statistics of the columns of `numbers`."""
         return self.known_statistics or Statistics.of(self.numbers)
 
     @lazy
     def digest(self) -> str:
+        """Gives a hash of the content, which is the same in every encoding."""
         if self.known_digest:
             return self.known_digest
         texts = [(name, self.texts[name].digest) for name in sorted(self.texts)]
@@ -145,18 +147,32 @@ class Table:
         return digest.hexdigest()
 
     def for_storage(self) -> "Table":
-        """With all that a later request would otherwise have to compute."""
+        """Gives the table with all that a later request would otherwise have to compute."""
         return replace(self, lines=None, known_digest=self.digest, known_statistics=self.statistics)
 
-    def column(self, name: str) -> Column:
-        """By its exact name, as `find` gives it."""
-        if name not in self.slots:
-            return self.texts[name]
-        numbers = self._copy(np.array([self.slots[name]])).reshape(-1)
-        return replace(self.texts.get(name, _NUMBERS), numbers=numbers)
+    @property
+    def has_own_units(self) -> bool:
+        """Tells whether each column may be a quantity of its own, as no bare array's is."""
+        return self.header is not None or self.from_text_file
+
+    def column(self, name: str, rows: Ints | None = None) -> Column:
+        """Gives the column with this exact name, or these rows of it."""
+        text = self.texts.get(name)
+        text = text if text is None or rows is None else text.take(rows)
+        if (slot := self.slots.get(name)) is None:
+            assert text is not None
+            return text
+        numbers = self._copy(np.array([slot])).ravel() if rows is None else self.numbers[rows, slot]
+        return Column("number", numbers) if text is None else replace(text, numbers=numbers)
+
+    def excerpt(self, rows: Ints) -> "Table":
+        """Gives a table of these rows, which is small to send."""
+        texts = {name: column.excerpt(rows) for name, column in self.texts.items()}
+        forgotten: dict[str, Any] = dict.fromkeys(("lines", "known_digest", "known_statistics"))
+        return replace(self, numbers=self.numbers[rows], texts=texts, **forgotten)
 
     def find(self, name: str) -> str | None:
-        """The column of this name or, failing that, the one that differs in case or spaces."""
+        """Finds the column of this name, or else the one that differs in case or spaces."""
         if name in self.slots or name in self.texts:
             return name
         alike = self._folded.get(fold(name), [])
@@ -165,7 +181,7 @@ class Table:
         return alike[0] if alike else None
 
     def require(self, name: str, field: str) -> str:
-        """As `find`, for a column that the request's `field` names."""
+        """Finds a column that the request's `field` names, or refuses the request."""
         if (found := self.find(name)) is None:
             raise InvalidInput(
                 f"`{field}` names {quote(name)}, but the columns are {listing(self.names)}.",
@@ -174,7 +190,7 @@ class Table:
         return found
 
     def expand(self, names: Iterable[str], field: str) -> list[str]:
-        """As `require` for each name. An embedding's name stands for all its columns."""
+        """Requires each of these columns. An embedding's name stands for all of its own."""
         found: dict[str, None] = {}
         for name in dict.fromkeys(names):
             width = 0
@@ -188,10 +204,11 @@ class Table:
         return list(found)
 
     def locate(self, row: int) -> str:
+        """Says where a row is, for a message."""
         return f"row {row}" if self.lines is None else f"row {row} (line {self.lines[row]})"
 
     def select(self, slots: Ints) -> Matrix:
-        """These columns of `numbers`, copied only if they are not all of it."""
+        """Gives these columns of `numbers`, copied only if they are not all of it."""
         if len(slots) == self.numbers.shape[1] and (slots[1:] > slots[:-1]).all():
             return self.numbers
         reserve(8 * len(self) * len(slots), "Selecting the features")
@@ -219,24 +236,25 @@ class Table:
         return folded
 
 
-_NUMBERS = Column("number")
-
-
 def digest_of_parts(digests: Iterable[str]) -> str:
+    """Gives the hash of a table that joins tables with these hashes."""
     return xxhash.xxh3_128_hexdigest(" ".join(digests).encode())
 
 
 @functools.lru_cache(16)
 def default_names(width: int) -> tuple[str, ...]:
+    """Names the columns of a table that has no header."""
     return tuple(f"x{place}" for place in range(width))
 
 
 def embedding_names(name: str, width: int) -> list[str]:
+    """Names the column of each number of an embedding."""
     reserve(width * (len(name) + 200), "Naming an embedding's columns")
     return [f"{name}[{place}]" for place in range(width)]
 
 
 def fold(name: str) -> str:
+    """Gives a name without what does not tell it from another: case and outer spaces."""
     return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
@@ -270,5 +288,6 @@ def _check_shape(rows: int, columns: int) -> None:
 
 
 def check_width(columns: int) -> None:
+    """Refuses a table with too many columns."""
     if columns > MAX_COLUMNS:
         raise InvalidInput(f"The table has {columns:,} columns, and the most is {MAX_COLUMNS:,}.")

@@ -48,6 +48,22 @@ def test_knn_on_parts_that_differ(spread, alone, shop, missing):
     )  # fmt: skip
 
 
+def test_types_blanks_and_scales_are_those_of_one_machine(spread, alone):
+    def part(number):
+        rows = [
+            f"{number * 50 + row},{row**4 or ''},2024-0{1 + number}-{10 + row % 9},"
+            f"{['Oslo', 'Lima', '', 'Pune'][number + row % 2]},{row * 1000 + number}"
+            for row in range(50)
+        ]
+        return "\n".join(["case_no,debt,since,city,price", *rows])
+
+    data = joined(spread, map(part, range(3)))
+    fields = {"data": data, "query": data, "target": "price", "n_neighbors": 3, "scale": "robust"}
+    found, _ = both(spread, alone, "/knn/predict", feature_weights={"city": 2}, **fields)
+    assert [each["type"] for each in found["columns"].values()] == ["number", "date", "category"]
+    assert found["params"]["task"] == "regression"
+
+
 def test_regression_with_weights_and_auto(spread, alone, shop):
     fields = {"target": "income", "features": ["age"], "missing": "drop", "n_neighbors": "auto"}
     both(spread, alone, "/knn/predict", data=shop, query=[[30.5], [61]], **fields)

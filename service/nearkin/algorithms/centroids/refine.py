@@ -23,6 +23,7 @@ from nearkin.search.metrics import Metric, quick_squared_distance
 _GAIN = 1e-4  # a smaller share of the inertia does not count as progress
 _CLOSE = 0.015  # a solution within this share of the best on a coreset may be the best on all rows
 _CANDIDATES = 6
+_FEW, _MORE_STARTS = 12, 24
 # Rows x columns x clusters up to which Hartigan's method settles every solution, or some.
 _TINY, _SMALL = 3e4, 4e6
 
@@ -43,10 +44,15 @@ def refine(
     if not restarts_suffice:
         runs += search.breathe(min(runs, key=_inertia), spare, rng)
     runs.sort(key=_inertia)
-    if len(coreset.rows) == data.count:
-        return search.hartigan(runs[0].centres).centres if search.is_small else runs[0].centres
     close = runs[0].inertia * (1 + _CLOSE)
     candidates = search.distinct_solutions([run for run in runs if run.inertia <= close])
+    if len(coreset.rows) == data.count:
+        if not search.is_small:
+            return runs[0].centres
+        if len(candidates) > 1 and count <= _FEW and not search.is_tiny:
+            # Close minima would give each seed other segments, and more starts are cheap here.
+            runs = sorted(runs + search.restart(count, _MORE_STARTS, rng), key=_inertia)
+        return search.hartigan(runs[0].centres).centres
     if len(candidates) >= _CANDIDATES - 1:
         # The coreset cannot rank so many close minima, and only independent tries help.
         tries = search.restart(count, min(data.count // 20_000, _CANDIDATES), rng)

@@ -1,16 +1,17 @@
 """Scores."""
 
 from fastapi import APIRouter
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from nearkin.api.computing import Answer, Call, computing
+from nearkin.api.schemas import ColumnFields
 from nearkin.base.contract import Class
 from nearkin.services.evaluate import EvaluateRequest, evaluate
 
 router = APIRouter(tags=["Evaluate and tune"])
 
 
-class EvaluateReply(BaseModel):
+class EvaluateReply(ColumnFields):
     """The scores, and what they were computed from."""
 
     scores: dict[str, float | None] = Field(

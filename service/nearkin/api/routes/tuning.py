@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from nearkin.api.computing import Answer, Call, computing
 from nearkin.api.routes.plots import picture_reply
+from nearkin.api.schemas import ColumnFields
 from nearkin.plots import curves
 from nearkin.plots.canvas import PNG, SVG
 from nearkin.services import tune
@@ -15,7 +16,7 @@ from nearkin.services import tune
 router = APIRouter(tags=["Evaluate and tune"])
 
 
-class TuneReply(BaseModel):
+class TuneReply(ColumnFields):
     """What every tuning answers."""
 
     best: dict[str, Any] = Field(description="Parameters to send to the fit, beside the data.")

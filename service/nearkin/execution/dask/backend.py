@@ -25,7 +25,8 @@ from nearkin.models.reply_size import check_reply
 from nearkin.models.results import RowResults, concatenate
 from nearkin.models.stored import PartitionedRows, StoredModel, id_of
 from nearkin.preprocessing.fields import PreparationFields
-from nearkin.preprocessing.training import stated_metric
+from nearkin.preprocessing.learning import fields_digest
+from nearkin.preprocessing.training import settings_of, stated_metric
 from nearkin.runtime.memory import scratch
 from nearkin.runtime.tasks import stage
 from nearkin.store import Store
@@ -60,8 +61,7 @@ class DaskBackend:
 
     def digest(self, fields: PreparationFields, params: Params) -> object:
         """Differs from a local digest, since samples are drawn partition by partition."""
-        sent = fields.model_dump(include={"features", "exclude", "scale", "missing"})
-        return self.source.digest, sent, stated_metric(params)
+        return self.source.digest, fields_digest(fields), stated_metric(params)
 
     @contextmanager
     def training_set(
@@ -72,7 +72,7 @@ class DaskBackend:
         with client.all_or_nothing():
             tables = Partitioned.read(client, self.source)
             with stage(0.0, 0.1):
-                learnt = learn(tables, self.source, fields, params)
+                learnt = learn(tables, self.source, settings_of(fields, params), params)
             prepared: Partitioned[Any] = tables.then(partial(distributed.prepare, learnt.pipeline))
             del tables  # so that the workers let go of each table once it is prepared
             with stage(0.1, 0.15):  # an unusable row is named before any choosing

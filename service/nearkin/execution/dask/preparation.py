@@ -1,9 +1,10 @@
-"""Learns from partitions what `preprocessing` learns from one table, and by the same rules.
+"""Learns from partitions what `preprocessing.learning` learns from one table, by the same code.
 
-The rules for columns and classes are run on a few witnesses from each partition: the rows on which
-their outcome depends. The rest comes from merged statistics.
+The rules see a sample of each partition's rows, and counts and statistics that are merged from all.
 """
 
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -17,12 +18,23 @@ from nearkin.errors import InvalidInput, InvalidRow
 from nearkin.execution.dask.partitioned import Partitioned
 from nearkin.messages import Note, merged_notes
 from nearkin.models.partitions import Partition, PartitionedTable
-from nearkin.preprocessing import preparation as local
-from nearkin.preprocessing.features import Features, witnesses
-from nearkin.preprocessing.fields import PreparationFields
+from nearkin.preprocessing import column_types
+from nearkin.preprocessing.column_types import Survey
+from nearkin.preprocessing.encoders import count_values
+from nearkin.preprocessing.feature_choice import choose_features
+from nearkin.preprocessing.features import Features
+from nearkin.preprocessing.fields import FitSettings, Missing
+from nearkin.preprocessing.learning import learn_preparation
+from nearkin.preprocessing.missing import encode_remaining, fill_notes, missing_for, no_rows_left
 from nearkin.preprocessing.preparation import Preparation, Prepared
-from nearkin.preprocessing.roles import lookalike_notes, to_target, to_weights
-from nearkin.preprocessing.training import stated_metric
+from nearkin.preprocessing.roles import (
+    lookalike_notes,
+    named_roles,
+    split_ids,
+    to_target,
+    to_weights,
+)
+from nearkin.preprocessing.row_map import restating
 from nearkin.runtime.tasks import stage
 from nearkin.search.metrics import Metric
 from nearkin.tables.column import Column, join_columns
@@ -30,6 +42,7 @@ from nearkin.tables.statistics import Statistics, medians
 from nearkin.tables.table import Table
 
 SAMPLE_ROWS, _SAMPLE_CELLS = 50_000, 2**21
+_WIDE = 200  # columns, beyond which fewer rows are drawn to infer types from
 _MOST_AMOUNTS = 1000  # of a partition, to show that whole numbers are too many to be classes
 
 
@@ -45,7 +58,7 @@ class Pipeline(NamedTuple):
         with prepared.restating():
             self.metric.check(prepared.rows)
             target = self.target(prepared.roles.get("target"))
-            return Training(prepared.rows, self.metric, _weights(prepared), target)
+            return Training(prepared.rows, self.metric, _weights(prepared.roles), target)
 
     def target(self, column: Column | None) -> Target | None:
         """Reads a column as the target, with the classes of all partitions."""
@@ -65,106 +78,123 @@ class Learnt(NamedTuple):
     notes: tuple[Note, ...]
 
 
-class _Survey(NamedTuple):
+class _Summary(NamedTuple):
+    """What the service needs to know of one partition's encoded rows."""
+
     kept: int
     statistics: Statistics
     sample: Matrix  # encoded, with its blanks
     sample_weights: Floats | None
     sample_target: Column | None
-    target_witnesses: Column | None
-    witness_rows: Ints  # as the caller counts them
+    target_values: Column | None  # a row for each value
+    target_rows: Ints  # those rows, as the caller counts them
     heaviest: float
 
 
 def learn(
-    tables: Partitioned[Table],
-    source: PartitionedTable,
-    fields: PreparationFields,
-    params: Params,
+    tables: Partitioned[Table], source: PartitionedTable, settings: FitSettings, params: Params
 ) -> Learnt:
-    """Learns a pipeline from all partitions, in two passes over them."""
-    metric_name = stated_metric(params)
+    """Learns a pipeline from all partitions."""
     with stage(0.0, 0.7):
-        few = Table.join(tables.each(lambda table, _: witnesses(table, fields), report=True))
-    named = local.named_roles(few, source.roles)
-    features = Features.choose(few, fields, named, metric_name)
-    scale = local.settle_scale(fields.scale, features, metric_name, distance=False)
-
-    unknown = np.full(len(features.names), np.nan)  # to fill blanks with, so that they stay blank
-    share = min(SAMPLE_ROWS, max(_SAMPLE_CELLS // len(unknown), 500)) / len(source)
-    bare = Preparation(features, "none", None, fields.missing, unknown, unknown, share >= 1, named)
+        share = column_types.SAMPLE_ROWS / len(source)
+        few = Table.join(tables.each(partial(_sample_table, share), report=True))
+    named, missing = named_roles(few, source.roles), missing_for(few, settings.fields.missing)
+    features, notes = choose_features(
+        Survey(few, len(source)), settings, named, partial(_count_values, tables)
+    )
+    share = min(SAMPLE_ROWS, max(_SAMPLE_CELLS // len(features.names), 500)) / len(source)
     task: Task = vars(params).get("task", "auto")
     with stage(0.7, 1.0):
-        found, said = zip(
-            *tables.each(partial(_survey, bare, task, share), report=True), strict=True
-        )
-    notes = list(merged_notes(chain.from_iterable(said)))
-    counts = [survey.kept if survey else 0 for survey in found]
-    if not (surveys := [survey for survey in found if survey]):
-        raise local.no_rows_left()
+        summarise = partial(_summarise, features, missing, task, share)
+        found, said = zip(*tables.each(summarise, report=True), strict=True)
+    counts = [summary.kept if summary else 0 for summary in found]
+    if not (summaries := [summary for summary in found if summary]):
+        raise no_rows_left()
     if "sample_weight" in source.roles:
-        to_weights(Column("number", np.array([survey.heaviest for survey in surveys])))
+        to_weights(Column("number", np.array([summary.heaviest for summary in summaries])))
 
-    rows, total = np.concatenate([survey.sample for survey in surveys]), sum(counts)
-    statistics = Statistics.merge([survey.statistics for survey in surveys])
-    if fields.missing == "median":
+    rows, total = np.concatenate([summary.sample for summary in summaries]), sum(counts)
+    statistics = Statistics.merge([summary.statistics for summary in summaries])
+    if missing in ("auto", "median"):
         middles = medians(rows)
         middles = np.where(np.isnan(middles), statistics.median, middles)
         statistics = replace(statistics, median=middles, exact_median=share >= 1)
-    if (statistics.count < total).any():
-        unscaled = Preparation.of_statistics(features, statistics, "none", fields.missing, named)
-        fills = unscaled.medians if fields.missing == "median" else unscaled.means
-        rows = np.where(np.isnan(rows), fills, rows)
-        statistics = statistics.filled(total, fields.missing == "median")
-    preparation = Preparation.of_statistics(features, statistics, scale, fields.missing, named)
-    if scale == "auto" and preparation.scaling:
-        notes.append(local.STANDARDISED)
-
-    classes = _classes(surveys, task)
-    notes += lookalike_notes({} if classes is None else {"target": classes})
-    rows = preparation.scale_points(rows)
+    preparation, chosen = learn_preparation(features, few, settings, named, statistics, rows, total)
+    classes = _classes(summaries, task, total)
+    chosen += lookalike_notes({} if classes is None else {"target": classes})
+    rows = preparation.finish(
+        np.where(np.isnan(rows), preparation.fills(missing), rows), {}, missing, few
+    )
     metric = _metric(tables.only(counts), preparation, params, rows, total)
     pipeline = Pipeline(preparation, metric, classes)
-    return Learnt(source, pipeline, counts, _sample(pipeline, rows, surveys), tuple(notes))
+    every = (*merged_notes(chain.from_iterable(said)), *notes, *chosen)
+    return Learnt(source, pipeline, counts, _sample(pipeline, rows, summaries), every)
 
 
-def _survey(
-    bare: Preparation, task: Task, share: float, table: Table, partition: Partition
-) -> tuple[_Survey | None, tuple[Note, ...]]:
-    prepared = partition.prepare(table, bare)
-    if not (count := len(rows := prepared.rows)):
-        return None, prepared.notes
-    whole = prepared.row_map.rows is None
-    slots = bare.features.slots(table, bare.features.columns) if whole else None
-    statistics = Statistics.of(rows) if slots is None else table.statistics.take(slots)
+def _draw(count: int, share: float, partition: Partition) -> Ints:
     random = np.random.default_rng(partition.number)
-    chosen = np.sort(random.choice(count, min(int(share * count) + 1, count), replace=False))
-    target = prepared.roles.get("target")
-    with prepared.restating():
-        weights = _weights(prepared)
-        telling = np.empty(0, np.int64) if target is None else _target_witnesses(target, task)
-    survey = _Survey(
-        count,
-        statistics,
+    return np.sort(random.choice(count, min(int(share * count) + 1, count), replace=False))
+
+
+def _sample_table(share: float, table: Table, partition: Partition) -> Table:
+    """Draws rows to infer types from, among them one with a value in each column that has any."""
+    share *= min(1, _WIDE / len(table.names))
+    filled = [] if table.complete else np.isnan(table.numbers).argmin(axis=0).tolist()
+    filled += [column.blank().argmin() for column in table.texts.values()]
+    return table.excerpt(
+        np.union1d(_draw(len(table), share, partition), np.array(filled, np.int64))
+    )
+
+
+def _count_values(tables: Partitioned[Table], names: list[str]) -> list[Counter[str]]:
+    return tables.merged(
+        lambda table, _: [count_values(table.column(name)) for name in names],
+        lambda *counts: [sum(each, Counter()) for each in zip(*counts, strict=True)],
+    )
+
+
+def _summarise(
+    features: Features,
+    missing: Missing,
+    task: Task,
+    share: float,
+    table: Table,
+    partition: Partition,
+) -> tuple[_Summary | None, list[Note]]:
+    roles = split_ids(partition.roles)[1]
+    rows, blanks, row_map, columns, notes = encode_remaining(
+        features, table, features.sources, roles, missing
+    )
+    notes += fill_notes(blanks, features, missing, share < 1)
+    if not len(rows):
+        return None, notes
+    slots = features.slots(table, features.sources) if row_map.rows is None else None
+    chosen, target = _draw(len(rows), share, partition), columns.get("target")
+    with restating(table, row_map):
+        weights = _weights(columns)
+        telling = np.empty(0, np.int64) if target is None else _telling_rows(target, task)
+    summary = _Summary(
+        len(rows),
+        Statistics.of(rows) if slots is None else table.statistics.take(slots),
         rows[chosen],
         None if weights is None else weights[chosen],
         None if target is None else target.excerpt(chosen),
         None if target is None else target.excerpt(telling),
-        partition.start + prepared.row_map.renumber(telling),
+        partition.start + row_map.renumber(telling),
         1.0 if weights is None else float(weights.max()),
     )
-    return survey, prepared.notes
+    return summary, notes
 
 
-def _weights(prepared: Prepared) -> Floats | None:
+def _weights(roles: Mapping[str, Column]) -> Floats | None:
     """Gives the rows' weights. In one partition, all may be 0."""
-    if (column := prepared.roles.get("sample_weight")) is None:
+    if (column := roles.get("sample_weight")) is None:
         return None
     weightless = column.numbers is not None and not column.numbers.any()
     return column.numbers if weightless else to_weights(column)
 
 
-def _target_witnesses(target: Column, task: Task) -> Ints:
+def _telling_rows(target: Column, task: Task) -> Ints:
     """Finds the first row of each value, or of a fraction if one shows that they are amounts."""
     if task == "regression" or (task == "auto" and target.codes is None):
         amounts = to_target(target, "regression").values
@@ -174,14 +204,15 @@ def _target_witnesses(target: Column, task: Task) -> Ints:
     return rows[:_MOST_AMOUNTS] if task == "auto" and target.codes is None else rows
 
 
-def _classes(surveys: list[_Survey], task: Task) -> Column | None:
-    if not (columns := [s.target_witnesses for s in surveys if s.target_witnesses is not None]):
+def _classes(summaries: list[_Summary], task: Task, total: int) -> Column | None:
+    """Gives a row of the target for each class, or None if there is no target or it is amounts."""
+    if not (columns := [s.target_values for s in summaries if s.target_values is not None]):
         return None
     column = join_columns(columns)
     try:
-        target = to_target(column, task)
+        target = to_target(column, task, rows=total)
     except InvalidRow as error:
-        rows = np.concatenate([survey.witness_rows for survey in surveys])
+        rows = np.concatenate([summary.target_rows for summary in summaries])
         raise InvalidInput(f"Row {rows[error.row]} {error.reason}", code=error.code) from None
     if target.classes is None:
         return None
@@ -193,10 +224,12 @@ def _metric(
 ) -> Metric:
     name, power = vars(params)["metric"], vars(params).get("p")
     if name == "mahalanobis" and len(sample) < total:
-        mean = preparation.scale_points(preparation.means[None])
-        root = tables.merged(
-            lambda t, partition: _root(partition.prepare(t, preparation).rows - mean), _root
-        )
+
+        def rows_of(table: Table, partition: Partition) -> Matrix:
+            return partition.prepare(table, preparation).rows
+
+        mean = np.sum(tables.each(lambda *each: rows_of(*each).sum(axis=0)), axis=0) / total
+        root = tables.merged(lambda *each: _root(rows_of(*each) - mean), _root)
         # A few rows with the covariance of all.
         sample = np.concatenate([root, -root]) * np.sqrt((len(root) - 0.5) / (total - 1))
     try:
@@ -210,8 +243,10 @@ def _root(*blocks: Matrix) -> Matrix:
     return np.ascontiguousarray(np.linalg.qr(np.concatenate(blocks), mode="r"))
 
 
-def _sample(pipeline: Pipeline, rows: Matrix, surveys: list[_Survey]) -> Training:
-    weights = [survey.sample_weights for survey in surveys if survey.sample_weights is not None]
-    targets = [survey.sample_target for survey in surveys if survey.sample_target is not None]
+def _sample(pipeline: Pipeline, rows: Matrix, summaries: list[_Summary]) -> Training:
+    weights = [
+        summary.sample_weights for summary in summaries if summary.sample_weights is not None
+    ]
+    targets = [summary.sample_target for summary in summaries if summary.sample_target is not None]
     target = pipeline.target(join_columns(targets)) if targets else None
     return Training(rows, pipeline.metric, np.concatenate(weights) if weights else None, target)

@@ -1,0 +1,98 @@
+"""Chooses a scale under which no column drowns in another's unit, or in its own extremes."""
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+
+from nearkin.arrays import Flags, Floats, Ints, Matrix
+from nearkin.messages import Note, listing
+from nearkin.preprocessing.features import Features
+from nearkin.preprocessing.fields import FitSettings, Scale
+from nearkin.tables.names import words_of
+from nearkin.tables.statistics import Statistics
+
+# Says which row has the most extreme value in a column of the matrix, if that is known.
+FindExtreme = Callable[[int], str]
+
+_UNEVEN = 5  # times; the narrower column then has under 4% of the squared distance
+_SERIES, _UNEVEN_IN_SERIES = 16, 10
+_TAIL_ROWS, _TAIL_SHARE, _FAR = 0.01, 0.35, 5
+_UNIT = re.compile(r"[mck]?m|in|ft|[mk]?g|lbs?|m?s|min|usd|eur|gbp|pct|percent")
+_AXIS = re.compile(r"[xyz]|easting|northing|(pca?|umap|tsne|dim|component) ?\d+")
+
+
+def choose_scale(
+    features: Features,
+    statistics: Statistics,
+    sample: Matrix,
+    settings: FitSettings,
+    find_extreme: FindExtreme,
+) -> tuple[Scale, list[Note]]:
+    """Gives the scale that `auto` stands for in a table whose columns have their own units."""
+    if settings.states_distance or not settings.is_scalable or features.coordinates:
+        return "none", []
+    numbers = features.of_type("number", "latitude", "longitude")
+    compared = numbers if numbers.any() else features.of_type("date")
+    columns = np.flatnonzero(compared & (statistics.deviation > 0))
+    if not len(columns):
+        return "none", []
+    names = [words_of(features.names[column]) for column in columns.tolist()]
+    deviations, beside_vector = statistics.deviation[columns], features.of_type("vector").any()
+    if not beside_vector and _share_a_unit(names if features.named else [], deviations):
+        return "none", []
+    if (tailed := _long_tailed(statistics, sample, columns)).any():
+        return "robust", [_tail_note(features, statistics, columns[tailed], find_extreme)]
+    has_unit = (
+        features.named and len({(*w[-1:],) for w in names}) == 1 and _ends_in(_UNIT, names[0])
+    )
+    if not beside_vector and (has_unit or deviations.max() <= _UNEVEN * deviations.min()):
+        return "none", []
+    note = (
+        "The columns were standardised, so that none drowns in another's unit. "
+        "Send `scale`: none to keep their units."
+    )
+    return "standard", [note]
+
+
+def _share_a_unit(names: list[list[str]], deviations: Floats) -> bool:
+    """Tells whether these are the axes of one space, or a long series such as pixels."""
+    if len(names) > 1 and all(_ends_in(_AXIS, words) for words in names):
+        return True
+    stems = {tuple(word for word in words if not word.isdigit()) for words in names}
+    even = deviations.max() <= _UNEVEN_IN_SERIES * np.median(deviations)
+    return bool(len(deviations) >= _SERIES and len(stems) <= 1 and even)
+
+
+def _ends_in(pattern: re.Pattern[str], words: list[str]) -> bool:
+    return any(pattern.fullmatch(" ".join(words[-count:])) for count in (1, 2))
+
+
+def _long_tailed(statistics: Statistics, sample: Matrix, columns: Ints) -> Flags:
+    """Marks the columns in which a few far rows hold enough variance to be a cluster."""
+    scores = (sample[:, columns] - statistics.mean[columns]) / statistics.deviation[columns]
+    few = max(1, int(_TAIL_ROWS * len(sample)))
+    in_sample = np.partition(scores**2, -few, axis=0)[-few:].sum(axis=0) / len(sample)
+    farthest = _farthest(statistics)[columns]  # which a sample may have missed
+    share = np.maximum(in_sample, farthest**2 / statistics.count[columns])
+    tailed: Flags = (share > _TAIL_SHARE) & (farthest > _FAR)
+    return tailed
+
+
+def _farthest(statistics: Statistics) -> Floats:
+    """Gives how many standard deviations from its mean each column's most extreme value is."""
+    gaps = np.maximum(statistics.high - statistics.mean, statistics.mean - statistics.low)
+    farthest: Floats = gaps / np.where(statistics.deviation > 0, statistics.deviation, 1)
+    return farthest
+
+
+def _tail_note(
+    features: Features, statistics: Statistics, columns: Ints, find: FindExtreme
+) -> Note:
+    columns = columns[np.argsort(-_farthest(statistics)[columns], kind="stable")]
+    names = [features.names[column] for column in columns.tolist()]
+    where = f" The most extreme is in {row}." if (row := find(int(columns[0]))) else ""
+    return (
+        f"A few rows have extreme values in {listing(names, 5)}, so `scale` is robust, which keeps "
+        f"them from deciding the result.{where} `scale`: standard gives them their full weight."
+    )

@@ -1,0 +1,209 @@
+"""Infers each column's type from its name and from a sample of its values."""
+
+import re
+from collections.abc import Mapping
+from itertools import groupby
+
+import numpy as np
+
+from nearkin.arrays import Floats, Ints
+from nearkin.errors import InvalidInput
+from nearkin.lazy import lazy
+from nearkin.messages import quote
+from nearkin.preprocessing.encoders import BLANK, count_values, days_of
+from nearkin.preprocessing.fields import ColumnType
+from nearkin.tables import numerals
+from nearkin.tables.column import Column
+from nearkin.tables.names import is_identifier_name, words_of
+from nearkin.tables.table import Table
+
+SAMPLE_ROWS = 10_000
+
+_COMPONENT = re.compile(r"(.*)\[(\d+)\]", re.DOTALL)
+_LONGEST_CATEGORY = 60  # characters on average; more is prose
+# A name that ends in one of these holds codes, however few there are.
+_CODE = re.compile(
+    r"u?u?id|guid|identifier|code|(zip|post|postal|pin)(code|5)?|plz|fips|geoid|tract|sku|ssn|isbn"
+    r"|ean|upc|iban|(tele)?phone|tel|mobile|fax|serial"
+)
+_NUMBERED = {"number", "no", "nr", "num", "nbr", "key", "ref"}  # these may hold amounts too
+_NUMBERED_THINGS = re.compile(
+    r"account|acct|card|case|census|claim|client|contract|cust(omer)?|employee|invoice|member|part"
+    r"|patient|policy|product|reference|store|student|ticket|transaction|user"
+)
+_COUNTING = {"of", "n", "num", "count", "total", "days", "avg", "mean", "sum", "per", "has", "is"}
+# An axis or a time can run 1, 2, 3 as a row counter does.
+_AXES = re.compile(r"[xyztnk]|time|step|(sec|min|hour|day|week|month|year|age|period|epoch|size).*")
+
+
+class Survey:
+    """Looks at a table, or at a sample of one that has `n_rows` in all."""
+
+    def __init__(self, table: Table, n_rows: int | None = None) -> None:
+        self.table, self.n_rows = table, n_rows or len(table)
+
+    @lazy
+    def _rows(self) -> Ints | None:
+        if len(self.table) <= SAMPLE_ROWS:
+            return None
+        return np.sort(np.random.default_rng(0).choice(len(self.table), SAMPLE_ROWS, replace=False))
+
+    def filled(self, name: str) -> Column:
+        """Gives a column's cells in the sampled rows, without the blank ones."""
+        column = self.table.column(name, self._rows)
+        return column.excerpt(np.flatnonzero(~column.blank()))
+
+    @lazy
+    def vectors(self) -> dict[str, int]:
+        """Gives the width of each embedding, whose numbers are the columns `name[0]` and on."""
+        matches = (_COMPONENT.fullmatch(name) for name in self.table.header or ())
+        found = {}
+        for stem, group in groupby(matches, lambda match: match[1] if match else ""):
+            indices = [match[2] for match in group if match and match[0] in self.table.slots]
+            if stem and len(indices) > 1 and indices == list(map(str, range(len(indices)))):
+                found[stem] = len(indices)
+        return found
+
+    @lazy
+    def empty(self) -> set[str]:
+        """Gives the columns that have no values at all."""
+        table = self.table
+        names = {
+            name for name in table.texts.keys() - table.slots if table.texts[name].blank().all()
+        }
+        if not table.complete:
+            counts = zip(table.slots, table.statistics.count, strict=True)
+            names.update(name for name, count in counts if not count)
+        return names
+
+
+def infer_types(survey: Survey, stated: Mapping[str, ColumnType]) -> dict[str, ColumnType]:
+    """Gives the type of each of the table's columns. Those that are `stated` overrule."""
+    table = survey.table
+    types: dict[str, ColumnType] = dict.fromkeys(table.names, "number")
+    for name, width in survey.vectors.items():
+        types.update(dict.fromkeys((f"{name}[{index}]" for index in range(width)), "vector"))
+    for name in table.names if table.header else {table.names[0], *table.texts}:
+        if types[name] == "number" and name not in survey.empty:
+            types[name] = _infer(survey, name)
+    for name, stated_type in stated.items():
+        for column in table.expand([name], "column_types"):
+            if stated_type == "vector" != types[column]:
+                raise InvalidInput(
+                    f"`column_types` calls {quote(name)} a vector, but its cells are not equally "
+                    "long lists of numbers."
+                )
+            types[column] = stated_type
+    return types
+
+
+def _infer(survey: Survey, name: str) -> ColumnType:
+    table = survey.table
+    if table.row_names and name == table.names[0]:
+        return "id"
+    words = words_of(name) if table.header else []
+    if name in table.slots:
+        return _of_numbers(survey, name, words)
+    column = survey.filled(name)
+    if column.kind == "boolean" or not len(column):
+        return "category"
+    counts = count_values(column)
+    counts.pop(BLANK, None)
+    if column.kind == "mixed" and not _names_codes(words) and _are_spoilt_numbers(counts):
+        return "number"
+    some = column.excerpt(slice(None, None, 1 + len(column) // 100))
+    if np.mean(np.isnan(days_of(some, True)) & np.isnan(days_of(some, False))) <= 0.1:
+        return "date"
+    if sum(map(len, counts)) > _LONGEST_CATEGORY * len(counts):
+        return "text"
+    if _repeat(len(counts), len(column)):
+        return "category"
+    is_key = len(counts) >= 0.9 * len(column) and not any(" " in value for value in counts)
+    return "id" if is_key or _names_codes(words) else "text"
+
+
+def _of_numbers(survey: Survey, name: str, words: list[str]) -> ColumnType:
+    """Tells amounts from the codes, dates and coordinates that are written as numbers."""
+    table = survey.table
+    axis = _coordinate(words)
+    is_first = name == table.names[0] and table.has_own_units and len(table.names) > 2
+    is_numbered = bool(words) and (words[-1] in _NUMBERED or "id" in words)
+    is_index = bool(words) and is_identifier_name(name)
+    is_code = _names_codes(words)
+    if not (
+        axis
+        or is_first
+        or is_numbered
+        or is_index
+        or is_code
+        or "date" in words
+        or name in table.texts
+    ):
+        return "number"
+    column = survey.filled(name)
+    values = column.numbers
+    if values is None or not len(values):
+        return "number"
+    if axis:
+        return axis if np.abs(values).max() <= (90 if axis == "latitude" else 360) else "number"
+    if (values % 1).any():
+        return "number"
+    if "date" in words and values.min() > 1e7 and not np.isnan(days_of(column, False)).any():
+        return "date"
+    distinct = len(np.unique(values if column.codes is None else column.codes))
+    # Two digits, as in 01, are a month or an hour more often than a code.
+    is_padded = column.has_codes and column.strings is not None and column.strings.sizes.max() > 2
+    if (is_code and values.min() >= -1) or is_padded:
+        return (
+            "category" if _repeat(distinct, len(values)) and distinct < 0.9 * len(values) else "id"
+        )
+    if distinct >= 0.9 * len(values) and (is_index or (is_numbered and len(values) >= 20)):
+        return "id" if _COUNTING.isdisjoint(words[:-1]) else "number"
+    is_axis = any(map(_AXES.fullmatch, words))
+    return (
+        "id"
+        if is_first and not is_axis and _count_rows(values, distinct, survey.n_rows)
+        else "number"
+    )
+
+
+def _coordinate(words: list[str]) -> ColumnType | None:
+    if not {"lat", "latitude"}.isdisjoint(words):
+        return "latitude"
+    if not {"lon", "lng", "longitude"}.isdisjoint(words) or words[-1:] == ["long"]:
+        return "longitude"
+    return None
+
+
+def _names_codes(words: list[str]) -> bool:
+    """Tells whether a name is like `store_id`, `zip`, `census_block` or `Customer Number`."""
+    if not words or not _COUNTING.isdisjoint(words[:-1]):
+        return False
+    if len(words) > 1 and words[-1] in {*_NUMBERED, "block"}:
+        return bool(_NUMBERED_THINGS.fullmatch(words[-2]) or _CODE.fullmatch(words[-2]))
+    return bool(_CODE.fullmatch(words[-1])) or (words[0] == "id" and words[-1] not in _COUNTING)
+
+
+def _repeat(distinct: int, rows: int) -> bool:
+    """Tells whether values come often enough for rows to be alike in them."""
+    return distinct < rows and distinct <= max(rows / 2, 10)
+
+
+def _count_rows(values: Floats, distinct: int, n_rows: int) -> bool:
+    """Tells whether these values, or those of which they are a sample, number the rows."""
+    margin = 1 + n_rows // 100
+    spans = 0 <= values.min() <= margin and n_rows - margin <= values.max() <= n_rows
+    return bool(n_rows >= 10 and distinct == len(values) and spans)
+
+
+def _are_spoilt_numbers(counts: Mapping[str, int]) -> bool:
+    """Tells amounts with a stray word or a unit from tickets ("PC 17599") and levels ("3+")."""
+    strays = [v for v in counts if not (numerals.is_number(v) or numerals.is_blank(v))]
+    cells, total = sum(counts[value] for value in strays), sum(counts.values())
+    if len(strays) == len(counts):  # all have one unit
+        return True
+    with_digits = [value for value in strays if any(map(str.isdigit, value))]
+    if len(counts) <= 10 and cells >= 3 and cells >= (0.02 if with_digits else 0.25) * total:
+        return False
+    lettered = [value for value in strays if value[:1].isalpha() or value[-1:].isupper()]
+    return len(lettered) < max(3, 0.1 * len(counts))

@@ -1,0 +1,188 @@
+"""Learns a preparation from training rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from nearkin.arrays import Ints, Matrix
+from nearkin.errors import InvalidInput
+from nearkin.lazy import lazy
+from nearkin.messages import Note, listing, quote
+from nearkin.preprocessing.auto_scale import FindExtreme, choose_scale
+from nearkin.preprocessing.column_types import Survey
+from nearkin.preprocessing.diagnostics import distance_shares, dominance_notes, matrix_notes
+from nearkin.preprocessing.encoders import count_values
+from nearkin.preprocessing.feature_choice import choose_features
+from nearkin.preprocessing.features import Features
+from nearkin.preprocessing.fields import FitSettings, PreparationFields
+from nearkin.preprocessing.missing import (
+    Blanks,
+    encode_remaining,
+    fill_notes,
+    missing_for,
+    no_rows_left,
+)
+from nearkin.preprocessing.preparation import Preparation, Prepared
+from nearkin.preprocessing.roles import Roles, lookalike_notes, named_roles, role_columns, split_ids
+from nearkin.preprocessing.scaling import learn_scaling
+from nearkin.runtime.memory import reserve
+from nearkin.tables.statistics import Statistics, medians
+from nearkin.tables.table import Table, fold
+
+_SAMPLE_CELLS, _SAMPLE_ROWS = 2**17, 64
+_REVISION = 2  # raise it when the same table and fields are prepared in another way
+
+
+@dataclass(eq=False, kw_only=True)
+class PreparedTraining(Prepared):
+    """Training rows, from some of which a preparation can be learnt again."""
+
+    settings: FitSettings
+
+    def fold(self, train: Ints, test: Ints) -> tuple[Matrix, Matrix]:
+        """Gives two subsets of `rows`, prepared by what is learnt from the first alone."""
+        whole, (matrix, blanks) = self.preparation, self._encoded
+        if not (
+            blanks
+            or whole.scaling
+            or (self.table.has_own_units and self.settings.fields.scale == "auto")
+        ):
+            return self.rows.take(train, axis=0), self.rows.take(test, axis=0)
+        seen = matrix.take(train, axis=0)
+        learnt, _ = learn_preparation(
+            whole.features,
+            self.table,
+            self.settings,
+            {},
+            _statistics(seen, self.settings),
+            seen,
+            len(seen),
+        )
+
+        def finished(rows: Matrix, subset: Ints) -> Matrix:
+            own = {name: flags[subset] for name, flags in blanks.items()}
+            return learnt.finish(rows, own, learnt.missing, self.table)
+
+        return finished(seen, train), finished(matrix.take(test, axis=0), test)
+
+    @lazy
+    def _encoded(self) -> tuple[Matrix, Blanks]:
+        features, kept = self.preparation.features, self.row_map.rows
+        matrix, blanks, _ = features.encode(self.table, features.sources)
+        if kept is None:
+            return matrix, blanks
+        return matrix[kept], {
+            name: flags[kept] for name, flags in blanks.items() if flags[kept].any()
+        }
+
+
+def prepare(table: Table, settings: FitSettings, roles: Roles) -> PreparedTraining:
+    """Learns a preparation from a table that this process holds, and applies it to that table."""
+    named = named_roles(table, roles)
+    ids, roles = split_ids(roles)
+    features, notes = choose_features(
+        Survey(table), settings, named, lambda names: [count_values(table.column(n)) for n in names]
+    )
+    missing = missing_for(table, settings.fields.missing)
+    rows, blanks, row_map, columns, said = encode_remaining(
+        features, table, features.sources, roles, missing
+    )
+    if not len(rows):
+        raise no_rows_left()
+    slots = features.slots(table, features.sources) if row_map.rows is None else None
+    statistics = _statistics(
+        rows, settings, None if slots is None else table.statistics.take(slots)
+    )
+
+    def find_extreme(column: int) -> str:
+        row = np.nanargmax(np.abs(rows[:, column] - statistics.mean[column]))
+        return table.locate(int(row_map.renumber(np.array(row))))
+
+    preparation, chosen = learn_preparation(
+        features, table, settings, named, statistics, rows, len(rows), find_extreme
+    )
+    said += fill_notes(blanks, features, missing, not statistics.exact_median)
+    return PreparedTraining(
+        preparation,
+        table,
+        notes=(*said, *notes, *matrix_notes(rows), *chosen, *lookalike_notes(columns)),
+        rows=preparation.finish(rows, blanks, missing, table),
+        row_map=row_map,
+        ids=role_columns(table, {"ids": ids}).get("ids"),
+        roles=columns,
+        settings=settings,
+    )
+
+
+def learn_preparation(
+    features: Features,
+    table: Table,
+    settings: FitSettings,
+    roles: Mapping[str, str],
+    statistics: Statistics,
+    rows: Matrix,
+    total: int,
+    find_extreme: FindExtreme = lambda column: "",
+) -> tuple[Preparation, list[Note]]:
+    """Learns the fills, the scale and the weights of `total` encoded rows, which may have blanks.
+
+    `statistics` are of all of them, while `rows` and `table` need only be samples.
+    """
+    if not statistics.count.all():
+        name = features.names[statistics.count.argmin()]
+        raise InvalidInput(f"Column {quote(name)} has no values. Leave it out.")
+    fields, missing = settings.fields, missing_for(table, settings.fields.missing)
+    middles = statistics.mean, statistics.median, statistics.exact_median
+    unscaled = Preparation(features, "none", None, missing, *middles, roles)
+    size = max(_SAMPLE_ROWS, _SAMPLE_CELLS // rows.shape[1])
+    reserve(48 * min(size, len(rows)) * rows.shape[1], "Choosing the scale")
+    if len(rows) > size:
+        rows = rows[np.random.default_rng(0).integers(len(rows), size=size)]
+    if (statistics.count < total).any():
+        # As in a scikit-learn pipeline, the scale is that of the rows once they are filled in.
+        fills = unscaled.fills(missing)
+        rows, statistics = np.where(np.isnan(rows), fills, rows), statistics.filled(total, fills)
+    scale, notes = fields.scale, list[Note]()
+    if scale == "auto":
+        scale = "none"
+        if table.has_own_units:
+            scale, notes = choose_scale(features, statistics, rows, settings, find_extreme)
+    weights = _weights(features, fields.feature_weights or {})
+    scaling = learn_scaling(features, statistics, rows, scale, settings, weights)
+    rows = scaling.apply(rows, np.empty_like(rows)) if scaling else rows
+    shares = distance_shares(features, rows, settings.metric, settings.power)
+    if (fields.scale, scale) == ("auto", "none") and not weights and settings.is_scalable:
+        notes += dominance_notes(features, shares)
+    learnt = {"scale": scale, "scaling": scaling, "weights": weights, "shares": shares}
+    return replace(unscaled, **learnt, na_values=table.na_values, choices=fields.choices()), notes  # type: ignore[arg-type]
+
+
+def fields_digest(fields: PreparationFields) -> list[Any]:
+    """Gives all that a model's id takes from the fields of its preparation."""
+    return [_REVISION, fields.choices(), fields.scale, fields.missing]
+
+
+def _statistics(rows: Matrix, settings: FitSettings, known: Statistics | None = None) -> Statistics:
+    statistics = known or Statistics.of(rows)
+    if settings.fields.missing == "median" and not statistics.exact_median:
+        reserve(rows.nbytes, "Finding the medians")
+        return replace(statistics, median=medians(rows), exact_median=True)
+    return statistics
+
+
+def _weights(features: Features, sent: Mapping[str, float]) -> dict[str, float]:
+    """Gives `feature_weights` by the names of the blocks. One of 0 has left its column out."""
+    folded = {fold(name): name for name in features.columns} if sent else {}
+    weights = {}
+    for name, weight in sent.items():
+        if weight:
+            if (own := name if name in features.blocks else folded.get(fold(name))) is None:
+                raise InvalidInput(
+                    f"`feature_weights` names {quote(name)}, but the columns that count are "
+                    f"{listing(features.columns)}. `include` adds others.",
+                    code="unknown_column",
+                )
+            weights[own] = weight
+    return weights
