@@ -11,6 +11,7 @@ import pytest
 import uvicorn
 
 from nearkin.api.app import create_app
+from nearkin.api.protocol import http_protocol
 from nearkin.settings import Settings
 
 hypothesis.settings.register_profile(
@@ -32,7 +33,15 @@ for _name in Settings.model_fields:
 def live_server(**settings):
     """A client of a server in this process. `client.app` is the application behind it."""
     app = create_app(Settings(**{"drain_timeout": 0, **settings}))
-    config = uvicorn.Config(app, "127.0.0.1", 0, log_config=None, access_log=False, ws="none")
+    config = uvicorn.Config(
+        app,
+        "127.0.0.1",
+        0,
+        log_config=None,
+        access_log=False,
+        ws="none",
+        http=http_protocol(app.state.settings),
+    )
     server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run, daemon=True)
     thread.start()

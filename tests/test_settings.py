@@ -19,6 +19,9 @@ ROOT = Path(__file__).parents[1]
         ("expire_after", "30d", 30 * 86400),
         ("expire_after", "90", 90),
         ("expire_after", "never", None),
+        ("root_path", "ml/v1/", "/ml/v1"),
+        ("root_path", "/", ""),
+        ("stall_timeout", "2m", 120),
         ("allowed_hosts", "A.example, b.example", ("a.example", "b.example")),
     ],
 )
@@ -34,6 +37,18 @@ def test_values_as_people_type_them(monkeypatch, name, text, value):
 def test_wrong_values_are_refused(wrong):
     with pytest.raises(ValidationError):
         Settings(**wrong)
+
+
+@pytest.mark.parametrize("prefix", ["https://ml.example/v1", "/a//b", "/a/../b", '/a"b', "/a b"])
+def test_a_root_path_is_a_plain_path(prefix):
+    with pytest.raises(ValidationError):
+        Settings(root_path=prefix)
+
+
+@pytest.mark.parametrize("api_key", [None, "same"])
+def test_a_read_key_needs_another_key_beside_it(api_key):
+    with pytest.raises(ValidationError, match="NEARKIN_API_KEY"):
+        Settings(api_key=api_key, read_key="same")
 
 
 def test_the_key_is_never_shown():

@@ -36,12 +36,20 @@ class Forbidden(NearkinError):
     status, code = 403, "foreign_origin"
 
 
+class ReadOnly(Forbidden):
+    code = "read_only"
+
+
 class NotFound(NearkinError):
     status, code = 404, "not_found"
 
 
 class MethodNotAllowed(NearkinError):
     status, code = 405, "method_not_allowed"
+
+
+class RequestTimeout(NearkinError):
+    status, code = 408, "request_timeout"
 
 
 class Conflict(NearkinError):

@@ -22,6 +22,7 @@ import orjson
 import uvicorn
 from starlette.types import ASGIApp
 
+from nearkin.api.protocol import http_protocol
 from nearkin.errors import NearkinError
 from nearkin.kernels.jit import cache_folder
 from nearkin.runtime.threads import set_threads
@@ -52,6 +53,7 @@ def serve(settings: Settings, host: str, port: int) -> None:
             access_log=False,
             proxy_headers=False,
             server_header=False,
+            http=http_protocol(settings),
             ws="none",
             timeout_keep_alive=75,  # longer than proxies keep a connection, so they close it first
             timeout_graceful_shutdown=round(settings.drain_timeout),

@@ -6,7 +6,15 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from platformdirs import user_data_path
-from pydantic import BeforeValidator, ByteSize, Field, SecretStr, TypeAdapter, field_validator
+from pydantic import (
+    BeforeValidator,
+    ByteSize,
+    Field,
+    SecretStr,
+    TypeAdapter,
+    ValidationInfo,
+    field_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
@@ -48,6 +56,9 @@ class Settings(BaseSettings):
         default_factory=lambda: str(user_data_path("nearkin") / "store")
     )
     api_key: SecretStr | None = None
+    read_key: SecretStr | None = None
+    root_path: str = ""
+    stall_timeout: float = Field(default=60, gt=0, allow_inf_nan=False)  # seconds
     allowed_hosts: Annotated[tuple[str, ...], NoDecode] = ()
     workers: int = Field(default=1, ge=1)
     threads: int = Field(default_factory=usable_cores, ge=1)
@@ -87,7 +98,7 @@ class Settings(BaseSettings):
             raise ValueError("give a folder's path or an s3:// URL")
         return store
 
-    @field_validator("api_key")
+    @field_validator("api_key", "read_key")
     @classmethod
     def _fits_a_header(cls, key: SecretStr | None) -> SecretStr | None:
         if key is None:
@@ -97,12 +108,27 @@ class Settings(BaseSettings):
             raise ValueError("use only ASCII letters, digits and punctuation")
         return SecretStr(text)
 
+    @field_validator("read_key")
+    @classmethod
+    def _beside_api_key(cls, key: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
+        if key is not None and info.data.get("api_key") in (None, key):
+            raise ValueError("set NEARKIN_API_KEY too, to another key")
+        return key
+
+    @field_validator("root_path")
+    @classmethod
+    def _plain_prefix(cls, prefix: str) -> str:
+        prefix = f"/{prefix.strip('/')}".rstrip("/")
+        if not re.fullmatch(r"(/[\w~-][\w.~-]*)*", prefix, re.ASCII):
+            raise ValueError("give a path such as /nearkin, of letters, digits and `_.~-`")
+        return prefix
+
     @field_validator("allowed_hosts", mode="before")
     @classmethod
     def _split(cls, hosts: Any) -> Any:
         return hosts.lower().replace(",", " ").split() if isinstance(hosts, str) else hosts
 
-    @field_validator("expire_after", "drain_timeout", mode="before")
+    @field_validator("stall_timeout", "expire_after", "drain_timeout", mode="before")
     @classmethod
     def _seconds(cls, time: Any) -> Any:
         if not isinstance(time, str):

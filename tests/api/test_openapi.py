@@ -119,6 +119,6 @@ def test_generated_requests_get_documented_replies(client, document, mode):
 
 
 def test_a_form_lists_a_fields_choices(client):
-    body = ok(client.get("/openapi.json"))["paths"]["/kmeans/fit"]["post"]["requestBody"]
-    about = body["content"]["multipart/form-data"]["schema"]["properties"]["metric"]["description"]
+    form = ok(client.get("/openapi.json"))["components"]["schemas"]["KmeansForm"]
+    about = form["properties"]["metric"]["description"]
     assert about.endswith("Choices: `euclidean`, `cosine`, `haversine`. Default: `euclidean`.")

@@ -42,7 +42,8 @@ class Session:
                     job = self.send("POST", path, params={"async": "true"}, **body.arguments)
                     return self._follow(job.json(), path)
                 except NearkinError as error:
-                    if error.status != 507:  # a job needs room in the store; a plain call may not
+                    # A job needs room in the store, and the right to write; a plain call may not.
+                    if error.code not in ("store_full", "read_only"):
                         raise
             return self.send("POST", path, **body.arguments)
 

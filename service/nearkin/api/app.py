@@ -14,6 +14,7 @@ from fastapi_offline import FastAPIOffline
 from nearkin.api import openapi
 from nearkin.api.middleware.metrics import Metrics
 from nearkin.api.middleware.request import RequestMiddleware
+from nearkin.api.middleware.root_path import RootPathMiddleware
 from nearkin.api.routes import ROUTERS
 from nearkin.kernels.warmup import warm_up
 from nearkin.runtime.executors import REQUEST_THREADS, Runtime
@@ -45,6 +46,9 @@ def create_app(settings: Settings) -> FastAPI:
     # In place of the default layers, each of which would slow a one-row prediction.
     router = AsyncExitStackMiddleware(app.router)
     app.middleware_stack = RequestMiddleware(router, settings, app.state.metrics)
+    if settings.root_path:
+        paths = [getattr(route, "path", "/") for route in app.routes]
+        app.middleware_stack = RootPathMiddleware(app.middleware_stack, settings.root_path, paths)
     return app
 
 

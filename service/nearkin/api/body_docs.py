@@ -21,7 +21,7 @@ def request_body(
     document = schema.model_json_schema()
     document = _inlined(document, document.pop("$defs", {}))
     content = {
-        JSON: {"schema": document, "example": example},
+        JSON: {"schema": _without_defaults(document), "example": example},
         MULTIPART: {"schema": _form_schema(schema, document)},
         **{media: {"schema": _FILE} for media in FILE_TYPES},
     }
@@ -40,11 +40,25 @@ def _form_schema(schema: type[BaseModel], document: dict[str, Any]) -> dict[str,
     for name in sorted(fields, key=lambda name: name not in tables):
         shape = _FILE if name in tables else {"type": "string", "default": ""}
         properties[name] = {**shape, "description": _describe(fields[name])}
-    return {"type": "object", "properties": properties, "required": document.get("required", [])}
+    title, required = schema.__name__.removesuffix("Request") + "Form", document.get("required", [])
+    return {"title": title, "type": "object", "properties": properties, "required": required}
+
+
+def _without_defaults(document: dict[str, Any]) -> dict[str, Any]:
+    """Moves each field's default into its description.
+
+    Generated clients would send the defaults, and a field that is sent overrides a stored model's.
+    """
+    properties = {
+        name: {key: value for key, value in field.items() if key != "default"}
+        | {"description": _describe(field)}
+        for name, field in document["properties"].items()
+    }
+    return document | {"properties": properties}
 
 
 def _describe(field: dict[str, Any]) -> str:
-    """Spells out a field's choices and default, since in a form its type is just text."""
+    """Returns a field's description, followed by its choices and its default."""
     sentences = [field.get("description", "")]
     members = field.get("anyOf", [field])
     if choices := [choice for member in members for choice in member.get("enum", ())]:

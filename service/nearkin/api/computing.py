@@ -21,8 +21,10 @@ from starlette.types import Receive, Scope, Send
 
 from nearkin.api import body_docs, openapi
 from nearkin.api.decoding import bodies
-from nearkin.api.encoding.replies import SlicedReply, json_reply, long_json_reply, preferred
-from nearkin.errors import Fault, InvalidInput
+from nearkin.api.encoding.negotiation import negotiate
+from nearkin.api.encoding.replies import JSON, SlicedReply, json_reply, long_json_reply
+from nearkin.api.read_only import without_storing
+from nearkin.errors import Fault, InvalidInput, ReadOnly
 from nearkin.runtime.memory import Reservation, charging
 from nearkin.runtime.tasks import TaskContext
 from nearkin.services.jobs import JobResult
@@ -44,6 +46,7 @@ class Call:
     settings: Settings
     path: Mapping[str, str]
     accept: str
+    negotiated: bool = False  # whether the answer depends on `accept`
 
     @classmethod
     def of(cls, request: Request) -> "Call":
@@ -51,9 +54,11 @@ class Call:
         state, accept = request.app.state, _header(request, b"accept")
         return cls(state["store"], state["settings"], request.path_params, accept)
 
-    def prefers(self, *media_types: str) -> str | None:
-        """Returns the media type that the caller wants most, or None if that is JSON."""
-        return preferred(self.accept, media_types)
+    def prefers(self, *media_types: str, default: str = JSON) -> str | None:
+        """Returns the media type that the caller wants most, or None if that is the default."""
+        self.negotiated = True
+        chosen = negotiate(self.accept, (default, *media_types))
+        return None if chosen == default else chosen
 
 
 class ComputingRoute(APIRoute):
@@ -78,6 +83,7 @@ def computing(
     example: Mapping[str, Any],
     also: Sequence[str] = (),
     table: str = "data",
+    stores: bool = False,
     shortcut: Callable[[Call, Body], Awaitable[Answer | None]] | None = None,
     name: str = "",
     summary: str = "",
@@ -86,24 +92,31 @@ def computing(
 
     `reply` and the media types in `also` describe the answer, and `table` is the field that a file
     sent as the whole body fills. A `shortcut` is tried first, on the event loop: it returns None
-    unless it can answer within a millisecond.
+    unless it can answer within a millisecond. A route that `stores`, and has no `store` field to
+    turn that off, is closed to the read key.
     """
 
     def add_route(work: Callable[[Call, Body], Answer]) -> None:
         async def endpoint(incoming: Request) -> Response:
-            call, as_job = Call.of(incoming), _wants_job(incoming)
+            read_only = "read_only" in incoming.scope
+            if read_only and stores:
+                raise ReadOnly(f"The read key cannot store, as POST {path} does. Use the API key.")
+            call, as_job = Call.of(incoming), _wants_job(incoming, read_only)
             reservation = Reservation(incoming.app.state["runtime"].budget)
             try:
                 with charging(reservation):
                     body = await bodies.decode(incoming, request, table)
+                body = without_storing(body) if read_only else body
                 if as_job or not shortcut or (answer := await shortcut(call, body)) is None:
                     run = _start_job if as_job else _run_until_disconnect
-                    return await run(incoming, reservation, partial(work, call, body))
+                    return await run(
+                        incoming, reservation, partial(_render, call, lambda call: work(call, body))
+                    )
             except BaseException:
                 reservation.shrink()
                 raise
             reservation.shrink()
-            return answer if isinstance(answer, Response) else json_reply(answer)
+            return _with_vary(call, answer if isinstance(answer, Response) else json_reply(answer))
 
         first_line, _, description = (inspect.getdoc(work) or "").partition("\n\n")
         router.add_api_route(
@@ -127,11 +140,13 @@ def computing(
 async def respond(request: Request, work: Callable[[Call], Answer]) -> Response:
     """Runs `work` in a worker thread, on a memory reservation, for a route with no body."""
     reservation = Reservation(request.app.state.runtime.budget)
-    return await _run_until_disconnect(request, reservation, partial(work, Call.of(request)))
+    return await _run_until_disconnect(
+        request, reservation, partial(_render, Call.of(request), work)
+    )
 
 
 async def _run_until_disconnect(
-    request: Request, reservation: Reservation, work: Callable[[], Answer]
+    request: Request, reservation: Reservation, work: Callable[[], Response]
 ) -> Response:
     task = TaskContext()
 
@@ -140,7 +155,7 @@ async def _run_until_disconnect(
             pass
         task.cancelled = True
 
-    future = request.app.state.runtime.requests.submit(lambda: _render(work()), reservation, task)
+    future = request.app.state.runtime.requests.submit(work, reservation, task)
     listener = asyncio.create_task(cancel_on_disconnect())
     try:
         response: Response = await asyncio.wrap_future(future)
@@ -158,10 +173,10 @@ async def _run_until_disconnect(
 
 
 async def _start_job(
-    request: Request, reservation: Reservation, work: Callable[[], Answer]
+    request: Request, reservation: Reservation, work: Callable[[], Response]
 ) -> Response:
     def outcome() -> JobResult:
-        response = _render(work())
+        response = work()
         return JobResult(bytes(response.body), response.headers)
 
     jobs = request.app.state.jobs
@@ -169,18 +184,35 @@ async def _start_job(
     return json_reply(job, 202, {"Location": f"/jobs/{job['job_id']}"})
 
 
-def _render(answer: Answer) -> Response:
-    return answer if isinstance(answer, Response) else long_json_reply(answer)
+def _render(call: Call, work: Callable[[Call], Answer]) -> Response:
+    """Does the work, and writes its answer as JSON unless that is a reply already."""
+    answer = work(call)
+    if not isinstance(answer, Response):
+        if url := answer.get("result_url"):
+            answer = {**answer, "result_url": call.settings.root_path + url}
+        answer = long_json_reply(answer)
+    return _with_vary(call, answer)
 
 
-def _wants_job(request: Request) -> bool:
+def _with_vary(call: Call, response: Response) -> Response:
+    if call.negotiated:
+        response.raw_headers.append((b"vary", b"Accept"))
+    return response
+
+
+def _wants_job(request: Request, read_only: bool) -> bool:
+    """Says whether to start a job. The read key gets none, since a job is kept in the store."""
     if request.scope["query_string"] and (sent := request.query_params.get("async")) is not None:
         if (wanted := _BOOLEANS.get(sent.lower())) is None:
             fault = Fault(("async",), "must be true or false")
             raise InvalidInput(f"`async` {fault.msg}.", faults=[fault])
+        if wanted and read_only:
+            raise ReadOnly(
+                "The read key cannot store a job. Leave `async` out, or use the API key."
+            )
         return wanted
     prefer = _header(request, b"prefer")
-    return bool(prefer and _RESPOND_ASYNC.search(prefer))
+    return bool(prefer and not read_only and _RESPOND_ASYNC.search(prefer))
 
 
 def _header(request: Request, name: bytes) -> str:

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from fastapi import FastAPI, Path
 from pydantic import BaseModel
 
+from nearkin.api import client_schemas
 from nearkin.api.encoding.problems import PROBLEM, Problem
 from nearkin.api.schemas import Job
 
@@ -63,7 +64,11 @@ def _completed(document: dict[str, Any]) -> dict[str, Any]:
     for name in ("HTTPValidationError", "ValidationError"):
         components["schemas"].pop(name, None)
     components["securitySchemes"] = {
-        "key": {"type": "http", "scheme": "bearer", "description": "NEARKIN_API_KEY, if it is set."}
+        "key": {
+            "type": "http",
+            "scheme": "bearer",
+            "description": "NEARKIN_API_KEY if it is set, or NEARKIN_READ_KEY.",
+        }
     }
     content = {PROBLEM: {"schema": {"$ref": "#/components/schemas/Problem"}}}
     for path, operations in document["paths"].items():
@@ -74,4 +79,5 @@ def _completed(document: dict[str, Any]) -> dict[str, Any]:
                 "4XX": {"description": "The request cannot be answered.", "content": content},
                 "5XX": {"description": "The service cannot answer now.", "content": content},
             }
+    client_schemas.adapt(document)
     return document

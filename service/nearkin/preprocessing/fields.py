@@ -55,16 +55,11 @@ TABLE_SCHEMA = {
         {"type": "string", "title": "Dataset", "description": "An id, or iris, wine or digits."},
         _array(_array(_CELL), title="Rows"),
         _array({"type": "object", "additionalProperties": _NAMED_CELL}, title="Records"),
-        {
+        {  # with `properties`, generated TypeScript would write every table in this form
             "type": "object",
             "title": "Split",
-            "properties": {
-                "columns": _array({"type": ["string", "number"]}),
-                "data": _array(_array(_NAMED_CELL)),
-                "index": {"description": "Not used."},
-            },
+            "description": "The names as `columns`, and the rows as `data`. `index` is not used.",
             "required": ["columns", "data"],
-            "additionalProperties": False,
         },
     ]
 }

@@ -169,8 +169,9 @@ def test_the_fast_path_agrees_with_the_plain_one(client, width, oddities, split,
 
 
 def test_the_docs_offer_a_file_upload(client):
-    body = client.get("/openapi.json").json()["paths"]["/knn/predict"]["post"]["requestBody"]
-    fields = body["content"]["multipart/form-data"]["schema"]["properties"]
+    document = client.get("/openapi.json").json()
+    body = document["paths"]["/knn/predict"]["post"]["requestBody"]
+    fields = document["components"]["schemas"]["KnnPredictForm"]["properties"]
     assert fields["data"]["format"] == fields["query"]["format"] == "binary"
     assert {"delimiter", "sheet", "target"} <= fields.keys()
     assert "text/csv" in body["content"]

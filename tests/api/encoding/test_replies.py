@@ -25,22 +25,6 @@ def test_a_reply_written_in_slices_is_plain_json(array, items):
     assert json.loads(body) == json.loads(expected, parse_constant=lambda _: None)
 
 
-@pytest.mark.parametrize(
-    ("accept", "choice"),
-    [
-        ("", None),
-        ("text/html, */*", None),
-        ("Text/CSV; charset=utf-8", "text/csv"),
-        ("application/json, text/csv", None),
-        ("application/json;q=0.5, text/csv", "text/csv"),
-        ("text/csv;q=0", None),
-        ("text/csv;q=much", None),
-    ],
-)
-def test_the_accept_header(accept, choice):
-    assert replies.preferred(accept, ["text/csv"]) == choice
-
-
 @pytest.mark.parametrize("letter", ["a", "\0", "\U0001f600", "\ud800"], ids=ascii)
 def test_a_problem_is_short_whatever_it_quotes(letter):
     text = letter * 50_000

@@ -1,6 +1,6 @@
-"""Replies: which type the caller wants, and JSON written by orjson straight from NumPy arrays."""
+"""Replies: JSON written by orjson straight from NumPy arrays, and long bodies sent in slices."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -46,26 +46,6 @@ def json_reply(
 def long_json_reply(content: Mapping[str, Any]) -> Response:
     """Builds the same reply as `json_reply`, in slices, so that other threads run meanwhile."""
     return Response(b"".join(_fragments(content)), media_type=JSON)
-
-
-def preferred(accept: str, offers: Sequence[str]) -> str | None:
-    """Returns the offer that an `Accept` header ranks first, or None if that is JSON."""
-    if accept in ("", "*/*", JSON):
-        return None
-    best, highest = None, 0.0
-    for entry in accept.lower().split(","):
-        media_type, *options = (part.strip() for part in entry.split(";"))
-        quality = next((_quality(option) for option in options if option.startswith("q=")), 1.0)
-        if quality > highest and (media_type in offers or media_type == JSON):
-            best, highest = media_type, quality
-    return None if best == JSON else best
-
-
-def _quality(option: str) -> float:
-    try:
-        return float(option.removeprefix("q="))
-    except ValueError:
-        return 0.0
 
 
 def _fragments(value: Any) -> Iterator[bytes | memoryview]:

@@ -8,6 +8,7 @@ from starlette.responses import Response
 from starlette.types import Scope
 
 from nearkin.api.encoding.problems import problem_reply
+from nearkin.api.middleware.root_path import route_path
 from nearkin.errors import Fault, InvalidInput, MethodNotAllowed, NearkinError, NotFound
 
 
@@ -21,15 +22,15 @@ def error_reply(scope: Scope, error: Exception) -> Response | None:
         case HTTPException(status_code=405):
             return _wrong_method(scope)
         case HTTPException():
-            hint = _suggestion(scope["path"], [route.path for route in scope["app"].routes])
-            detail = f"There is no route {scope['path']}{hint}. /docs lists them all."
-            return problem_reply(NotFound(detail))
+            hint = _suggestion(route_path(scope), [route.path for route in scope["app"].routes])
+            docs = f"{scope['root_path']}/docs lists them all."
+            return problem_reply(NotFound(f"There is no route {scope['path']}{hint}. {docs}"))
     return None
 
 
 def _wrong_method(scope: Scope) -> Response:
     """Lists the methods of every route on the path; the router reports only the first route's."""
-    routes = [route for route in scope["app"].routes if route.path_regex.match(scope["path"])]
+    routes = [route for route in scope["app"].routes if route.path_regex.match(route_path(scope))]
     methods = {method for route in routes for method in getattr(route, "methods", ["GET"])}
     allow = ", ".join(sorted(methods))
     detail = f"{scope['path']} takes {allow}, not {scope['method']}."

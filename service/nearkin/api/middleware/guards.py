@@ -5,10 +5,11 @@ import hmac
 import ipaddress
 import re
 
-from pydantic import ByteSize
-from starlette.types import Message, Receive
+from pydantic import ByteSize, SecretStr
+from starlette.types import Message, Receive, Scope
 
-from nearkin.errors import Forbidden, TooLarge, Unauthorized
+from nearkin.api.middleware.root_path import route_path
+from nearkin.errors import Forbidden, ReadOnly, TooLarge, Unauthorized
 from nearkin.settings import Settings
 
 Headers = dict[bytes, bytes]
@@ -22,17 +23,25 @@ class Guards:
     """Checks a request's API key or origin, and the size of its body."""
 
     def __init__(self, settings: Settings) -> None:
-        self._key = settings.api_key.get_secret_value().encode() if settings.api_key else None
+        self._key, self._read_key = _encoded(settings.api_key), _encoded(settings.read_key)
         self._hosts = settings.allowed_hosts
         self._max_body, self._max_json = settings.max_body, settings.max_json
 
-    def check(self, path: str, headers: Headers) -> None:
-        """Refuses a request without the API key or, if none is set, one from another site."""
+    def check(self, scope: Scope, headers: Headers) -> None:
+        """Refuses a request without a key or, if none is set, one from another site.
+
+        A request with the read key is marked `read_only` in its scope.
+        """
         if self._key is None:
             self._check_site(headers)
-        elif path not in _PUBLIC and not path.startswith(_DOCS_FILES):
+        elif (path := route_path(scope)) not in _PUBLIC and not path.startswith(_DOCS_FILES):
             scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
-            if scheme.lower() != b"bearer" or not hmac.compare_digest(key.strip(), self._key):
+            key = key.strip() if scheme.lower() == b"bearer" else b""
+            if self._read_key and hmac.compare_digest(key, self._read_key):
+                scope["read_only"] = True
+                if scope["method"] not in ("GET", "HEAD", "POST"):  # `computing` judges a POST
+                    raise ReadOnly(f"The read key cannot {scope['method']}. Use the API key.")
+            elif not hmac.compare_digest(key, self._key):
                 raise Unauthorized("Send this server's API key as `Authorization: Bearer KEY`.")
 
     def limit_body(self, headers: Headers, receive: Receive) -> Receive:
@@ -76,6 +85,10 @@ class Guards:
                 "A page from another site may not use a server that has no API key. Call it from "
                 "a program, or from its own /docs page."
             )
+
+
+def _encoded(key: SecretStr | None) -> bytes | None:
+    return key.get_secret_value().encode() if key else None
 
 
 @functools.lru_cache(256)

@@ -58,7 +58,7 @@ class RequestMiddleware:
             await send(message)
 
         try:
-            self._guards.check(scope["path"], headers)
+            self._guards.check(scope, headers)
             await self._app(scope, self._guards.limit_body(headers, receive), send_with_id)
         except ClientDisconnect:
             pass  # logged as 499, as nginx does

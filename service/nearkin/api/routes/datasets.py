@@ -33,6 +33,7 @@ class DatasetList(BaseModel):
     "/datasets",
     request=DatasetRequest,
     reply=Description,
+    stores=True,
     example={"data": [{"width": 1.5, "height": 9}, {"width": 8, "height": 2.5}]},
 )
 def create_dataset(call: Call, body: DatasetRequest) -> dict[str, Any]:

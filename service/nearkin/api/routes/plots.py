@@ -21,7 +21,7 @@ Axis = Annotated[str | None, Query(description="A feature; by default a principa
 
 def picture_reply(drawing: Drawing, media_type: str) -> Response:
     """Renders a drawing as the body of a reply."""
-    return Response(pictures.picture(drawing, media_type), 200, {"Vary": "Accept"}, media_type)
+    return Response(pictures.picture(drawing, media_type), media_type=media_type)
 
 
 @router.get(
@@ -46,6 +46,6 @@ async def plot_model(
 
     def work(call: Call) -> Response:
         drawing = pictures.drawing_of(named_model(call.store, model_id), kind, x, y)
-        return picture_reply(drawing, call.prefers(PNG, SVG) or PNG)
+        return picture_reply(drawing, call.prefers(SVG, default=PNG) or PNG)
 
     return await respond(request, work)
