@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 
 from nearkin.api.decoding import forms
 from nearkin.api.decoding.json_body import parse_json, read_json
@@ -33,14 +33,12 @@ async def decode(request: Request, schema: type[Schema], table_field: str = "dat
     media, charset = media_type(request.headers.get("content-type"))
     media = JSON if media.endswith("+json") else media
     query = _query(request)
-    chunks, head = request.stream(), b""
-    async for chunk in chunks:
+    head, more_body = await _receive(request)
+    while more_body and len(head) <= _INLINE_BYTES:
+        chunk, more_body = await _receive(request)
         head += chunk
-        if len(head) > _INLINE_BYTES:
-            break
-    else:
-        if media == JSON and not query:
-            return validate(schema, _as_fields(parse_json(head), table_field))
+    if len(head) <= _INLINE_BYTES and media == JSON and not query:
+        return validate(schema, _as_fields(parse_json(head), table_field))
     if head and media not in (JSON, MULTIPART, *READERS):
         raise _unsupported(media)
     max_json = request.app.state.settings.max_json
@@ -65,10 +63,19 @@ async def decode(request: Request, schema: type[Schema], table_field: str = "dat
 
     with _spool() as body:
         body.write(head)
-        async for chunk in chunks:
+        while more_body:
+            chunk, more_body = await _receive(request)
             body.write(chunk)
         body.seek(0)
         return await asyncio.to_thread(read, body)
+
+
+async def _receive(request: Request) -> tuple[bytes, bool]:
+    """Returns a chunk of the body, and whether more follow. `Request.stream` is slower."""
+    message = await request.receive()
+    if message["type"] == "http.disconnect":
+        raise ClientDisconnect
+    return message.get("body", b""), message.get("more_body", False)
 
 
 @contextmanager
