@@ -26,12 +26,18 @@ assert double(4) == 8 and not double.compile().stats.cache_misses
 """
 
 
-def test_children_compile_once_and_again_after_damage(tmp_path):
-    package, cache = tmp_path / "nearkin", tmp_path / "cache"
+def small_package(folder):
+    package = folder / "nearkin"
     (package / "kernels").mkdir(parents=True)
-    for name in ("__init__.py", "settings.py", "kernels/jit.py", "kernels/warmup.py"):
+    kernels = [f"kernels/{name}.py" for name in ("jit", "prebuilt", "warmup")]
+    for name in ("__init__.py", "settings.py", *kernels):
         shutil.copy(Path(nearkin.__file__).parent / name, package / name)
     (package / "double.py").write_text(KERNEL)
+
+
+def test_children_compile_once_and_again_after_damage(tmp_path):
+    small_package(tmp_path)
+    cache = tmp_path / "cache"
     old, recent, foreign = (cache / name for name in ("0" * 16, "1" * 16, "notes"))
     for folder in (old, recent, foreign):
         folder.mkdir(parents=True)

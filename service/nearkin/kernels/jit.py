@@ -17,6 +17,8 @@ import numba
 import numpy as np
 from platformdirs import user_cache_path
 
+from nearkin.kernels.prebuilt import use_prebuilt
+
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -76,19 +78,24 @@ def reordered(helper: Callable[P, R]) -> Callable[P, R]:
     return cast(Callable[P, R], compiled(cast(Any, helper).py_func))
 
 
-@functools.cache
 def cache_folder() -> Path:
-    """Returns the folder of the compiled kernels, which is named after all their sources.
+    """Returns the folder of the compiled kernels, which is named after all their sources."""
+    root = os.environ.get("NEARKIN_KERNEL_CACHE") or user_cache_path("nearkin") / "kernels"
+    return _PREBUILT or Path(root) / _VERSION
 
-    Numba alone would miss an edit to a helper in another file.
-    """
+
+def _hash_sources() -> str:
+    """Hashes all compiled sources: Numba alone would miss an edit to a helper in another file."""
     digest = hashlib.sha256(numba.__version__.encode())
     for path in sorted(Path(__file__).parents[1].rglob("*.py")):
         source = path.read_bytes()
         if path.parent.name == "kernels" or b"@kernel" in source or b"@inline" in source:
             digest.update(source)
-    root = os.environ.get("NEARKIN_KERNEL_CACHE") or user_cache_path("nearkin") / "kernels"
-    return Path(root) / digest.hexdigest()[:16]
+    return digest.hexdigest()[:16]
+
+
+_VERSION = _hash_sources()
+_PREBUILT = use_prebuilt(_VERSION)
 
 
 def _type_of(hint: Any) -> Any:

@@ -21,6 +21,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numba
 from llvmlite import binding
 
 from nearkin.kernels.jit import KERNELS, Kernel, cache_folder
@@ -96,11 +97,11 @@ def _all_kernels() -> list[Kernel[..., Any]]:
 
 def _fingerprint(kernels: list[Kernel[..., Any]]) -> str:
     """Hashes all that Numba keys its cache by, beyond the sources' text."""
+    features = numba.config.CPU_FEATURES
     facts = (
         sys.version,
-        binding.get_host_cpu_name(),
-        binding.get_host_cpu_features().flatten(),
-        [os.environ.get(name) for name in ("NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES")],
+        numba.config.CPU_NAME or binding.get_host_cpu_name(),
+        binding.get_host_cpu_features().flatten() if features is None else features,
         sorted({kernel.function.__code__.co_filename for kernel in kernels}),
     )
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
