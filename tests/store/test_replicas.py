@@ -7,8 +7,8 @@ from tests.helpers import eventually, ok, post, problem
 ROWS = [[0], [1], [9]]
 
 
-def test_replicas_share_everything(serve, place):
-    one, two = serve(store=place), serve(store=place)
+def test_replicas_share_everything(serve, location):
+    one, two = serve(store=location), serve(store=location)
     dataset = post(one, "/datasets", data=ROWS)["dataset_id"]
     request = {"data": dataset, "target": ["a", "a", "b"], "n_neighbors": 1}
     job = two.post("/knn/fit?async=true", json=request).headers["location"]

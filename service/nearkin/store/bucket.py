@@ -1,12 +1,12 @@
 """A store in an S3 bucket. Its endpoint, region and keys come from the usual `AWS_*` variables."""
 
+import functools
 import io
 import itertools
 import logging
-import time
-import uuid
+import math
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -15,12 +15,14 @@ from obstore.store import S3Store
 
 from nearkin.errors import StoreFull, Unavailable
 from nearkin.store.backend import Chunk, Entry
+from nearkin.store.bucket_lock import BucketLock, Versioned
 
 if TYPE_CHECKING:
     from obstore import ObjectMeta, PutMode
 
 _PART = 8 * 2**20
-_LEASE = 30  # seconds after which a lock's holder counts as dead
+_TIMEOUT = 20.0  # seconds of silence after which a request fails
+_SLOWEST_UPLOAD = 32 * 2**10  # bytes a second for each of 4 parts, or 1 Mbit/s in all
 _FULL = ("QuotaExceeded", "StorageFull", "507 Insufficient Storage")
 
 
@@ -28,26 +30,19 @@ class BucketBackend:
     """Stores each file as an object under the prefix of an `s3://` URL."""
 
     def __init__(self, url: str) -> None:
-        with _translated():
-            self._s3 = S3Store.from_url(
-                url,
-                # The defaults would keep a caller waiting for minutes, and cut long downloads off.
-                retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=10)},
-                client_options={
-                    "connect_timeout": "3s",
-                    "read_timeout": "20s",
-                    "timeout": "1h",
-                    "allow_http": True,  # it takes an endpoint that says http://, too
-                },
-            )
+        self._client = functools.cache(functools.partial(_client, url))
+        self._s3 = self._client(0)
+        self._lock = BucketLock(self, "lock")
 
     def write(self, key: str, chunks: Iterable[Chunk]) -> None:
         """Uploads the object, in parts if it is large."""
         parts = _parts(chunks)
         first = next(parts)
         content = first if len(first) < _PART else itertools.chain([first], parts)
+        self._lock.check()
         with _translated():
-            self._s3.put(key, content, chunk_size=_PART, max_concurrency=4)
+            client = self._client(_upload_seconds(min(len(first), _PART)))
+            client.put(key, content, chunk_size=_PART, max_concurrency=4)
 
     @contextmanager
     def open(self, key: str) -> Iterator[tuple[io.BufferedIOBase, Entry]]:
@@ -71,30 +66,58 @@ class BucketBackend:
 
     def delete(self, key: str) -> None:
         """Deletes the object, if there is one."""
+        self._lock.check()
         with _translated(), suppress(FileNotFoundError):
             self._s3.delete(key)
 
-    @contextmanager
-    def lock(self) -> Iterator[None]:
-        """Holds the lock, by creating the object `lock` or replacing one whose lease is over."""
-        mode: PutMode = "create"
-        while not self._take_lock(mode):
-            time.sleep(0.05)
-            held = self.stat("lock")
-            abandoned = held and held.modified < time.time() - _LEASE
-            mode = {"e_tag": held.version} if held and abandoned else "create"
-        taken = time.monotonic()
-        try:
-            yield
-        finally:
-            if time.monotonic() - taken < _LEASE:  # or else it may be another's by now
-                self.delete("lock")
+    def lock(self) -> AbstractContextManager[None]:
+        """Holds the lock, which is the object `lock`. A holder that loses it can write no more."""
+        return self._lock.held()
 
-    def _take_lock(self, mode: "PutMode") -> bool:
+    def fetch(self, key: str) -> Versioned | None:
+        """Reads a small object with its version, or returns None if there is none."""
+        with suppress(FileNotFoundError), self.open(key) as (file, entry):
+            return Versioned(file.read(), entry.version, entry.modified)
+        return None
+
+    def replace(self, key: str, content: bytes, version: str | None) -> str | None:
+        """Writes over this version, or over no object. Returns the new version, or None if not."""
+        mode: PutMode = {"e_tag": version} if version else "create"
         with _translated(), suppress(AlreadyExistsError, PreconditionError):
-            self._s3.put("lock", uuid.uuid4().bytes, mode=mode)
-            return True
-        return False
+            return self._s3.put(key, content, mode=mode)["e_tag"]
+        return None
+
+
+def _client(url: str, upload_seconds: int) -> S3Store:
+    """Makes a client. Its timeout also runs while it sends, so a large body needs its own."""
+    timeout = timedelta(seconds=_TIMEOUT + upload_seconds)
+    with _translated():
+        return S3Store.from_url(
+            url,
+            disable_bulk_delete=True,  # some services lack it, and we delete one object at a time
+            # The defaults would keep a caller waiting for minutes, and cut long downloads off.
+            retry_config={
+                "max_retries": 4,
+                "retry_timeout": timeout / 2,
+                # The pauses add up to over a second, as R2 takes one write a second to a key.
+                "backoff": {
+                    "init_backoff": timedelta(seconds=0.3),
+                    "max_backoff": timedelta(seconds=1),
+                },
+            },
+            client_options={
+                "connect_timeout": "3s",
+                "read_timeout": timeout,
+                "timeout": "1h",
+                "allow_http": True,  # it takes an endpoint that says http://, too
+            },
+        )
+
+
+def _upload_seconds(size: int) -> int:
+    """Allows for sending `size` bytes, rounded up to a power of 4 so that few clients are made."""
+    seconds = size / _SLOWEST_UPLOAD
+    return 0 if seconds < 1 else int(4 ** math.ceil(math.log2(seconds) / 2))
 
 
 class _Download(io.RawIOBase):
