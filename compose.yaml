@@ -17,7 +17,7 @@ x-replica: &replica
     NEARKIN_API_KEY: ${NEARKIN_API_KEY:?choose a key for callers to send}
     NEARKIN_DASK_SCHEDULER: ${NEARKIN_DASK_SCHEDULER:-}
   networks: [default, dask]
-  stop_grace_period: 60s
+  stop_grace_period: 30s
 
 x-dask: &dask
   <<: *container
@@ -44,7 +44,9 @@ services:
     entrypoint: [dask, scheduler, --no-dashboard]
   worker:
     <<: *dask
-    entrypoint: [dask, worker, "tcp://scheduler:8786", --nthreads, "1", --no-dashboard]
+    # 0.9 is a share of mem_limit. Left to itself, Dask would divide that by the host's cores.
+    entrypoint:
+      [dask, worker, "tcp://scheduler:8786", --nthreads, "1", --memory-limit, "0.9", --no-dashboard]
     scale: 2
 
 networks:

@@ -16,14 +16,27 @@ from tests.helpers import eventually, ok, post
 
 KNN = {"data": [[0], [1], [9]], "target": ["a", "a", "b"], "n_neighbors": 1}
 
+# The command, with no warm-up, and with jobs that never end and cannot be cancelled.
+STUCK = """
+import logging, threading
+from nearkin import cli, server
+from nearkin.api import app
+from nearkin.services.jobs import JobRunner
+
+app.warm_up = lambda: logging.getLogger("nearkin").info("Ready after no warm-up.")
+JobRunner._run = lambda *_: threading.Event().wait()
+server._EXIT_TIME = 1
+cli.main()
+"""
+
 
 class Service:
-    def __init__(self, folder, arguments, variables):
+    def __init__(self, folder, arguments, variables, program):
         self._log = folder / f"log-{len(list(folder.iterdir()))}"
         own = {"PYTHONPATH": os.pathsep.join(sys.path), "NEARKIN_STORE": folder / "store"}
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "nearkin", "serve", "--port", "0", *arguments],
+                [sys.executable, *program, "serve", "--port", "0", *arguments],
                 env=os.environ | own | {"TMPDIR": folder / "tmp"} | variables,
                 cwd=folder,
                 stderr=log,
@@ -58,8 +71,8 @@ class Service:
 def start(tmp_path):
     with ExitStack() as services:
 
-        def start(*arguments, **variables):
-            service = Service(tmp_path, arguments, variables)
+        def start(*arguments, program=("-m", "nearkin"), **variables):
+            service = Service(tmp_path, arguments, variables, program)
             services.callback(service.kill)
             return service
 
@@ -90,6 +103,9 @@ def test_sigterm_finishes_a_request_and_a_restart_has_its_model(start, tmp_path)
         yield body[:5]
         ok(httpx.get(client.base_url.join("/livez"), trust_env=False))  # ours has arrived by now
         service.process.terminate()
+        eventually(lambda: client.get("/readyz").status_code == 503)
+        assert "stopping" in client.get("/readyz").json()["detail"]
+        ok(client.get("/models"))
         eventually(lambda: not service.is_listening())
         yield body[5:]
 
@@ -102,7 +118,7 @@ def test_sigterm_finishes_a_request_and_a_restart_has_its_model(start, tmp_path)
     assert not any((tmp_path / "tmp").iterdir())
 
     (unusable := tmp_path / "file").touch()  # as on a read-only root
-    abandoned = tmp_path / "store/tmp/nearkin-serve-killed"
+    abandoned = tmp_path / "store/tmp/nearkin-run-killed"
     abandoned.mkdir(parents=True)
     os.utime(abandoned, (0, 0))
     client = start(TMPDIR=unusable / "tmp").connect()
@@ -111,7 +127,7 @@ def test_sigterm_finishes_a_request_and_a_restart_has_its_model(start, tmp_path)
 
 
 def test_workers_share_their_metrics_and_end_with_their_parent(start, tmp_path):
-    service = start("--workers", "2", NEARKIN_EXPIRE_AFTER="0.5")
+    service = start("--workers", "2", NEARKIN_EXPIRE_AFTER="0.5", NEARKIN_DRAIN_DELAY="0")
     client = service.connect(ready_workers=2)
     client.headers["connection"] = "close"
     workers, count = set(), 0
@@ -126,3 +142,17 @@ def test_workers_share_their_metrics_and_end_with_their_parent(start, tmp_path):
 
     service.process.kill()
     eventually(lambda: not service.is_listening())
+
+
+@pytest.mark.parametrize(("number", "delay"), [(signal.SIGTERM, "0"), (signal.SIGINT, "1h")])
+def test_a_stop_ends_though_work_does_not(start, serve, number, delay):
+    service = start(program=("-c", STUCK), NEARKIN_DRAIN_DELAY=delay, NEARKIN_DRAIN_TIMEOUT="1")
+    job = service.connect().post("/knn/fit?async=true", json=KNN).headers["location"]
+    with socket.create_connection(("127.0.0.1", service.port)) as stalled_upload:
+        head = "POST /knn/fit HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+        stalled_upload.sendall(f"{head}Content-Length: 9\r\nExpect: 100-continue\r\n\r\n".encode())
+        assert b"100 Continue" in stalled_upload.recv(100)
+        service.process.send_signal(number)
+        assert service.process.wait(60) == 0
+    # Had the jobs' wait begun only after the requests', the exit would have come before this write.
+    assert ok(serve().get(job))["error"]["code"] == "job_lost"

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import orjson
+from pydantic import ByteSize
 
 _MOST_NOTES = 20
 
@@ -54,3 +55,8 @@ def listing(names: Sequence[object], most: int = 12) -> str:
 def counted(count: int, noun: str) -> str:
     """Writes a count with its noun, as in "1 row" and "1,200 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def byte_size(size: int) -> str:
+    """Writes a number of bytes for a message, such as "1.5 MiB"."""
+    return ByteSize(size).human_readable(separator=" ")

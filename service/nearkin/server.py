@@ -3,6 +3,7 @@
 import fcntl
 import gc
 import logging
+import math
 import multiprocessing
 import os
 import shutil
@@ -16,11 +17,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from types import FrameType
+from typing import Any, cast
 
 import orjson
 import uvicorn
-from starlette.types import ASGIApp
+from fastapi import FastAPI
 
 from nearkin.errors import NearkinError
 from nearkin.kernels.jit import cache_folder
@@ -28,7 +30,8 @@ from nearkin.runtime.threads import set_threads
 from nearkin.settings import Settings
 from nearkin.store import Store
 
-_SCRATCH = "nearkin-serve-"
+_SCRATCH = "nearkin-run-"
+_EXIT_TIME = 3.0  # seconds from the end of the drain until a worker exits, whatever still runs
 
 log = logging.getLogger("nearkin")
 
@@ -54,12 +57,13 @@ def serve(settings: Settings, host: str, port: int) -> None:
             server_header=False,
             ws="none",
             timeout_keep_alive=75,  # longer than proxies keep a connection, so they close it first
+            timeout_lame_duck=math.ceil(settings.drain_delay),
             timeout_graceful_shutdown=round(settings.drain_timeout),
             timeout_worker_healthcheck=60,  # parsing a large body holds the GIL
         )
 
 
-def worker_app() -> ASGIApp:
+def worker_app() -> FastAPI:
     """Sets up one worker process, and builds its application."""
     from nearkin.api.app import create_app  # after the metrics' folder is set
 
@@ -69,8 +73,33 @@ def worker_app() -> ASGIApp:
     if parent := multiprocessing.parent_process():
         threading.Thread(target=_stop_with_parent, args=(parent,), daemon=True).start()
     app = create_app(settings)
+    _drain_on_signals(app, settings)
     gc.freeze()  # later collections skip all that was imported, and so pause for less
     return app
+
+
+def _drain_on_signals(app: FastAPI, settings: Settings) -> None:
+    """Starts the drain's one clock when a signal arrives, and then lets Uvicorn handle it."""
+    server: uvicorn.Server = cast(Any, signal.getsignal(signal.SIGTERM)).__self__
+
+    def stop(number: int, frame: FrameType | None) -> None:
+        if app.state.drain_deadline is None:
+            if number == signal.SIGINT:  # no load balancer needs notice of a Ctrl-C
+                server.config.timeout_lame_duck = 0
+            seconds = server.config.timeout_lame_duck + settings.drain_timeout
+            app.state.drain_deadline = time.monotonic() + seconds
+            threading.Thread(target=_exit_after, args=[seconds + _EXIT_TIME], daemon=True).start()
+        server.handle_exit(number, frame)
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, stop)
+
+
+def _exit_after(seconds: float) -> None:
+    """Ends the process, which would otherwise wait for a thread in a long or stalled call."""
+    time.sleep(seconds)
+    log.warning("Some work did not stop when it was cancelled, and is cut off.")
+    os._exit(0)
 
 
 def _stop_with_parent(parent: multiprocessing.process.BaseProcess) -> None:
@@ -98,13 +127,14 @@ def _writable_folders(settings: Settings) -> Iterator[Path]:
     if not _can_write(temporary):
         raise NearkinError("There is no folder for temporary files. Set TMPDIR to one.")
     _remove_abandoned(temporary)
-    with tempfile.TemporaryDirectory(
-        prefix=_SCRATCH, dir=temporary.absolute(), ignore_cleanup_errors=True
-    ) as scratch:
-        fcntl.flock(os.open(scratch, os.O_RDONLY), fcntl.LOCK_EX)  # until this process ends
+    with (
+        tempfile.TemporaryDirectory(
+            prefix=_SCRATCH, dir=temporary.absolute(), ignore_cleanup_errors=True
+        ) as scratch,
+        _locked(Path(scratch)),
+    ):
         os.environ["TMPDIR"] = tempfile.tempdir = scratch
         if not _can_write(cache_folder()):
-            cache_folder.cache_clear()
             os.environ["NEARKIN_KERNEL_CACHE"] = str((volume or Path(scratch)) / "kernels")
         yield Path(scratch)
 
@@ -119,13 +149,21 @@ def _remove_abandoned(temporary: Path) -> None:
     """Deletes the temporary folders of servers that were killed, with any uploads in them."""
     for folder in temporary.glob(f"{_SCRATCH}*"):
         with suppress(OSError):
-            descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-            try:
-                if folder.stat().st_mtime < time.time() - 10:  # a new one may not be locked yet
-                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    shutil.rmtree(folder)
-            finally:
-                os.close(descriptor)
+            if folder.stat().st_mtime < time.time() - 60:  # a new one may not be locked yet
+                with _locked(folder):
+                    pass  # NFS cannot remove a folder while a file in it is open
+                shutil.rmtree(folder)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Marks a folder as in use, or raises `OSError`. NFS locks only files open for writing."""
+    descriptor = os.open(folder / "lock", os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 class JsonFormatter(logging.Formatter):

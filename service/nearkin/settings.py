@@ -57,7 +57,8 @@ class Settings(BaseSettings):
     max_store: Size = 20 * 2**30
     max_queue: int = Field(default=64, ge=0)
     expire_after: float | None = Field(default=None, gt=0, allow_inf_nan=False)  # seconds
-    drain_timeout: float = Field(default=25, ge=0, allow_inf_nan=False)  # seconds
+    drain_delay: float = Field(default=3, ge=0, allow_inf_nan=False)  # seconds
+    drain_timeout: float = Field(default=22, ge=0, allow_inf_nan=False)  # seconds
     dask_scheduler: str | None = None
 
     @property
@@ -102,7 +103,7 @@ class Settings(BaseSettings):
     def _split(cls, hosts: Any) -> Any:
         return hosts.lower().replace(",", " ").split() if isinstance(hosts, str) else hosts
 
-    @field_validator("expire_after", "drain_timeout", mode="before")
+    @field_validator("expire_after", "drain_delay", "drain_timeout", mode="before")
     @classmethod
     def _seconds(cls, time: Any) -> Any:
         if not isinstance(time, str):

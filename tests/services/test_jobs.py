@@ -1,8 +1,11 @@
 """Jobs, hang-ups and the queue, around a fit that lasts as long as a test wishes."""
 
+import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+from unittest.mock import ANY
 
 import httpx
 import pytest
@@ -34,6 +37,7 @@ class Gate:
 @pytest.fixture
 def gate(monkeypatch):
     monkeypatch.setattr(jobs, "_POLL_INTERVAL", 0.02)
+    monkeypatch.setattr(jobs, "_WRITE_INTERVAL", 0.02)
     monkeypatch.setattr(fit, "_run", gate := Gate(fit._run))
     yield gate
     gate.opened.set()
@@ -57,11 +61,12 @@ def ended(client, job):
 def test_a_job_shows_its_progress_and_then_the_plain_answer(serve, gate):
     client, replica = serve(), serve()
     job = start(client, store=False)
-    eventually(lambda: ok(replica.get(job))["progress"] == 0.5)
+    eventually(lambda: 0.4 < ok(replica.get(job))["progress"] <= 0.5)
     assert ok(replica.get(job))["status"] == "running"
     assert problem(replica.get(f"{job}/result"), 409)["code"] == "not_finished"
     gate.opened.set()
-    assert ended(replica, job) == {"job_id": job[6:], "status": "succeeded", "progress": 1}
+    done = {"job_id": job[6:], "status": "succeeded", "progress": 1, "route": "/dbscan/fit"}
+    assert ended(replica, job) == done | {"created_at": ANY}
     plain = client.post("/dbscan/fit", json=FIT | {"store": False})
     assert replica.get(f"{job}/result").content == plain.content
     assert replica.delete(job).status_code == 204
@@ -140,14 +145,16 @@ def test_a_full_queue_refuses_until_a_place_is_free(serve, gate):
     start(client, store=False)
 
 
-def test_a_job_lives_while_its_process_does_and_no_longer(serve, gate, monkeypatch):
+def test_a_job_lives_while_its_process_does_and_no_longer(serve, gate, monkeypatch, tmp_path):
     monkeypatch.setattr(jobs, "_HEARTBEAT_INTERVAL", 0.01)
     client, replica = serve(), serve()
     job = start(client)
-    record = client.app.state.store.jobs
-    first = record.get(job[6:])["beat"]
-    eventually(lambda: record.get(job[6:])["beat"] > first + 0.1)
-    record.put("abandoned", {"job_id": "abandoned", "status": "running", "progress": 0, "beat": 0})
+    eventually(lambda: 0.4 < ok(replica.get(job))["progress"] <= 0.5)
+    abandoned = {"job_id": "abandoned", "status": "running", "progress": 0}
+    client.app.state.store.jobs.put("abandoned", abandoned)
+    for name in ("/jobs/abandoned", job):
+        os.utime(f"{tmp_path}/store{name}", (0, 0))
+    eventually(lambda: (tmp_path / f"store{job}").stat().st_mtime)
     assert ok(replica.get(job))["status"] == "running"
     assert ok(replica.get("/jobs/abandoned"))["status"] == "failed"
     assert problem(replica.get("/jobs/abandoned/result"), 409)["code"] == "job_lost"
@@ -162,3 +169,37 @@ def test_a_stopping_server_finishes_the_jobs_that_it_can(serve, gate):
     threading.Timer(0.1, gate.opened.set).start()
     replica.app.state.jobs.drain(60)
     assert ok(client.get(finished))["status"] == "succeeded"
+
+
+def test_an_operator_finds_and_cancels_work_but_sees_no_data(serve, gate):
+    client, replica, before = serve(), serve(), datetime.now(UTC).replace(microsecond=0)
+    failed = client.post("/models/private/predict?async=true", json={"query": [[1]]})
+    assert "private" in ended(client, failed.headers["Location"])["error"]["detail"]
+    busy = sorted(start(client, eps=eps)[6:] for eps in (1, 2, 3))
+    client.app.state.store.backend.write("jobs/broken", [b"{"])
+
+    first = ok(replica.get("/jobs?page_size=3"))
+    rest = ok(replica.get("/jobs", params={"page_token": first["next_page_token"]}))
+    listed = {job["job_id"]: job for job in first["jobs"] + rest["jobs"]}
+    assert list(listed) == sorted([*busy, "broken", failed.json()["job_id"]])
+    assert rest["next_page_token"] is None
+    assert listed["broken"]["damaged"]
+    assert "private" not in str(listed)
+    summary = listed[failed.json()["job_id"]]
+    assert summary["route"] == "/models/{model_id}/predict"
+    assert summary["error"] == {"status": 404, "code": "not_found"}
+    assert before <= datetime.fromisoformat(summary["created_at"]) <= datetime.now(UTC)
+
+    replica.delete(f"/jobs/{busy[0]}")
+    assert [job["job_id"] for job in ok(replica.get("/jobs?active=true"))["jobs"]] == busy[1:]
+    for query in ("page_token=../x", "page_size=0", "state=running"):
+        problem(replica.get(f"/jobs?{query}"), 422)
+
+
+def test_a_job_that_an_earlier_version_finished_is_served(serve):
+    client = serve()
+    shown = {"job_id": "old", "status": "succeeded", "progress": 1}
+    client.app.state.store.jobs.put("old", shown | {"beat": 0, "size": 2, "headers": {}})
+    client.app.state.store.jobs.put_result("old", b"{}")
+    assert ok(client.get("/jobs"))["jobs"] == [shown]
+    assert ok(client.get("/jobs/old/result")) == {}

@@ -188,7 +188,14 @@ def test_jobs_are_shared(replica):
     one.put_result(A, b"\0result")
     assert not one.is_cancelled(A)
     two.cancel(A)
-    assert (two.get(A), two.result(A), one.is_cancelled(A)) == ({"progress": 1}, b"\0result", True)
+    assert (two.get(A)[0], two.result(A), one.is_cancelled(A)) == (
+        {"progress": 1},
+        b"\0result",
+        True,
+    )
+    one.put_outcome(A, {"progress": 2})
+    one.put(A, {"progress": 1})
+    assert two.get(A)[0] == {"progress": 2}
     two.delete(A)
     for call in (one.get, one.result):
         with pytest.raises(NotFound):

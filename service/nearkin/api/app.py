@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import threading
+import time
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
@@ -37,9 +38,10 @@ def create_app(settings: Settings) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.state.settings = settings
-    app.state.store = Store(settings)
     app.state.runtime = Runtime(settings)
+    app.state.store = Store(settings, app.state.runtime.budget)
     app.state.ready = threading.Event()
+    app.state.drain_deadline = None  # on the monotonic clock, once a signal has come
     app.state.metrics = Metrics()
     openapi.install(app)
     # In place of the default layers, each of which would slow a one-row prediction.
@@ -57,7 +59,8 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     threading.Thread(target=_load_kernels, args=(app.state.ready,), daemon=True).start()
     app.state.jobs = JobRunner(app.state.store, app.state.runtime.jobs)
     yield
-    await asyncio.to_thread(app.state.jobs.drain, settings.drain_timeout)
+    deadline = app.state.drain_deadline or time.monotonic() + settings.drain_timeout
+    await asyncio.to_thread(app.state.jobs.drain, deadline - time.monotonic())
 
 
 def _load_kernels(ready: threading.Event) -> None:

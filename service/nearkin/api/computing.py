@@ -165,7 +165,7 @@ async def _start_job(
         return JobResult(bytes(response.body), response.headers)
 
     jobs = request.app.state.jobs
-    job = await asyncio.to_thread(jobs.start, reservation, outcome)
+    job = await asyncio.to_thread(jobs.start, reservation, outcome, request.scope["route"].path)
     return json_reply(job, 202, {"Location": f"/jobs/{job['job_id']}"})
 
 

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
@@ -158,21 +159,51 @@ class ModelList(Reply):
     next_page_token: str | None
 
 
-class JobError(Reply):
-    """The error that a plain call would have answered."""
+class JobErrorSummary(Reply):
+    """Names a job's failure, without the words that may quote its data."""
 
     status: int
     code: str
+
+
+class JobError(JobErrorSummary):
+    """The error that a plain call would have answered."""
+
     detail: str
 
 
-class Job(Reply):
-    """The state of a job."""
-
+class _JobState(Reply):
     job_id: str
     status: Status
     progress: float = Field(ge=0, le=1)
+    route: str | None = Field(None, description="Such as `/models/{model_id}/predict`.")
+    created_at: datetime | None = Field(None, description="When the job was accepted.")
+
+
+class Job(_JobState):
+    """The state of a job."""
+
     error: JobError | None = Field(None, description="Why the job failed.")
+
+
+class JobSummary(_JobState):
+    """Describes a job in a list."""
+
+    error: JobErrorSummary | None = None
+
+
+class DamagedJob(Reply):
+    """Stands in a list for a job whose record cannot be read."""
+
+    job_id: str
+    damaged: Literal[True]
+
+
+class JobList(Reply):
+    """Holds one page of the jobs."""
+
+    jobs: list[JobSummary | DamagedJob]
+    next_page_token: str | None
 
 
 class Health(Reply):

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from nearkin.errors import Busy, TooLarge
 from nearkin.runtime.tasks import checkpoint
@@ -20,6 +21,12 @@ _PATIENCE = 3.0  # seconds to wait for memory that no running work will give bac
 _NO_ROOM = "Other requests hold the memory that this one needs. Try again shortly."
 
 
+class _Kept(NamedTuple):
+    value: Any
+    size: int
+    maker: "Reservation | None"  # while that request lasts, what it holds includes the value
+
+
 class Budget:
     """The bytes that may be reserved at once, and who holds them."""
 
@@ -27,6 +34,33 @@ class Budget:
         self.limit = limit
         self.holders: set[Reservation] = set()
         self.changed = threading.Condition()
+        self._kept: dict[str, _Kept] = {}
+
+    def keep_while_idle(self, key: str, value: Any, size: int) -> None:
+        """Keeps a value in memory that no work has reserved, and drops it once work needs that."""
+        if size <= self.limit:
+            with self.changed:
+                self._kept[key] = _Kept(value, size, _current.get())
+                self.reclaim()
+
+    def kept(self, key: str) -> Any:
+        """Returns the value that is still kept under the key, or None. It takes no lock."""
+        found = self._kept.get(key)
+        return found.value if found else None
+
+    def discard(self, key: str) -> None:
+        """Drops the value that is kept under the key, if there is one."""
+        with self.changed:
+            self._kept.pop(key, None)
+
+    def reclaim(self) -> None:
+        """Drops kept values, oldest first, until the rest fit beside the work. Hold `changed`."""
+        while self._kept:
+            reserved = sum(holder.held for holder in self.holders)
+            kept = (max(0, k.size - (k.maker.held if k.maker else 0)) for k in self._kept.values())
+            if reserved + sum(kept) <= self.limit:
+                return
+            del self._kept[next(iter(self._kept))]
 
     def refusal(self, what: str, total: int, advice: str) -> str:
         """StringPool the error for work that would need `total` bytes, which is over the limit."""
@@ -56,6 +90,7 @@ class Reservation:
                 self._wait_for_room(amount)
             self.held += amount
             budget.holders.add(self)
+            budget.reclaim()
 
     def shrink(self, held: int = 0) -> None:
         """Gives back all but `held` bytes."""

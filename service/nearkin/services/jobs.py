@@ -4,27 +4,33 @@ A job runs in the process that accepted it, which alone writes its state, and ke
 a heartbeat. Any replica reads that state, and cancels the job by storing a request beside it.
 """
 
+import itertools
 import logging
 import secrets
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
-from nearkin.errors import Cancelled, Conflict, Fault, NearkinError
+from nearkin.errors import Cancelled, Conflict, Fault, NearkinError, NotFound
 from nearkin.runtime.executors import Executor
 from nearkin.runtime.memory import Reservation, reserve
 from nearkin.runtime.tasks import TaskContext
-from nearkin.store import Damaged, Store
+from nearkin.store import Damaged, Page, Store
+from nearkin.store.repository import check_page_token
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 State = dict[str, Any]
 
 _POLL_INTERVAL = 0.25  # seconds between checks of a running job's progress and cancellation
+_WRITE_INTERVAL = 1.0  # seconds between writes of a job's state, as some buckets allow no more
 _HEARTBEAT_INTERVAL = 2.0  # seconds
 _HEARTBEAT_TIMEOUT = 10.0  # seconds without one, after which the process counts as dead
+_OVERLAP = 4  # calls to the store for one job that may be under way, or stalled, at once
 _LOST = Conflict(
     "The process that ran the job has stopped. Send the request again.", code="job_lost"
 )
@@ -45,8 +51,16 @@ class _Job:
     reservation: Reservation
     state: State
     task: TaskContext = field(default_factory=TaskContext)
-    future: Future[None] | None = None
-    writing: threading.Lock = field(default_factory=threading.Lock)
+    future: Future[State] | None = None
+    ending: threading.Lock = field(default_factory=threading.Lock)
+    stored: State | None = None  # the state last sent to the store
+    written_at: float = field(default_factory=time.monotonic)  # when a write last began or ended
+    syncs: list[float] = field(default_factory=list)  # when each of those under way began
+
+    def current(self) -> State:
+        state = self.state
+        progress = round(min(self.task.progress, 0.99), 3)
+        return state | {"progress": progress} if _is_active(state) else state
 
 
 class JobRunner:
@@ -55,33 +69,43 @@ class JobRunner:
     def __init__(self, store: Store, executor: Executor) -> None:
         self._executor = executor
         self._records = store.jobs
-        self._own: dict[str, _Job] = {}
+        self._own: dict[str, _Job] = {}  # until their outcome is stored
         self._closed = threading.Event()
         threading.Thread(target=self._monitor, name="jobs", daemon=True).start()
 
-    def start(self, reservation: Reservation, work: Callable[[], JobResult]) -> State:
+    def start(self, reservation: Reservation, work: Callable[[], JobResult], route: str) -> State:
         """Queues the work and returns its state. From then on, the job owns the reservation."""
-        id = secrets.token_hex(16)
-        job = _Job(id, reservation, {"job_id": id, "status": "queued", "progress": 0.0})
-        with job.writing:
-            job.future = self._executor.submit(lambda: self._run(job, work), reservation, job.task)
-            self._own[id] = job
-            queued = job.state
-        job.future.add_done_callback(lambda future: self._finish(job, future))
+        id, now = secrets.token_hex(16), datetime.now(UTC).isoformat(timespec="milliseconds")
+        queued = {"job_id": id, "status": "queued", "progress": 0.0}
+        queued |= {"route": route, "created_at": now}
+        job = _Job(id, reservation, queued)
+        job.future = self._executor.submit(lambda: self._run(job, work), reservation, job.task)
+        job.syncs.append(began := time.monotonic())
+        self._own[id] = job
         try:
             self._write(job)
         except NearkinError:
             self._stop(job)
+            job.future.add_done_callback(lambda _: self._discard(job))
             raise
+        finally:
+            job.syncs.remove(began)
+        job.future.add_done_callback(lambda future: self._finish(job, future))
         return queued
 
     def describe(self, id: str) -> State:
         """Returns a job's status, progress and any error, or raises `NotFound`."""
-        state = self._state(id)
-        shown = {name: state[name] for name in ("job_id", "status", "progress")}
-        if error := state.get("error"):
-            shown["error"] = {name: error[name] for name in ("status", "code", "detail")}
-        return shown
+        return _shown(self._state(id), ("status", "code", "detail"))
+
+    def page(self, size: int, token: str | None = None, *, active: bool = False) -> Page:
+        """Lists the jobs of all replicas in order of id, or only those queued or running.
+
+        An error's `detail` is left out, since it may quote the caller's data.
+        """
+        check_page_token(token)
+        ids = self._records.ids(token or "", time.time() - _HEARTBEAT_TIMEOUT if active else 0.0)
+        jobs = list(itertools.islice(self._summaries(ids, active), size + 1))
+        return Page(jobs[:size], jobs[size - 1]["job_id"] if len(jobs) > size else None)
 
     def result(self, id: str) -> JobResult:
         """Returns a job's reply. Raises what its work raised, or a `Conflict` until it ends."""
@@ -107,6 +131,7 @@ class JobRunner:
         if job := self._own.get(id):
             self._stop(job)
         if ended:
+            self._own.pop(id, None)
             self._records.delete(id)
         else:
             self._records.cancel(id)
@@ -121,30 +146,43 @@ class JobRunner:
             self._end(job, status="failed", error=_error_to_json(_LOST))
             self._stop(job)
 
+    def _summaries(self, ids: Iterable[str], active: bool) -> Iterator[State]:
+        for id in ids:
+            try:
+                state = self._state(id)
+            except NotFound:
+                continue  # deleted meanwhile
+            except Damaged:
+                if not active:
+                    yield {"job_id": id, "damaged": True}
+            else:
+                if _is_active(state) or not active:
+                    yield _shown(state, ("status", "code"))
+
     def _state(self, id: str) -> State:
         state = self._last_state(id)
         # A cancellation outranks a late success, so that a cancelled job stays cancelled.
         if self._records.is_cancelled(id):
-            return {"job_id": id, "status": "cancelled", "progress": state["progress"]}
+            return state | {"status": "cancelled", "error": None}
         return state
 
     def _last_state(self, id: str) -> State:
-        state = self._records.get(id)
-        if (
-            _is_active(state)
-            and id not in self._own
-            and time.time() - state["beat"] > _HEARTBEAT_TIMEOUT
-        ):
+        job, (state, age) = self._own.get(id), self._records.get(id)
+        if _is_active(state) and job:
+            return job.current()
+        if _is_active(state) and age > _HEARTBEAT_TIMEOUT:
             return state | {"status": "failed", "error": _error_to_json(_LOST)}
         return state
 
-    def _run(self, job: _Job, work: Callable[[], JobResult]) -> None:
-        self._write(job, status="running")
+    def _run(self, job: _Job, work: Callable[[], JobResult]) -> State:
+        with job.ending:
+            if _is_active(job.state):
+                job.state = job.state | {"status": "running"}
         body, headers = work()
         self._records.put_result(job.id, body)
-        self._write(job, status="succeeded", progress=1.0, size=len(body), headers=dict(headers))
+        return {"progress": 1.0, "size": len(body), "headers": dict(headers)}
 
-    def _finish(self, job: _Job, future: Future[None]) -> None:
+    def _finish(self, job: _Job, future: Future[State]) -> None:
         job.reservation.shrink()
         error = Cancelled("") if future.cancelled() else future.exception()
         if isinstance(error, Cancelled):
@@ -153,24 +191,30 @@ class JobRunner:
             self._end(job, status="failed", error=_error_to_json(error))
         elif error:
             log.error("Job %s failed", job.id, exc_info=error)
-            self._end(
-                job, status="failed", error=_error_to_json(NearkinError("See the service's log."))
-            )
-        del self._own[job.id]
+            unexpected = NearkinError("See the service's log.")
+            self._end(job, status="failed", error=_error_to_json(unexpected))
+        else:
+            self._end(job, status="succeeded", **future.result())
 
     def _end(self, job: _Job, **change: Any) -> None:
-        try:
-            self._write(job, **change)
-        except NearkinError as error:  # with no more heartbeats, it will read as failed
-            log.warning("The end of job %s could not be stored: %s", job.id, error.detail)
-
-    def _write(self, job: _Job, **change: Any) -> None:
-        with job.writing:
+        """Stores the job's first outcome before it shows it, or else leaves that to `_sync`."""
+        with job.ending:
             if _is_active(job.state):
-                progress = round(min(job.task.progress, 0.99), 3)
-                state = job.state | {"progress": progress, "beat": time.time()} | change
-                self._records.put(job.id, state)
-                job.state = state
+                outcome = job.current() | change
+                try:
+                    self._records.put_outcome(job.id, outcome)
+                    self._own.pop(job.id, None)
+                except NearkinError as error:
+                    log.warning("The end of job %s must wait: %s", job.id, error.detail)
+                    job.written_at = time.monotonic()
+                job.state = outcome
+
+    def _discard(self, job: _Job) -> None:
+        """Clears up after a job whose caller was refused, and so never learnt its id."""
+        job.reservation.shrink()
+        self._own.pop(job.id, None)
+        with suppress(NearkinError):
+            self._records.delete(job.id)
 
     def _stop(self, job: _Job) -> None:
         job.task.cancelled = True
@@ -178,21 +222,50 @@ class JobRunner:
             job.future.cancel()
 
     def _monitor(self) -> None:
+        """Syncs each job in a thread of its own, so that a stalled call delays no heartbeat."""
         while not self._closed.wait(_POLL_INTERVAL):
             for job in list(self._own.values()):
-                try:
-                    self._poll(job)
-                except NearkinError as error:
-                    log.warning("Job %s could not reach the store: %s", job.id, error.detail)
+                now, syncs = time.monotonic(), list(job.syncs)
+                if len(syncs) >= _OVERLAP or (syncs and now - syncs[-1] < _HEARTBEAT_INTERVAL):
+                    continue
+                changed = _is_active(job.state) and job.current() != job.stored
+                write = now - job.written_at > (_WRITE_INTERVAL if changed else _HEARTBEAT_INTERVAL)
+                if write or job.state["status"] == "running":
+                    job.syncs.append(now)
+                    threading.Thread(target=self._sync, args=(job, now, write), daemon=True).start()
 
-    def _poll(self, job: _Job) -> None:
-        due = time.time() - job.state.get("beat", 0.0) > _HEARTBEAT_INTERVAL
-        if not (due or job.state["status"] == "running"):
-            return
-        if self._records.is_cancelled(job.id):
-            self._stop(job)
-        elif due or job.task.progress >= job.state["progress"] + 0.01:
-            self._write(job)
+    def _sync(self, job: _Job, began: float, write: bool) -> None:
+        try:
+            if write:
+                self._write(job)
+            if self._records.is_cancelled(job.id):
+                self._stop(job)
+        except NearkinError as error:
+            log.warning("Job %s could not reach the store: %s", job.id, error.detail)
+        finally:
+            job.syncs.remove(began)
+
+    def _write(self, job: _Job) -> None:
+        job.written_at, job.stored = time.monotonic(), (state := job.current())
+        try:
+            if _is_active(state):
+                self._records.put(job.id, state)
+                if job.id not in self._own and not self._records.has_outcome(job.id):
+                    self._records.delete(job.id)  # its end and its deletion overtook this write
+            elif job.id in self._own:
+                self._records.put_outcome(job.id, state)
+                self._own.pop(job.id, None)
+        finally:
+            job.written_at = time.monotonic()
+
+
+def _shown(state: State, error_fields: Iterable[str]) -> State:
+    """Picks what callers see. A job that an earlier version stored has no route or time."""
+    names = ("job_id", "status", "progress", "route", "created_at")
+    shown = {name: state[name] for name in names if name in state}
+    if error := state.get("error"):
+        shown["error"] = {name: error[name] for name in error_fields}
+    return shown
 
 
 def _is_active(state: State) -> bool:

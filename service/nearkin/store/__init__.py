@@ -2,6 +2,7 @@
 
 import time
 
+from nearkin.runtime.memory import Budget
 from nearkin.settings import Settings
 from nearkin.store.aliases import Aliases
 from nearkin.store.backend import StorageBackend
@@ -19,15 +20,35 @@ __all__ = ["Damaged", "Page", "Repository", "Store"]
 class Store:
     """Gives access to all that is stored. Any number of processes may share one location."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, budget: Budget | None = None) -> None:
+        """Opens the store. What is too large for its cache may use the idle part of `budget`."""
         self.settings = settings
         self.backend = backend = _backend_at(settings.store)
-        cache, quota = Cache(settings.worker_cache), Quota(backend, settings.max_store)
+        self._cache = cache = Cache(settings.worker_cache, budget)
+        self._quota = quota = Quota(backend, settings.max_store)
         self.results = ResultPages(backend, quota)
         self.models = Repository("model", backend, cache, quota, settings, self.results.delete)
         self.datasets = Repository("dataset", backend, cache, quota, settings)
-        self.aliases = Aliases(backend, cache)
+        self.aliases = Aliases(backend)
         self.jobs = JobRecords(backend, quota)
+
+    @property
+    def bytes_used(self) -> int | None:
+        """Returns the bytes that count towards `max_store`, or None until they have been counted.
+
+        It never waits. A count in the background learns of other replicas' changes once a minute.
+        """
+        return self._quota.used()
+
+    @property
+    def cache_hits(self) -> int:
+        """Counts the times that this process found a model or dataset in memory."""
+        return self._cache.hits
+
+    @property
+    def cache_misses(self) -> int:
+        """Counts the times that this process had to load a model or dataset."""
+        return self._cache.misses
 
     def expire(self) -> None:
         """Deletes what has gone unused for `expire_after`, if that is set."""

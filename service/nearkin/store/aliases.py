@@ -10,6 +10,7 @@ from nearkin.store.repository import address_of
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 _MODEL_ID = re.compile(r"[0-9a-f]{32}")
+_CACHE_SIZE = 4 * 2**20  # some 4,000 names
 
 
 class Aliases:
@@ -18,9 +19,9 @@ class Aliases:
     All methods but `peek` may wait for the store.
     """
 
-    def __init__(self, backend: StorageBackend, cache: Cache) -> None:
+    def __init__(self, backend: StorageBackend) -> None:
         self._backend = backend
-        self._cache = cache
+        self._cache = Cache(_CACHE_SIZE)
 
     def put(self, name: str, model: str) -> str:
         """Points the name at a model, given by id or by another alias, and returns that id."""

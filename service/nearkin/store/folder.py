@@ -82,7 +82,10 @@ class FolderBackend:
 
     def _remove_abandoned_drafts(self) -> None:
         for draft in self._drafts.iterdir():
-            with suppress(BlockingIOError, FileNotFoundError), draft.open("r+b") as file:
+            with (
+                suppress(BlockingIOError, FileNotFoundError, PermissionError),
+                draft.open("r+b") as file,
+            ):
                 found = os.fstat(file.fileno())
                 # An empty new draft may be one that its writer is about to lock.
                 if found.st_size or found.st_mtime < time.time() - 60:

@@ -2,13 +2,13 @@
 
 import itertools
 import re
-import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, TypeVar, cast
 
 from nearkin.errors import Conflict, InvalidInput, NotFound, StoreFull, Unavailable
+from nearkin.runtime.locks import one_at_a_time
 from nearkin.settings import Settings
 from nearkin.store.backend import Entry, StorageBackend
 from nearkin.store.cache import TTL, Cache
@@ -52,7 +52,6 @@ class Repository:
         # A use is written down this often at most, also while nothing expires: that may change.
         self._use_interval = min(3600, (settings.expire_after or 36_000) / 10)
         self._uses: dict[str, float] = {}
-        self._loading = [threading.Lock() for _ in range(64)]
 
     def put(
         self, id: str, record: object, summary: Mapping[str, Any], needs: Sequence[str] = ()
@@ -81,12 +80,9 @@ class Repository:
         key = address_of(self._noun, id).key
         version = self._stat(id).version
         if (record := self._cache.get(key, version)) is None:
-            inner_class = (
-                inner(self.summary(id)) if inner else None
-            )  # it may wait, so before the lock
-            with self._loading[hash(id) % len(self._loading)]:  # many callers, one copy
+            with one_at_a_time((self, id)):  # many callers, one copy and one reservation for it
                 if (record := self._cache.get(key, version)) is None:
-                    record = self._load(id, cls, inner_class)
+                    record = self._load(id, cls, inner(self.summary(id)) if inner else None)
         self._note_use(id)
         return cast(Record, record)
 
@@ -101,8 +97,7 @@ class Repository:
 
     def page(self, size: int, token: str | None = None) -> Page:
         """Lists summaries in order of id. An unreadable one is its id and `"damaged": true`."""
-        if token and not ID.fullmatch(token):
-            raise InvalidInput("`page_token` must be the `next_page_token` of an earlier page.")
+        check_page_token(token)
         ids = [id for id, _ in itertools.islice(self._entries(token), size + 1)]
         summaries = []
         for id in ids[:size]:
@@ -135,16 +130,15 @@ class Repository:
         self._cache.drop(key)
         with self._opened(id) as (reader, entry):
             record = reader.record(cls, inner)
-        self._cache.put(key, record, entry.version, _IN_MEMORY * entry.size)
+        self._cache.put(key, record, entry.version, _IN_MEMORY * entry.size, missed=True)
         return record
 
     def _remove(self, id: str) -> None:
         key = Address(self._noun, id).key
         self._remove_belongings(id)  # first, so that a crash leaves none without their record
-        self._backend.delete(key)
+        self._quota.delete(key)
         self._remove_belongings(id)  # those that were written meanwhile
         self._cache.drop(key)
-        self._quota.invalidate()
         self._uses.pop(id, None)
         self._backend.delete(self._use_key(id))
 
@@ -188,6 +182,12 @@ class Repository:
 
     def _use_key(self, id: str) -> str:
         return f"uses/{self._noun}.{id}"
+
+
+def check_page_token(token: str | None) -> None:
+    """Raises `InvalidInput` for a token that no page of a list could have given."""
+    if token and not ID.fullmatch(token):
+        raise InvalidInput("`page_token` must be the `next_page_token` of an earlier page.")
 
 
 def address_of(noun: str, id: str) -> Address:

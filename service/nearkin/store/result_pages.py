@@ -26,7 +26,7 @@ class ResultPages:
             self._backend.write(key, file)
         model = Address("model", model_id)
         if not (self._backend.stat(model.key) and self._backend.stat(_key(model_id, result_id))):
-            self._backend.delete(key)
+            self._quota.delete(key)
             raise Address("result", result_id).missing()
 
     def get(
@@ -54,11 +54,10 @@ class ResultPages:
         """Deletes whatever there is of one result, or of all the model's."""
         start = f"{model_id}.{result_id}." if result_id else f"{model_id}."
         if result_id:  # first, so that a page which is written later finds no manifest
-            self._backend.delete(_key(model_id, result_id))
+            self._quota.delete(_key(model_id, result_id))
         names = (entry.name for entry in self._backend.entries("sheets", start))
         for name in list(itertools.takewhile(lambda name: name.startswith(start), names)):
-            self._backend.delete(f"sheets/{name}")
-        self._quota.invalidate()
+            self._quota.delete(f"sheets/{name}")
 
 
 def _key(model_id: str, result_id: str, number: int | None = None) -> str:

@@ -25,7 +25,9 @@ async def livez() -> Response:
 
 @router.get("/readyz", summary="Ask whether the kernels are ready", response_model=Health)
 async def readyz(request: Request) -> Response:
-    """Until they are, the reply is a 503 that says what the service is doing."""
+    """Answers 503, and says why, until they are and once the service is stopping."""
+    if request.app.state.drain_deadline:
+        raise Unavailable("The service is stopping.", code="not_ready")
     if not request.app.state.ready.is_set():
         raise Unavailable(warmup.status(), code="not_ready")
     return json_reply({"status": "ready"})

@@ -2,20 +2,33 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Path
+from fastapi import APIRouter, Path, Query
 from starlette.requests import Request
 from starlette.responses import Response
 
 from nearkin.api import openapi
 from nearkin.api.computing import Call, respond
+from nearkin.api.decoding.validation import NO_OTHER_FIELDS
 from nearkin.api.encoding.replies import json_reply
 from nearkin.api.encoding.row_replies import CsvStream
-from nearkin.api.schemas import Job
+from nearkin.api.schemas import Job, JobList
 from nearkin.execution.paged import PagedResults
 
 router = APIRouter(tags=["Jobs"])
 
 JobId = Annotated[str, Path(description="From the reply to any `POST` with `async` set to true.")]
+
+
+@router.get("/jobs", summary="List the jobs", response_model=JobList, dependencies=NO_OTHER_FIELDS)
+def list_jobs(
+    request: Request,
+    active: Annotated[bool, Query(description="Only those that are queued or running.")] = False,
+    page_size: Annotated[int, Query(ge=1, le=1000)] = 100,
+    page_token: str | None = None,
+) -> Response:
+    """Lists the jobs of all replicas in order of id, with none of their callers' data."""
+    page = request.app.state.jobs.page(page_size, page_token, active=active)
+    return json_reply({"jobs": page.summaries, "next_page_token": page.next_token})
 
 
 @router.get("/jobs/{job_id}", summary="Follow a job", response_model=Job)
