@@ -1,10 +1,12 @@
 """Scores, tuning, `auto` and pictures, over HTTP on a stored dataset."""
 
+from functools import partial
+
 import numpy as np
+from sklearn import metrics
 from sklearn.cluster import KMeans
-from sklearn.metrics import silhouette_score
-from sklearn.model_selection import GridSearchCV, KFold
-from sklearn.neighbors import KNeighborsRegressor
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_predict
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from benchmarks import tables
 from benchmarks.harness import timed
@@ -31,6 +33,15 @@ def run(bench):
             comparison.add(name, *silhouette(bench.server, rows, columns, metric))
     comparison.mean()
 
+    comparison = bench.comparison("Scores of predictions", "Over HTTP")
+    for name, workload in {
+        "scores: probabilities of 2 classes, 1,000,000 rows": partial(probabilities, 1_000_000, 2),
+        "scores: probabilities of 10 classes, 300,000 rows": partial(probabilities, 300_000, 10),
+        "scores: 5 folds by group, 100,000 x 8": grouped_folds,
+    }.items():
+        if bench.wants(name):
+            comparison.add(name, *workload(bench.server))
+
     comparison = bench.comparison("Tuning", "Over HTTP")
     for name, workload in {
         "tune: best of 20 k by 10 folds, 20,000 x 8": tune_knn,
@@ -52,16 +63,65 @@ def silhouette(server, rows, columns, metric):
     with server.stored(table) as data:
         ours, reply = timed(lambda: server.post("/evaluate", data=data, labels=labels, **options))
     theirs = {"jaccard": table != 0, "haversine": np.radians(table)}.get(metric, table)
-    peer, right = timed(lambda: silhouette_score(theirs, labels, **options))
+    peer, right = timed(lambda: metrics.silhouette_score(theirs, labels, **options))
     assert abs(reply["scores"]["silhouette"] - right) < 1e-8
     return ours, {"scikit-learn": peer}, "equal to 1e-8"
+
+
+def class_scores(target, shares):
+    """Computes with scikit-learn the five scores that need the most work."""
+    predicted = shares.argmax(axis=1)
+    ranked = shares[:, 1] if shares.shape[1] == 2 else shares
+    return {
+        "balanced_accuracy": metrics.balanced_accuracy_score(target, predicted),
+        "f1": metrics.f1_score(target, predicted, average="macro"),
+        "roc_auc": metrics.roc_auc_score(target, ranked, multi_class="ovr"),
+        "average_precision": metrics.average_precision_score(target, ranked),
+        "log_loss": metrics.log_loss(target, shares),
+    }
+
+
+def compared(ours, reply, peer, right):
+    assert all(abs(reply["scores"][name] - value) < 1e-10 for name, value in right.items())
+    return ours, {"scikit-learn": peer}, "equal to 1e-10"
+
+
+def probabilities(rows, classes, server):
+    rng = np.random.default_rng(0)
+    shares = rng.dirichlet(np.ones(classes), rows)
+    target = (shares.cumsum(axis=1)[:, :-1] < rng.random((rows, 1))).sum(axis=1)
+    fields = {"target": "x0", "probabilities": [f"x{1 + code}" for code in range(classes)]}
+    with server.stored(np.column_stack([target, shares])) as data:
+        ours = timed(lambda: server.post("/evaluate", data=data, **fields))
+    return compared(*ours, *timed(lambda: class_scores(target, shares)))
+
+
+def grouped_folds(server):
+    table, rng = tables.blobs(100_000, 8), np.random.default_rng(0)
+    target = (np.sin(table).sum(axis=1) + rng.normal(size=len(table)) > 1).astype(int)
+    groups = rng.integers(5000, size=len(table))
+    with server.stored(table) as data:
+        fields = {"target": target, "groups": groups, "cv": 5, "n_neighbors": 15}
+        ours = timed(lambda: server.post("/evaluate", data=data, **fields))
+
+    def peer():
+        folds = GroupKFold(5, shuffle=True, random_state=0).split(table, groups=groups)
+        model = KNeighborsClassifier(15, n_jobs=-1)
+        shares = cross_val_predict(model, table, target, cv=folds, method="predict_proba")
+        return class_scores(target, shares)
+
+    return compared(*ours, *timed(peer))
 
 
 def tune_knn(server):
     table = tables.blobs(20_000, 8)
     target = np.sin(table).sum(axis=1) + np.random.default_rng(0).normal(size=len(table))
     with server.stored(table) as data:
-        ours, reply = timed(lambda: server.post("/knn/tune", data=data, target=target))
+        ours, reply = timed(
+            lambda: server.post(
+                "/knn/tune", data=data, target=target, candidates=list(range(1, 21))
+            )
+        )
     search = GridSearchCV(
         KNeighborsRegressor(),
         {"n_neighbors": range(1, 21)},
@@ -82,7 +142,7 @@ def tune_kmeans(server):
 
     def loop():
         fits = (KMeans(count, random_state=0).fit(table) for count in range(2, 15))
-        return [(fit.inertia_, silhouette_score(table, fit.labels_)) for fit in fits]
+        return [(fit.inertia_, metrics.silhouette_score(table, fit.labels_)) for fit in fits]
 
     peer, points = timed(loop)
     ratio = np.mean([p["inertia"] / q[0] for p, q in zip(reply["curve"], points, strict=True)])

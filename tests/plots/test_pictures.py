@@ -112,3 +112,23 @@ def test_components_are_the_principal_ones():
     rows = load_digits().data
     found = plane.of_components(rows + 1e9, lambda same: same).project(rows + 1e9)
     assert np.abs(found) == pytest.approx(np.abs(PCA(2).fit_transform(rows)), abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("predictions", "target", "shown"),
+    [
+        (["$a$", "<b>", "<b>", "<b>"], ["$a$"] * 3 + ["<b>"], {"$a$ (3)", "<b>", "66.7%"}),
+        ([f"c{n}" for n in range(120)], [f"c{n}" for n in range(120)], {"c0 (1)"}),
+        ([0.5, 2, 3], [1, 2, 3], {"True amount", "R² 0.875, MAE 0.167 (baseline 0.667)"}),
+        ([0.5] * 6000, [0.5] * 6000, {"Predicted against true (5,000 of 6,000 rows)"}),
+    ],
+    ids=["classes", "many classes", "amounts", "constant"],
+)
+def test_an_evaluation_shows_its_predictions(client, predictions, target, shown):
+    body = {"predictions": predictions, "target": target}
+    assert shown <= texts(client.post("/evaluate", json=body, headers=SVG))
+
+
+def test_the_scores_of_a_clustering_have_no_picture(client):
+    body = {"data": "iris", "model_id": "example-kmeans"}
+    assert "/plot" in problem(client.post("/evaluate", json=body, headers=SVG), 422)["detail"]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from nearkin.scores.prediction import classification, confusion, regression
+from nearkin.scores.prediction import ClassTally, confusion, regression
 
 
 def test_classes_that_are_missing_on_either_side():
@@ -12,9 +12,11 @@ def test_classes_that_are_missing_on_either_side():
         target, predicted, average="macro", zero_division=0
     )
 
-    scores = classification(predicted, target)
+    scores = ClassTally.of(predicted, target, 6).scores()
 
-    assert list(scores.values()) == pytest.approx([np.mean(predicted == target), *macro[:3]])
+    balanced = metrics.recall_score(target, predicted, labels=[0, 1, 3, 5], average="macro")
+    right = [np.mean(predicted == target), balanced, *macro[:3]]
+    assert list(scores.values()) == pytest.approx(right)
     right = metrics.confusion_matrix(target, predicted, labels=range(6))
     assert confusion(predicted, target, 6).tolist() == right.tolist()
 

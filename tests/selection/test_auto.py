@@ -87,7 +87,8 @@ def test_rows_of_no_weight_have_no_say(client):
 def test_n_neighbors_is_the_best_by_leave_one_out(client):
     table = {"data": "wine", "target": "cultivar"}
     chosen = post(client, "/knn/fit", n_neighbors="auto", **table)["params"]["n_neighbors"]
-    assert chosen == post(client, "/knn/tune", cv="loo", **table)["best"]["n_neighbors"]
+    tuned = post(client, "/knn/tune", cv="loo", candidates=[*range(1, 21)], **table)
+    assert chosen == tuned["best"]["n_neighbors"]
     assert "`target`" in refusal(client, "/knn/fit", data="iris", n_neighbors="auto")
 
 

@@ -41,7 +41,7 @@ def test_knn_best_repeats_its_score(client):
     table = {"data": "wine", "target": "cultivar"}
     reply = post(client, "/knn/tune", metric="manhattan", scale="minmax", **table)
     again = post(client, "/evaluate", cv=10, **table, **reply["best"])
-    assert series(reply, "n_neighbors") == list(range(1, 21))
+    assert series(reply, "n_neighbors") == [*range(1, 21), 25, 30, 40, 50, 75, 100]
     assert again["scores"]["accuracy"] == max(series(reply, "score"))
 
 
@@ -89,6 +89,8 @@ def test_default_candidates_shrink_to_a_small_table(client):
     [
         ("knn", {"target": "species", "candidates": [136]}, "135"),
         ("knn", {"target": "species", "n_neighbors": 3}, "n_neighbors"),
+        ("knn", {"target": "species", "scoring": "r2"}, "holds classes"),
+        ("knn", {"target": "petal_width", "scoring": "f1"}, "holds amounts"),
         ("kmeans", {"candidates": [150]}, "149"),
         ("kmeans", {"candidates": []}, "candidates"),
         ("dbscan", {"min_samples": 151}, "150"),
@@ -96,3 +98,37 @@ def test_default_candidates_shrink_to_a_small_table(client):
 )
 def test_refusals(client, route, fields, said):
     assert said in refusal(client, f"/{route}/tune", data="iris", **fields)
+
+
+@pytest.mark.parametrize(
+    ("scoring", "choose", "more"),
+    [
+        ("f1", max, {}),
+        ("roc_auc", max, {}),
+        ("average_precision", max, {"positive_class": False}),
+        ("log_loss", min, {}),
+        ("mae", min, {"task": "regression"}),
+        ("balanced_accuracy", max, {"class_weight": "balanced", "scoring": None}),
+    ],
+)
+def test_knn_chooses_by_the_score_that_evaluate_gives(client, scoring, choose, more):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(200, 2))
+    target = (rows[:, 0] + rng.normal(size=200) > 1).astype(int if scoring == "mae" else bool)
+    table = {"data": rows.tolist(), "target": target.tolist(), "cv": 4}
+
+    reply = post(client, "/knn/tune", **table, **{"scoring": scoring, **more})
+    sought = more.get("positive_class")
+    again = post(client, "/evaluate", **table, **reply["best"], positive_class=sought)
+
+    assert again["scores"][scoring] == choose(series(reply, "score"))
+    assert (reply["scoring"], reply["baseline"]) == (scoring, again["baseline"][scoring])
+
+
+def test_knn_best_keeps_the_groups_out_of_the_fit(client):
+    rows = [{"x": row / 7, "shop": row % 4, "y": "ab"[row > 20]} for row in range(40)]
+    table = {"data": rows, "target": "y"}
+    reply = post(client, "/knn/tune", groups="shop", **table)
+    assert post(client, "/knn/fit", **table, **reply["best"])["features"] == ["x"]
+    again = post(client, "/evaluate", groups="shop", cv=4, **table, **reply["best"])
+    assert again["scores"]["accuracy"] == max(series(reply, "score"))

@@ -21,7 +21,7 @@ def fit(training: Training, params: NeighbourParams) -> Fit[NeighbourModel]:
     """Keeps the rows as they are: all the work is left to the predictions."""
     assert params.n_neighbors != "auto", "resolved before the fit"
     check_count(params.n_neighbors, len(training.rows))
-    model = NeighbourModel(training.rows, training.metric, training.target, training.weights)
+    model = NeighbourModel.of(training, params)
     if training.target is None:
         return Fit(model)
     if training.target.classes is None:

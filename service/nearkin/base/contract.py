@@ -9,10 +9,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
-from nearkin.arrays import Floats, Matrix
+from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.base.fields import NotBoolean, Seed
 from nearkin.lazy import lazy
 from nearkin.messages import Note
@@ -57,6 +58,10 @@ class Target:
         """Gives the length of the longest class's name."""
         return max((len(str(name)) for name in self.classes or ()), default=0)
 
+    def decode(self, values: Floats) -> NDArray[Any]:
+        """Turns values like its own into their classes. Amounts stay as they are."""
+        return np.array(self.classes, object)[values.astype(np.int64)] if self.classes else values
+
 
 @dataclass(frozen=True)
 class Training:
@@ -66,6 +71,7 @@ class Training:
     metric: Metric
     weights: Floats | None = None
     target: Target | None = None
+    groups: Ints | None = None  # rows with one number must not test each other, in choosing `auto`
 
 
 class Shape(NamedTuple):

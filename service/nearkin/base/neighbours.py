@@ -1,11 +1,13 @@
 """The contract of a neighbour model: it finds a query's nearest training rows, and they vote."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel, Field
 
 from nearkin.arrays import Floats, Matrix
+from nearkin.base.class_weights import balancing_weights, class_totals
 from nearkin.base.contract import (
     Algorithm,
     Class,
@@ -17,16 +19,18 @@ from nearkin.base.contract import (
     P,
     Target,
     Task,
+    Training,
 )
 from nearkin.base.fields import Auto, Count
 from nearkin.base.indexed import Indexed
 from nearkin.base.vote import Weighting, vote
 from nearkin.errors import InvalidInput
+from nearkin.lazy import lazy
 from nearkin.search.index import Neighbours, reserve_search
 from nearkin.search.metrics import Metric
 
-_PREDICTIONS = Output("predictions", "prediction", Class, in_fit=False)
-_PROBABILITIES = Output(
+PREDICTIONS = Output("predictions", "prediction", Class, in_fit=False)
+PROBABILITIES = Output(
     "probabilities",
     "probability",
     float,
@@ -44,7 +48,8 @@ _INDICES = Output(
     in_fit=False,
     refers_to_rows=True,
 )
-_DISTANCES = Output("neighbors.distances", "distance", float, flag=_INDICES.flag, in_fit=False)
+DISTANCES = Output("neighbors.distances", "distance", float, flag=_INDICES.flag, in_fit=False)
+VOTES = "votes"  # the predictions as a `Target` holds them, which are for scores and in no reply
 
 
 class NeighbourParams(MetricParams):
@@ -55,6 +60,11 @@ class NeighbourParams(MetricParams):
     )
     weights: Weighting = Field("uniform", description="`distance` weights a vote by 1 / distance.")
     task: Task = Field("auto", description="`auto` is regression when a target has a fraction.")
+    class_weight: Literal["balanced"] | None = Field(
+        None,
+        description="`balanced` gives each class the same total vote, however rare it is.",
+        exclude_if=lambda value: value is None,  # so that it is then no part of a model's id
+    )
 
 
 class VoteOverrides(BaseModel):
@@ -72,6 +82,29 @@ class NeighbourModel(Indexed):
     metric: Metric
     target: Target | None
     row_weights: Floats | None
+    class_weights: Floats | None = field(default=None, kw_only=True)
+
+    @staticmethod
+    def of(training: Training, params: NeighbourParams) -> "NeighbourModel":
+        """Makes the model of these rows, with the classes' weights if they are asked for."""
+        target, weights, balance = training.target, training.weights, None
+        if params.class_weight:
+            if not (target and target.classes):
+                raise InvalidInput(
+                    "`class_weight` needs classes. Send a `target`, and `task`: classification."
+                )
+            balance = balancing_weights(class_totals(target, weights))
+        return NeighbourModel(
+            training.rows, training.metric, target, weights, class_weights=balance
+        )
+
+    @lazy
+    def vote_weights(self) -> Floats | None:
+        """Gives how much each row's vote counts: its own weight times its class's."""
+        if self.class_weights is None or self.target is None:
+            return self.row_weights
+        weights = self.class_weights[self.target.values.astype(np.int64)]
+        return weights if self.row_weights is None else weights * self.row_weights
 
     def nearest(self, queries: Matrix, count: int) -> Neighbours:
         """Finds each query's `count` nearest training rows."""
@@ -86,40 +119,44 @@ class NeighbourAlgorithm(Algorithm[P, NeighbourModel]):
 
     title = "k-NN"
     takes_target = True
-    kind_outputs = (_PREDICTIONS, _PROBABILITIES, _INDICES, _DISTANCES)
+    kind_outputs = (PREDICTIONS, PROBABILITIES, _INDICES, DISTANCES)
     overrides = VoteOverrides
 
     def layout(self, model: NeighbourModel, n_samples: int, options: Options) -> Layout:
         """Says what a prediction gives. A model with no target always gives the neighbours."""
         check_count(options["n_neighbors"], n_samples)
         target = model.target
-        widths = {_PREDICTIONS: 1} if target else {}
-        constants: dict[str, object] = {} if target else {_PREDICTIONS.name: None}
-        if options.get(_PROBABILITIES.flag):
+        widths = {PREDICTIONS: 1} if target else {}
+        constants: dict[str, object] = {} if target else {PREDICTIONS.name: None}
+        if options.get(PROBABILITIES.flag):
             if not (target and target.classes):
                 raise InvalidInput(
                     "`return_probabilities` needs a model with classes. "
                     "Fit one with a `target`, and `task`: classification."
                 )
-            widths[_PROBABILITIES], constants["classes"] = len(target.classes), target.classes
+            widths[PROBABILITIES], constants["classes"] = len(target.classes), target.classes
         if options.get(_INDICES.flag) or not target:
-            widths[_INDICES] = widths[_DISTANCES] = options["n_neighbors"]
+            widths[_INDICES] = widths[DISTANCES] = options["n_neighbors"]
         return Layout(widths, constants, target.longest_class if target else 0)
 
     def predict_outputs(self, model: NeighbourModel, rows: Matrix, options: Options) -> Outputs:
         """Gives each row's neighbours, and their vote if there is a target."""
-        found = model.nearest(rows, options["n_neighbors"])
-        outputs = {_INDICES.name: found.indices, _DISTANCES.name: found.distances}
+        return self.outputs_from(model, rows, model.nearest(rows, options["n_neighbors"]), options)
+
+    def outputs_from(
+        self, model: NeighbourModel, rows: Matrix, found: Neighbours, options: Options
+    ) -> Outputs:
+        """Predicts rows whose neighbours are known. Only the first `n_neighbors` of them vote."""
+        outputs = {_INDICES.name: found.indices, DISTANCES.name: found.distances}
         if target := model.target:
-            wanted = bool(options.get(_PROBABILITIES.flag))
+            wanted = bool(options.get(PROBABILITIES.flag))
+            weighting, count = options["weights"], options["n_neighbors"]
             values, probabilities = vote(
-                found, target, options["weights"], model.row_weights, probabilities=wanted
+                found, target, weighting, model.vote_weights, count=count, probabilities=wanted
             )
-            if target.classes:
-                values = np.array(target.classes, dtype=object)[values.astype(np.int64)]
-            outputs[_PREDICTIONS.name] = values
+            outputs[VOTES], outputs[PREDICTIONS.name] = values, target.decode(values)
             if probabilities is not None:
-                outputs[_PROBABILITIES.name] = probabilities
+                outputs[PROBABILITIES.name] = probabilities
         return outputs
 
 

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from nearkin.arrays import Ints, Matrix
 from nearkin.base.contract import Options
-from nearkin.base.neighbours import NeighbourModel
 from nearkin.execution.dask import neighbours
 from nearkin.execution.dask.preparation import Pipeline
 from nearkin.models.results import RowResults
@@ -41,6 +40,8 @@ def with_all_rows(store: Store, stored: StoredModel) -> StoredModel:
     table = Table.join([table_of(store, part) for part in rows.source.parts])
     prepared = stored.preparation.apply(table, rows.source.roles)
     training = Pipeline(stored.preparation, stored.metric, rows.classes).training(prepared)
-    model = NeighbourModel(training.rows, training.metric, training.target, training.weights)
+    model = replace(
+        stored.model, rows=training.rows, target=training.target, row_weights=training.weights
+    )
     results = RowResults(prepared.row_map, prepared.ids, stored.preparation.id_name)
     return replace(stored, model=model, training_rows=results)

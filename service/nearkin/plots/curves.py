@@ -7,7 +7,7 @@ import numpy as np
 
 from nearkin.arrays import Floats
 from nearkin.messages import counted
-from nearkin.plots.groups import BLUE, INK, ORANGE, VERMILION
+from nearkin.plots.groups import BLUE, GREY, INK, ORANGE, VERMILION
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,7 +24,14 @@ def draw_knn(figure: "Figure", reply: Reply, measure: str) -> None:
     )
     axes.plot(counts, _series(reply, "score"), "o-", color=BLUE, label="rows held out")
     axes.plot(counts, _series(reply, "train_score"), "^:", color=ORANGE, label="training rows")
+    if reply["baseline"] is not None:
+        axes.axhline(reply["baseline"], color=GREY, lw=1, label="baseline")
     _mark_count(axes, counts, best, f"best: {best}")
+    if counts[-1] > 25 * counts[0]:  # or the small counts would crowd together
+        axes.set_xscale("log")
+        ticks = [k for power in range(10) for k in np.array([1, 2, 5]) * 10**power]
+        ticks = [k for k in ticks if counts[0] <= k <= counts[-1]]
+        axes.set_xticks(ticks, map(str, ticks))
 
 
 def draw_kmeans(figure: "Figure", reply: Reply, measure: str) -> None:

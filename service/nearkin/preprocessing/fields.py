@@ -36,7 +36,9 @@ def _column(value: object) -> Column | str:
     return Column.of(value)
 
 
-def _validator(convert: Callable[[object], object]) -> PlainValidator:
+def table_validator(convert: Callable[[object], object]) -> PlainValidator:
+    """Makes a validator whose refusals keep their `code`."""
+
     def validate(value: object) -> object:
         try:
             return convert(value)
@@ -73,9 +75,9 @@ COLUMN_SCHEMA = {
 }
 
 # A string is a dataset's id or a built-in name.
-TableField = Annotated[Table | str, _validator(_table), WithJsonSchema(TABLE_SCHEMA)]
+TableField = Annotated[Table | str, table_validator(_table), WithJsonSchema(TABLE_SCHEMA)]
 # A string is a column's name.
-ColumnField = Annotated[Column | str, _validator(_column), WithJsonSchema(COLUMN_SCHEMA)]
+ColumnField = Annotated[Column | str, table_validator(_column), WithJsonSchema(COLUMN_SCHEMA)]
 
 
 class PreparationFields(BaseModel):

@@ -22,8 +22,9 @@ def params_of(request: BaseModel, kind: type[P]) -> P:
 
 
 def roles_of(request: BaseModel) -> Roles:
-    """Gives the columns that a request has sent as its target, weights and ids."""
-    sent = {role: getattr(request, role, None) for role in ("target", "sample_weight", "ids")}
+    """Gives the columns that a request has sent as its target, weights, ids and groups."""
+    roles = "target", "sample_weight", "ids", "groups"
+    sent = {role: getattr(request, role, None) for role in roles}
     return {role: value for role, value in sent.items() if value is not None}
 
 

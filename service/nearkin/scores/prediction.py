@@ -1,26 +1,42 @@
 """How close predictions come to their target."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from nearkin.arrays import Floats, IntMatrix, Ints
 
 
-def classification(predicted: Ints, target: Ints) -> dict[str, float]:
-    """Computes accuracy, and macro precision, recall and F1 over the classes in either list.
+class ClassTally(NamedTuple):
+    """Counts the rows of each class, from which all scores of predicted classes follow."""
 
-    A ratio with no rows under it is 0.
-    """
-    count = int(max(predicted.max(), target.max())) + 1
-    right = np.bincount(target[predicted == target], minlength=count)
-    guessed, actual = np.bincount(predicted, minlength=count), np.bincount(target, minlength=count)
-    present = guessed + actual > 0
-    right, guessed, actual = right[present], guessed[present], actual[present]
-    return {
-        "accuracy": float(right.sum() / len(target)),
-        "precision": float(np.mean(right / np.maximum(guessed, 1))),
-        "recall": float(np.mean(right / np.maximum(actual, 1))),
-        "f1": float(np.mean(2 * right / (guessed + actual))),
-    }
+    right: Ints
+    predicted: Ints
+    support: Ints  # the rows that truly are of the class
+
+    @classmethod
+    def of(cls, predicted: Ints, target: Ints, count: int) -> "ClassTally":
+        """Counts predictions of `count` classes."""
+        outcomes = np.bincount(2 * target + (predicted == target), minlength=2 * count)
+        wrong, right = outcomes.reshape(count, 2).T
+        return cls(right, np.bincount(predicted, minlength=count), wrong + right)
+
+    def per_class(self) -> dict[str, Floats]:
+        """Computes each class's precision, recall and F1. A ratio with no rows under it is 0."""
+        return {
+            "precision": self.right / np.maximum(self.predicted, 1),
+            "recall": self.right / np.maximum(self.support, 1),
+            "f1": 2 * self.right / np.maximum(self.predicted + self.support, 1),
+        }
+
+    def scores(self) -> dict[str, float]:
+        """Computes both accuracies, and the macro means over the classes in either list."""
+        ratios, present = self.per_class(), self.predicted + self.support > 0
+        return {
+            "accuracy": float(self.right.sum() / self.support.sum()),
+            "balanced_accuracy": float(ratios["recall"][self.support > 0].mean()),
+            **{name: float(values[present].mean()) for name, values in ratios.items()},
+        }
 
 
 def confusion(predicted: Ints, target: Ints, count: int) -> IntMatrix:

@@ -40,6 +40,25 @@ def assign_folds(target: Target, scheme: Scheme, seed: int) -> Ints:
     return folds
 
 
+def assign_group_folds(groups: Ints, strata: Target | None, scheme: Scheme, seed: int) -> Ints:
+    """Gives each row's fold, which is its group's. Groups are numbered from 0, with none skipped.
+
+    Without `strata`, the folds are those of scikit-learn's shuffled `GroupKFold`. They are for
+    groups of copies, each of which has one class.
+    """
+    count = int(groups.max()) + 1
+    if count < 2 or (isinstance(scheme, int) and scheme > count):
+        what = "distinct rows" if strata else "`groups`"
+        raise InvalidInput(
+            f"`cv` is {scheme}, but needs more {what} than the {count} that there are.",
+            code="too_few_rows",
+        )
+    values = np.zeros(count)
+    if strata:
+        values[groups] = strata.values
+    return assign_folds(Target(values, strata.classes if strata else None), scheme, seed)[groups]
+
+
 def _hold_out(target: Target, size: int, random: np.random.RandomState) -> Ints:
     count = len(target.values)
     order, folds = random.permutation(count), np.full(count, NEVER)

@@ -1,51 +1,63 @@
 """Chooses k-NN's `n_neighbors`: the count that best predicts rows from the other rows."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
-from nearkin.arrays import Floats
 from nearkin.base.contract import Target, Training
-from nearkin.base.neighbours import NeighbourParams
+from nearkin.base.neighbours import NeighbourModel, NeighbourParams
 from nearkin.base.vote import vote
 from nearkin.errors import InvalidInput, InvalidRow
 from nearkin.runtime.memory import reserve, scratch
-from nearkin.scores.prediction import regression
-from nearkin.search.index import Index, index_memory, search_memory
+from nearkin.scores.scorer import LOSSES, ScoreName, Scorer
+from nearkin.search.index import Index, index_memory
+from nearkin.selection.copies import find_copies
+from nearkin.selection.leave_out import fewest_outside, nearest_outside
 
 CANDIDATES = tuple(range(1, 21))
 _HELD_OUT = 5000
 
 
 def choose_neighbours(training: Training, params: NeighbourParams) -> int:
-    """Chooses the count of neighbours by leave-one-out, on a sample of the rows."""
+    """Chooses the count of neighbours by leave-one-out, on a sample of the rows.
+
+    A row is left out together with its group or, if there are no groups, with its copies.
+    """
     rows, target = training.rows, training.target
     if target is None:
         raise InvalidInput("`n_neighbors` auto needs a `target` to predict. Send one, or a number.")
-    counts = [count for count in CANDIDATES if count < len(rows)]
-    if not counts:
+    copies = find_copies(training)
+    groups = copies if training.groups is None else training.groups
+    if not (counts := CANDIDATES[: fewest_outside(len(rows), groups)]):
         return 1
     size = min(len(rows), int(np.clip(2**18 // rows.shape[1], 1000, _HELD_OUT)))
     held = np.random.default_rng(params.random_state).choice(len(rows), size, replace=False)
+    weights = NeighbourModel.of(training, params).vote_weights
     with scratch():
-        memory = index_memory(*rows.shape) + 3 * search_memory(size, rows.shape[1], counts[-1] + 1)
-        reserve(memory, "Choosing `n_neighbors`", "Send it as a number.")
-        found = Index(rows, training.metric).nearest_others(counts[-1], held)
+        reserve(index_memory(*rows.shape), "Choosing `n_neighbors`", "Send it as a number.")
+        found = nearest_outside(Index(rows, training.metric), held, counts[-1], groups)
+    truth, scoring = Target(target.values[held], target.classes), usual_scoring(target, params)
     scores = {}
     for count in counts:
         try:
-            predicted = vote(found, target, params.weights, training.weights, count=count).values
+            predicted = vote(found, target, params.weights, weights, count=count).values
         except InvalidRow:  # so few neighbours may all have a weight of 0
             continue
-        scores[count] = score_of(predicted, Target(target.values[held], target.classes))
-    return best_count(scores) if scores else counts[-1]
+        scores[count] = Scorer(predicted, truth).score(scoring)
+    return best_count(scores, scoring, copies is not None) if scores else counts[-1]
 
 
-def score_of(predicted: Floats, target: Target) -> float | None:
-    """Scores predictions: accuracy for classes, and R² for amounts."""
+def usual_scoring(target: Target, params: NeighbourParams) -> ScoreName:
+    """Names the score to choose by. Plain accuracy would choose a count that undoes a balancing."""
     if target.classes is None:
-        return regression(predicted, target.values)["r2"]
-    return float(np.mean(predicted == target.values))
+        return "r2"
+    return "balanced_accuracy" if params.class_weight else "accuracy"
 
 
-def best_count(scores: dict[int, float | None]) -> int:
-    """Gives the count with the highest score; in a tie, the smallest."""
-    return max(sorted(scores), key=lambda count: scores[count] or 0.0)
+def best_count(scores: Mapping[int, float | None], scoring: ScoreName, has_copies: bool) -> int:
+    """Gives the count with the best score. A tie goes to the smallest, unless there are copies.
+
+    One row's copies fill the smallest counts, which then tie by all being that row's vote.
+    """
+    best = min if scoring in LOSSES else max
+    return best(sorted(scores, reverse=has_copies), key=lambda count: scores[count] or 0.0)

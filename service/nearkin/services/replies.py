@@ -12,7 +12,7 @@ from nearkin.tables.table import Table
 class RowReply(NamedTuple):
     """A reply before it is written as JSON or CSV."""
 
-    fields: dict[str, Any]  # all that is not per row; `model_id` is among them
+    fields: dict[str, Any]  # all that is not per row; `notes` is among them
     rows: Rows | None = None
     keep: Sequence[str] | None = None  # as the request sent it
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from nearkin.algorithms.registry import ALGORITHMS
-from nearkin.base.contract import Algorithm, Output
+from nearkin.base.contract import Algorithm, Class, Output
 from nearkin.preprocessing.fields import ColumnField, Missing, PreparationFields, TableField
 
 Keep = Annotated[
@@ -39,6 +39,22 @@ class WeightFields(BaseModel):
     """The field of an algorithm that weights its rows."""
 
     sample_weight: ColumnField | None = Field(None, description="How much each row counts.")
+
+
+class GroupFields(BaseModel):
+    """The field of a request that cross-validates."""
+
+    groups: ColumnField | None = Field(
+        None, description="Rows with the same value, such as one customer's, stay in one fold."
+    )
+
+
+class PositiveFields(BaseModel):
+    """The field of a request that scores the probabilities of classes."""
+
+    positive_class: Class | None = Field(
+        None, description="The class that is sought; of two, by default the last when sorted."
+    )
 
 
 class QueryRequest(BaseModel):

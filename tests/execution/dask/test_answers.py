@@ -64,6 +64,18 @@ def test_types_blanks_and_scales_are_those_of_one_machine(spread, alone):
     assert found["params"]["task"] == "regression"
 
 
+@pytest.mark.parametrize("more", [{}, {"sample_weight": "weight"}])
+def test_classes_are_balanced_over_all_parts(spread, alone, shop, more):
+    query = {"query": [[2.5e4], [5e4], [8e4]], "return_probabilities": True}
+    found, expected = both(
+        spread, alone, "/knn/predict",
+        data=shop, target="tier", features=["income"], n_neighbors=30, class_weight="balanced",
+        **query, **more,
+    )  # fmt: skip
+    without_cluster = post(alone, f"/models/{found['model_id']}/predict", **query)
+    assert_alike(without_cluster["probabilities"], expected["probabilities"])
+
+
 def test_regression_with_weights_and_auto(spread, alone, shop):
     fields = {"target": "income", "features": ["age"], "missing": "drop", "n_neighbors": "auto"}
     both(spread, alone, "/knn/predict", data=shop, query=[[30.5], [61]], **fields)

@@ -21,10 +21,10 @@ _KEEP_NOTE = f"`keep` adds columns to a CSV reply only. Send `Accept: {CSV}` for
 
 
 def row_reply(call: Call, reply: RowReply) -> Answer:
-    """Writes the reply to a fit, an update or a prediction in the type that the caller prefers."""
+    """Writes the reply to a request about rows in the type that the caller prefers."""
     fields, rows, _ = reply
     if rows is not None and call.prefers(CSV):
-        return _csv(rows, 0, rows.total, fields["model_id"], fields["notes"])
+        return _csv(rows, 0, rows.total, fields.get("model_id"), fields["notes"])
     return json_of(reply)
 
 

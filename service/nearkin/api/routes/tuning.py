@@ -11,7 +11,9 @@ from nearkin.api.routes.plots import picture_reply
 from nearkin.api.schemas import ColumnFields
 from nearkin.plots import curves
 from nearkin.plots.canvas import PNG, SVG
-from nearkin.services import tune
+from nearkin.scores.scorer import ScoreName
+from nearkin.services.tune import dbscan, kmeans, knn
+from nearkin.services.tune.common import Tuned
 
 router = APIRouter(tags=["Evaluate and tune"])
 
@@ -27,13 +29,15 @@ class KnnPoint(BaseModel):
     """The scores of one count of neighbours."""
 
     n_neighbors: int
-    score: float | None = Field(description="Accuracy or R², over all the rows that were held out.")
+    score: float | None = Field(description="By `scoring`, over all the rows held out.")
     train_score: float | None = Field(description="The same, for a model of all rows on its own.")
 
 
 class KnnTuneReply(TuneReply):
     """The best `n_neighbors`, and the scores of all candidates."""
 
+    scoring: ScoreName
+    baseline: float | None = Field(description="The score of always giving the same answer.")
     curve: list[KnnPoint]
 
 
@@ -70,43 +74,43 @@ class DbscanTuneReply(TuneReply):
 @computing(
     router,
     "/knn/tune",
-    request=tune.KnnTuneRequest,
+    request=knn.KnnTuneRequest,
     reply=KnnTuneReply,
     example={"data": "iris", "target": "species"},
     also=[PNG, SVG],
 )
-def tune_knn(call: Call, body: tune.KnnTuneRequest) -> Answer:
+def tune_knn(call: Call, body: knn.KnnTuneRequest) -> Answer:
     """Choose the number of neighbours by cross-validation."""
-    return _answer(call, tune.tune_knn(call.store, body), curves.draw_knn)
+    return _answer(call, knn.tune_knn(call.store, body), curves.draw_knn)
 
 
 @computing(
     router,
     "/kmeans/tune",
-    request=tune.KmeansTuneRequest,
+    request=kmeans.KmeansTuneRequest,
     reply=KmeansTuneReply,
     example={"data": "iris", "scale": "minmax"},
     also=[PNG, SVG],
 )
-def tune_kmeans(call: Call, body: tune.KmeansTuneRequest) -> Answer:
+def tune_kmeans(call: Call, body: kmeans.KmeansTuneRequest) -> Answer:
     """Choose the number of clusters by silhouette, and find the elbow."""
-    return _answer(call, tune.tune_kmeans(call.store, body), curves.draw_kmeans)
+    return _answer(call, kmeans.tune_kmeans(call.store, body), curves.draw_kmeans)
 
 
 @computing(
     router,
     "/dbscan/tune",
-    request=tune.DbscanTuneRequest,
+    request=dbscan.DbscanTuneRequest,
     reply=DbscanTuneReply,
     example={"data": "iris", "min_samples": 5},
     also=[PNG, SVG],
 )
-def tune_dbscan(call: Call, body: tune.DbscanTuneRequest) -> Answer:
+def tune_dbscan(call: Call, body: dbscan.DbscanTuneRequest) -> Answer:
     """Choose eps, and get the k-distance curve."""
-    return _answer(call, tune.tune_dbscan(call.store, body), curves.draw_dbscan)
+    return _answer(call, dbscan.tune_dbscan(call.store, body), curves.draw_dbscan)
 
 
-def _answer(call: Call, tuned: tune.Tuned, draw: Callable[..., None]) -> Answer:
+def _answer(call: Call, tuned: Tuned, draw: Callable[..., None]) -> Answer:
     if media_type := call.prefers(PNG, SVG):
         return picture_reply(lambda figure: draw(figure, *tuned), media_type)
     return tuned.reply

@@ -9,6 +9,7 @@ import numpy as np
 
 from nearkin.algorithms import knn
 from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.base.class_weights import balancing_weights, class_totals
 from nearkin.base.contract import Target
 from nearkin.base.neighbours import NeighbourModel, NeighbourParams, check_count
 from nearkin.errors import TooLarge, Unavailable
@@ -81,7 +82,11 @@ def fit(
         sizes = indexes.merged(count, lambda *sizes: np.sum(sizes, axis=0))
     rows = PartitionedRows(learnt.source, tuple(learnt.counts), learnt.pipeline.classes, sizes)
     _indexes[rows] = indexes
-    model = NeighbourModel(sample.rows[:0], sample.metric, target, None)
+    balance = None
+    if params.class_weight:  # from all rows, where the fit above saw a sample
+        totals = indexes.merged(_class_totals, lambda *totals: np.sum(totals, axis=0))
+        balance = balancing_weights(totals)
+    model = NeighbourModel(sample.rows[:0], sample.metric, target, None, class_weights=balance)
     return Fitted(replace(found, model=model), None, rows)
 
 
@@ -124,12 +129,18 @@ def _search(
         Neighbours(indices.reshape(shape), distances),
         chosen,
         None if ids[0] is None else join_columns(ids),
+        class_weights=model.class_weights,
     )
 
 
 def _class_sizes(count: int, rows: _Indexed, _: Partition) -> Ints:
     assert rows.target
     return np.bincount(rows.target.values.astype(np.int64), minlength=count)
+
+
+def _class_totals(rows: _Indexed, _: Partition) -> Floats:
+    assert rows.target
+    return class_totals(rows.target, rows.weights)
 
 
 def _nearest(queries: Matrix, count: int, rows: _Indexed, partition: Partition) -> Neighbours:

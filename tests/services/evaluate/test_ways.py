@@ -108,6 +108,7 @@ def test_classes_and_confusion(client):
     assert reply["classes"] == ["a", "b", "c"]
     assert reply["confusion"] == [[1, 0, 0], [1, 1, 1], [0, 0, 0]]
     right = {"accuracy": 0.5, "precision": 0.5, "recall": 4 / 9, "f1": 7 / 18}
+    right["balanced_accuracy"] = 2 / 3
     assert reply["scores"] == pytest.approx(right)
 
 

@@ -1,0 +1,86 @@
+"""Reads the columns that are compared: labels or predictions, and the target."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import numpy as np
+
+from nearkin.algorithms import knn
+from nearkin.arrays import Matrix
+from nearkin.base.contract import Target, Task
+from nearkin.errors import InvalidInput
+from nearkin.messages import quote
+from nearkin.preprocessing.missing import keep_rows
+from nearkin.preprocessing.roles import as_called, role_columns, spelled_like
+from nearkin.preprocessing.row_map import restating
+from nearkin.runtime.memory import reserve
+from nearkin.scores.scorer import Scorer
+from nearkin.services.evaluate.request import EvaluateRequest
+from nearkin.services.evaluate.scorecard import Scorecard
+from nearkin.tables.column import Column
+from nearkin.tables.table import Table
+
+
+@contextmanager
+def complete(
+    table: Table | None,
+    roles: Mapping[str, Column | str | None],
+    request: EvaluateRequest,
+    card: Scorecard,
+) -> Iterator[dict[str, Column]]:
+    """Gives the columns without their dropped rows, and restates errors in the caller's rows."""
+    columns = role_columns(table, roles)
+    row_map, note = keep_rows(
+        len(columns["target"]), {}, as_called(columns, roles), request.missing, table
+    )
+    reserve(row_map.total * 96, "Reading the columns")
+    if row_map.rows is not None:
+        require_rows(len(row_map.rows))
+        columns = {role: column.take(row_map.rows) for role, column in columns.items()}
+        card.notes.append(note)
+    with restating(table, row_map):
+        yield columns
+
+
+def require_rows(count: int) -> None:
+    """Refuses a table all of whose rows were dropped."""
+    if not count:
+        raise InvalidInput("Every row has a blank cell, so none is left.", code="missing_values")
+
+
+def task_of(target: Target) -> Task:
+    """Names the task that a target sets."""
+    return "regression" if target.classes is None else "classification"
+
+
+def has_fraction(column: Column) -> bool:
+    """Tells whether a column holds numbers, not all of them whole."""
+    numbers = column.numbers
+    return numbers is not None and column.codes is None and bool((numbers % 1).any())
+
+
+def on_common_classes(
+    predicted: Target, truth: Target, probabilities: Matrix | None = None
+) -> Scorer:
+    """Pairs predictions with the truth, over the classes of both.
+
+    `probabilities` has a column for each of the predictions' classes. Any other class gets 0.
+    """
+    predicted, truth = spelled_like(predicted, truth), spelled_like(truth, predicted)
+    if predicted.classes is None or truth.classes is None or predicted.classes is truth.classes:
+        return Scorer(predicted.values, truth, probabilities)
+    examples = predicted.classes[0], truth.classes[0]
+    if len({(isinstance(name, str), isinstance(name, bool)) for name in examples}) > 1:
+        raise InvalidInput(
+            f"The predictions are like {quote(examples[0])}, but `target` is like "
+            f"{quote(examples[1])}. Send both with the same type."
+        )
+    both = knn.join_targets(predicted, truth)
+    assert both and both.classes  # noqa: PT018
+    count = len(predicted.values)
+    if probabilities is not None and both.classes != predicted.classes:
+        reserve(8 * count * len(both.classes), "The probabilities")
+        place = {name: code for code, name in enumerate(both.classes)}
+        own, probabilities = probabilities, np.zeros((count, len(place)))
+        probabilities[:, [place[name] for name in predicted.classes]] = own
+    return Scorer(both.values[:count], Target(both.values[count:], both.classes), probabilities)

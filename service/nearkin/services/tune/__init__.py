@@ -1,0 +1,1 @@
+"""Tries a range of values for one parameter, and returns the curve with the best of them."""
