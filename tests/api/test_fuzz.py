@@ -65,7 +65,7 @@ def test_damaged_bodies(client, good):
             start = chance.randrange(len(body) + 1)
             body[start : start + chance.choice([0, 1, 1, 4, 10**6])] = chance.choice([b"", *SCRAPS])
         reply = client.post(request.url, content=bytes(body), headers=headers)
-        assert_answered(reply, fit_reply("knn"), bytes(body[:2000]))
+        assert_answered(reply, fit_reply(ALGORITHMS["knn"]), bytes(body[:2000]))
 
 
 def choices(field):

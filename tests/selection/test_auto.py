@@ -26,7 +26,7 @@ def fit(client, name, rows, **fields):
 def test_textbook_counts(client):
     rows = make_blobs(10000, 10, centers=5, center_box=(-100, 100), random_state=100)[0]
     assert fit(client, "kmeans", rows)["params"]["n_clusters"] == 5
-    iris = post(client, "/kmeans/fit", data="iris", scale="minmax")
+    iris = post(client, "/kmeans/fit", data="iris", scale="minmax", exclude=["species"])
     assert (iris["n_clusters"], iris["notes"]) == (2, [])
 
 

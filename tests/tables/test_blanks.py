@@ -55,8 +55,10 @@ def test_a_wrong_declaration_is_refused(client, na_values, said):
 
 
 def test_a_form_whose_other_fields_are_empty_gives_curls_result(client):
-    route = client.get("/openapi.json").json()["paths"]["/knn/fit"]["post"]
-    fields = route["requestBody"]["content"]["multipart/form-data"]["schema"]["properties"]
+    document = client.get("/openapi.json").json()
+    form = document["paths"]["/knn/fit"]["post"]["requestBody"]["content"]["multipart/form-data"]
+    name = form["schema"]["$ref"].rpartition("/")[2]
+    fields = document["components"]["schemas"][name]["properties"]
     files = {"data": ("a.csv", "size,sex\n39.1,m\nNA,f\n40.2,NA\n41,f\n")}
     sent = {"target": "sex", "missing": "drop", "n_neighbors": 1}
     untouched = dict.fromkeys(fields.keys() - {"data"}, "")

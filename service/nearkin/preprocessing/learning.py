@@ -31,7 +31,7 @@ from nearkin.runtime.memory import reserve
 from nearkin.tables.statistics import Statistics, medians
 from nearkin.tables.table import Table, fold
 
-_SAMPLE_CELLS, _SAMPLE_ROWS = 2**17, 64
+_SAMPLE_CELLS, _SAMPLE_ROWS = 2**16, 64
 _REVISION = 2  # raise it when the same table and fields are prepared in another way
 
 
@@ -137,7 +137,7 @@ def learn_preparation(
     middles = statistics.mean, statistics.median, statistics.exact_median
     unscaled = Preparation(features, "none", None, missing, *middles, roles)
     size = max(_SAMPLE_ROWS, _SAMPLE_CELLS // rows.shape[1])
-    reserve(48 * min(size, len(rows)) * rows.shape[1], "Choosing the scale")
+    reserve(32 * min(size, len(rows)) * rows.shape[1], "Choosing the scale")
     if len(rows) > size:
         rows = rows[np.random.default_rng(0).integers(len(rows), size=size)]
     if (statistics.count < total).any():

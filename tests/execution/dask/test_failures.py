@@ -55,7 +55,7 @@ def test_more_rows_than_the_service_or_the_workers_can_hold(dask, spread, serve,
 def test_a_part_too_large_for_a_worker_is_refused(spread):
     wide = [f"v{row % 900}\n" for row in range(50_000)]
     data = joined(spread, ["kind\n" + "".join(wide), "kind\nv1\n"])
-    assert "smaller parts" in refusal(spread, "/knn/fit", 413, data=data, features=["kind"])
+    assert "smaller parts" in refusal(spread, "/knn/fit", 413, data=data, metric="hamming")
 
 
 def test_an_algorithm_with_no_distributed_form_runs_here(spread, data):
