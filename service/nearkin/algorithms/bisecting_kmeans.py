@@ -4,6 +4,7 @@ import heapq
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,11 +14,18 @@ from nearkin.algorithms.centroids import starts
 from nearkin.algorithms.centroids.lloyd import lloyd
 from nearkin.algorithms.centroids.partition import PointPartition
 from nearkin.algorithms.centroids.partitioned import PartitionedPoints
+from nearkin.algorithms.counts import count_by_silhouette
 from nearkin.arrays import Floats, Ints, Ints32, Matrix
 from nearkin.base import contract
 from nearkin.base.clustering import Assignment, ClusterFit, ClusteringAlgorithm
-from nearkin.base.clusters import centres_of, numbering, require_distinct, too_few_distinct
-from nearkin.base.contract import Choice, Shape, Training
+from nearkin.base.clusters import (
+    centres_of,
+    numbered,
+    numbering,
+    require_distinct,
+    too_few_distinct,
+)
+from nearkin.base.contract import Shape, Training
 from nearkin.base.fields import Auto, Count
 from nearkin.errors import InvalidInput
 from nearkin.kernels.jit import kernel
@@ -25,7 +33,6 @@ from nearkin.runtime.tasks import stage
 from nearkin.runtime.threads import map_chunks
 from nearkin.search.metrics import Metric, squared_distance
 from nearkin.search.sketch import Sketcher
-from nearkin.selection.cluster_count import choose_count
 
 _STARTS, _SAMPLE = 3, 4096
 
@@ -84,25 +91,16 @@ def fit(training: Training, params: Params) -> ClusterFit[Model]:
 
 
 def sweep(training: Training, params: Params, counts: list[int]) -> list[Ints]:
-    """Labels the rows for each of `counts`, from one growing tree."""
-    labels = {
-        count: numbering(tree.nodes, len(tree.centres))[tree.nodes]
-        for count, tree in enumerate(_grow(training, params, max(counts)), start=1)
-        if count in counts
-    }
-    return [labels[count] for count in counts]
+    """Labels the rows for each of `counts`, which rise, from one growing tree."""
+    trees = enumerate(_grow(training, params, max(counts)), start=1)
+    return [numbered(tree.nodes) for count, tree in trees if count in counts]
 
 
 def predict(model: Model, queries: Matrix) -> Assignment:
     """Sends each query down the splits, to the nearer child at each."""
     nodes, distances = np.empty(len(queries), np.int64), np.empty(len(queries))
-    map_chunks(
-        lambda a, b: _descend(
-            model.centres, model.children, queries[a:b], nodes[a:b], distances[a:b]
-        ),
-        len(queries),
-        1 + 2**17 // queries.shape[1],
-    )
+    descend = partial(_descend, model.centres, model.children, queries, nodes, distances)
+    map_chunks(descend, len(queries), 1 + 2**17 // queries.shape[1])
     return Assignment(model.numbers[nodes], distances)
 
 
@@ -161,8 +159,11 @@ def _split(
 
 
 @kernel
-def _descend(centres: Matrix, children: Ints, rows: Matrix, nodes: Ints, distances: Floats) -> None:
-    for row in range(len(rows)):
+def _descend(
+    centres: Matrix, children: Ints, rows: Matrix, nodes: Ints, distances: Floats, a: int, b: int
+) -> None:
+    """Finds the leaf of each row from `a` up to `b`, and the distance to its centre."""
+    for row in range(a, b):
         node, dist = 0, math.sqrt(squared_distance(rows[row], centres[0]))
         while children[node]:
             left = math.sqrt(squared_distance(rows[row], centres[children[node]]))
@@ -175,12 +176,6 @@ def _memory(shape: Shape, params: Params) -> int:
     return shape.rows * (48 * shape.columns + 200) + _SAMPLE * 32 * shape.columns + 2**23
 
 
-def _auto(training: Training, params: Params) -> Choice:
-    return (
-        choose_count(training, params, sweep, _memory) if params.n_clusters == "auto" else Choice()
-    )
-
-
 ALGORITHM = ClusteringAlgorithm(
     name="bisecting-kmeans",
     summary="Split the rows in two, again and again, with k-means",
@@ -191,6 +186,6 @@ ALGORITHM = ClusteringAlgorithm(
     fit=fit,
     memory=_memory,
     predict=predict,
-    auto=_auto,
+    auto=count_by_silhouette(sweep, _memory),
     leaner="kmeans",
 )

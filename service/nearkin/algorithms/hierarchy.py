@@ -10,7 +10,7 @@ from nearkin.arrays import Floats, IntMatrix, Ints, Matrix
 from nearkin.base import contract
 from nearkin.base.annotations import FieldRole, ShownBy
 from nearkin.base.clustering import ClusterFit
-from nearkin.base.clusters import centres_of, numbering
+from nearkin.base.clusters import ClusterCounts, centres_of, numbered
 from nearkin.base.contract import Training
 from nearkin.base.fields import Auto, Count, NonNegative
 from nearkin.base.prototypes import Prototypes
@@ -100,11 +100,6 @@ def linkage_matrix(merges: Merges, leaf_of_row: Ints) -> Matrix:
     return matrix
 
 
-def needs_count(params: Params) -> bool:
-    """Tells whether the number of clusters has yet to be chosen."""
-    return params.n_clusters == "auto" and params.distance_threshold is None
-
-
 def fit_from(
     merges: Merges, leaf_of_row: Ints, training: Training, params: Params, details: dict[str, Any]
 ) -> ClusterFit[Model]:
@@ -115,8 +110,7 @@ def fit_from(
     else:
         count = 1 + int((merges.heights >= params.distance_threshold).sum())
         chosen = {"n_clusters": None}
-    groups = cut(merges, count)[leaf_of_row]
-    labels = numbering(groups, count)[groups]
+    labels = numbered(cut(merges, count)[leaf_of_row])
     top = _truncate(merges, leaf_of_row, labels)
     model = Model(training.rows, labels, training.metric, dendrogram=top)
     centres = centres_of(training.rows, labels, training.metric)
@@ -126,21 +120,18 @@ def fit_from(
 def _truncate(merges: Merges, leaf_of_row: Ints, labels: Ints) -> TruncatedDendrogram:
     count = min(len(merges.heights) + 1, DENDROGRAM_LEAVES)
     leaves, top = cut(merges, count), slice(len(merges.heights) + 1 - count, None)
-    linkage = linkage_matrix(
-        Merges(leaves[merges.ends[top]], merges.heights[top]), np.arange(count)
-    )
+    top_merges = Merges(leaves[merges.ends[top]], merges.heights[top])
     top_leaf = leaves[leaf_of_row]
     firsts = first_rows(top_leaf)
     leaf_labels = labels[firsts]
     leaf_labels[top_leaf[labels != leaf_labels[top_leaf]]] = -1
+    linkage = linkage_matrix(top_merges, np.arange(count))
     return TruncatedDendrogram(linkage, np.bincount(top_leaf), leaf_labels, firsts)
 
 
 def first_rows(groups: Ints) -> Ints:
     """Finds the first row of each group."""
-    first = np.full(groups.max() + 1, len(groups))
-    np.minimum.at(first, groups, np.arange(len(groups)))
-    return first
+    return ClusterCounts.of(groups, int(groups.max()) + 1).first_rows
 
 
 def _replay(ends: IntMatrix, leaves: int) -> tuple[Ints, Matrix]:

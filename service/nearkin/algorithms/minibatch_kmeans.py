@@ -51,7 +51,8 @@ def update(model: Model, batch: Training, params: Params) -> ClusterFit[Model]:
     points, masses = embed(metric, model.centres.rows), model.masses
     for start in range(0, len(partition.rows), params.batch_size):
         checkpoint(start / len(partition.rows))
-        step = partition.subset(slice(start, start + params.batch_size))
+        span = slice(start, start + params.batch_size)
+        step = PointPartition(partition.rows[span], partition.weights[span], partition.sketcher)
         points, masses = _learn(step, points, masses, spherical)
     centres = kmeans.from_points(points, metric)
     groups, inertia = kmeans.assess(batch, centres)

@@ -9,13 +9,12 @@ from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.base.clustering import NOISE
 from nearkin.errors import InvalidInput
 from nearkin.kernels.jit import kernel
-from nearkin.runtime.threads import map_chunks
+from nearkin.runtime.threads import looked_up
 from nearkin.search.copies import distinct_rows
 from nearkin.search.embedding import embed
 from nearkin.search.metrics import Metric
 
 _NEVER = 2**62  # the first row of an empty group
-_CHUNK = 2**18
 
 
 class ClusterCounts(NamedTuple):
@@ -27,14 +26,9 @@ class ClusterCounts(NamedTuple):
     @classmethod
     def of(cls, groups: Ints, count: int, first_row: int = 0) -> "ClusterCounts":
         """Counts the rows of `count` groups, where the rows are numbered from `first_row`."""
-
-        def count_chunk(start: int, stop: int) -> ClusterCounts:
-            counts = cls(np.zeros(count, np.int64), np.full(count, _NEVER))
-            _count(groups[start:stop], first_row + start, *counts)
-            return counts
-
-        chunks = map_chunks(count_chunk, len(groups), max(_CHUNK, 16 * count))
-        return cls.merged(*chunks or [count_chunk(0, 0)])
+        counts = cls(np.zeros(count, np.int64), np.full(count, _NEVER))
+        _count(groups, first_row, *counts)
+        return counts
 
     @classmethod
     def merged(cls, *several: "ClusterCounts") -> "ClusterCounts":
@@ -57,6 +51,11 @@ class ClusterCounts(NamedTuple):
 def numbering(groups: Ints, count: int) -> Ints:
     """Gives each of `count` groups its cluster number, as `ClusterCounts.numbering` does."""
     return ClusterCounts.of(groups, count).numbering()
+
+
+def numbered(groups: Ints) -> Ints:
+    """Gives each row its group's cluster number. Noise stays noise."""
+    return looked_up(numbering(groups, int(groups.max()) + 1), groups)
 
 
 def require_distinct(rows: Matrix, clusters: int) -> None:
@@ -98,8 +97,7 @@ def anchored_means(
 def to_degrees(points: Matrix) -> Matrix:
     """Converts points in space to the latitude and longitude above each."""
     x, y, z = points.T
-    angles = np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)
-    return np.column_stack([np.degrees(angle) for angle in angles])
+    return np.degrees(np.column_stack([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)]))
 
 
 @kernel

@@ -40,6 +40,7 @@ class Kernel(Generic[P, R]):
         KERNELS.append(self)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Runs the compiled function, which the first call loads or compiles."""
         return (self._compiled or self.compile())(*args, **kwargs)
 
     def compile(self) -> Callable[P, R]:
@@ -60,20 +61,23 @@ def kernel(function: Callable[P, R]) -> Kernel[P, R]:
 
 def inline(function: Callable[P, R]) -> Callable[P, R]:
     """Compiles a small helper into each kernel that calls it."""
-    compiled = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
-    return cast(Callable[P, R], compiled)
+    return _helper(function, forceinline=True)
 
 
 def subroutine(function: Callable[P, R]) -> Callable[P, R]:
     """Compiles a helper that is too large to copy to every place that calls it."""
-    return cast(Callable[P, R], numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return _helper(function)
 
 
 def reordered(helper: Callable[P, R]) -> Callable[P, R]:
     """Copies an `inline` helper, and lets the copy add in any order, and so in vectors."""
-    options = {"fastmath": {"reassoc", "contract"}, **_OPTIONS}
-    compiled = numba.njit(forceinline=True, no_cpython_wrapper=True, **options)
-    return cast(Callable[P, R], compiled(cast(Any, helper).py_func))
+    return _helper(cast(Any, helper).py_func, forceinline=True, fastmath={"reassoc", "contract"})
+
+
+def _helper(function: Callable[P, R], **options: Any) -> Callable[P, R]:
+    return cast(
+        Callable[P, R], numba.njit(function, no_cpython_wrapper=True, **_OPTIONS, **options)
+    )
 
 
 @functools.cache

@@ -5,6 +5,7 @@ NEON. `+`, `-`, `*` and `/` work lane by lane. A comparison gives a mask: an int
 lane, for the functions in `masks`.
 """
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -25,203 +26,180 @@ _WORDS = ir.VectorType(_INDEX, LANES)
 class _LanesType(types.Type):  # type: ignore[misc]
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
-        scalar = ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType()
-        self.vector = ir.VectorType(scalar, 2048 // dtype.bitwidth)
         super().__init__(f"Lanes({dtype})")
 
 
 @register_model(_LanesType)
 class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, lanes: _LanesType) -> None:
-        super().__init__(manager, lanes, lanes.vector)
+        super().__init__(manager, lanes, _vector_of(manager[lanes.dtype].get_value_type()))
 
 
-def instruction(typing: Callable[..., Any]) -> Callable[..., Any]:
-    """Defines a compiled primitive from a function that returns its signature and LLVM emitter."""
-    return intrinsic(typing)  # type: ignore[no-any-return]
+def instruction(signature: Callable[..., Any]) -> Callable[..., Callable[..., Any]]:
+    """Makes a compiled primitive of a function that emits LLVM, given a builder and the operands.
+
+    `signature` takes the Numba types of the operands. An array arrives as Numba's structure, with
+    `data` and `shape`.
+    """
+
+    def define(emit: Callable[..., Any]) -> Callable[..., Any]:
+        def generate(context: Any, builder: Any, typed: Any, values: Any) -> Any:
+            operands = [
+                context.make_array(t)(context, builder, v) if isinstance(t, types.Array) else v
+                for t, v in zip(typed.args, values, strict=True)
+            ]
+            return emit(builder, *operands)
+
+        typing = functools.wraps(emit)(lambda _, *operands: (signature(*operands), generate))
+        return intrinsic(typing)  # type: ignore[no-any-return]
+
+    return define
 
 
-def element_address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
-    """Emits the address of the element at a flat offset into an array."""
-    return builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
+def same_types(*operands: Any) -> Any:
+    """Gives the signature in which the result and all operands have the first one's type."""
+    return operands[0](*[operands[0]] * len(operands))
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
-    element = element_address(context, builder, array_type, array, offset)
-    return builder.bitcast(element, _LanesType(array_type.dtype).vector.as_pointer())
+def _vector_of(scalar: Any) -> Any:
+    return ir.VectorType(scalar, LANES if scalar == ir.FloatType() else LANES64)
+
+
+def _address(builder: Any, array: Any, offset: Any) -> Any:
+    element = builder.gep(array.data, [offset])
+    return builder.bitcast(element, _vector_of(element.type.pointee).as_pointer())
+
+
+def _broadcast(builder: Any, value: Any) -> Any:
+    vector = _vector_of(value.type)
+    first = builder.insert_element(vector(ir.Undefined), value, _INDEX(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, vector.count)(None))
 
 
 def _call(builder: Any, name: str, *values: Any, returns: Any = None, **flags: Any) -> Any:
     vector = values[-1].type
     name += f".v{vector.count}{'f32' if vector.count == LANES else 'f64'}"
     signature = ir.FunctionType(returns or vector, [value.type for value in values])
-    return builder.call(
-        cgutils.get_or_insert_function(builder.module, signature, name), values, **flags
-    )
+    function = cgutils.get_or_insert_function(builder.module, signature, name)
+    return builder.call(function, values, **flags)
 
 
-@instruction
-def lanes_in(_: Any, array: Any) -> Any:
+@instruction(lambda array: types.int64(array))
+def lanes_in(builder: Any, array: Any) -> Any:
     """Gives how many of this array's elements fill a vector, as a compile-time constant."""
-    return types.int64(array), lambda *_: ir.IntType(64)(_LanesType(array.dtype).vector.count)
+    return ir.IntType(64)(_vector_of(array.data.type.pointee).count)
 
 
-@instruction
-def load(_: Any, array: Any, offset: Any) -> Any:
+@instruction(lambda array, _: _LanesType(array.dtype)(array, types.int64))
+def load(builder: Any, array: Any, offset: Any) -> Any:
     """Reads the vector that starts `offset` elements into an array of any shape."""
-
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, array, *args), align=4)
-
-    return _LanesType(array.dtype)(array, types.int64), emit
+    return builder.load(_address(builder, array, offset), align=4)
 
 
-@instruction
-def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+@instruction(lambda array, *_: types.none(array, types.int64, _LanesType(array.dtype)))
+def store(builder: Any, array: Any, offset: Any, lanes: Any) -> None:
     """Writes a vector `offset` elements into an array of any shape."""
-
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, array, *args[:2]), align=4)
-
-    return types.none(array, types.int64, _LanesType(array.dtype)), emit
+    builder.store(lanes, _address(builder, array, offset), align=4)
 
 
-@instruction
-def splat(_: Any, value: Any) -> Any:
+@instruction(lambda value: _LanesType(value)(value))
+def splat(builder: Any, value: Any) -> Any:
     """Makes a vector with one float32 or float64 in every lane."""
-    lanes = _LanesType(value)
-
-    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        first = builder.insert_element(lanes.vector(ir.Undefined), args[0], _INDEX(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, lanes.vector.count)(None))
-
-    return lanes(value), emit
+    return _broadcast(builder, value)
 
 
-@instruction
-def filled(_: Any, like: Any, value: Any) -> Any:
-    """Makes a vector with an integer literal in every lane, in the precision of `like`."""
-    if not isinstance(value, types.IntegerLiteral):
-        return None
-    return like(like, value), lambda *_: like.vector([value.literal_value] * like.vector.count)
+@instruction(lambda like, _: like(like, like.dtype))
+def filled(builder: Any, like: Any, value: Any) -> Any:
+    """Makes a vector with a number in every lane, in the precision of `like`."""
+    return _broadcast(builder, value)
 
 
-@instruction
-def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+@instruction(same_types)
+def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
     """Computes `a * b + c` in each lane, fused where the processor can."""
-    return a(a, a, a), lambda _, builder, __, args: _call(builder, "llvm.fmuladd", *args)
+    return _call(builder, "llvm.fmuladd", a, b, c)
 
 
-@instruction
-def add_pair_products(_: Any, sums: Any, a: Any, b: Any) -> Any:
+@instruction(same_types)
+def add_pair_products(builder: Any, sums: Any, a: Any, b: Any) -> Any:
     """Adds the dot product of each lane's two int16 in `a` and `b` to `sums`, read as int32.
 
     This is x86's `pmaddwd`.
     """
-
-    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        halves, wide = (ir.VectorType(ir.IntType(bits), 2 * LANES) for bits in (16, 32))
-        products = builder.mul(*(builder.sext(builder.bitcast(x, halves), wide) for x in args[1:]))
-        even, odd = (
-            builder.shuffle_vector(products, products, _WORDS(list(range(first, 2 * LANES, 2))))
-            for first in (0, 1)
-        )
-        total = builder.add(builder.bitcast(args[0], _WORDS), builder.add(even, odd))
-        return builder.bitcast(total, sums.vector)
-
-    return sums(sums, sums, sums), emit
+    halves, wide = (ir.VectorType(ir.IntType(bits), 2 * LANES) for bits in (16, 32))
+    products = builder.mul(*(builder.sext(builder.bitcast(x, halves), wide) for x in (a, b)))
+    even = builder.shuffle_vector(products, products, _WORDS(list(range(0, 2 * LANES, 2))))
+    odd = builder.shuffle_vector(products, products, _WORDS(list(range(1, 2 * LANES, 2))))
+    total = builder.add(builder.bitcast(sums, _WORDS), builder.add(even, odd))
+    return builder.bitcast(total, sums.type)
 
 
-@instruction
-def from_int32(_: Any, a: Any) -> Any:
+@instruction(same_types)
+def from_int32(builder: Any, a: Any) -> Any:
     """Converts lanes whose bits are an int32 to float32."""
-
-    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        return builder.sitofp(builder.bitcast(args[0], _WORDS), a.vector)
-
-    return a(a), emit
+    return builder.sitofp(builder.bitcast(a, _WORDS), a.type)
 
 
-@instruction
-def absolute(_: Any, a: Any) -> Any:
+@instruction(same_types)
+def absolute(builder: Any, a: Any) -> Any:
     """Takes the absolute value of each lane."""
-    return a(a), lambda _, builder, __, args: _call(builder, "llvm.fabs", *args)
+    return _call(builder, "llvm.fabs", a)
 
 
-@instruction
-def square_root(_: Any, a: Any) -> Any:
+@instruction(same_types)
+def square_root(builder: Any, a: Any) -> Any:
     """Takes the square root of each lane."""
-    return a(a), lambda _, builder, __, args: _call(builder, "llvm.sqrt", *args)
+    return _call(builder, "llvm.sqrt", a)
 
 
-@instruction
-def rough_inverse_root(_: Any, a: Any) -> Any:
+@instruction(same_types)
+def rough_inverse_root(builder: Any, a: Any) -> Any:
     """Approximates 1 / sqrt(a) in float32 to within 3.5%. The result is finite at 0."""
-
-    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        half = builder.lshr(builder.bitcast(args[0], _WORDS), _WORDS([1] * LANES))
-        return builder.bitcast(builder.sub(_WORDS([0x5F3759DF] * LANES), half), a.vector)
-
-    return a(a), emit
+    half = builder.lshr(builder.bitcast(a, _WORDS), _WORDS(1))
+    return builder.bitcast(builder.sub(_WORDS(0x5F3759DF), half), a.type)
 
 
-@instruction
-def where_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+@instruction(same_types)
+def where_less(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     """Selects `then` in the lanes where a < b, and `otherwise` in the rest."""
-
-    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        return builder.select(builder.fcmp_ordered("<", *args[:2]), *args[2:])
-
-    return a(a, a, a, a), emit
+    return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
 
 
-@instruction
-def minimum(_: Any, a: Any, b: Any) -> Any:
+@instruction(same_types)
+def minimum(builder: Any, a: Any, b: Any) -> Any:
     """Takes the smaller of two vectors in each lane."""
-    return a(a, a), lambda _, builder, __, ab: builder.select(builder.fcmp_ordered("<", *ab), *ab)
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
 
 
-@instruction
-def maximum(_: Any, a: Any, b: Any) -> Any:
+@instruction(same_types)
+def maximum(builder: Any, a: Any, b: Any) -> Any:
     """Takes the larger of two vectors in each lane."""
-    return a(a, a), lambda _, builder, __, ab: builder.select(builder.fcmp_ordered(">", *ab), *ab)
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-@instruction
-def lesser(_: Any, a: Any, b: Any) -> Any:
+@instruction(same_types)
+def lesser(builder: Any, a: Any, b: Any) -> Any:
     """Takes the smaller of two scalars. `min` may become a masked store, which is slow on AMD."""
-
-    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        signature = ir.FunctionType(args[0].type, [args[0].type] * 2)
-        least = builder.module.declare_intrinsic("llvm.minnum", [args[0].type], signature)
-        return builder.call(least, args, fastmath=("nnan", "nsz"))
-
-    return a(a, a), emit
+    signature = ir.FunctionType(a.type, [a.type, b.type])
+    least = builder.module.declare_intrinsic("llvm.minnum", [a.type], signature)
+    return builder.call(least, [a, b], fastmath=("nnan", "nsz"))
 
 
-@instruction
-def at_most(_: Any, a: Any, b: Any) -> Any:
+@instruction(lambda a, _: types.int64(a, a))
+def at_most(builder: Any, a: Any, b: Any) -> Any:
     """Returns the mask of the lanes where a <= b."""
-
-    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        bits = builder.bitcast(builder.fcmp_ordered("<=", *args), ir.IntType(a.vector.count))
-        return bits if a.vector.count == LANES else builder.zext(bits, ir.IntType(64))
-
-    return types.int64(a, a), emit
+    bits = builder.bitcast(builder.fcmp_ordered("<=", a, b), ir.IntType(a.type.count))
+    return builder.zext(bits, ir.IntType(64))
 
 
 def _fold(name: str, *start: float) -> Callable[..., Any]:
     """Defines a primitive that reduces a vector to a scalar with the named LLVM intrinsic."""
 
-    def typing(_: Any, a: Any) -> Any:
-        def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-            scalar = a.vector.element
-            values = [*map(scalar, start), *args]
-            return _call(builder, name, *values, returns=scalar, fastmath=("reassoc", "nnan"))
+    def emit(builder: Any, a: Any) -> Any:
+        values = *map(a.type.element, start), a
+        return _call(builder, name, *values, returns=a.type.element, fastmath=("reassoc", "nnan"))
 
-        return a.dtype(a), emit
-
-    return instruction(typing)
+    return instruction(lambda a: a.dtype(a))(emit)
 
 
 smallest = _fold("llvm.vector.reduce.fmin")

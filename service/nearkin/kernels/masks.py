@@ -8,32 +8,26 @@ from numba import types
 from nearkin.kernels.jit import inline
 from nearkin.kernels.lanes import instruction
 
+_on_mask = instruction(lambda _: types.int64(types.int64))
 
-@instruction
-def first_lane(_: Any, mask: Any) -> Any:
+
+@_on_mask
+def first_lane(builder: Any, mask: Any) -> Any:
     """Returns the lowest lane in a mask, which is its count of trailing zero bits."""
-
-    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        return builder.cttz(args[0], ir.IntType(1)(0))
-
-    return types.int64(types.int64), emit
+    return builder.cttz(mask, ir.IntType(1)(0))
 
 
-@instruction
-def without_first(_: Any, mask: Any) -> Any:
+@_on_mask
+def without_first(builder: Any, mask: Any) -> Any:
     """Removes the lowest lane from a mask."""
-
     # Numba's own `mask - 1` is undefined when only lane 63 is set.
-    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        return builder.and_(args[0], builder.sub(args[0], args[0].type(1)))
-
-    return types.int64(types.int64), emit
+    return builder.and_(mask, builder.sub(mask, mask.type(1)))
 
 
-@instruction
-def lane_count(_: Any, mask: Any) -> Any:
+@_on_mask
+def lane_count(builder: Any, mask: Any) -> Any:
     """Counts the lanes in a mask."""
-    return types.int64(types.int64), lambda _, builder, __, args: builder.ctpop(args[0])
+    return builder.ctpop(mask)
 
 
 @inline

@@ -6,7 +6,15 @@ from typing import Any
 from llvmlite import ir
 
 from nearkin.kernels.jit import inline
-from nearkin.kernels.lanes import LANES64, Lanes, instruction, maximum, multiply_add, splat
+from nearkin.kernels.lanes import (
+    LANES64,
+    Lanes,
+    instruction,
+    maximum,
+    multiply_add,
+    same_types,
+    splat,
+)
 
 _BITS = ir.VectorType(ir.IntType(64), LANES64)
 _WHOLE = 2.0**52  # from here on, the lowest bits of a float count ones
@@ -41,24 +49,14 @@ def _series(x: Lanes, coefficients: tuple[float, ...]) -> Lanes:
     return total
 
 
-@instruction
-def _exponent_bits(_: Any, a: Any) -> Any:
+@instruction(same_types)
+def _exponent_bits(builder: Any, a: Any) -> Any:
     """Returns `_WHOLE` plus the exponent field of each positive lane."""
-
-    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        field = builder.lshr(builder.bitcast(args[0], _BITS), _BITS([52] * LANES64))
-        whole = builder.bitcast(a.vector([_WHOLE] * LANES64), _BITS)
-        return builder.bitcast(builder.or_(field, whole), a.vector)
-
-    return a(a), emit
+    field = builder.lshr(builder.bitcast(a, _BITS), _BITS(52))
+    return builder.bitcast(builder.or_(field, builder.bitcast(a.type(_WHOLE), _BITS)), a.type)
 
 
-@instruction
-def _from_exponent_bits(_: Any, a: Any) -> Any:
+@instruction(same_types)
+def _from_exponent_bits(builder: Any, a: Any) -> Any:
     """Returns the power of two whose `_exponent_bits` these are."""
-
-    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        field = builder.shl(builder.bitcast(args[0], _BITS), _BITS([52] * LANES64))
-        return builder.bitcast(field, a.vector)
-
-    return a(a), emit
+    return builder.bitcast(builder.shl(builder.bitcast(a, _BITS), _BITS(52)), a.type)

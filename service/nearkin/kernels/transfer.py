@@ -9,7 +9,7 @@ from numba.core import cgutils
 
 from nearkin.arrays import Ints, Matrix32
 from nearkin.kernels.jit import inline, subroutine
-from nearkin.kernels.lanes import LANES, element_address, instruction
+from nearkin.kernels.lanes import LANES, instruction
 
 _INT, _EIGHT = ir.IntType(32), ir.VectorType(ir.FloatType(), 8)
 # Three rounds of shuffles transpose eight vectors: the distance of the partners, then two patterns.
@@ -20,19 +20,13 @@ _ROUNDS = (
 )
 
 
-@instruction
-def prefetch(_: Any, array: Any, offset: Any) -> Any:
+@instruction(lambda array, _: types.none(array, types.int64))
+def prefetch(builder: Any, array: Any, offset: Any) -> None:
     """Starts to load the element at this offset into the cache. Any offset is safe."""
-
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        address = builder.bitcast(
-            element_address(context, builder, array, *args), cgutils.voidptr_t
-        )
-        signature = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
-        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
-        builder.call(function, [address, _INT(0), _INT(3), _INT(1)])
-
-    return types.none(array, types.int64), emit
+    address = builder.bitcast(builder.gep(array.data, [offset]), cgutils.voidptr_t)
+    signature = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
+    function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+    builder.call(function, [address, _INT(0), _INT(3), _INT(1)])
 
 
 @inline
@@ -44,10 +38,10 @@ def prefetch_row(table: Any, row: int) -> None:
         prefetch(table, row * width + step * line)
 
 
-@instruction
-def _itemsize(_: Any, array: Any) -> Any:
+@instruction(lambda array: types.int64(array))
+def _itemsize(builder: Any, array: Any) -> Any:
     """Gives the bytes of an element as a compile-time constant, which `array.itemsize` is not."""
-    return types.int64(array), lambda *_: ir.IntType(64)(array.dtype.bitwidth // 8)
+    return cgutils.sizeof(builder, array.data.type)
 
 
 @subroutine
@@ -66,35 +60,22 @@ def gather(points: Matrix32, rows: Ints, tile: Matrix32) -> None:
             _transpose(points, rows, tile, lane, min(start, width - 8))
 
 
-@instruction
-def _transpose(_: Any, points: Any, rows: Any, tile: Any, lane: Any, column: Any) -> Any:
+@instruction(lambda *operands: types.none(*operands[:3], types.int64, types.int64))
+def _transpose(builder: Any, points: Any, rows: Any, tile: Any, lane: Any, column: Any) -> None:
     """Copies eight columns of eight of the rows into eight lanes of the tile."""
 
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        def address(argument: int, row: Any, stride: Any, offset: Any) -> Any:
-            flat = builder.add(builder.mul(row, stride), offset)
-            element = element_address(
-                context, builder, (points, rows, tile)[argument], args[argument], flat
-            )
-            return builder.bitcast(element, _EIGHT.as_pointer())
+    def address(array: Any, row: Any, stride: Any, offset: Any) -> Any:
+        element = builder.gep(array.data, [builder.add(builder.mul(row, stride), offset)])
+        return builder.bitcast(element, _EIGHT.as_pointer())
 
-        lane, column = args[3:]
-        width = builder.extract_value(context.make_array(tile)(context, builder, args[2]).shape, 0)
-        vectors = []
-        for step in range(8):
-            slot = element_address(
-                context, builder, rows, args[1], builder.add(lane, lane.type(step))
-            )
-            vectors.append(builder.load(address(0, builder.load(slot), width, column), align=4))
-        for apart, *patterns in _ROUNDS:
-            for low in (step for step in range(8) if not step & apart):
-                pair = vectors[low], vectors[low + apart]
-                vectors[low], vectors[low + apart] = (
-                    builder.shuffle_vector(*pair, ir.VectorType(_INT, 8)(pattern))
-                    for pattern in patterns
-                )
-        for step, vector in enumerate(vectors):
-            target = address(2, builder.add(column, lane.type(step)), lane.type(LANES), lane)
-            builder.store(vector, target, align=4)
-
-    return types.none(points, rows, tile, types.int64, types.int64), emit
+    width, steps = builder.extract_value(tile.shape, 0), [lane.type(step) for step in range(8)]
+    chosen = [builder.load(builder.gep(rows.data, [builder.add(lane, step)])) for step in steps]
+    vectors = [builder.load(address(points, row, width, column), align=4) for row in chosen]
+    for apart, *patterns in _ROUNDS:
+        for low in (step for step in range(8) if not step & apart):
+            pair = vectors[low], vectors[low + apart]
+            shuffled = [builder.shuffle_vector(*pair, ir.VectorType(_INT, 8)(p)) for p in patterns]
+            vectors[low], vectors[low + apart] = shuffled
+    for step, vector in zip(steps, vectors, strict=True):
+        target = address(tile, builder.add(column, step), lane.type(LANES), lane)
+        builder.store(vector, target, align=4)

@@ -9,7 +9,7 @@ from numba import types
 
 from nearkin.arrays import Ints
 from nearkin.kernels.jit import inline, kernel
-from nearkin.kernels.lanes import element_address, instruction
+from nearkin.kernels.lanes import instruction
 
 
 @inline
@@ -40,12 +40,8 @@ def flatten(parents: Ints) -> None:
         parents[member] = parents[parents[member]]
 
 
-@instruction
-def _adopt(_: Any, parents: Any, root: Any, parent: Any) -> Any:
+@instruction(lambda parents, *_: types.boolean(parents, types.int64, types.int64))
+def _adopt(builder: Any, parents: Any, root: Any, parent: Any) -> Any:
     """Atomically gives `root` a parent, unless another thread has just done so."""
-
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        slot = element_address(context, builder, parents, *args[:2])
-        return builder.extract_value(builder.cmpxchg(slot, args[1], args[2], "seq_cst"), 1)
-
-    return types.boolean(parents, types.int64, types.int64), emit
+    slot = builder.gep(parents.data, [root])
+    return builder.extract_value(builder.cmpxchg(slot, root, parent, "seq_cst"), 1)

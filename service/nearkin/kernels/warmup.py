@@ -88,9 +88,8 @@ def _all_kernels() -> list[Kernel[..., Any]]:
     """Lists every kernel, also of modules that the service imports only on demand."""
     for path in sorted(_PACKAGE.rglob("*.py")):
         if b"\n@kernel" in path.read_bytes():
-            importlib.import_module(
-                ".".join(path.relative_to(_PACKAGE.parent).with_suffix("").parts)
-            )
+            parts = path.relative_to(_PACKAGE.parent).with_suffix("").parts
+            importlib.import_module(".".join(parts))
     return [kernel for kernel in KERNELS if kernel.function.__module__.startswith("nearkin.")]
 
 

@@ -5,6 +5,7 @@ distance. The others keep the rows as they are; Mahalanobis multiplies by its wh
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import LANES64, load, multiply_add, splat, summed
 from nearkin.runtime.threads import map_chunks
 from nearkin.search import metrics
-from nearkin.search.metrics import EARTH_RADIUS, Formula, Metric, row_mean
+from nearkin.search.metrics import EARTH_RADIUS, Formula, Metric, total_of
 from nearkin.search.norms import L0, L1, L2, L_INF
 
 SPHERICAL = (metrics.COSINE, metrics.CORRELATION, metrics.JACCARD, metrics.HAVERSINE)
@@ -33,11 +34,7 @@ def embed(metric: Metric, rows: Matrix) -> Matrix:
     if code not in SPHERICAL:
         return rows
     points = np.empty((len(rows), 3 if code == metrics.HAVERSINE else rows.shape[1]))
-    map_chunks(
-        lambda start, stop: _onto_sphere(code, rows[start:stop], points[start:stop]),
-        len(rows),
-        1 + 2**17 // rows.shape[1],
-    )
+    map_chunks(partial(_onto_sphere, code, rows, points), len(rows), 1 + 2**17 // rows.shape[1])
     return points
 
 
@@ -59,8 +56,8 @@ def norm_at(code: int, distance: float, width: int, rounding: float) -> float:
 
 
 @kernel
-def _onto_sphere(code: int, rows: Matrix, points: Matrix) -> None:
-    for row in range(len(rows)):
+def _onto_sphere(code: int, rows: Matrix, points: Matrix, start: int, stop: int) -> None:
+    for row in range(start, stop):
         values, point = rows[row], points[row]
         if code == metrics.HAVERSINE:
             north, east = math.radians(values[0]), math.radians(values[1])
@@ -68,7 +65,7 @@ def _onto_sphere(code: int, rows: Matrix, points: Matrix) -> None:
             point[1] = math.cos(north) * math.sin(east)
             point[2] = math.sin(north)
             continue
-        origin = row_mean(values) if code == metrics.CORRELATION else 0.0
+        origin = total_of(values) / len(values) if code == metrics.CORRELATION else 0.0
         for column in range(len(values)):
             value = values[column] - origin
             point[column] = 1.0 if code == metrics.JACCARD and value != 0 else value

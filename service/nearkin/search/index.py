@@ -12,9 +12,10 @@ from nearkin.runtime.memory import reserve
 from nearkin.runtime.threads import map_chunks, run_paced
 from nearkin.search.copies import distinct_rows, has_many_copies, next_copies
 from nearkin.search.metrics import Metric
-from nearkin.search.nearest import NO_ROW, Neighbours, Space, new_scratch, search_packets
+from nearkin.search.nearest import NO_ROW, Neighbours, Search, search_packets
 from nearkin.search.sketch import Sketcher
 from nearkin.search.tree import build_tree, find_leaves
+from nearkin.search.walk import Space, new_walk
 
 __all__ = ["NO_ROW", "Index", "Neighbours", "index_memory", "reserve_search", "search_memory"]
 
@@ -46,15 +47,14 @@ class Index:
         space = self.space if among is None else self.among(among)
         shape = len(queries), count
         found = Neighbours(np.empty(shape, np.int64), np.empty(shape))
-        sketch = self.sketcher.sketch(queries)
+        search = Search(queries, self.sketcher.sketch(queries), float(radius), found)
         keys = np.empty(len(queries), np.int64)
-        map_chunks(partial(find_leaves, space.tree, sketch.points, keys), len(keys), 2**15)
+        map_chunks(partial(find_leaves, space.tree, search.sketch.points, keys), len(keys), 2**15)
         keys.sort()
 
         def search_chunk(start: int, stop: int) -> None:
             chunk = keys[start * LANES : stop * LANES]
-            order, leaves, scratch = chunk & 0xFFFFFFFF, chunk >> 32, new_scratch(space.tree)
-            search_packets(space, queries, sketch, order, leaves, radius, scratch, found)
+            search_packets(new_walk(space), search, chunk & 0xFFFFFFFF, chunk >> 32)
 
         run_paced(search_chunk, -(-len(queries) // LANES), report=True)
         return found
@@ -79,11 +79,17 @@ class Index:
         live = np.packbits(flags, bitorder="little").view("<i8")
         return self.space._replace(tree=tree._replace(live=live))
 
-    def share_with_copies(self, values: Ints) -> Ints:
-        """Gives every row the value of its first copy, which alone is in the tree."""
-        if self._distinct is None:
-            return values
-        return values[self._distinct.first][self._distinct.inverse]
+    def by_row(self, values: Ints) -> Ints:
+        """Puts values from the tree's order into the rows'. A copy gets its first row's value."""
+        order, spread = self.space.tree.order, np.empty(len(self.rows), np.int64)
+        spread[order] = values[: len(order)]
+        copies = self._distinct
+        return spread if copies is None else spread[copies.first][copies.inverse]
+
+    def nearest_label(self, labels: Ints, rows: Ints, radius: float) -> Ints:
+        """Finds the label of the nearest labelled row to each of these, or -1 beyond `radius`."""
+        nearest = self.nearest(self.rows.take(rows, axis=0), 1, radius, labels >= 0).indices[:, 0]
+        return np.where(nearest == NO_ROW, -1, labels.take(nearest, mode="clip"))
 
 
 def index_memory(rows: int, columns: int) -> int:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
@@ -24,18 +25,9 @@ MetricName = Literal[
     "jaccard",
     "haversine",
 ]
-(
-    EUCLIDEAN,
-    MANHATTAN,
-    CHEBYSHEV,
-    MINKOWSKI,
-    MAHALANOBIS,
-    COSINE,
-    CORRELATION,
-    HAMMING,
-    JACCARD,
-    HAVERSINE,
-) = range(10)
+# Each metric's code in kernels is its position among the names.
+EUCLIDEAN, MANHATTAN, CHEBYSHEV, MINKOWSKI, MAHALANOBIS = range(5)
+COSINE, CORRELATION, HAMMING, JACCARD, HAVERSINE = range(5, 10)
 
 EARTH_RADIUS = 6_371_008.8  # metres
 # Squares of values within these magnitudes, and sums of them, stay within float64.
@@ -95,13 +87,8 @@ class Metric:
     def between(self, rows: Matrix, others: Matrix) -> Matrix:
         """Computes the matrix of distances from each of `rows` to each of `others`."""
         table = np.empty((len(rows), len(others)))
-        map_chunks(
-            lambda start, stop: _tabulate(
-                self.formula, rows[start:stop], others, table[start:stop]
-            ),
-            len(rows),
-            1 + 2**20 // max(others.size, 1),
-        )
+        fill = partial(_tabulate, self.formula, rows, others, table)
+        map_chunks(fill, len(rows), 1 + 2**20 // max(others.size, 1))
         return table
 
 
@@ -165,7 +152,7 @@ def _other_distance(formula: Formula, a: Floats, b: Floats) -> float:
     if code == COSINE:
         return _cosine(a, b, 0.0, 0.0)
     if code == CORRELATION:
-        return _cosine(a, b, row_mean(a), row_mean(b))
+        return _cosine(a, b, total_of(a) / width, total_of(b) / width)
     if code == HAVERSINE:
         return _haversine(a, b)
     differing = either = 0
@@ -218,12 +205,12 @@ _quick_cosine = reordered(_cosine)
 
 
 @inline
-def row_mean(row: Floats) -> float:
-    """Computes the mean of one row's values."""
+def total_of(values: Floats) -> float:
+    """Adds up values in their order."""
     total = 0.0
-    for column in range(len(row)):
-        total += row[column]
-    return total / len(row)
+    for position in range(len(values)):
+        total += values[position]
+    return total
 
 
 @inline
@@ -239,8 +226,10 @@ def _haversine(a: Floats, b: Floats) -> float:
 
 
 @kernel
-def _tabulate(formula: Formula, rows: Matrix, others: Matrix, table: Matrix) -> None:
-    for row in range(len(rows)):
+def _tabulate(
+    formula: Formula, rows: Matrix, others: Matrix, table: Matrix, start: int, stop: int
+) -> None:
+    for row in range(start, stop):
         for other in range(len(others)):
             table[row, other] = distance(formula, rows[row], others[other])
 

@@ -4,28 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Floats, Floats32, IntMatrix, Ints, Matrix, Matrix32
+from nearkin.arrays import IntMatrix, Ints, Matrix
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import LANES, Lanes, at_most, largest, load, smallest, splat
 from nearkin.kernels.masks import first_lane, lane_count, lanes_below, without_first
 from nearkin.kernels.transfer import gather, prefetch, prefetch_row
-from nearkin.search.metrics import Formula, distance_up_to
-from nearkin.search.norms import aligned
+from nearkin.search.metrics import distance_up_to
 from nearkin.search.shortlist import precedes, put_nearest_first, replace_worst
-from nearkin.search.sketch import DistanceBounds, Sketch, measure_tile, outer_bound
-from nearkin.search.tree import DEPTH, Tree, lanes_near_node, push_children
+from nearkin.search.sketch import Sketch, outer_bound
+from nearkin.search.walk import Space, Walk, rows_within, visit
 
 NO_ROW = 2**62  # sorts after every row
-
-
-class Space(NamedTuple):
-    """Holds an index as the plain arrays that a kernel can take."""
-
-    formula: Formula
-    rows: Matrix
-    distance_bounds: DistanceBounds
-    tree: Tree
-    next_copy: Ints  # empty, unless the tree holds only the first of identical rows
 
 
 class Neighbours(NamedTuple):
@@ -35,156 +24,99 @@ class Neighbours(NamedTuple):
     distances: Matrix
 
 
-class Scratch(NamedTuple):
-    """Holds the working arrays that one thread needs to take a packet through the tree."""
+class Search(NamedTuple):
+    """Holds the queries of one search, and the arrays for its result."""
 
-    packet: Matrix32
-    sums: Matrix32
-    bounds: Floats32
-    stack: Ints
-    rows: Ints  # of one leaf, to be measured exactly
-    distances: Floats
-
-
-def new_scratch(tree: Tree) -> Scratch:
-    """Allocates one thread's working arrays for searches of this tree."""
-    block = aligned(tree.tiles.shape[1] + LANES + 1, LANES)
-    stack, rows = np.empty((2, max(DEPTH, LANES)), np.int64)
-    return Scratch(block[LANES + 1 :], block[:LANES], block[LANES], stack, rows, np.empty(LANES))
+    queries: Matrix
+    sketch: Sketch
+    radius: float
+    found: Neighbours
 
 
 @kernel
-def search_packets(
-    space: Space,
-    queries: Matrix,
-    sketch: Sketch,
-    order: Ints,
-    leaves: Ints,
-    radius: float,
-    scratch: Scratch,
-    found: Neighbours,
-) -> None:
+def search_packets(walk: Walk, search: Search, order: Ints, leaves: Ints) -> None:
     """Finds the neighbours of the queries in `order`, which is sorted by the leaves they fall in.
 
     A query starts in its own leaf and widens to the sibling of each ancestor in turn, so its bound
     is tight before it meets the bulk of the tree. Queries that share an ancestor go together.
     """
+    queries, (points, error_bounds), radius, found = search
     for start in range(0, len(order), LANES):
         members = order[start : start + LANES]
-        gather(sketch.points, members, scratch.packet)
+        gather(points, members, walk.packet)
         for query in order[start + LANES : start + 2 * LANES]:
-            prefetch_row(sketch.points, query)
+            prefetch_row(points, query)
             prefetch_row(queries, query)
             prefetch_row(found.indices, query)
             prefetch_row(found.distances, query)
-            prefetch(sketch.error_bounds, query)
-        for lane in range(len(members)):
-            query = members[lane]
-            scratch.bounds[lane] = outer_bound(
-                space.distance_bounds, radius, sketch.error_bounds[query]
-            )
+            prefetch(error_bounds, query)
+        for lane, query in enumerate(members):
+            walk.bounds[lane] = outer_bound(walk.space.distance_bounds, radius, error_bounds[query])
             for rank in range(found.indices.shape[1]):
                 found.indices[query, rank], found.distances[query, rank] = NO_ROW, radius
 
-        for level in range(first_lane(len(space.tree.split_columns)) + 1):
+        for level in range(first_lane(len(walk.space.tree.split_columns)) + 1):
             climb, first = max(level - 1, 0), 0
             for stop in range(1, len(members) + 1):
                 ancestor = leaves[start + first] >> climb
                 if stop == len(members) or leaves[start + stop] >> climb != ancestor:
-                    group = lanes_below(stop) & ~lanes_below(first)
-                    root = ancestor ^ 1 if level else ancestor
                     if not level:
-                        _prefetch_next_leaf(
-                            space, leaves[start + stop :], found.indices.shape[1], scratch
-                        )
-                    _walk(space, root, group, members, queries, sketch.error_bounds, scratch, found)
-                    first = stop
+                        _prefetch_next_leaf(walk, leaves[start + stop :], found.indices.shape[1])
+                    group, first = lanes_below(stop) & ~lanes_below(first), stop
+                    _search_subtree(
+                        walk, search, ancestor ^ 1 if level else ancestor, group, members
+                    )
 
         for query in members:
             put_nearest_first(found.distances[query], found.indices[query])
 
 
 @inline
-def _prefetch_next_leaf(space: Space, leaves: Ints, count: int, scratch: Scratch) -> None:
+def _prefetch_next_leaf(walk: Walk, leaves: Ints, count: int) -> None:
     """Prefetches the rows of the next query's leaf, if a good share of them will be needed.
 
     With few columns, the wait for a row far outweighs measuring it.
     """
-    sharing = 16 // count
-    if len(leaves) > sharing and leaves[0] == leaves[sharing] and space.rows.shape[1] <= 8:
-        tree = space.tree
+    sharing, tree = 16 // count, walk.space.tree
+    if len(leaves) > sharing and leaves[0] == leaves[sharing] and walk.space.rows.shape[1] <= 8:
         leaf = leaves[0] - len(tree.split_columns)
-        _fetch(space, leaf, tree.live[leaf], scratch.rows)
+        _fetch(walk.space, leaf, tree.live[leaf], walk.rows)
         for line in range(0, tree.tiles.shape[1] * LANES, 16):
             prefetch(tree.tiles[leaf], line)
 
 
 @inline
-def _walk(
-    space: Space,
-    root: int,
-    group: int,
-    members: Ints,
-    queries: Matrix,
-    error_bounds: Floats32,
-    scratch: Scratch,
-    found: Neighbours,
-) -> None:
+def _search_subtree(walk: Walk, search: Search, root: int, group: int, members: Ints) -> None:
     """Searches the subtree under `root` for the queries in the lanes of `group`."""
-    tree, distance_bounds = space.tree, space.distance_bounds
-    packet, sums, bounds, stack, _, _ = scratch
-    stack[0], top = root, 1
+    walk.stack[0], top = root, 1
     while top:
-        top -= 1
-        node = stack[top]
-        active = group & lanes_near_node(distance_bounds.norm, tree, node, packet, bounds)
-        leaf = node - len(tree.split_columns)
-        if active and leaf < 0:
-            top = push_children(tree, node, packet, active, stack, top)
-        elif active:
-            for lane in range(0, LANES, 8):
-                prefetch(tree.order, leaf * LANES + lane)
-            active = measure_tile(
-                space.distance_bounds, tree.tiles[leaf], packet, active, bounds, sums
-            )
-            while active:
-                lane, active = first_lane(active), without_first(active)
-                query = members[lane]
-                shortlist = found.distances[query], found.indices[query]
-                _scan_leaf(
-                    space, leaf, scratch, lane, queries[query], error_bounds[query], *shortlist
-                )
+        leaf, active, top = visit(walk, walk.packet, group, top)
+        while active:
+            lane, active = first_lane(active), without_first(active)
+            _scan_leaf(walk, search, leaf, lane, members[lane])
 
 
 @inline
-def _scan_leaf(
-    space: Space,
-    leaf: int,
-    scratch: Scratch,
-    lane: int,
-    query: Floats,
-    error_bound: float,
-    distances: Floats,
-    indices: Ints,
-) -> None:
+def _scan_leaf(walk: Walk, search: Search, leaf: int, lane: int, query: int) -> None:
     """Measures the leaf's rows that pass the lane's bound, the likeliest first, and tightens it."""
-    sums, bound = scratch.sums[lane], float(scratch.bounds[lane])
-    left = space.tree.live[leaf] & at_most(load(sums, 0), splat(np.float32(bound)))
+    space, point, error_bound = walk.space, search.queries[query], search.sketch.error_bounds[query]
+    indices, distances = search.found.indices[query], search.found.distances[query]
+    left = space.tree.live[leaf] & rows_within(walk, lane, walk.bounds[lane])
     while left:
-        batch = _closest_lanes(load(sums, 0), left, len(indices), bound)
+        batch = _closest_lanes(load(walk.sums, lane * LANES), left, len(indices), walk.bounds[lane])
         left &= ~batch
-        rows = scratch.rows[: _fetch(space, leaf, batch, scratch.rows)]
+        rows = walk.rows[: _fetch(space, leaf, batch, walk.rows)]
         # Apart from the next loop, whose branches would keep these from overlapping.
         for slot, row in enumerate(rows):
             other = space.rows[np.uint64(row)]
-            scratch.distances[slot] = distance_up_to(space.formula, query, other, distances[0])
+            walk.distances[slot] = distance_up_to(space.formula, point, other, distances[0])
         for slot, row in enumerate(rows):
-            while row >= 0 and precedes(scratch.distances[slot], row, distances[0], indices[0]):
-                replace_worst(distances, indices, scratch.distances[slot], row)
+            while row >= 0 and precedes(walk.distances[slot], row, distances[0], indices[0]):
+                replace_worst(distances, indices, walk.distances[slot], row)
                 row = space.next_copy[row] if len(space.next_copy) else -1
-        scratch.bounds[lane] = bound = outer_bound(space.distance_bounds, distances[0], error_bound)
+        walk.bounds[lane] = bound = outer_bound(space.distance_bounds, distances[0], error_bound)
         if left:
-            left &= at_most(load(sums, 0), splat(np.float32(bound)))
+            left &= rows_within(walk, lane, bound)
 
 
 @inline

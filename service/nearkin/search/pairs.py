@@ -68,9 +68,8 @@ def fill_many(
         for left in range(0, len(tile), BLOCK):
             _add_block(pairs.norm, tile[left : left + BLOCK], points, left, sums, stride)
         for slot in range(len(points)):
-            store(
-                sums, slot * stride, _finish(pairs, load(sums, slot * stride), tile, points[slot])
-            )
+            distances = _finish(pairs, load(sums, slot * stride), tile, points[slot])
+            store(sums, slot * stride, distances)
     for slot in range(len(points) if pairs.formula.code == metrics.HAVERSINE else 0):
         chords = out[slot * stride : slot * stride + stop - start]
         for other, chord in enumerate(chords):

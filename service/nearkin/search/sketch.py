@@ -18,9 +18,9 @@ from nearkin.runtime.threads import map_chunks
 from nearkin.search import metrics
 from nearkin.search.embedding import embed, norm_at, norm_of
 from nearkin.search.metrics import Metric
-from nearkin.search.norms import L0, L1, L2, L_INF, UNBOUNDED, measure
+from nearkin.search.norms import L0, L1, L2, L_INF, UNBOUNDED
 from nearkin.search.projection import find_directions, spaced_sample
-from nearkin.search.quantisation import PCA_PREFIX, Quantiser, measure_quantised
+from nearkin.search.quantisation import PCA_PREFIX, Quantiser
 
 _CLAMP = 1e15  # squared differences stay finite in float32; clamping only brings points closer
 _ROUNDING = 2.0**-24
@@ -116,9 +116,8 @@ class Sketcher:
         else:
             offsets, drift = np.empty_like(rows), np.empty(len(rows))
             _centre(rows, self.origin, self._gains, offsets, drift)
-            _round(
-                L2, offsets @ self.axes, np.zeros(points.shape[1]), self.scale, points, error_bounds
-            )
+            projected = offsets @ self.axes
+            _round(L2, projected, np.zeros(points.shape[1]), self.scale, points, error_bounds)
             error_bounds += drift
 
     @lazy
@@ -139,21 +138,6 @@ def _choose_compression(
     if found.cost > 0.3 and 10 * quantiser.quantisation_error < found.closeness:
         return None, quantiser
     return np.ascontiguousarray(found.axes[:, : found.kept]) if found.cost < 0.6 else None, None
-
-
-@inline
-def measure_tile(
-    terms: DistanceBounds,
-    tile: Matrix32,
-    packet: Matrix32,
-    active: int,
-    bounds: Floats32,
-    sums: Matrix32,
-) -> int:
-    """Does `norms.measure` for sketches, whether they are quantised or not."""
-    if terms.dot_error:
-        return measure_quantised(terms.dot_error, tile, packet, active, bounds, sums)
-    return measure(terms.norm, tile, packet, active, bounds, sums)
 
 
 @inline

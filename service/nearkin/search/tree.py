@@ -14,12 +14,10 @@ import numpy as np
 from nearkin.arrays import Cube32, Floats, Floats32, Ints, Ints32, Matrix32
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import LANES, largest, load, smallest
-from nearkin.kernels.masks import first_lane
-from nearkin.kernels.transfer import gather, prefetch, prefetch_row
+from nearkin.kernels.transfer import gather, prefetch
 from nearkin.runtime.threads import map_chunks
-from nearkin.search.norms import aligned, lanes_near_box
+from nearkin.search.norms import aligned
 
-DEPTH = 64  # of the stack for a walk
 _ROW_BITS = 2**32 - 1
 _BLOCK = 2**15  # rows that one task takes all the way down to the leaves
 
@@ -82,26 +80,6 @@ def build_tree(points: Matrix32, columns: int) -> Tree:
     return tree
 
 
-@inline
-def lanes_near_node(norm: int, tree: Tree, node: int, packet: Matrix32, bounds: Floats32) -> int:
-    """Returns the mask of the lanes of `packet` that are within their bound of a node's box."""
-    if tree.low[node, 0] == np.inf:
-        return 0
-    return int(lanes_near_box(norm, packet, bounds, tree.low[node], tree.high[node]))
-
-
-@inline
-def push_children(
-    tree: Tree, node: int, packet: Matrix32, active: int, stack: Ints, top: int
-) -> int:
-    """Stacks both children, the one nearer to the first active lane on top. Returns the new top."""
-    near = _child_towards(tree, node, packet[tree.split_columns[node], first_lane(active)])
-    stack[top], stack[top + 1] = near ^ 1, near
-    prefetch_row(tree.low, near ^ 1)
-    prefetch_row(tree.high, near ^ 1)
-    return top + 2
-
-
 @kernel
 def find_leaves(tree: Tree, points: Matrix32, keys: Ints, start: int, stop: int) -> None:
     """Finds the leaf that each point falls in, and writes `leaf's node << 32 | point` to `keys`."""
@@ -112,13 +90,14 @@ def find_leaves(tree: Tree, points: Matrix32, keys: Ints, start: int, stop: int)
         while keys[first] < len(tree.split_columns):
             for point in batch:
                 node = keys[point]
-                keys[point] = _child_towards(tree, node, points[point, tree.split_columns[node]])
+                keys[point] = child_towards(tree, node, points[point, tree.split_columns[node]])
         for point in batch:
             keys[point] = keys[point] << 32 | point
 
 
 @inline
-def _child_towards(tree: Tree, node: int, value: float) -> int:
+def child_towards(tree: Tree, node: int, value: float) -> int:
+    """Gives the child of a node on whose side of the split this value lies."""
     return 2 * node + int(value >= tree.split_values[node])
 
 
@@ -160,8 +139,7 @@ def _widest_column(points: Matrix32, keys: Ints, scratch: Floats) -> int:
     """Finds the column with the largest mean deviation in a sample of the node's rows."""
     width = len(scratch) // 2
     means, deviations = scratch[:width], scratch[width:]
-    for column in range(2 * width):
-        scratch[column] = 0
+    scratch.fill(0)
     step = max(len(keys) // 48, min(len(keys), 8))
     share = 1 / len(range(0, len(keys), step))
     for position in range(0, len(keys), step):
@@ -172,11 +150,7 @@ def _widest_column(points: Matrix32, keys: Ints, scratch: Floats) -> int:
         point = points[keys[position] & _ROW_BITS]
         for column in range(width):
             deviations[column] += abs(point[column] - means[column])
-    widest = 0
-    for column in range(width):
-        if deviations[column] > deviations[widest]:
-            widest = column
-    return widest
+    return int(deviations.argmax())
 
 
 @kernel

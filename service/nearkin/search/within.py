@@ -11,15 +11,22 @@ import numpy as np
 
 from nearkin.arrays import Flags, Floats32, Ints
 from nearkin.kernels.jit import inline, kernel
-from nearkin.kernels.lanes import LANES, at_most, load, splat
+from nearkin.kernels.lanes import LANES
 from nearkin.kernels.masks import first_lane, lane_count, without_first
 from nearkin.kernels.union_find import find, flatten, join
 from nearkin.runtime.threads import run_paced
 from nearkin.search.index import Index
 from nearkin.search.metrics import distance_up_to
-from nearkin.search.nearest import Scratch, Space, new_scratch
-from nearkin.search.sketch import inner_bound, measure_tile, outer_bound
-from nearkin.search.tree import lanes_near_node, push_children
+from nearkin.search.sketch import inner_bound, outer_bound
+from nearkin.search.walk import (
+    Space,
+    Walk,
+    measure_leaf,
+    new_walk,
+    rows_within,
+    stack_outward,
+    visit,
+)
 
 _UNKNOWN, _EMPTY = -1, -2
 
@@ -29,7 +36,6 @@ class _Radius(NamedTuple):
 
     value: float
     error_bounds: Floats32  # by position in the tree
-    inner: Floats32  # by lane of the current packet: a sum up to this proves a neighbour
 
 
 class _Sets(NamedTuple):
@@ -42,14 +48,14 @@ class _Sets(NamedTuple):
 
 def count_within(index: Index, radius: float, enough: int) -> Ints:
     """Counts the rows within `radius` of each row, itself too. Counting may stop at `enough`."""
-    space, counts = index.space, np.zeros(len(index.rows), np.int64)
+    leaves, within = len(index.space.tree.tiles), _Radius(float(radius), index.error_bounds)
+    counts = np.zeros(leaves * LANES, np.int64)
 
     def count_chunk(start: int, stop: int) -> None:
-        tally = np.empty(LANES, np.int64)
-        _count(space, *_search_state(index, radius), start, stop, enough, tally, counts)
+        _count(new_walk(index.space), within, start, stop, enough, counts)
 
-    run_paced(count_chunk, len(space.tree.tiles), report=True)
-    return index.share_with_copies(counts)
+    run_paced(count_chunk, leaves, report=True)
+    return index.by_row(counts)
 
 
 def components(index: Index, radius: float, chosen: Flags) -> Ints:
@@ -58,96 +64,54 @@ def components(index: Index, radius: float, chosen: Flags) -> Ints:
     Copies of a row must be chosen alike. Each chosen row gets a number below the row count that
     names its component; the rest get -1.
     """
-    space = index.among(chosen)
+    space, within = index.among(chosen), _Radius(float(radius), index.error_bounds)
     positions, leaves = len(space.tree.order), len(space.tree.tiles)
-    sets = _Sets(
-        np.arange(positions), np.empty(positions, np.int64), np.full(len(space.tree.low), _EMPTY)
-    )
-    sets.joined[: len(space.tree.split_columns)] = _UNKNOWN
+    joined = np.repeat([_UNKNOWN, _EMPTY], len(space.tree.split_columns))  # inner nodes, and leaves
+    sets = _Sets(np.arange(positions), np.empty(positions, np.int64), joined)
 
     def join_chunk(step: Callable[..., None], start: int, stop: int) -> None:
-        step(space, *_search_state(index, radius), start, stop, sets)
+        step(new_walk(space), within, start, stop, sets)
 
     run_paced(partial(join_chunk, _join_inside), leaves)
     run_paced(partial(join_chunk, _join_across), leaves, report=True)
     flatten(sets.parents)
-    groups = np.empty(len(index.rows), np.int64)
-    groups[space.tree.order] = sets.parents
-    return np.where(chosen, index.share_with_copies(groups), -1)
-
-
-def _search_state(index: Index, radius: float) -> tuple[_Radius, Scratch]:
-    inner = np.empty(LANES, np.float32)
-    return _Radius(float(radius), index.error_bounds, inner), new_scratch(index.space.tree)
+    return np.where(chosen, index.by_row(sets.parents), -1)
 
 
 @kernel
-def _count(
-    space: Space,
-    radius: _Radius,
-    scratch: Scratch,
-    start: int,
-    stop: int,
-    enough: int,
-    tally: Ints,
-    counts: Ints,
-) -> None:
+def _count(walk: Walk, radius: _Radius, start: int, stop: int, enough: int, counts: Ints) -> None:
     """Counts neighbours outward from each leaf, and drops a lane as soon as it has enough."""
-    tree, norm = space.tree, space.distance_bounds.norm
-    sums, bounds, stack = scratch.sums, scratch.bounds, scratch.stack
+    tree = walk.space.tree
     for own_leaf in range(start, stop):
-        packet, unfinished = tree.tiles[own_leaf], tree.live[own_leaf]
-        _set_bounds(space, radius, own_leaf, bounds)
-        for lane in range(LANES):
-            tally[lane] = 0
-        ancestor = len(tree.split_columns) + own_leaf
-        stack[0], top = ancestor, 1
-        while unfinished and (top or ancestor > 1):
-            if not top:
-                stack[0], top, ancestor = ancestor ^ 1, 1, ancestor >> 1
-            top -= 1
-            node = stack[top]
-            active = unfinished & lanes_near_node(norm, tree, node, packet, bounds)
-            leaf = node - len(tree.split_columns)
-            if active and leaf < 0:
-                top = push_children(tree, node, packet, active, stack, top)
-            elif active:
-                active = measure_tile(
-                    space.distance_bounds, tree.tiles[leaf], packet, active, bounds, sums
-                )
-                while active:
-                    lane, active = first_lane(active), without_first(active)
-                    wanted = enough - tally[lane]
-                    near = _near(
-                        space, radius, scratch, own_leaf, lane, leaf, tree.live[leaf], wanted
-                    )
-                    tally[lane] += _rows_in(space, leaf, near, wanted)
-                    unfinished &= ~((tally[lane] >= enough) << lane)
-        for lane in range(lane_count(tree.live[own_leaf])):
-            counts[tree.order[own_leaf * LANES + lane]] = tally[lane]
+        _set_bounds(walk, radius, own_leaf)
+        unfinished, top = tree.live[own_leaf], stack_outward(walk, own_leaf, False)
+        while unfinished and top:
+            leaf, active, top = visit(walk, tree.tiles[own_leaf], unfinished, top)
+            while active:
+                lane, active = first_lane(active), without_first(active)
+                position = own_leaf * LANES + lane
+                wanted = enough - counts[position]
+                near = _near(walk, radius, position, leaf, tree.live[leaf], wanted)
+                counts[position] += _rows_in(walk.space, leaf, near, wanted)
+                unfinished &= ~((counts[position] >= enough) << lane)
 
 
 @kernel
-def _join_inside(
-    space: Space, radius: _Radius, scratch: Scratch, start: int, stop: int, sets: _Sets
-) -> None:
+def _join_inside(walk: Walk, radius: _Radius, start: int, stop: int, sets: _Sets) -> None:
     """Finds the components inside each leaf, breadth first."""
-    tree = space.tree
+    tree = walk.space.tree
     for leaf in range(start, stop):
-        tile, free = tree.tiles[leaf], tree.live[leaf]
-        if free:
+        if free := tree.live[leaf]:
             sets.joined[len(tree.split_columns) + leaf] = _UNKNOWN
-            _set_bounds(space, radius, leaf, scratch.bounds)
+            _set_bounds(walk, radius, leaf)
         while free:
             seed = first_lane(free)
             members = frontier = 1 << seed
             free &= ~members
             while frontier and free:
                 lane = first_lane(frontier)
-                measure_tile(
-                    space.distance_bounds, tile, tile, 1 << lane, scratch.bounds, scratch.sums
-                )
-                near = _near(space, radius, scratch, leaf, lane, leaf, free, LANES)
+                measure_leaf(walk, leaf, tree.tiles[leaf], 1 << lane)
+                near = _near(walk, radius, leaf * LANES + lane, leaf, free, LANES)
                 frontier = without_first(frontier) | near
                 members, free = members | near, free & ~near
             pending = members
@@ -157,55 +121,31 @@ def _join_inside(
 
 
 @kernel
-def _join_across(
-    space: Space, radius: _Radius, scratch: Scratch, start: int, stop: int, sets: _Sets
-) -> None:
+def _join_across(walk: Walk, radius: _Radius, start: int, stop: int, sets: _Sets) -> None:
     """Joins each leaf with the leaves to its right, and skips every node that it is joined with."""
-    tree, norm = space.tree, space.distance_bounds.norm
-    sums, bounds, stack = scratch.sums, scratch.bounds, scratch.stack
+    tree = walk.space.tree
     for own_leaf in range(start, stop):
-        packet, ancestor, top = tree.tiles[own_leaf], len(tree.split_columns) + own_leaf, 0
-        _set_bounds(space, radius, own_leaf, bounds)
-        while tree.live[own_leaf] and (top or ancestor > 1):
-            if not top:
-                stack[0], top, ancestor = ancestor + 1, 1 - (ancestor & 1), ancestor >> 1
-                continue
-            top -= 1
-            node = stack[top]
-            active = _apart(sets, own_leaf, tree.live[own_leaf], _witness(space, sets, node))
-            if active:
-                active &= lanes_near_node(norm, tree, node, packet, bounds)
-            leaf = node - len(tree.split_columns)
-            if active and leaf < 0:
-                top = push_children(tree, node, packet, active, stack, top)
-            elif active:
-                active = measure_tile(
-                    space.distance_bounds, tree.tiles[leaf], packet, active, bounds, sums
-                )
-                while active:
-                    _join_lane(space, radius, scratch, sets, own_leaf, first_lane(active), leaf)
-                    active = _apart(sets, own_leaf, without_first(active), sets.joined[node])
+        _set_bounds(walk, radius, own_leaf)
+        top = stack_outward(walk, own_leaf, True)
+        while tree.live[own_leaf] and top:
+            node = walk.stack[top - 1]
+            active = _apart(sets, own_leaf, tree.live[own_leaf], _witness(walk.space, sets, node))
+            leaf, active, top = visit(walk, tree.tiles[own_leaf], active, top)
+            while active:
+                _join_row(walk, radius, sets, own_leaf * LANES + first_lane(active), leaf)
+                active = _apart(sets, own_leaf, without_first(active), sets.joined[node])
 
 
 @inline
-def _join_lane(
-    space: Space,
-    radius: _Radius,
-    scratch: Scratch,
-    sets: _Sets,
-    own_leaf: int,
-    lane: int,
-    leaf: int,
-) -> None:
-    position = own_leaf * LANES + lane
-    close = at_most(load(scratch.sums, lane * LANES), splat(scratch.bounds[lane]))
-    pending = space.tree.live[leaf] & close
+def _join_row(walk: Walk, radius: _Radius, sets: _Sets, position: int, leaf: int) -> None:
+    """Joins the row at this position with each of a leaf's components that is near it."""
+    lane = position % LANES
+    pending = walk.space.tree.live[leaf] & rows_within(walk, lane, walk.bounds[lane])
     while pending:
         other = leaf * LANES + first_lane(pending)
-        connected = sets.connected[other]
-        pending &= ~connected
+        pending &= ~sets.connected[other]
         apart = find(sets.parents, position) != find(sets.parents, other)
-        if apart and _near(space, radius, scratch, own_leaf, lane, leaf, connected, 1):
+        if apart and _near(walk, radius, position, leaf, sets.connected[other], 1):
             join(sets.parents, position, other)
 
 
@@ -244,31 +184,22 @@ def _apart(sets: _Sets, leaf: int, lanes: int, witness: int) -> int:
 
 
 @inline
-def _set_bounds(space: Space, radius: _Radius, leaf: int, bounds: Floats32) -> None:
-    error_bounds = radius.error_bounds[leaf * LANES : (leaf + 1) * LANES]
-    for lane in range(len(error_bounds)):
-        bounds[lane] = outer_bound(space.distance_bounds, radius.value, error_bounds[lane])
-        radius.inner[lane] = inner_bound(space.distance_bounds, radius.value, error_bounds[lane])
+def _set_bounds(walk: Walk, radius: _Radius, leaf: int) -> None:
+    """Sets the bounds of a leaf's lanes. A sum up to one of the `limits` proves a neighbour."""
+    for lane, error_bound in enumerate(radius.error_bounds[leaf * LANES : (leaf + 1) * LANES]):
+        walk.bounds[lane] = outer_bound(walk.space.distance_bounds, radius.value, error_bound)
+        walk.limits[lane] = inner_bound(walk.space.distance_bounds, radius.value, error_bound)
 
 
 @inline
-def _near(
-    space: Space,
-    radius: _Radius,
-    scratch: Scratch,
-    own_leaf: int,
-    lane: int,
-    leaf: int,
-    among: int,
-    wanted: int,
-) -> int:
-    """Selects the lanes of `leaf` within the radius of one lane of `own_leaf`, up to `wanted`."""
-    sums = load(scratch.sums, lane * LANES)
-    near = among & at_most(sums, splat(radius.inner[lane]))
-    doubtful = among & ~near & at_most(sums, splat(scratch.bounds[lane]))
+def _near(walk: Walk, radius: _Radius, position: int, leaf: int, among: int, wanted: int) -> int:
+    """Selects the lanes of `leaf` within the radius of the row at `position`, up to `wanted`."""
+    space, lane = walk.space, position % LANES
+    near = among & rows_within(walk, lane, walk.limits[lane])
+    doubtful = among & ~near & rows_within(walk, lane, walk.bounds[lane])
     while doubtful and lane_count(near) < wanted:
         other, doubtful = first_lane(doubtful), without_first(doubtful)
-        a, b = space.tree.order[own_leaf * LANES + lane], space.tree.order[leaf * LANES + other]
+        a, b = space.tree.order[position], space.tree.order[leaf * LANES + other]
         dist = distance_up_to(space.formula, space.rows[a], space.rows[b], radius.value)
         near |= (dist <= radius.value) << other
     return int(near)

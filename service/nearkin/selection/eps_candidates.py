@@ -115,14 +115,13 @@ class _Forest:
     def gains(self, lefts: Ints, rights: Ints, levels: Floats) -> Floats:
         """Counts the rows that each edge adds to a distinct cluster; negative if it joins two."""
         groups = self._groups
-        for step, edge in enumerate(
-            zip(lefts.tolist(), rights.tolist(), levels.tolist(), strict=True)
-        ):
-            a, b = self._root(edge[0]), self._root(edge[1])
+        edges = zip(lefts.tolist(), rights.tolist(), levels.tolist(), strict=True)
+        for step, (left, right, level) in enumerate(edges):
+            a, b = self._root(left), self._root(right)
             if (groups[a].credit, groups[a].size) < (groups[b].credit, groups[b].size):
                 a, b = b, a
             self._roots[b] = a
-            self._absorb(groups[a], groups[b], step, edge[2])
+            self._absorb(groups[a], groups[b], step, level)
         self._confirm(groups[self._root(0)])
         return self._gains
 

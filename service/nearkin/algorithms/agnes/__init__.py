@@ -9,14 +9,14 @@ from nearkin.algorithms import hierarchy
 from nearkin.algorithms.agnes.greedy import AVERAGE, COMPLETE, merge_by_table
 from nearkin.algorithms.agnes.single import single_linkage
 from nearkin.algorithms.agnes.ward import ward_linkage, ward_memory
+from nearkin.algorithms.counts import count_by_silhouette
 from nearkin.algorithms.hierarchy import Merges, Model, cut, fit_from, linkage_matrix
 from nearkin.arrays import Ints
 from nearkin.base.clustering import ClusterFit, ClusteringAlgorithm
-from nearkin.base.contract import Choice, Shape, Training
+from nearkin.base.contract import Shape, Training
 from nearkin.base.prototypes import Prototypes
 from nearkin.base.unique_rows import UniqueRows, unique_rows
 from nearkin.search.index import Index
-from nearkin.selection.cluster_count import choose_count
 
 
 class Params(hierarchy.Params):
@@ -67,14 +67,6 @@ def _memory(shape: Shape, params: Params) -> int:
     return table + ward_memory(shape) + shape.rows * (8 * shape.columns + 32)
 
 
-def _auto(training: Training, params: Params) -> Choice:
-    return (
-        choose_count(training, params, sweep, _memory)
-        if hierarchy.needs_count(params)
-        else Choice()
-    )
-
-
 ALGORITHM = ClusteringAlgorithm(
     name="agnes",
     summary="Build a tree of clusters by merging, with AGNES",
@@ -85,6 +77,6 @@ ALGORITHM = ClusteringAlgorithm(
     fit=fit,
     memory=_memory,
     predict=Prototypes.predict,
-    auto=_auto,
+    auto=count_by_silhouette(sweep, _memory),
     leaner="`linkage` ward or single, which need no distance matrix, or birch",
 )

@@ -35,6 +35,7 @@ from nearkin.search.pairs import Pairs, fill_distances, pairs_of
 
 WARD, AVERAGE, COMPLETE = range(3)
 _BLOCK = LANES64 * LANES64  # the clusters under one tile of boxes
+_NO_TILES = np.empty((0, 0, 0))
 _WORK = 2**25  # values read between two chances to cancel
 
 
@@ -43,11 +44,11 @@ class _Clusters(NamedTuple):
 
     rule: int
     sizes: Floats  # padded to whole vectors
-    centroids: Cube  # as tiles
-    low: Cube  # the corners of a box around each of those tiles, as tiles themselves
-    high: Cube
-    table: Floats  # the distance of a and a later b is at `offsets[a] + b`
-    offsets: Ints
+    centroids: Cube = _NO_TILES  # as tiles
+    low: Cube = _NO_TILES  # the corners of a box around each of those tiles, as tiles themselves
+    high: Cube = _NO_TILES
+    table: Floats = np.empty(0)  # the distance of a and a later b is at `offsets[a] + b`
+    offsets: Ints = np.empty(0, np.int64)
 
 
 class _Queue(NamedTuple):
@@ -68,10 +69,7 @@ def merge_by_centroids(centroids: Matrix, sizes: Floats) -> Merges:
     firsts = np.arange(0, len(sizes), LANES64)
     corners = np.minimum.reduceat(centroids, firsts), np.maximum.reduceat(centroids, firsts)
     tiles, low, high = (pairs_of(Metric(), points).tiles for points in (centroids, *corners))
-    clusters = _Clusters(
-        WARD, _padded(sizes, 1), tiles, low, high, np.empty(0), np.empty(0, np.int64)
-    )
-    ends, squares = _merge_all(clusters, len(sizes))
+    ends, squares = _merge_all(_Clusters(WARD, _padded(sizes, 1), tiles, low, high), len(sizes))
     return Merges(ends, np.sqrt(squares))
 
 
@@ -81,13 +79,12 @@ def merge_by_table(rule: int, rows: Matrix, sizes: Floats, metric: Metric) -> Me
     starts = np.arange(count) // LANES64 * LANES64
     stops = np.cumsum(len(padded_sizes) - starts)
     table = aligned(int(stops[-1]), dtype=np.float64)
-    offsets, unused = stops - len(padded_sizes), np.empty((0, 0, 0))
-    clusters = _Clusters(rule, padded_sizes, unused, unused, unused, table, offsets)
+    offsets = stops - len(padded_sizes)
     with stage(0.0, 0.3):
         fill = partial(_fill_table, pairs_of(metric, rows), table, offsets)
         map_chunks(fill, count, min(max(2**24 // rows.size, 1), 128), report=True)
     with stage(0.3, 1.0):
-        return _merge_all(clusters, count)
+        return _merge_all(_Clusters(rule, padded_sizes, table=table, offsets=offsets), count)
 
 
 def _padded(values: Floats, spare: float) -> Floats:
@@ -121,8 +118,7 @@ def _fill_table(pairs: Pairs, table: Floats, offsets: Ints, start: int, stop: in
         high = min(low + span, count)
         for row in range(start, min(stop, high)):
             first = max(low, row - row % LANES64)
-            for spare in range(count, high + -high % LANES64):
-                table[offsets[row] + spare] = 0
+            table[offsets[row] + count : offsets[row] + high + -high % LANES64].fill(0)
             fill_distances(pairs, row, first, high, table[offsets[row] + first :])
 
 
@@ -182,8 +178,7 @@ def _nearest_later(clusters: _Clusters, queue: _Queue, a: int) -> tuple[int, flo
             costs = _costs(clusters, a, first) + load(queue.penalties, first)
             if first <= a:
                 store(queue.costs, 0, costs)
-                for lane in range(a - first + 1):
-                    queue.costs[lane] = np.inf
+                queue.costs[: a - first + 1].fill(np.inf)
                 costs = load(queue.costs, 0)
             tiles = without_first(tiles)
             if _any_below(costs, least):

@@ -16,9 +16,9 @@ from nearkin.kernels.masks import first_lane, without_first
 from nearkin.runtime.threads import run_paced
 from nearkin.search.index import Index
 from nearkin.search.metrics import distance_up_to
-from nearkin.search.nearest import Scratch, Space, new_scratch
-from nearkin.search.sketch import measure_tile, outer_bound
-from nearkin.search.tree import Tree, lanes_near_node, push_children
+from nearkin.search.sketch import outer_bound
+from nearkin.search.tree import Tree
+from nearkin.search.walk import Space, Walk, new_walk, stack_outward, visit
 
 UNKNOWN = -1
 
@@ -69,8 +69,9 @@ def find_partners(
     query = _Query(sizes, to_beat, pair_off, index.error_bounds, active, groups, inverse, *by_node)
 
     def search_leaves(start: int, stop: int) -> None:
-        limits = np.zeros(LANES, np.float32)
-        _search(index.space, query, new_scratch(tree), limits, start, stop, partners)
+        walk = new_walk(index.space)
+        walk.limits[:] = 0
+        _search(walk, query, partners, start, stop)
 
     run_paced(search_leaves, len(tree.tiles))
 
@@ -88,53 +89,27 @@ def _over_nodes(tree: Tree, values: np.ndarray, fold: np.ufunc) -> np.ndarray:
 
 
 @kernel
-def _search(
-    space: Space,
-    query: _Query,
-    scratch: Scratch,
-    limits: Floats32,
-    start: int,
-    stop: int,
-    partners: Partners,
-) -> None:
-    """Walks each leaf outward as a packet. `limits` bound its lanes' sums at a size of 1."""
-    tree, norm = space.tree, space.distance_bounds.norm
-    sums, bounds, stack = scratch.sums, scratch.bounds, scratch.stack
+def _search(walk: Walk, query: _Query, partners: Partners, start: int, stop: int) -> None:
+    """Walks each leaf outward as a packet. `walk.limits` bound its lanes' sums at a size of 1."""
     for own_leaf in range(start, stop):
-        lanes = _begin(space, query, own_leaf, limits, partners)
-        packet, inverse = tree.tiles[own_leaf], load(query.half_inverse, own_leaf * LANES)
-        ancestor = stack[0] = len(tree.split_columns) + own_leaf
-        top = 1
-        while lanes and (top or ancestor > 1):
-            if not top:
-                stack[0], top, ancestor = ancestor ^ 1, 1, ancestor >> 1
-            top -= 1
-            node = stack[top]
-            active = lanes
+        first, top = own_leaf * LANES, stack_outward(walk, own_leaf, False)
+        lanes, inverse = _begin(walk, query, partners, own_leaf), load(query.half_inverse, first)
+        while lanes and top:
+            node, active = walk.stack[top - 1], lanes
             if query.sole_group[node] >= 0:
-                active &= ~_lanes_of(query.groups[own_leaf * LANES :], query.sole_group[node])
-            if active:
-                most = splat(query.max_half_inverse[node])
-                store(bounds, 0, load(limits, 0) * (inverse + most))
-                active &= lanes_near_node(norm, tree, node, packet, bounds)
-            leaf = node - len(tree.split_columns)
-            if active and leaf < 0:
-                top = push_children(tree, node, packet, active, stack, top)
-            elif active:
-                active = measure_tile(
-                    space.distance_bounds, tree.tiles[leaf], packet, active, bounds, sums
-                )
-                while active:
-                    lane, active = first_lane(active), without_first(active)
-                    _scan_leaf(
-                        space, query, own_leaf * LANES + lane, leaf, sums[lane], limits, partners
-                    )
+                active &= ~_lanes_of(query.groups[first:], query.sole_group[node])
+            most = splat(query.max_half_inverse[node])
+            store(walk.bounds, 0, load(walk.limits, 0) * (inverse + most))
+            leaf, active, top = visit(walk, walk.space.tree.tiles[own_leaf], active, top)
+            while active:
+                _scan_leaf(walk, query, partners, first + first_lane(active), leaf)
+                active = without_first(active)
 
 
 @inline
-def _begin(space: Space, query: _Query, own_leaf: int, limits: Floats32, partners: Partners) -> int:
+def _begin(walk: Walk, query: _Query, partners: Partners, own_leaf: int) -> int:
     """Selects the lanes that might beat their group's upper bound, and makes it their cost."""
-    lanes = 0
+    space, limits, lanes = walk.space, walk.limits, 0
     for lane in range(LANES):
         position = own_leaf * LANES + lane
         if query.active[position]:
@@ -146,22 +121,15 @@ def _begin(space: Space, query: _Query, own_leaf: int, limits: Floats32, partner
 
 
 @inline
-def _scan_leaf(
-    space: Space,
-    query: _Query,
-    position: int,
-    leaf: int,
-    sums: Floats32,
-    limits: Floats32,
-    partners: Partners,
-) -> None:
+def _scan_leaf(walk: Walk, query: _Query, partners: Partners, position: int, leaf: int) -> None:
     """Measures one row against a leaf's rows of other groups, and keeps the cheapest."""
+    space, limits = walk.space, walk.limits
     row, group, lane = space.tree.order[position], query.groups[position], position % LANES
     inverse = splat(query.half_inverse[position]) + load(query.half_inverse, leaf * LANES)
     left = space.tree.live[leaf] & ~_lanes_of(query.groups[leaf * LANES :], group)
     salt = row if query.pair_off else 0
     while True:
-        left &= at_most(load(sums, 0), splat(limits[lane]) * inverse)
+        left &= at_most(load(walk.sums, lane * LANES), splat(limits[lane]) * inverse)
         if not left:
             return
         other, left = space.tree.order[leaf * LANES + first_lane(left)], without_first(left)
@@ -179,10 +147,8 @@ def _scan_leaf(
 @inline
 def _limit(space: Space, query: _Query, position: int, cost: float) -> float:
     """Turns a cost into a bound on sums. It allows for the sizes, which later shrink the bound."""
-    size = query.sizes[space.tree.order[position]]
-    return outer_bound(
-        space.distance_bounds, cost, query.error_bounds[position] * math.sqrt(2 * size)
-    )
+    widening = math.sqrt(2 * query.sizes[space.tree.order[position]])
+    return outer_bound(space.distance_bounds, cost, query.error_bounds[position] * widening)
 
 
 @inline

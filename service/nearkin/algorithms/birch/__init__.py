@@ -9,20 +9,20 @@ from pydantic import Field
 from nearkin.algorithms.agnes.ward import ward_linkage, ward_memory
 from nearkin.algorithms.birch.features import Features, empty_tree, insert_rows, subclusters
 from nearkin.algorithms.birch.threshold import SAMPLE, grow_to_size, most_subclusters
+from nearkin.algorithms.counts import count_by_silhouette
 from nearkin.algorithms.hierarchy import cut
 from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.base import contract
 from nearkin.base.annotations import FieldRole
 from nearkin.base.clustering import NOISE, Assignment, ClusterFit, ClusteringAlgorithm
 from nearkin.base.clusters import centres_of, numbering, require_distinct
-from nearkin.base.contract import Choice, Shape, Training
+from nearkin.base.contract import Shape, Training
 from nearkin.base.fields import Auto, Count, NonNegative
 from nearkin.base.prototypes import Prototypes
 from nearkin.errors import InvalidInput
 from nearkin.runtime.tasks import stage
 from nearkin.search.index import Index, search_memory
 from nearkin.search.metrics import Metric
-from nearkin.selection.cluster_count import choose_count
 
 _REGROUPED = (
     "This batch changed the clusters so much that they were formed again. Each has the number of "
@@ -190,12 +190,6 @@ def _memory(shape: Shape, params: Params) -> int:
     return tree + rows + ward_memory(Shape(max(leaves, min(shape.rows, SAMPLE)), shape.columns))
 
 
-def _auto(training: Training, params: Params) -> Choice:
-    return (
-        choose_count(training, params, sweep, _memory) if params.n_clusters == "auto" else Choice()
-    )
-
-
 ALGORITHM = ClusteringAlgorithm(
     name="birch",
     summary="Cluster in one pass, or batch by batch, with BIRCH",
@@ -207,6 +201,6 @@ ALGORITHM = ClusteringAlgorithm(
     memory=_memory,
     predict=predict,
     update=update,
-    auto=_auto,
+    auto=count_by_silhouette(sweep, _memory),
     leaner="`threshold` auto, or the rows in batches through /models/{id}/update",
 )

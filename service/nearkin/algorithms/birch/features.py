@@ -109,9 +109,8 @@ def _split(tree: Features, growth: _Growth, feature: int, parent: int, children:
     sibling, taken = _new_child(tree, growth, parent), 0
     while child != NONE:
         following, mean = tree.next_sibling[child], tree.means[child]
-        leaves = _squared_distance(mean, tree.means[rival]) < _squared_distance(
-            mean, tree.means[seed]
-        )
+        to_seed = _squared_distance(mean, tree.means[seed])
+        leaves = _squared_distance(mean, tree.means[rival]) < to_seed
         _link(tree, sibling if leaves else feature, child)
         child, taken = following, taken + leaves
 
@@ -177,8 +176,7 @@ def _new_child(tree: Features, growth: _Growth, parent: int) -> int:
 @inline
 def _clear(tree: Features, feature: int) -> None:
     tree.counts[feature] = tree.deviations[feature] = 0
-    for column in range(tree.means.shape[1]):
-        tree.means[feature, column] = 0
+    tree.means[feature].fill(0)
 
 
 @inline

@@ -63,6 +63,7 @@ class CentreState(NamedTuple):
     points: Matrix32  # their sketches
     tiles: Cube32  # the sketches again, as tiles
     moves: Floats32  # how far each has moved since the last step
+    horizon: float = 0.0  # every centre with a bound gap up to this is measured
 
 
 class Scratch(NamedTuple):
@@ -103,23 +104,16 @@ def update_centre_state(before: Matrix, scale: float, step: CentreState) -> None
 
 @kernel
 def reassign(
-    state: RowState,
-    step: CentreState,
-    start: int,
-    stop: int,
-    horizon: float,
-    margins: Matrix32,
-    scratch: Scratch,
+    state: RowState, step: CentreState, start: int, stop: int, margins: Matrix32, scratch: Scratch
 ) -> tuple[int, int, int]:
     """Updates the labels of the bundles from `start` to `stop`.
 
     Returns the counts of rows that changed, tiles visited and centres measured. `scratch.changes`
-    lists those rows, each packed as `old_label << 32 | row`. Every centre with a bound gap up to
-    `horizon` is measured. Unless `margins` is empty, it gets each row's squared distance to the
-    second nearest of them, less that to the nearest.
+    lists those rows, each packed as `old_label << 32 | row`. Unless `margins` is empty, it gets
+    each row's squared distance to the second nearest measured centre, less that to the nearest.
     """
     changed = visited = measured = 0
-    limit = np.float32(horizon)
+    limit = np.float32(step.horizon)
     for bundle in range(start, stop):
         gaps, first = state.bound_gaps[bundle], bundle * state.bundle
         last = min(first + state.bundle, len(state.tile_labels))
@@ -130,7 +124,7 @@ def reassign(
             _rule_out_far(state, step, first, last, gaps)
         due = scratch.due[: _list_due(gaps, limit, scratch.due)]
         for tile in range(first, last):
-            _measure(state.layout.tiles[tile], step.points, due, scratch.sums)
+            measure_points(state.layout.tiles[tile], step.points, due, scratch.sums)
             if len(margins):
                 _note_margins(scratch.sums[: len(due)], margins[tile])
             _renew_gaps(state, step, tile, due, gaps, scratch)
@@ -196,8 +190,8 @@ def _list_due(gaps: Floats32, limit: np.float32, due: Ints) -> int:
 
 
 @inline
-def _measure(tile: Matrix32, points: Matrix32, due: Ints, sums: Matrix32) -> None:
-    """Measures the due centres against a tile. Prefetches the next block, a slice per centre."""
+def measure_points(tile: Matrix32, points: Matrix32, due: Ints, sums: Matrix32) -> None:
+    """Measures the `due` points against a tile. Prefetches the next block, a slice per point."""
     for start in range(0, len(tile), BLOCK):
         block = tile[start : start + BLOCK]
         lines = block.size // (16 * len(due)) + 1

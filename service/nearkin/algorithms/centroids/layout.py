@@ -7,7 +7,7 @@ import numpy as np
 
 from nearkin.arrays import Cube32, Floats32, Ints, Ints32, Matrix32
 from nearkin.kernels.jit import kernel
-from nearkin.kernels.lanes import LANES, lesser
+from nearkin.kernels.lanes import LANES
 from nearkin.kernels.transfer import gather, prefetch_row
 from nearkin.runtime.threads import map_chunks
 from nearkin.search.norms import UNBOUNDED, aligned
@@ -48,8 +48,8 @@ def regroup(layout: Layout, sketch: Sketch, tile_labels: Matrix32, margins: Matr
     def sort(start: int, stop: int) -> None:
         order = layout.order[start * LANES : stop * LANES]
         keys, starts = np.empty(len(order), np.int32), np.zeros(count * _STRATA + 1, np.int64)
-        run_labels, run_margins = tile_labels[start:stop].ravel(), margins[start:stop].ravel()
-        _sort(run_labels, run_margins, 1 / wide_margin, order.copy(), keys, starts, order)
+        depths = np.minimum(margins[start:stop].ravel(), wide_margin) / wide_margin
+        _sort(tile_labels[start:stop].ravel(), depths, order.copy(), keys, starts, order)
 
     # Runs are short enough for the cache, if that leaves each cluster many tiles.
     map_chunks(sort, len(tile_labels), max(2**10, 32 * count))
@@ -64,17 +64,11 @@ def _fill(layout: Layout, sketch: Sketch) -> None:
 
 @kernel
 def _sort(
-    labels: Floats32,
-    margins: Floats32,
-    per_margin: float,
-    rows: Ints,
-    keys: Ints32,
-    starts: Ints,
-    order: Ints,
+    labels: Floats32, margins: Floats32, rows: Ints, keys: Ints32, starts: Ints, order: Ints
 ) -> None:
-    """Sorts `rows` into `order` by counting, and reorders their labels to match."""
+    """Sorts `rows` into `order` by counting, and reorders their labels. `margins` are 0 to 1."""
     for old in range(len(keys)):
-        depth = np.sqrt(lesser(margins[old] * np.float32(per_margin), np.float32(1)))
+        depth = np.sqrt(margins[old])
         keys[old] = np.int32(labels[old]) * _STRATA + np.int32(depth * np.float32(_STRATA - 0.5))
     for key in keys:
         starts[np.uint32(key + 1)] += 1

@@ -42,15 +42,10 @@ class History:
 
 
 def lloyd(
-    data: PartitionedPoints,
-    centres: Matrix,
-    max_steps: int,
-    tolerance: float,
-    *,
-    history: bool = False,
+    data: PartitionedPoints, start: Matrix, max_steps: int, tolerance: float, history: bool = False
 ) -> Run:
     """Runs Lloyd's iteration until the squared moves of a step add up to at most `tolerance`."""
-    visited = History(centres, history)
+    centres, visited = start, History(start, history)
     steps, converged = 0, False
     while steps < max_steps and not converged:
         before, centres = centres, _step(data, centres)
@@ -95,24 +90,18 @@ def without_empty_clusters(data: PartitionedPoints, centres: Matrix) -> Matrix:
 def onto_sphere(means: Matrix, before: Matrix) -> Matrix:
     """Scales means to unit length. A mean of 0 has no direction, so it stays as in `before`."""
     lengths = np.linalg.norm(means, axis=1, keepdims=True)
-    centres = before.copy()
-    np.divide(means, lengths, out=centres, where=lengths > 0)
-    return centres
+    return np.divide(means, lengths, out=before.copy(), where=lengths > 0)
 
 
 def _step(data: PartitionedPoints, centres: Matrix) -> Matrix:
+    """Moves each centre to the mean of its rows. An empty cluster takes one of the farthest."""
     totals = data.totals(centres)
-    if not totals.sizes.all():
-        totals = _fill_empty_clusters(data, centres, totals)
-        means = np.where(totals.sizes[:, None] > 0, totals.means(), centres)
-    else:
+    if totals.sizes.all():
         means = totals.means()
+    else:
+        empty = np.flatnonzero(totals.sizes == 0).astype(np.int32)
+        rows, weights, labels, _ = data.farthest_points(centres, len(empty))
+        gained, lost = (totals_of(len(centres), rows, weights, to) for to in (empty, labels))
+        totals = totals.plus(gained).plus(Totals(-lost.high, -lost.low, -lost.sizes))
+        means = np.where(totals.sizes[:, None] > 0, totals.means(), centres)
     return onto_sphere(means, centres) if data.spherical else means
-
-
-def _fill_empty_clusters(data: PartitionedPoints, centres: Matrix, totals: Totals) -> Totals:
-    """Returns the totals after moving one of the farthest points to each empty cluster."""
-    empty = np.flatnonzero(totals.sizes == 0).astype(np.int32)
-    rows, weights, labels, _ = data.farthest_points(centres, len(empty))
-    gained, lost = (totals_of(len(centres), rows, weights, to) for to in (empty, labels))
-    return totals.plus(gained).plus(Totals(-lost.high, -lost.low, -lost.sizes))

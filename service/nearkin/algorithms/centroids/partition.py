@@ -4,6 +4,7 @@ Every result depends on the arguments alone. The state kept between calls only m
 quicker, so a partition that is lost can be made again.
 """
 
+import operator
 from functools import reduce
 from typing import NamedTuple
 
@@ -52,10 +53,6 @@ class PointPartition:
         self._centres = _NO_CENTRES
         self._errors: Floats | None = None
 
-    def subset(self, chosen: slice) -> "PointPartition":
-        """Makes a partition of a slice of the rows."""
-        return PointPartition(self.rows[chosen], self.weights[chosen], self.sketcher)
-
     def labels(self, centres: Matrix) -> Ints32:
         """Finds each row's nearest centre. A call with other centres overwrites the result."""
         if centres is not self._centres and not np.array_equal(centres, self._centres):
@@ -90,17 +87,13 @@ class PointPartition:
         far = np.sort(np.argpartition(squared, -looked_at)[-looked_at:])
         far = far[np.argsort(-squared[far], kind="stable")]
         far = far[distinct_rows(self.rows[far]).first[:count]]
-        return FarthestPoints(
-            self.rows[far], self._weights_of(far), self.tracker.labels[far], squared[far]
-        )
+        return FarthestPoints(*self._sample(far, 1.0), self.tracker.labels[far], squared[far])
 
     def at_random(self, share: float, rng: np.random.Generator) -> WeightedSample:
         """Samples that share of the rows uniformly, weighted to stand for all."""
         count = min(int(share * len(self.rows)) + 1, len(self.rows))
         chosen = np.sort(rng.choice(len(self.rows), count, replace=False, shuffle=False))
-        return WeightedSample(
-            self.rows[chosen], self._weights_of(chosen) * (len(self.rows) / count)
-        )
+        return self._sample(chosen, len(self.rows) / count)
 
     def draw(
         self, centres: Matrix, per_error: float, per_weight: Floats, rng: np.random.Generator
@@ -114,7 +107,7 @@ class PointPartition:
         shares = self._weighted(shares)
         _draw(shares, self.tracker.labels, rng.random(len(centres)), rng.random(4096))
         chosen = np.flatnonzero(shares)
-        return WeightedSample(self.rows[chosen], self._weights_of(chosen) * shares[chosen])
+        return self._sample(chosen, shares[chosen])
 
     def _assign(self, centres: Matrix) -> None:
         before, self._centres = self._centres, _NO_CENTRES  # in case this is cancelled halfway
@@ -139,14 +132,15 @@ class PointPartition:
             return errors
 
         size = len(centres) + 2**20 // (centres.shape[1] + 4)
-        errors: Floats = reduce(np.add, map_chunks(measure_chunk, len(self.rows), size))
-        return errors
+        return reduce(operator.add, map_chunks(measure_chunk, len(self.rows), size))
 
     def _weighted(self, values: Floats) -> Floats:
         return values * self.weights if len(self.weights) else values
 
-    def _weights_of(self, rows: Ints) -> Floats:
-        return self.weights[rows] if len(self.weights) else np.ones(len(rows))
+    def _sample(self, rows: Ints, factors: Floats | float) -> WeightedSample:
+        """Takes these rows, with their weights multiplied by `factors`."""
+        weights = self.weights[rows] if len(self.weights) else np.ones(len(rows))
+        return WeightedSample(self.rows[rows], weights * factors)
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import reduce
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,6 +13,7 @@ from nearkin.arrays import Floats, Matrix
 from nearkin.search.copies import distinct_rows
 
 Arrays = TypeVar("Arrays", WeightedSample, FarthestPoints)
+Sampler = Callable[..., WeightedSample]
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,7 @@ class PartitionedPoints:
 
     def totals(self, centres: Matrix) -> Totals:
         """Sums the rows that are nearest to each centre."""
-        totals: list[Totals] = self.each(lambda partition, _: partition.totals(centres))
-        return reduce(Totals.plus, totals)
+        return reduce(Totals.plus, self.each(lambda partition, _: partition.totals(centres)))
 
     def errors(self, centres: Matrix) -> Floats:
         """Computes each cluster's weighted sum of squared distances to its centre."""
@@ -60,25 +60,17 @@ class PartitionedPoints:
 
     def at_random(self, count: int, rng: np.random.Generator) -> WeightedSample:
         """Samples about `count` rows uniformly, weighted to stand for all."""
-        return self._sample(partial(PointPartition.at_random, share=count / self.count), rng)
+        return self._sample(PointPartition.at_random, rng, count / self.count)
 
     def draw(
         self, centres: Matrix, per_error: float, per_weight: Floats, rng: np.random.Generator
     ) -> WeightedSample:
         """Samples rows by importance, as `PointPartition.draw` does."""
-        draw = partial(
-            PointPartition.draw, centres=centres, per_error=per_error, per_weight=per_weight
-        )
-        return self._sample(draw, rng)
+        return self._sample(PointPartition.draw, rng, centres, per_error, per_weight)
 
-    def _sample(
-        self, draw: Callable[..., WeightedSample], rng: np.random.Generator
-    ) -> WeightedSample:
-        seed = int(rng.integers(2**63))
-        results: list[WeightedSample] = self.each(
-            lambda partition, number: draw(partition, rng=np.random.default_rng([seed, number]))
-        )
-        return _joined(results)
+    def _sample(self, draw: Sampler, rng: np.random.Generator, *args: Any) -> WeightedSample:
+        seed, seeded = int(rng.integers(2**63)), np.random.default_rng
+        return _joined(self.each(lambda rows, number: draw(rows, *args, seeded([seed, number]))))
 
 
 def _joined(results: list[Arrays]) -> Arrays:

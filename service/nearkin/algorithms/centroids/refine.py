@@ -6,6 +6,7 @@ cannot tell close solutions apart, so the best few candidates are then compared 
 
 import math
 from collections.abc import Iterator
+from operator import attrgetter
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from nearkin.search.metrics import Metric, quick_squared_distance
 _GAIN = 1e-4  # a smaller share of the inertia does not count as progress
 _CLOSE = 0.015  # a solution within this share of the best on a coreset may be the best on all rows
 _CANDIDATES = 6
+_inertia = attrgetter("inertia")
 # Rows x columns x clusters up to which Hartigan's method settles every solution, or some.
 _TINY, _SMALL = 3e4, 4e6
 
@@ -61,10 +63,8 @@ def _best_candidate(data: PartitionedPoints, candidates: list[Matrix], tolerance
     """Picks the best candidate by successive halving: a third go on to a longer second round."""
     for steps in (8, 16):
         if len(candidates) > 1:
-            runs = sorted(
-                (lloyd_with_momentum(data, start, steps, tolerance) for start in candidates),
-                key=_inertia,
-            )
+            runs = [lloyd_with_momentum(data, start, steps, tolerance) for start in candidates]
+            runs.sort(key=_inertia)
             close = runs[0].inertia * (1 + _CLOSE / 3)
             candidates = [run.centres for run in runs[: -(-len(runs) // 3)] if run.inertia <= close]
     return candidates[0]
@@ -108,9 +108,8 @@ class _Search:
         while depth and least:
             added = self._new_centres(run.centres, depth, rng)
             grown = self.settle(np.concatenate([run.centres, added]), 6).centres
-            run = self.settle(
-                np.delete(grown, _least_useful(self.partition, grown, depth), axis=0), 12
-            )
+            leaving = _least_useful(self.partition, grown, depth)
+            run = self.settle(np.delete(grown, leaving, axis=0), 12)
             if run.inertia >= least * (1 - _GAIN):
                 depth -= 1 + depth // 6
             least = min(least, run.inertia)
@@ -149,10 +148,6 @@ class _Search:
             if len(kept) < _CANDIDATES and all(np.mean(dist**2) > alike for dist in distances):
                 kept.append(run.centres)
         return kept
-
-
-def _inertia(run: Run) -> float:
-    return run.inertia
 
 
 def _least_useful(partition: PointPartition, centres: Matrix, count: int) -> list[int]:

@@ -5,7 +5,7 @@ whenever the steps since the last sort have cost a few times that price. Costs a
 nanoseconds a tile, and not timed. They steer the effort and never a result.
 """
 
-LARGEST_CHUNK = 2**11  # tiles
+_LARGEST_CHUNK = 2**11  # tiles
 _PATIENCE = 3
 
 
@@ -30,7 +30,7 @@ class Schedule:
     def chunk(self, tiles: int) -> int:
         """Chooses the tiles per task: worth waking a thread for, yet soon done at the worst."""
         worthwhile = max(tiles / 8, 1e6 / (self._expected + 1))
-        return int(min(worthwhile, 5e7 / self._full_step, LARGEST_CHUNK))
+        return int(min(worthwhile, 5e7 / self._full_step, _LARGEST_CHUNK))
 
     def note_step(self, visited: float, measured: float) -> None:
         """Records a step, by the share of tiles that it visited and the centres measured a tile."""

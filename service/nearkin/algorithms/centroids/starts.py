@@ -1,9 +1,11 @@
 """Chooses the starting centres, and the coreset on which that is done for a large table."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
+from nearkin.algorithms.centroids.assignment import measure_points
 from nearkin.algorithms.centroids.layout import lay_out
 from nearkin.algorithms.centroids.lloyd import lloyd
 from nearkin.algorithms.centroids.partition import PointPartition
@@ -11,9 +13,21 @@ from nearkin.algorithms.centroids.partitioned import PartitionedPoints
 from nearkin.arrays import Cube32, Floats, Floats32, Ints, Matrix, Matrix32
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import LANES, load, minimum, store, summed
-from nearkin.kernels.masks import lanes_below
 from nearkin.runtime.tasks import checkpoint
-from nearkin.search.norms import L2, UNBOUNDED, aligned, measure
+from nearkin.search.metrics import total_of
+from nearkin.search.norms import aligned
+
+
+class _Seeding(NamedTuple):
+    """Holds the rows and the working arrays of k-means++."""
+
+    points: Matrix32
+    tiles: Cube32
+    weights: Floats32
+    costs: Matrix32  # of the rows, under each trial, and last under the centres so far
+    tile_costs: Matrix  # the same, added up by tile
+    sums: Matrix32
+    drawn: Ints  # each trial's row
 
 
 def build_coreset(
@@ -38,9 +52,8 @@ def weighted_sample(
     """
     weights, error = data.totals(rough).weights, data.errors(rough).sum()
     per_weight = 0.3 / weights.sum() + 0.2 / len(rough) / np.where(weights > 0, weights, np.inf)
-    return PointPartition(
-        *data.draw(rough, size * 0.5 / error if error else 0.0, size * per_weight, rng)
-    )
+    per_error = size * 0.5 / error if error else 0.0
+    return PointPartition(*data.draw(rough, per_error, size * per_weight, rng))
 
 
 def at_random(partition: PointPartition, count: int, rng: np.random.Generator) -> Matrix:
@@ -52,35 +65,26 @@ def at_random(partition: PointPartition, count: int, rng: np.random.Generator) -
 
 def plus_plus(partition: PointPartition, count: int, rng: np.random.Generator) -> Matrix:
     """Picks centres by greedy k-means++ (Arthur and Vassilvitskii 2007)."""
-    (centres,) = plus_plus_many(partition, count, 1, rng)
-    return centres
+    return plus_plus_many(partition, count, 1, rng)[0]
 
 
 def plus_plus_many(
     partition: PointPartition, count: int, starts: int, rng: np.random.Generator
 ) -> list[Matrix]:
     """Makes several k-means++ starts, which share the work of laying out the rows."""
-    (rows, width), points = partition.rows.shape, partition.tracker.sketch.points
-    tiles, trials = -(-rows // LANES), 2 + int(math.log(count))
-    weights = np.zeros(tiles * LANES, np.float32)
+    rows, sketch = len(partition.rows), partition.tracker.sketch
+    tiles, trials = lay_out(sketch).tiles, 2 + int(math.log(count))
+    weights = np.zeros(len(tiles) * LANES, np.float32)
     weights[:rows] = partition.weights / partition.weights.max() if len(partition.weights) else 1
-    costs = aligned(trials + 1, tiles * LANES)
-    block = aligned(width + LANES + 1, LANES)
-    block[LANES] = UNBOUNDED
-    scratch = block[LANES + 1 :], block[LANES], block[:LANES], np.empty(trials, np.int64)
-    state = (
-        points,
-        lay_out(partition.tracker.sketch).tiles,
-        weights,
-        costs,
-        np.empty((trials + 1, tiles)),
-    )
-    chosen, batch = np.empty((starts, count), np.int64), 1 + 2**25 // points.size
+    costs, tile_costs = aligned(trials + 1, len(weights)), np.empty((trials + 1, len(tiles)))
+    scratch = aligned(trials, LANES), np.empty(trials, np.int64)
+    seeding = _Seeding(sketch.points, tiles, weights, costs, tile_costs, *scratch)
+    chosen, batch = np.empty((starts, count), np.int64), 1 + 2**25 // sketch.points.size
     for picks in chosen:
         costs[-1], uniforms = weights, rng.random((count, trials))
         for first in range(0, count, batch):
             checkpoint()
-            _seed(*state, *scratch, uniforms, picks, first, min(first + batch, count))
+            _seed(seeding, uniforms, picks, first, min(first + batch, count))
     return list(partition.rows[chosen])
 
 
@@ -100,25 +104,9 @@ def parallel(data: PartitionedPoints, count: int, rng: np.random.Generator) -> M
 
 
 @kernel
-def _seed(
-    points: Matrix32,
-    tiles: Cube32,
-    weights: Floats32,
-    costs: Matrix32,
-    tile_costs: Matrix,
-    packet: Matrix32,
-    bounds: Floats32,
-    sums: Matrix32,
-    drawn: Ints,
-    uniforms: Matrix,
-    chosen: Ints,
-    start: int,
-    stop: int,
-) -> None:
-    """Chooses the centres from `start` to `stop`, each as the best of a few trial draws.
-
-    `costs` has a row for each trial, and last the costs so far.
-    """
+def _seed(seeding: _Seeding, uniforms: Matrix, chosen: Ints, start: int, stop: int) -> None:
+    """Chooses the centres from `start` to `stop`, each as the best of a few trial draws."""
+    points, tiles, weights, costs, tile_costs, sums, drawn = seeding
     current, by_tile = costs[-1], tile_costs[-1]
     for tile in range(len(tiles)):
         by_tile[tile] = summed(load(current, tile * LANES))
@@ -126,10 +114,8 @@ def _seed(
         trials = len(drawn) if centre else 1
         for trial in range(trials):
             drawn[trial] = min(_pick(current, by_tile, uniforms[centre, trial]), len(points) - 1)
-            for column in range(len(packet)):
-                packet[column, trial] = points[drawn[trial], column]
         for tile in range(len(tiles)):
-            measure(L2, tiles[tile], packet, lanes_below(trials), bounds, sums)
+            measure_points(tiles[tile], points, drawn[:trials], sums)
             for trial in range(trials):
                 cost = load(sums, trial * LANES) * load(weights, tile * LANES)
                 if centre:
@@ -138,7 +124,7 @@ def _seed(
                 tile_costs[trial, tile] = summed(cost)
         best = 0
         for trial in range(1, trials):
-            if _total(tile_costs[trial]) < _total(tile_costs[best]):
+            if total_of(tile_costs[trial]) < total_of(tile_costs[best]):
                 best = trial
         chosen[centre] = drawn[best]
         for tile in range(len(tiles)):
@@ -149,18 +135,10 @@ def _seed(
 @inline
 def _pick(costs: Floats32, by_tile: Floats, uniform: float) -> int:
     """Picks a row with a chance in proportion to its cost, given a number from 0 to 1."""
-    left, tile = uniform * _total(by_tile), 0
+    left, tile = uniform * total_of(by_tile), 0
     while tile < len(by_tile) - 1 and left >= by_tile[tile]:
         left, tile = left - by_tile[tile], tile + 1
     row = tile * LANES
     while row < (tile + 1) * LANES - 1 and left >= costs[row]:
         left, row = left - costs[row], row + 1
     return row
-
-
-@inline
-def _total(values: Floats) -> float:
-    total = 0.0
-    for value in values:
-        total += value
-    return total

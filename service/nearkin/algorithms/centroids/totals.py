@@ -11,7 +11,7 @@ import numpy as np
 
 from nearkin.arrays import Floats, Ints, Ints32, Matrix
 from nearkin.kernels.jit import inline, kernel
-from nearkin.kernels.lanes import instruction
+from nearkin.kernels.lanes import instruction, same_types
 from nearkin.kernels.transfer import prefetch, prefetch_row
 from nearkin.runtime.threads import map_chunks
 
@@ -129,6 +129,6 @@ def _divide(totals: Totals, means: Matrix) -> None:
             means[cluster, column] = mean if totals.sizes[cluster] else 0.0
 
 
-@instruction
-def _fused_multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
-    return a(a, a, a), lambda _, builder, __, args: builder.fma(*args)
+@instruction(same_types)
+def _fused_multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    return builder.fma(a, b, c)

@@ -5,14 +5,13 @@ import numpy as np
 from nearkin.algorithms.centroids.assignment import (
     MOST_CENTRES,
     RowState,
-    Scratch,
     new_centre_state,
     new_scratch,
     reassign,
     update_centre_state,
 )
 from nearkin.algorithms.centroids.layout import lay_out, regroup
-from nearkin.algorithms.centroids.schedule import LARGEST_CHUNK, Schedule
+from nearkin.algorithms.centroids.schedule import Schedule
 from nearkin.arrays import Floats, Ints, Matrix, Matrix32
 from nearkin.errors import InvalidInput
 from nearkin.kernels.lanes import LANES
@@ -84,7 +83,6 @@ class Tracker:
             self.rows, self.layout, error, self.labels, self._tile_labels, bound_gaps, bundle
         )
         self._centre_state = new_centre_state(centres)
-        self._spare: list[Scratch] = []
         self._reset_bound_gaps()
         self._schedule = Schedule(width, count)
 
@@ -102,20 +100,12 @@ class Tracker:
 
     def _reassign(self, horizon: float, margins: Matrix32, *, listed: bool) -> Ints:
         """Runs the kernel over all bundles. Returns the changes if they are to be `listed`."""
-        state, step, spare = self._state, self._centre_state, self._spare
+        state, step = self._state, self._centre_state._replace(horizon=horizon)
 
         def reassign_chunk(start: int, stop: int) -> tuple[Ints, int, int]:
-            try:
-                scratch = spare.pop()
-            except IndexError:
-                rows = min((LARGEST_CHUNK + state.bundle) * LANES, len(self.rows))
-                scratch = new_scratch(rows, len(step.centres))
-            changed, visited, measured = reassign(
-                state, step, start, stop, horizon, margins, scratch
-            )
-            changes = scratch.changes[: changed if listed else 0].copy()
-            spare.append(scratch)
-            return changes, visited, measured
+            scratch = new_scratch((stop - start) * state.bundle * LANES, len(step.centres))
+            changed, visited, measured = reassign(state, step, start, stop, margins, scratch)
+            return scratch.changes[: changed if listed else 0].copy(), visited, measured
 
         size = 1 + self._schedule.chunk(len(self._tile_labels)) // state.bundle
         done = map_chunks(reassign_chunk, len(state.bound_gaps), size)

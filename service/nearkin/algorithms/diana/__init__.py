@@ -8,18 +8,18 @@ import numpy as np
 from pydantic import Field
 
 from nearkin.algorithms import hierarchy
+from nearkin.algorithms.counts import count_by_silhouette
 from nearkin.algorithms.diana.splinter import Divider
 from nearkin.algorithms.hierarchy import Merges, Model, Params, cut, fit_from, linkage_matrix
 from nearkin.arrays import Ints, Matrix
 from nearkin.base.annotations import ShownBy
 from nearkin.base.clustering import ClusterFit, ClusteringAlgorithm
-from nearkin.base.contract import Choice, Shape, Training
+from nearkin.base.contract import Shape, Training
 from nearkin.base.prototypes import Prototypes
 from nearkin.base.unique_rows import UniqueRows, unique_rows
 from nearkin.runtime.tasks import stage
 from nearkin.search.index import index_memory
 from nearkin.search.metrics import Metric
-from nearkin.selection.cluster_count import choose_count
 
 _SMALL = 256  # distinct rows, up to which the whole tree is always built
 
@@ -89,14 +89,6 @@ def _memory(shape: Shape, params: Params) -> int:
     return index_memory(*shape) + leaves + (40 * shape.rows + 1024) * shape.columns
 
 
-def _auto(training: Training, params: Params) -> Choice:
-    return (
-        choose_count(training, params, sweep, _memory)
-        if hierarchy.needs_count(params)
-        else Choice()
-    )
-
-
 ALGORITHM = ClusteringAlgorithm(
     name="diana",
     summary="Build a tree of clusters by splitting, with DIANA",
@@ -107,6 +99,6 @@ ALGORITHM = ClusteringAlgorithm(
     fit=fit,
     memory=_memory,
     predict=Prototypes.predict,
-    auto=_auto,
+    auto=count_by_silhouette(sweep, _memory),
     leaner="bisecting-kmeans",
 )

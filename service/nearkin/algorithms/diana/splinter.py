@@ -88,10 +88,8 @@ class Divider:
         while _move(table, split, _TIE * cluster.diameter, moves):
             checkpoint(sizes[1] / sizes.sum())
         left, to_splinter = np.isinf(split.sums[:count]), to_splinter[:count]
-        return (
-            self._half(cluster, members[left], to_splinter[left]),
-            self._half(cluster, members[~left], (cluster.sums - to_splinter)[~left]),
-        )
+        splinter = self._half(cluster, members[left], to_splinter[left])
+        return splinter, self._half(cluster, members[~left], (cluster.sums - to_splinter)[~left])
 
     def _half(self, parent: Cluster, members: Ints, sums: Floats) -> Cluster:
         # Small halves are cheap to measure, and sums that shrank much have lost their precision.
@@ -111,9 +109,8 @@ class Divider:
         rows, table = self.unique.rows, self._table(members)
         radii = self.metric.between(rows[members[middle], None], rows[members])[0]
         outermost, diameter, done = np.argsort(-radii), 0.0, 0
-        while done < len(members) and diameter < min(
-            self.stretch * radii[outermost[done]], upper_bound
-        ):
+        limits = np.minimum(self.stretch * radii[outermost], upper_bound)
+        while done < len(members) and diameter < limits[done]:
             diameter = max(diameter, _sums_and_diameter(table, outermost[done : 2 * done + 4])[1])
             done = 2 * done + 4
         return min(diameter, upper_bound)
@@ -145,8 +142,7 @@ def _sum_distances(table: _Table, chosen: Ints, distances: Floats, sums: Floats)
         count = min(len(distances), len(pairs.points) - start)
         for position in range(len(chosen)):
             fill_distances(pairs, chosen[position], start, start + count, distances)
-            for spare in range(count, count + -count % LANES64):
-                distances[spare] = 0
+            distances[count : count + -count % LANES64].fill(0)
             total = splat(0.0)
             for first in range(0, count, LANES64):
                 total = multiply_add(load(distances, first), load(counts, start + first), total)
@@ -171,8 +167,7 @@ def _move(table: _Table, split: _Split, tie: float, moves: int) -> bool:
         sizes[0] -= counts[member]
         sizes[1] += counts[member]
         fill_distances(pairs, member, 0, len(pairs.points), distances)
-        for spare in range(len(pairs.points), len(counts)):
-            distances[spare] = 0
+        distances[len(pairs.points) :].fill(0)
         for first in range(0, len(counts), LANES64):
             added = load(distances, first) * splat(counts[member])
             store(to_splinter, first, load(to_splinter, first) + added)

@@ -116,23 +116,17 @@ def _refine(edges: _Edges, block: Matrix, highest: float) -> Eigenpairs:
 
 
 def _walk(edges: _Edges, block: Matrix, out: Matrix, step: float, stay: float, keep: float) -> None:
+    factors = np.array([step, stay, keep])
     rows = 1 + 2**21 * len(block) // (len(edges.ends) * block.shape[1])
-    map_chunks(partial(_walk_nodes, edges, block, out, step, stay, keep), len(block), rows)
+    map_chunks(partial(_walk_nodes, edges, block, out, factors), len(block), rows)
 
 
 @kernel
 def _walk_nodes(
-    edges: _Edges,
-    block: Matrix,
-    out: Matrix,
-    step: float,
-    stay: float,
-    keep: float,
-    start: int,
-    stop: int,
+    edges: _Edges, block: Matrix, out: Matrix, factors: Floats, start: int, stop: int
 ) -> None:
     """Sets `out` to step x the neighbours' mean of `block` + stay x `block` + keep x itself."""
-    width = block.shape[1]
+    width, (step, stay, keep) = block.shape[1], factors
     for node in range(start, stop):
         for first in range(0, width, LANES64):
             total = splat(0.0)

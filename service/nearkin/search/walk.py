@@ -1,0 +1,106 @@
+"""The walk of a packet of up to 64 points through the tree, which every kind of search shares.
+
+A search stacks the nodes to start from, and calls `visit` until the stack is empty. Each lane has a
+bound, which the search may tighten on the way. A lane skips all that lies beyond its bound.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.arrays import Floats, Floats32, Ints, Matrix, Matrix32
+from nearkin.kernels.jit import inline
+from nearkin.kernels.lanes import LANES, at_most, load, splat
+from nearkin.kernels.masks import first_lane
+from nearkin.kernels.transfer import prefetch, prefetch_row
+from nearkin.search.metrics import Formula
+from nearkin.search.norms import aligned, lanes_near_box, measure
+from nearkin.search.quantisation import measure_quantised
+from nearkin.search.sketch import DistanceBounds
+from nearkin.search.tree import Tree, child_towards
+
+
+class Space(NamedTuple):
+    """Holds an index as the plain arrays that a kernel can take."""
+
+    formula: Formula
+    rows: Matrix
+    distance_bounds: DistanceBounds
+    tree: Tree
+    next_copy: Ints  # empty, unless the tree holds only the first of identical rows
+
+
+class Walk(NamedTuple):
+    """Holds an index, and the working arrays that one thread needs to walk its tree."""
+
+    space: Space
+    packet: Matrix32  # for points that are not in a tile already
+    sums: Matrix32  # from each lane to the rows of the last leaf
+    bounds: Floats32  # on each lane's sums
+    limits: Floats32  # a second bound for each lane, whose meaning is up to the search
+    stack: Ints
+    rows: Ints  # of one leaf, to be measured exactly
+    distances: Floats
+
+
+def new_walk(space: Space) -> Walk:
+    """Allocates one thread's working arrays for searches of this index."""
+    block = aligned(LANES + 2 + space.tree.tiles.shape[1], LANES)
+    sums, bounds, limits, packet = block[:LANES], block[LANES], block[LANES + 1], block[LANES + 2 :]
+    stack, rows = np.empty((2, LANES), np.int64)  # no tree is that deep
+    return Walk(space, packet, sums, bounds, limits, stack, rows, np.empty(LANES))
+
+
+@inline
+def stack_outward(walk: Walk, leaf: int, rightward: bool) -> int:
+    """Stacks the whole tree, to be visited from a leaf outward. Returns the stack's height.
+
+    If `rightward`, it stacks only what lies to the right of that leaf.
+    """
+    first_leaf, top = len(walk.space.tree.split_columns), 0
+    for climb in range(first_lane(first_leaf) - 1, -1, -1):
+        ancestor = (first_leaf + leaf) >> climb
+        if not (rightward and ancestor & 1):
+            walk.stack[top], top = ancestor ^ 1, top + 1
+    walk.stack[top] = first_leaf + leaf
+    return top if rightward else top + 1
+
+
+@inline
+def visit(walk: Walk, packet: Matrix32, lanes: int, top: int) -> tuple[int, int, int]:
+    """Takes these lanes to the node on top of the stack: measures a leaf, or stacks the children.
+
+    Returns the leaf, the lanes that may have a row in it (none at an inner node), and the stack's
+    new height. The child that is nearer to the first lane comes next.
+    """
+    tree, node = walk.space.tree, walk.stack[top - 1]
+    leaf, norm = node - len(tree.split_columns), walk.space.distance_bounds.norm
+    if not lanes or tree.low[node, 0] == np.inf:
+        return leaf, 0, top - 1
+    lanes &= lanes_near_box(norm, packet, walk.bounds, tree.low[node], tree.high[node])
+    if not lanes:
+        return leaf, 0, top - 1
+    if leaf < 0:
+        near = child_towards(tree, node, packet[tree.split_columns[node], first_lane(lanes)])
+        walk.stack[top - 1], walk.stack[top] = near ^ 1, near
+        prefetch_row(tree.low, near ^ 1)
+        prefetch_row(tree.high, near ^ 1)
+        return leaf, 0, top + 1
+    for line in range(0, LANES, 8):
+        prefetch(tree.order, leaf * LANES + line)
+    return leaf, measure_leaf(walk, leaf, packet, lanes) if tree.live[leaf] else 0, top - 1
+
+
+@inline
+def measure_leaf(walk: Walk, leaf: int, packet: Matrix32, lanes: int) -> int:
+    """Does `norms.measure` for the sketches in a leaf, whether they are quantised or not."""
+    terms, tile = walk.space.distance_bounds, walk.space.tree.tiles[leaf]
+    if terms.dot_error:
+        return measure_quantised(terms.dot_error, tile, packet, lanes, walk.bounds, walk.sums)
+    return measure(terms.norm, tile, packet, lanes, walk.bounds, walk.sums)
+
+
+@inline
+def rows_within(walk: Walk, lane: int, bound: float) -> int:
+    """Returns the mask of the last leaf's rows whose sums from this lane are at most `bound`."""
+    return int(at_most(load(walk.sums, lane * LANES), splat(np.float32(bound))))
