@@ -25,42 +25,62 @@ class NearkinError(Exception):
 
 
 class Unreadable(NearkinError):
+    """Says that the body is not what its type claims, or is cut short."""
+
     status, code = 400, "unreadable_body"
 
 
 class Unauthorized(NearkinError):
+    """Says that the API key is missing or wrong."""
+
     status, code = 401, "unauthorized"
 
 
 class Forbidden(NearkinError):
+    """Refuses a request that a page of another origin has sent."""
+
     status, code = 403, "foreign_origin"
 
 
 class NotFound(NearkinError):
+    """Says that nothing has this path, id or name."""
+
     status, code = 404, "not_found"
 
 
 class MethodNotAllowed(NearkinError):
+    """Says that the path exists, but not for this method."""
+
     status, code = 405, "method_not_allowed"
 
 
 class Conflict(NearkinError):
+    """Refuses a request because of the present state of a record or a job."""
+
     status, code = 409, "conflict"
 
 
 class Cancelled(Conflict):
+    """Stops work whose caller has hung up, or whose job was cancelled."""
+
     code = "cancelled"
 
 
 class TooLarge(NearkinError):
+    """Refuses a body or a piece of work that is over a limit."""
+
     status, code = 413, "too_large"
 
 
 class UnsupportedMedia(NearkinError):
+    """Refuses a body of a type that the route cannot read."""
+
     status, code = 415, "unsupported_media_type"
 
 
 class InvalidInput(NearkinError):
+    """Refuses fields or cells that can be read, but not used."""
+
     status, code = 422, "invalid_input"
 
 
@@ -79,12 +99,18 @@ class InvalidRow(InvalidInput):
 
 
 class Busy(NearkinError):
+    """Refuses work for now, because too much is waiting."""
+
     status, code = 429, "busy"
 
 
 class Unavailable(NearkinError):
+    """Says that the store, the cluster or the service itself cannot be used now."""
+
     status, code = 503, "unavailable"
 
 
 class StoreFull(NearkinError):
+    """Refuses a write for which the store has no room."""
+
     status, code = 507, "store_full"

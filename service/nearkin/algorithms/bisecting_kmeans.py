@@ -60,6 +60,13 @@ class Model:
     children: Ints  # a node's first child, or 0 for a leaf
     numbers: Ints  # a leaf's cluster
 
+    def predict(self, queries: Matrix) -> Assignment:
+        """Sends each query down the splits, to the nearer child at each."""
+        nodes, distances = np.empty(len(queries), np.int64), np.empty(len(queries))
+        descend = partial(_descend, self.centres, self.children, queries, nodes, distances)
+        map_chunks(descend, len(queries), 1 + 2**17 // queries.shape[1])
+        return Assignment(self.numbers[nodes], distances)
+
 
 class _Leaf(NamedTuple):
     priority: float  # negative, as the heap gives the smallest first
@@ -96,23 +103,14 @@ def sweep(training: Training, params: Params, counts: list[int]) -> list[Ints]:
     return [numbered(tree.nodes) for count, tree in trees if count in counts]
 
 
-def predict(model: Model, queries: Matrix) -> Assignment:
-    """Sends each query down the splits, to the nearer child at each."""
-    nodes, distances = np.empty(len(queries), np.int64), np.empty(len(queries))
-    descend = partial(_descend, model.centres, model.children, queries, nodes, distances)
-    map_chunks(descend, len(queries), 1 + 2**17 // queries.shape[1])
-    return Assignment(model.numbers[nodes], distances)
-
-
 def _grow(training: Training, params: Params, count: int) -> Iterator[_Tree]:
     """Yields the same tree with 1, 2, ... `count` leaves."""
     require_distinct(training.rows, count)
     sketcher = Sketcher.learn(Metric(), training.rows, project=False)
     rng = np.random.default_rng(params.random_state)
     size, (rows, width) = 2 * count - 1, training.rows.shape
-    tree = _Tree(
-        np.empty((size, width)), np.zeros(size, np.int64), np.zeros(size), np.zeros(rows, np.int64)
-    )
+    children, nodes = np.zeros(size, np.int64), np.zeros(rows, np.int64)
+    tree = _Tree(np.empty((size, width)), children, np.zeros(size), nodes)
     tree.centres[0] = centres_of(training.rows, tree.nodes, training.metric)[0]
     leaves = [_Leaf(0.0, 0, np.arange(rows))]
     yield tree
@@ -185,7 +183,6 @@ ALGORITHM = ClusteringAlgorithm(
     model=Model,
     fit=fit,
     memory=_memory,
-    predict=predict,
     auto=count_by_silhouette(sweep, _memory),
     leaner="kmeans",
 )

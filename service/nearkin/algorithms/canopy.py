@@ -100,6 +100,5 @@ ALGORITHM = ClusteringAlgorithm(
     fit=fit,
     memory=_memory,
     auto=_auto,
-    predict=Prototypes.predict,
     leaner="kmeans",
 )

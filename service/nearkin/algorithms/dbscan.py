@@ -7,13 +7,12 @@ from pydantic import Field
 
 from nearkin.base import contract
 from nearkin.base.annotations import FieldRole
-from nearkin.base.clustering import ClusterFit, ClusteringAlgorithm
-from nearkin.base.clusters import centres_of, numbering
+from nearkin.base.clustering import NOISE, ClusterFit, ClusteringAlgorithm
+from nearkin.base.clusters import centres_of, numbered
 from nearkin.base.contract import Choice, Output, Shape, Training
 from nearkin.base.fields import Auto, Count, NonNegative
 from nearkin.base.prototypes import Prototypes
 from nearkin.runtime.tasks import stage
-from nearkin.runtime.threads import looked_up
 from nearkin.search.index import Index, index_memory
 from nearkin.search.within import components, count_within
 from nearkin.selection.eps import choose_eps
@@ -52,22 +51,16 @@ def fit(training: Training, params: Params) -> ClusterFit[Prototypes]:
         groups = components(index, params.eps, core)
     with stage(0.85, 1.0):
         candidates = np.flatnonzero(~core & (counts > 1))
-        nearest = index.nearest(rows.take(candidates, axis=0), 1, params.eps, among=core).indices[
-            :, 0
-        ]
-        reached = nearest < len(rows)
-        groups[candidates[reached]] = groups[nearest[reached]]
+        groups[candidates] = index.nearest_label(groups, candidates, params.eps)
     del index, counts  # before the model copies the core rows
 
-    labels = looked_up(numbering(groups, int(groups.max()) + 1), groups)
-    core_rows = np.flatnonzero(core)
-    n_core, n_border = len(core_rows), int(reached.sum())
-    n_noise = len(rows) - n_core - n_border
+    labels, core_rows = numbered(groups), np.flatnonzero(core)
+    n_core, n_noise = len(core_rows), int(np.count_nonzero(labels == NOISE))
     return ClusterFit(
         Prototypes(rows.take(core_rows, axis=0), labels[core_rows], metric, params.eps),
         labels,
         centres_of(rows, labels, metric),
-        details={"n_core": n_core, "n_border": n_border, "n_noise": n_noise},
+        details={"n_core": n_core, "n_border": len(rows) - n_core - n_noise, "n_noise": n_noise},
         outputs={_CORE.name: core},
         notes=_notes(n_noise / len(rows)),
     )
@@ -100,6 +93,5 @@ ALGORITHM = ClusteringAlgorithm(
     fit=fit,
     memory=_memory,
     auto=_auto,
-    predict=Prototypes.predict,
     outputs=(_CORE,),
 )

@@ -1,7 +1,7 @@
 """k-means: a start, an optional refinement, then Lloyd's iteration on every row."""
 
 from collections.abc import Callable
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -14,7 +14,7 @@ from nearkin.algorithms.centroids.partition import UNWEIGHTED, PointPartition
 from nearkin.algorithms.centroids.partitioned import PartitionedPoints
 from nearkin.algorithms.centroids.refine import refine
 from nearkin.algorithms.centroids.tracker import bound_gaps_memory
-from nearkin.arrays import Cube, Ints, Matrix
+from nearkin.arrays import Ints, Matrix
 from nearkin.base import contract
 from nearkin.base.annotations import FieldRole, ShownBy
 from nearkin.base.clustering import ClusterFit, ClusteringAlgorithm
@@ -32,6 +32,7 @@ from nearkin.selection.cluster_count import choose_count
 
 CentredMetric = Literal["euclidean", "cosine", "haversine"]
 Coordinate = Annotated[float, Field(allow_inf_nan=False), NotBoolean]
+Start = Literal["k-means++", "k-means||", "random", "canopy"]
 Centres = Annotated[list[list[Coordinate]], Field(min_length=1)]
 
 
@@ -39,9 +40,9 @@ class Params(contract.Params):
     """Holds the request fields of k-means."""
 
     n_clusters: Count | Auto = Field("auto", description="`auto` chooses by silhouette.")
-    init: Annotated[
-        Literal["k-means++", "k-means||", "random", "canopy"] | Centres, FieldRole.POINTS
-    ] = Field("k-means++", description="How to start, or the starting centres themselves.")
+    init: Annotated[Start | Centres, FieldRole.POINTS] = Field(
+        "k-means++", description="How to start, or the starting centres themselves."
+    )
     n_init: Annotated[Count, Field(le=1000)] = Field(1, description="Starts; the best is kept.")
     max_iter: Count = Field(300, description="The most passes over the rows.")
     tol: NonNegative = Field(
@@ -113,21 +114,12 @@ def fit(
                 code="too_few_rows",
             )
         require_distinct(partition.rows, params.n_clusters)
-    run = find_centres(
-        PartitionedPoints.of(partition, spherical=metric.name != "euclidean"),
-        metric,
-        params,
-        iteration,
-    )
+    points = PartitionedPoints.of(partition, spherical=metric.name != "euclidean")
+    run = find_centres(points, metric, params, iteration)
     groups, inertia = label(training, partition, run.centres)
-    del partition
-    return report(
-        run._replace(inertia=inertia),
-        ClusterCounts.of(groups, len(run.centres)),
-        metric,
-        params,
-        groups,
-    )
+    del partition, points
+    counts = ClusterCounts.of(groups, len(run.centres))
+    return report(run._replace(inertia=inertia), counts, metric, params, groups)
 
 
 def label(
@@ -144,13 +136,9 @@ def label(
 def partition_of(training: Training) -> PointPartition:
     """Makes a partition of the rows that have weight, embedded so that distance is Euclidean."""
     points, weights = embed(training.metric, training.rows), training.weights
-    if weights is None:
-        return PointPartition(points, UNWEIGHTED)
-    return (
-        PointPartition(points, weights)
-        if weights.all()
-        else PointPartition(points[weights > 0], weights[weights > 0])
-    )
+    if weights is not None and not weights.all():
+        points, weights = points[weights > 0], weights[weights > 0]
+    return PointPartition(points, UNWEIGHTED if weights is None else weights)
 
 
 def find_centres(
@@ -186,10 +174,9 @@ def report(
     is_given = isinstance(params.init, list)
     numbers = np.arange(len(run.centres)) if is_given else counts.numbering()[:-1]
     centres, order = from_points(run.centres, metric), np.argsort(numbers)
-    details = {"inertia": run.inertia, "n_iter": run.steps, "converged": run.converged}
+    details = dict[str, Any](inertia=run.inertia, n_iter=run.steps, converged=run.converged)
     if run.history:
-        history: Cube = np.stack([from_points(step[order], metric) for step in run.history])
-        details["history"] = history  # type: ignore[assignment]
+        details["history"] = np.stack([from_points(step[order], metric) for step in run.history])
     unfinished = f"The centres were still moving after {run.steps} iterations. Raise `max_iter`."
     return ClusterFit(
         Prototypes(centres, numbers, metric),
@@ -291,7 +278,6 @@ ALGORITHM = ClusteringAlgorithm(
     model=Prototypes,
     fit=fit,
     memory=memory,
-    predict=Prototypes.predict,
     auto=choose_clusters,
     weighted=True,
     revision=2,

@@ -36,6 +36,10 @@ class Model:
     centres: Prototypes
     masses: Floats  # the weight of all the rows that each centre stands for
 
+    def predict(self, queries: Matrix) -> Assignment:
+        """Labels each query by its nearest centre."""
+        return self.centres.predict(queries)
+
 
 def fit(training: Training, params: Params) -> ClusterFit[Model]:
     """Finds the centres from random batches, and labels each row by its nearest."""
@@ -56,17 +60,9 @@ def update(model: Model, batch: Training, params: Params) -> ClusterFit[Model]:
         points, masses = _learn(step, points, masses, spherical)
     centres = kmeans.from_points(points, metric)
     groups, inertia = kmeans.assess(batch, centres)
-    return ClusterFit(
-        Model(Prototypes(centres, numbers, metric), masses),
-        numbers[groups],
-        centres[np.argsort(numbers)],
-        details={"inertia": inertia, "n_iter": 1, "converged": True},
-    )
-
-
-def predict(model: Model, queries: Matrix) -> Assignment:
-    """Labels each query by its nearest centre."""
-    return model.centres.predict(queries)
+    model = Model(Prototypes(centres, numbers, metric), masses)
+    details = {"inertia": inertia, "n_iter": 1, "converged": True}
+    return ClusterFit(model, numbers[groups], centres[np.argsort(numbers)], details=details)
 
 
 def _iterate(
@@ -127,7 +123,6 @@ ALGORITHM = ClusteringAlgorithm(
     model=Model,
     fit=fit,
     memory=_memory,
-    predict=predict,
     update=update,
     auto=kmeans.choose_clusters,
     weighted=True,

@@ -63,6 +63,7 @@ class ComputingRoute(APIRoute):
     """
 
     async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Calls the endpoint with the bare request, and sends its reply."""
         if scope["method"] != "POST":
             raise HTTPException(405)
         response = await self.endpoint(Request(scope, receive))

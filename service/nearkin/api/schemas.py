@@ -113,24 +113,32 @@ class TransformReply(ModelReply):
     ids: list[Id] = _optional("The query's row names.")
 
 
-class LabelsReply(_OwnFitted, Reply):
-    """A page of the results for a model's training rows."""
+class PageReply(Reply):
+    """Some rows of a stored result."""
 
     model_id: str
     offset: int
     total: int = Field(description="The number of rows on all pages.")
+
+
+class LabelsReply(_OwnFitted, PageReply):
+    """A page of the results for a model's training rows."""
+
     labels: list[int | None]
     ids: list[Id] = _optional("If the model has ids.")
 
 
-class ResultReply(Reply):
+class ResultReply(PageReply):
     """A page of a stored result, with these rows of each list that its reply would have had."""
 
     model_config = ConfigDict(extra="allow")
 
-    model_id: str
-    offset: int
-    total: int = Field(description="The number of rows on all pages.")
+
+class Paging(BaseModel):
+    """Which page of a list to read."""
+
+    page_size: int = Field(100, ge=1, le=1000)
+    page_token: str | None = None
 
 
 class ModelSummary(Reply):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.base.contract import Algorithm, Fit, Model, Options, Output, Outputs, P, Training
@@ -47,7 +47,7 @@ class ClusteringAlgorithm(Algorithm[P, Model]):
     """An algorithm that finds clusters. Predicting its training rows must repeat their labels."""
 
     fit: Callable[[Training, P], ClusterFit[Model]]
-    predict: Callable[[Model, Matrix], Assignment]
+    predict: Callable[[Any, Matrix], Assignment] = lambda model, rows: model.predict(rows)
 
     kind_outputs = (
         LABELS,

@@ -21,6 +21,7 @@ _COPIES = 3  # of a page's rows while they are read and joined
 
 # Stores one partition's results under its number, through any process's `Store`.
 PageWriter = Callable[[Store, int, RowResults], Manifest]
+WriteAll = Callable[[PageWriter], list[Manifest]]
 
 
 class PagedResults(NamedTuple):
@@ -55,11 +56,7 @@ class PagedResults(NamedTuple):
 
     @classmethod
     def obtain(
-        cls,
-        store: Store,
-        model_id: str,
-        result_id: str,
-        write_all: Callable[[PageWriter], list[Manifest]],
+        cls, store: Store, model_id: str, result_id: str, write_all: WriteAll
     ) -> "PagedResults":
         """Opens a result, after writing it if need be. A failure leaves nothing of it behind."""
 

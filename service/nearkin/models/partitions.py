@@ -38,9 +38,7 @@ class PartitionedTable:
     @property
     def digest(self) -> str:
         """Gives a hash of the rows and their roles."""
-        roles = [
-            (r, v if isinstance(v, str) else [v.digest]) for r, v in sorted(self.roles.items())
-        ]
+        roles = sorted((r, v if isinstance(v, str) else [v.digest]) for r, v in self.roles.items())
         return digest_of_parts([*self.parts, repr(roles)])
 
     @lazy

@@ -39,9 +39,8 @@ def reserve_results(results: RowResults, advice: str = "", *, inputs: bool = Fal
     # Beside a dropped row's None, all values become Python objects.
     boxed = 0 if results.row_map.rows is None else OBJECT_BYTES
     for _, _, values, _ in results.columns:
-        size += values.size * (
-            boxed + (INTEGER_BYTES if values.dtype.kind == "i" else NUMBER_BYTES)
-        )
+        written = INTEGER_BYTES if values.dtype.kind == "i" else NUMBER_BYTES
+        size += values.size * (boxed + written)
         if values.dtype == object and values.size > _SAMPLE:
             some = values.flat[:: values.size // _SAMPLE]
             size += 2 * values.size * len(str(some.tolist())) // len(some)

@@ -81,9 +81,8 @@ class RowResults(NamedTuple):
         fields = dict(self.constants)
         for name, _, values, _ in self.columns:
             group, _, member = name.rpartition(".")
-            (fields.setdefault(group, {}) if group else fields)[member] = self.row_map.scatter(
-                values
-            )
+            parent = fields.setdefault(group, {}) if group else fields
+            parent[member] = self.row_map.scatter(values)
         if self.ids is not None:
             fields["ids"] = self.ids.tolist()
         return fields

@@ -32,23 +32,20 @@ def draw(rows: Matrix, labels: Ints | None, target: Target | None) -> Sample:
         chosen = _topped_up(chosen, labels + 1, random)
     elif target and target.classes:
         chosen = _topped_up(chosen, target.values.astype(np.int64), random)
-    return Sample(
-        rows[chosen],
-        None if labels is None else labels[chosen],
-        target and replace(target, values=target.values[chosen]),
-    )
+    target = target and replace(target, values=target.values[chosen])
+    return Sample(rows[chosen], None if labels is None else labels[chosen], target)
 
 
 def blend(old: Matrix, old_total: int, batch: Matrix) -> Matrix:
     """Mixes a sample of `old_total` rows with a new batch, each in its due proportion."""
     share = min(_size(batch) / (old_total + len(batch)), 1.0)
     random = np.random.default_rng(old_total)
-    counts = min(round(share * old_total), len(old)), round(share * len(batch))
-    picks = [
-        rows[np.sort(random.choice(len(rows), count, replace=False))]
-        for rows, count in zip((old, batch), counts, strict=True)
-    ]
-    return np.concatenate(picks)
+
+    def pick(rows: Matrix, total: int) -> Matrix:
+        count = min(round(share * total), len(rows))
+        return rows[np.sort(random.choice(len(rows), count, replace=False))]
+
+    return np.concatenate([pick(old, old_total), pick(batch, len(batch))])
 
 
 def _size(rows: Matrix) -> int:

@@ -41,21 +41,10 @@ def draw_dendrogram(
     for colour, stroke in strokes.items():
         axes.plot(*np.transpose(stroke), color=colour, lw=1.3)
 
-    subsets = [
-        (style, leaves) for style, leaves in groups.split(tree.labels[order]) if leaves.any()
-    ]
+    subsets = [pair for pair in groups.split(tree.labels[order]) if pair[1].any()]
     for style, leaves in subsets:
         positions = np.flatnonzero(leaves)
-        axes.plot(
-            positions,
-            0 * positions,
-            ls="",
-            marker=style.marker,
-            color=style.colour,
-            ms=5,
-            clip_on=False,
-            zorder=3,
-        )
+        axes.plot(positions, 0 * positions, ms=5, clip_on=False, zorder=3, **style.marks)
     sizes = tree.sizes.tolist()
     ticks = [plain(names[leaf], 18) if sizes[leaf] == 1 else f"({sizes[leaf]:,})" for leaf in order]
     axes.set_xticks(range(len(order)), ticks, rotation=90, size=7)

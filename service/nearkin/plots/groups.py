@@ -20,6 +20,7 @@ _MARKERS = "o^sDvP<>"  # one more than colours, so that neighbours differ in bot
 GREY, INK = "#8C8C8C", "#222222"
 MOST_GROUPS = 50
 _LEGEND_ROWS = 27
+_COMPACT: Any = {"labelspacing": 0.4, "columnspacing": 0.8, "handletextpad": 0.4}
 
 
 class Style(NamedTuple):
@@ -28,6 +29,11 @@ class Style(NamedTuple):
     label: str
     colour: str
     marker: str
+
+    @property
+    def marks(self) -> dict[str, Any]:
+        """Gives the arguments with which Matplotlib draws points in this style."""
+        return {"ls": "", "marker": self.marker, "color": self.colour}
 
 
 @dataclass(frozen=True)
@@ -76,19 +82,10 @@ def add_legend(
     """
     from matplotlib.lines import Line2D
 
-    keys = [Line2D([], [], ls="", color=s.colour, marker=s.marker, label=s.label) for s in styles]
-    keys += more
-    legend = figure.legend(
-        keys,
-        [str(key.get_label()) for key in keys],
-        title=title,
-        loc="upper right",
-        ncols=-(-len(keys) // _LEGEND_ROWS),
-        alignment="left",
-        labelspacing=0.4,
-        columnspacing=0.8,
-        handletextpad=0.4,
-    )
+    keys = [*(Line2D([], [], label=style.label, **style.marks) for style in styles), *more]
+    labels, columns = [str(key.get_label()) for key in keys], -(-len(keys) // _LEGEND_ROWS)
+    legend = figure.legend(keys, labels, title=title, loc="upper right", ncols=columns, **_COMPACT)
+    legend.set_alignment("left")
     # Fixed margins, as an automatic layout draws everything twice and measures it more often still.
     figure.set_layout_engine(None)
     width, height = 7.8 + legend.get_window_extent().width / figure.dpi, figure.get_figheight()

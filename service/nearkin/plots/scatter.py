@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_STEPS = 60  # of a centre's path that are marked
+_NUMBER: Any = {"size": 8, "ha": "center", "va": "center_baseline", "in_layout": False}
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Scatter:
     rows: Matrix
 
     def of_groups(
-        self, figure: "Figure", groups: Groups, labels: Ints, centres: Matrix | None
+        self, figure: "Figure", groups: Groups, labels: Ints, centres: Matrix | None = None
     ) -> None:
         """Draws the rows by cluster or class, with the centres if there are any."""
         axes = self._axes(figure)
@@ -59,10 +60,9 @@ class Scatter:
 
     def of_rows(self, figure: "Figure") -> None:
         """Draws the rows in one colour."""
-        self._axes(figure).plot(
-            *self._jittered().T, "o", color=BLUE, ms=self._size, mew=0, alpha=0.8
-        )
-        add_legend(figure, [Style("training row", BLUE, "o")], "")
+        style = Style("training row", BLUE, "o")
+        self._axes(figure).plot(*self._jittered().T, alpha=0.8, ms=self._size, mew=0, **style.marks)
+        add_legend(figure, [style], "")
 
     @property
     def _size(self) -> float:
@@ -89,8 +89,7 @@ class Scatter:
         points, subsets = self._jittered(), groups.split(labels)
         for style, members in reversed(subsets):  # noise lies underneath
             edge = 0.8 if style.marker == "x" else 0
-            look: dict[str, Any] = {"color": style.colour, "ms": self._size, "mew": edge}
-            axes.plot(*points[members].T, ls="", marker=style.marker, alpha=alpha, **look)
+            axes.plot(*points[members].T, alpha=alpha, ms=self._size, mew=edge, **style.marks)
         return [style for style, _ in subsets]
 
     def _draw_centres(self, axes: "Axes", groups: Groups, centres: Matrix, label: str) -> Any:
@@ -100,14 +99,6 @@ class Scatter:
         mark: dict[str, Any] = {"marker": "o", "ms": 14} if few else {"marker": "+", "ms": 5}
         (marks,) = axes.plot(*points.T, ls="", color=INK, mfc="#FFFFFFD0", label=label, **mark)
         for group, point in zip(shown, points, strict=True):
-            axes.annotate(
-                str(group),
-                tuple(point),
-                (0, 0) if few else (8, 7),
-                textcoords="offset points",
-                size=8,
-                ha="center",
-                va="center_baseline",
-                in_layout=False,
-            )
+            offset = (0, 0) if few else (8, 7)
+            axes.annotate(str(group), tuple(point), offset, textcoords="offset points", **_NUMBER)
         return marks

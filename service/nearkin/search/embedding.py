@@ -11,10 +11,15 @@ import numpy as np
 
 from nearkin.arrays import Floats, Matrix
 from nearkin.kernels.jit import inline, kernel
-from nearkin.kernels.lanes import LANES64, load, multiply_add, splat, summed
 from nearkin.runtime.threads import map_chunks
 from nearkin.search import metrics
-from nearkin.search.metrics import EARTH_RADIUS, Formula, Metric, total_of
+from nearkin.search.metrics import (
+    EARTH_RADIUS,
+    Formula,
+    Metric,
+    lanewise_squared_distance,
+    total_of,
+)
 from nearkin.search.norms import L0, L1, L2, L_INF
 
 SPHERICAL = (metrics.COSINE, metrics.CORRELATION, metrics.JACCARD, metrics.HAVERSINE)
@@ -34,7 +39,8 @@ def embed(metric: Metric, rows: Matrix) -> Matrix:
     if code not in SPHERICAL:
         return rows
     points = np.empty((len(rows), 3 if code == metrics.HAVERSINE else rows.shape[1]))
-    map_chunks(partial(_onto_sphere, code, rows, points), len(rows), 1 + 2**17 // rows.shape[1])
+    fill = partial(_onto_sphere, code, rows, np.zeros(rows.shape[1]), points)
+    map_chunks(fill, len(rows), 1 + 2**17 // rows.shape[1])
     return points
 
 
@@ -56,7 +62,9 @@ def norm_at(code: int, distance: float, width: int, rounding: float) -> float:
 
 
 @kernel
-def _onto_sphere(code: int, rows: Matrix, points: Matrix, start: int, stop: int) -> None:
+def _onto_sphere(
+    code: int, rows: Matrix, zeros: Floats, points: Matrix, start: int, stop: int
+) -> None:
     for row in range(start, stop):
         values, point = rows[row], points[row]
         if code == metrics.HAVERSINE:
@@ -69,20 +77,7 @@ def _onto_sphere(code: int, rows: Matrix, points: Matrix, start: int, stop: int)
         for column in range(len(values)):
             value = values[column] - origin
             point[column] = 1.0 if code == metrics.JACCARD and value != 0 else value
-        _normalise(point)
-
-
-@inline
-def _normalise(point: Floats) -> None:
-    vectorised = len(point) - len(point) % LANES64
-    squared = 0.0
-    if vectorised:
-        sums = splat(0.0)
-        for column in range(0, vectorised, LANES64):
-            sums = multiply_add(load(point, column), load(point, column), sums)
-        squared = summed(sums)
-    for column in range(vectorised, len(point)):
-        squared += point[column] * point[column]
-    shrink = 1 / math.sqrt(squared) if squared else 0.0
-    for column in range(len(point)):
-        point[column] *= shrink
+        squared = lanewise_squared_distance(point, zeros)
+        shrink = 1 / math.sqrt(squared) if squared else 0.0
+        for column in range(len(point)):
+            point[column] *= shrink

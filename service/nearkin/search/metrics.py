@@ -10,6 +10,7 @@ import numpy as np
 from nearkin.arrays import Floats, Matrix
 from nearkin.errors import InvalidInput, InvalidRow
 from nearkin.kernels.jit import inline, kernel, reordered, subroutine
+from nearkin.kernels.lanes import LANES64, load, multiply_add, splat, summed
 from nearkin.lazy import lazy
 from nearkin.runtime.threads import map_chunks
 
@@ -120,6 +121,21 @@ def squared_distance(a: Floats, b: Floats) -> float:
 
 # At vector speed, in any order of summing: for totals, never for settling which row is nearer.
 quick_squared_distance = reordered(squared_distance)
+
+
+@inline
+def lanewise_squared_distance(a: Floats, b: Floats) -> float:
+    """Computes the squared Euclidean distance in vectors, in the same order on any processor."""
+    vectorised, total = len(a) - len(a) % LANES64, 0.0
+    if vectorised:
+        sums = splat(0.0)
+        for column in range(0, vectorised, LANES64):
+            diffs = load(a, column) - load(b, column)
+            sums = multiply_add(diffs, diffs, sums)
+        total = summed(sums)
+    for column in range(np.uint64(vectorised), np.uint64(len(a))):
+        total += (a[column] - b[column]) * (a[column] - b[column])
+    return total
 
 
 @subroutine

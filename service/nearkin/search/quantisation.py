@@ -139,9 +139,8 @@ def measure_quantised(
                 if mine[0, own] + theirs[0, 0] < bounds[own]:  # even an unrelated row may be within
                     continue
             scaled = from_int32(dots) * load(tile, PCA_PREFIX * LANES)
-            rest = multiply_add(
-                scaled, splat(np.float32(-2) * packet[PCA_PREFIX, own]), load(theirs, 0)
-            )
+            factor = splat(np.float32(-2) * packet[PCA_PREFIX, own])
+            rest = multiply_add(scaled, factor, load(theirs, 0))
             is_beyond = smallest(rest) + mine[0, own] > bounds[own]
             active &= ~(is_beyond << lane)
             if is_last and not is_beyond:

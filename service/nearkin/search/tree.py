@@ -47,7 +47,7 @@ def build_tree(points: Matrix32, columns: int) -> Tree:
         tiles=aligned(leaves, width, LANES),
         live=np.full(leaves, -1),
         low=np.full((2 * first_leaf, columns), np.inf, np.float32),
-        high=np.full((2 * first_leaf, columns), np.inf, np.float32),
+        high=np.full((2 * first_leaf, columns), -np.inf, np.float32),
         split_columns=np.zeros(first_leaf, np.int32),
         split_values=np.full(first_leaf, np.inf, np.float32),
     )
@@ -76,7 +76,8 @@ def build_tree(points: Matrix32, columns: int) -> Tree:
         map_chunks(partial(split, points, size, size < first_leaf * LANES), count, size)
         size //= 2
     map_chunks(finish, count, size)
-    _enclose(tree)
+    fold_upward(tree.low, np.minimum)
+    fold_upward(tree.high, np.maximum)
     return tree
 
 
@@ -172,12 +173,10 @@ def _fill_leaves(tree: Tree, points: Matrix32, start: int, stop: int) -> None:
             tree.low[node, column], tree.high[node, column] = smallest(values), largest(values)
 
 
-@kernel
-def _enclose(tree: Tree) -> None:
-    """Sets each inner node's box to enclose those of its children."""
-    for node in range(len(tree.split_columns) - 1, 0, -1):
-        left = 2 * node
-        right = left if tree.low[left + 1, 0] == np.inf else left + 1
-        for column in range(tree.low.shape[1]):
-            tree.low[node, column] = min(tree.low[left, column], tree.low[right, column])
-            tree.high[node, column] = max(tree.high[left, column], tree.high[right, column])
+def fold_upward(nodes: np.ndarray, fold: np.ufunc) -> None:
+    """Sets each inner node's entry to `fold` of its children's, from the leaves up."""
+    first = len(nodes) // 2
+    while first > 1:
+        level = nodes[first : 2 * first]
+        first //= 2
+        fold(level[::2], level[1::2], out=nodes[first : 2 * first])

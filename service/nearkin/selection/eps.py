@@ -33,13 +33,11 @@ def choose_eps(training: Training, min_samples: int, seed: int) -> Choice:
         if size < count and eps:
             sampled, whole = Index(sample, metric), Index(rows, metric)
             # On a grid of whole numbers, say, more rows come no closer than its step.
-            least = max(
-                eps * _shrinking(sampled, needed, whole, min_samples, eps), resolution * 1.001
-            )
+            shrunk = eps * _shrinking(sampled, needed, whole, min_samples, eps)
+            least = max(shrunk, resolution * 1.001)
             if least < eps / 2:
-                least = _widest_alike(
-                    whole, min_samples, least, eps, chosen, _groups(sampled, eps, needed)
-                )
+                expected = _groups(sampled, eps, needed)
+                least = _widest_alike(whole, min_samples, least, eps, chosen, expected)
             eps = min(eps, least)
     note = (
         "The data shows no clear clusters: no `eps` splits it into groups denser than their gaps."

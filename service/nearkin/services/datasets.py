@@ -87,12 +87,11 @@ def _keep(store: Store, table: Table) -> dict[str, Any]:
 def _describe(dataset_id: str, table: Table) -> dict[str, Any]:
     gaps = (len(table) - table.statistics.count).astype(np.int64).tolist()
     blanks = dict(zip(table.slots, gaps, strict=True))
-    blanks |= {
-        name: int(table.texts[name].blank().sum()) for name in table.texts.keys() - blanks.keys()
-    }
-    kinds = {
-        name: table.texts[name].kind if name in table.texts else "number" for name in table.names
-    }
+    kinds = dict.fromkeys(table.names, "number")
+    for name, column in table.texts.items():
+        kinds[name] = column.kind
+        if name not in blanks:
+            blanks[name] = int(column.blank().sum())
     return {
         "dataset_id": dataset_id,
         "n_samples": len(table),

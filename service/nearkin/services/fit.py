@@ -1,6 +1,5 @@
 """The one way in which every model is fitted, on any backend."""
 
-from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
@@ -86,10 +85,22 @@ def training_reply(
         return None
     keep, rows = getattr(request, "keep", None), training_results(store, stored)
     known = {column.name for column in rows.slice(0, 0).columns}
-    if (predicted := [output for output in shown if output.name not in known]) or keep:
-        work = partial(_with_more, predicted, keep, missing)
+    predicted = [output for output in shown if output.name not in known]
+
+    def with_more(store: Store, stored: StoredModel, part: Partition, table: Table) -> RowResults:
+        """Adds input columns, and outputs that only a prediction gives, to the stored results."""
+        results = training_results(store, stored).slice(part.start, part.start + len(table))
+        if predicted:
+            queries = stored.preparation.apply(table, part.roles, missing).rows
+            options = {**stored.params, **{output.flag: True for output in predicted}}
+            outputs = dict(stored.algorithm.predict_outputs(stored.model, queries, options))
+            outputs |= {column.name: column.values for column in results.columns}
+            results = results._replace(columns=columns_of(stored.algorithm.fit_outputs, outputs))
+        return results._replace(inputs=kept_columns(table, keep))
+
+    if predicted or keep:
         size = row_bytes(Layout(dict.fromkeys(predicted, 1)))
-        rows = backend.map(work, stored, size, [[output.name for output in predicted], keep])
+        rows = backend.map(with_more, stored, size, [[output.name for output in predicted], keep])
     return rows.select({output.name for output in shown} | ({"ids"} if LABELS in shown else set()))
 
 
@@ -130,28 +141,6 @@ def _run(
         notes = (*notes, f"`auto` chose from a sample of {sampled:,} rows.")
     with stage(0.05, 0.95):
         return params, notes, data.fit(params)
-
-
-def _with_more(
-    predicted: list[Output],
-    keep: list[str] | None,
-    missing: Missing | None,
-    store: Store,
-    stored: StoredModel,
-    partition: Partition,
-    table: Table,
-) -> RowResults:
-    """Adds input columns, and outputs that only a prediction gives, to the stored results."""
-    results = training_results(store, stored).slice(partition.start, partition.start + len(table))
-    if predicted:
-        rows = stored.preparation.apply(table, partition.roles, missing).rows
-        options = {**stored.params, **{output.flag: True for output in predicted}}
-        outputs = {
-            **stored.algorithm.predict_outputs(stored.model, rows, options),
-            **{column.name: column.values for column in results.columns},
-        }
-        results = results._replace(columns=columns_of(stored.algorithm.fit_outputs, outputs))
-    return results._replace(inputs=kept_columns(table, keep))
 
 
 def _lasting(params: Params) -> dict[str, Any]:

@@ -54,19 +54,14 @@ def _rows(stored: StoredModel, sample: Sample, view: plane.Plane) -> Drawing:
         return partial(draw, groups=groups, labels=sample.labels, centres=stored.clusters.centers)
     if sample.target is None:
         return scatter("the training rows").of_rows
-    name, classes = (
-        plain(stored.preparation.roles.get("target", "target"), 24),
-        sample.target.classes,
-    )
-    if classes is None:
+    name = plain(stored.preparation.roles.get("target", "target"), 24)
+    if (classes := sample.target.classes) is None:
         return partial(scatter(name).of_amounts, name=name, amounts=sample.target.values)
     sizes = np.bincount(stored.model.target.values.astype(np.int64), minlength=len(classes))
     if isinstance(rows := stored.training_rows, PartitionedRows) and rows.class_sizes is not None:
         sizes = rows.class_sizes
     groups, labels = Groups(f"{name} (rows)", classes, sizes), sample.target.values.astype(np.int64)
-    return partial(
-        scatter(f"classes of {name}").of_groups, groups=groups, labels=labels, centres=None
-    )
+    return partial(scatter(f"classes of {name}").of_groups, groups=groups, labels=labels)
 
 
 def _history(stored: StoredModel, sample: Sample, view: plane.Plane) -> Drawing:

@@ -77,11 +77,8 @@ def _check(old: StoredModel, request: UpdateRequest) -> None:
 
 
 def _roles(old: StoredModel, table: Table, request: UpdateRequest) -> Roles:
-    named = {
-        role: old.preparation.features.counterpart(table, column)
-        for role, column in old.preparation.roles.items()
-        if role != "ids"
-    }
+    counterpart, roles = old.preparation.features.counterpart, old.preparation.roles
+    named = {role: counterpart(table, column) for role, column in roles.items() if role != "ids"}
     return {**named, **roles_of(request)}
 
 

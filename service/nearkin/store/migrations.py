@@ -74,13 +74,10 @@ def _page(reply: dict[str, Any], echoed: Mapping[str, Column], id_name: str) -> 
         if isinstance(values, list):
             dtype = object if name in ("predictions", "neighbors.ids") else None
             values = np.array([value for value in values if value is not None], dtype)
-        heading = (
-            "" if name == "neighbors.indices" and "neighbors.ids" in lists else _HEADINGS[name]
-        )
+        replaced = name == "neighbors.indices" and "neighbors.ids" in lists
+        heading = "" if replaced else _HEADINGS[name]
         columns.append(ResultColumn(name, heading, values, "classes" * (name == "probabilities")))
-    constants: dict[str, Any] = {
-        k: reply[k] for k in ("classes", "predictions") if k in reply and k not in lists
-    }
+    constants = {k: reply[k] for k in ("classes", "predictions") if k in reply and k not in lists}
     ids = Column.of(reply["ids"]) if "ids" in reply else None
     return RowResults(row_map, ids, id_name, tuple(columns), constants, echoed)
 

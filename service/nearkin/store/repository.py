@@ -81,9 +81,8 @@ class Repository:
         key = address_of(self._noun, id).key
         version = self._stat(id).version
         if (record := self._cache.get(key, version)) is None:
-            inner_class = (
-                inner(self.summary(id)) if inner else None
-            )  # it may wait, so before the lock
+            # This may wait, so it comes before the lock.
+            inner_class = inner(self.summary(id)) if inner else None
             with self._loading[hash(id) % len(self._loading)]:  # many callers, one copy
                 if (record := self._cache.get(key, version)) is None:
                     record = self._load(id, cls, inner_class)

@@ -40,16 +40,6 @@ def serialise(value: object) -> tuple[Any, Arrays]:
     return serialiser.serialise(value), serialiser.arrays
 
 
-def deserialise(
-    tree: Any, arrays: Arrays, hint: Any, inner: type | None, migrations: Migrations
-) -> Any:
-    """Rebuilds a value of the type `hint`.
-
-    `inner` is the class of a dataclass that stands where the hints name none, as in `Any`.
-    """
-    return _Deserialiser(arrays, inner, migrations).deserialise(tree, hint)
-
-
 def json_array(value: Any) -> NDArray[np.uint8]:
     """Encodes a value by the standard library's JSON, which keeps infinities and huge integers."""
     return np.frombuffer(json.dumps(value, separators=(",", ":")).encode(), np.uint8)
@@ -81,12 +71,11 @@ class _Serialiser:
         raise TypeError(f"A {type(value).__name__} cannot be stored.")
 
     def _array(self, array: NDArray[Any]) -> Any:
-        if array.dtype.hasobject:
-            dtype = "O" if array.dtype == object else "T"  # or NumPy's strings of any length
-            items = self._items(array.ravel())
-            return {"is": "objects", "dtype": dtype, "shape": array.shape, "items": items}
         if array.dtype.kind in "biuf":
             return {"is": "array", "at": self._keep(array)}
+        if array.dtype.hasobject:  # its kind is O, or T for NumPy's strings of any length
+            kind, items = array.dtype.kind, self._items(array.ravel())
+            return {"is": "objects", "dtype": kind, "shape": array.shape, "items": items}
         at = self._keep(array.ravel().view(np.uint8))
         return {"is": "bytes", "dtype": array.dtype.str, "shape": array.shape, "at": at}
 
@@ -107,22 +96,26 @@ class _Serialiser:
         return len(self.arrays) - 1
 
 
-class _Deserialiser:
-    def __init__(self, arrays: Arrays, inner: type | None, migrations: Migrations) -> None:
-        self._migrations = migrations
-        self._arrays = arrays
-        self._inner = inner
+@dataclasses.dataclass
+class Deserialiser:
+    """Rebuilds values from their JSON tree and the arrays that it refers to."""
+
+    arrays: Arrays
+    inner: type | None  # the class of a record that stands where the hints name none, as in `Any`
+    migrations: Migrations
 
     def deserialise(self, node: Any, hint: Any) -> Any:
+        """Rebuilds a value of the type `hint`."""
         if not isinstance(node, dict):
             return node
         match node["is"]:
             case "array":
-                return self._arrays[node["at"]]
+                return self.arrays[node["at"]]
             case "bytes":
-                return self._arrays[node["at"]].view(node["dtype"]).reshape(node["shape"])
+                return self.arrays[node["at"]].view(node["dtype"]).reshape(node["shape"])
             case "objects":
-                return self._objects(node)
+                objects = np.fromiter(self._items(node["items"], Any), object)
+                return objects.astype(node["dtype"], copy=False).reshape(node["shape"])
             case "record":
                 return self._record(node, hint)
             case "dict":
@@ -136,29 +129,20 @@ class _Deserialiser:
         classes = {found.__name__: found for found in _classes_in(hint)}
         if len(classes) > 1:
             cls = classes[node["class"]]
-        elif (cls := next(iter(classes.values()), self._inner)) is None:
+        elif (cls := next(iter(classes.values()), self.inner)) is None:
             raise TypeError(f"No type hint gives the class of a stored {node['class']}.")
-        renamed, convert = self._migrations.get(cls, Migration())
+        renamed, convert = self.migrations.get(cls, Migration())
         stored = {renamed.get(name, name): value for name, value in node["fields"].items()}
         hints = _hints(make := convert or cls)
         if unknown := stored.keys() - hints.keys():
             raise UnknownField(f"`{min(unknown)}` of {node['class']}")
         return make(**{name: self.deserialise(stored[name], hints[name]) for name in stored})
 
-    def _objects(self, node: Any) -> NDArray[Any]:
-        array = np.empty(node["shape"], node["dtype"])
-        start = 0
-        for batch in node["items"]:
-            values = self._items([batch], Any)
-            array.reshape(-1)[start : start + len(values)] = values
-            start += len(values)
-        return array
-
     def _items(self, batches: list[Any], hint: Any) -> list[Any]:
         values = []
         for batch in batches:
             if isinstance(batch, int):
-                values += json.loads(self._arrays[batch].tobytes())
+                values += json.loads(self.arrays[batch].tobytes())
             else:
                 values += [self.deserialise(node, hint) for node in batch]
         return values

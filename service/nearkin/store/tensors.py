@@ -18,18 +18,14 @@ from numpy.typing import NDArray
 from nearkin.errors import Conflict
 from nearkin.store.backend import Chunk
 from nearkin.store.migrations import MIGRATIONS
-from nearkin.store.serialisation import UnknownField, deserialise, json_array, serialise
+from nearkin.store.serialisation import Deserialiser, UnknownField, json_array, serialise
 
 FORMAT = 2
 
 _CHUNK = 2**20
 _MAX_HEADER = 100_000_000  # as in safetensors
-_DTYPES = {"BOOL": np.dtype(bool)} | {
-    f"{kind.upper()}{8 * size}": np.dtype(f"<{kind}{size}")
-    for kind in "iuf"
-    for size in (1, 2, 4, 8)
-    if (kind, size) != ("f", 1)
-}
+_NUMBERS = [np.dtype(f"<{code}") for code in "i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8".split()]  # noqa: SIM905
+_DTYPES = {"BOOL": np.dtype(bool)} | {f"{t.kind.upper()}{8 * t.itemsize}": t for t in _NUMBERS}
 _NAMES = {dtype: name for name, dtype in _DTYPES.items()}
 
 
@@ -111,7 +107,9 @@ class Reader:
         tree = json.loads(tensors.pop("tree").tobytes())
         arrays = [tensors[str(at)] for at in range(len(tensors))]
         try:
-            return deserialise(tree, arrays, cls, inner, MIGRATIONS.get(self._version, {}))
+            return Deserialiser(arrays, inner, MIGRATIONS.get(self._version, {})).deserialise(
+                tree, cls
+            )
         except UnknownField as field:
             raise _too_new(f", and has the unknown field {field}") from None
 

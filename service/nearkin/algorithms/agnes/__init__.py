@@ -14,7 +14,6 @@ from nearkin.algorithms.hierarchy import Merges, Model, cut, fit_from, linkage_m
 from nearkin.arrays import Ints
 from nearkin.base.clustering import ClusterFit, ClusteringAlgorithm
 from nearkin.base.contract import Shape, Training
-from nearkin.base.prototypes import Prototypes
 from nearkin.base.unique_rows import UniqueRows, unique_rows
 from nearkin.search.index import Index
 
@@ -76,7 +75,6 @@ ALGORITHM = ClusteringAlgorithm(
     model=Model,
     fit=fit,
     memory=_memory,
-    predict=Prototypes.predict,
     auto=count_by_silhouette(sweep, _memory),
     leaner="`linkage` ward or single, which need no distance matrix, or birch",
 )

@@ -17,7 +17,7 @@ from nearkin.runtime.threads import run_paced
 from nearkin.search.index import Index
 from nearkin.search.metrics import distance_up_to
 from nearkin.search.sketch import outer_bound
-from nearkin.search.tree import Tree
+from nearkin.search.tree import Tree, fold_upward
 from nearkin.search.walk import Space, Walk, new_walk, stack_outward, visit
 
 UNKNOWN = -1
@@ -81,10 +81,7 @@ def _over_nodes(tree: Tree, values: np.ndarray, fold: np.ufunc) -> np.ndarray:
     first = len(tree.split_columns)
     nodes = np.full(2 * first, values[-1])
     nodes[first : first + len(tree.tiles)] = fold.reduce(values.reshape(-1, LANES), axis=1)
-    while first > 1:
-        level = nodes[first : 2 * first]
-        nodes[first // 2 : first] = fold(level[::2], level[1::2])
-        first //= 2
+    fold_upward(nodes, fold)
     return nodes
 
 

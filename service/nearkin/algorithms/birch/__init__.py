@@ -59,6 +59,10 @@ class Model:
     in_use: Ints  # the subclusters that have been nearest to some row
     prototypes: Prototypes  # their means and clusters
 
+    def predict(self, queries: Matrix) -> Assignment:
+        """Labels each query by its nearest subcluster."""
+        return self.prototypes.predict(queries)
+
 
 def fit(training: Training, params: Params) -> ClusterFit[Model]:
     """Builds the CF-tree, and merges its subclusters into clusters by Ward's linkage."""
@@ -75,13 +79,8 @@ def fit(training: Training, params: Params) -> ClusterFit[Model]:
         )
     groups = _group(*_as_assigned(rows, assigned), count)
     numbers = numbering(groups[assigned], count)[groups]
-    return ClusterFit(
-        Model(tree, threshold, in_use, Prototypes(means, numbers, training.metric)),
-        numbers[assigned],
-        centres_of(rows, numbers[assigned], training.metric),
-        details={"n_subclusters": len(in_use)},
-        chosen={"threshold": threshold},
-    )
+    model = Model(tree, threshold, in_use, Prototypes(means, numbers, training.metric))
+    return _fit_of(model, assigned, centres_of(rows, numbers[assigned], training.metric))
 
 
 def update(model: Model, batch: Training, params: Params) -> ClusterFit[Model]:
@@ -105,23 +104,9 @@ def update(model: Model, batch: Training, params: Params) -> ClusterFit[Model]:
         numbers[new] = old.predict(means[new]).labels
         groups = _group(means, counts, count)
         if 2 * _inertia(means, counts, groups) < _inertia(means, counts, numbers):
-            matched = _match_numbers(
-                groups[kept], old.labels, model.tree.counts[model.in_use], count
-            )
-            numbers, notes = matched[groups], (_REGROUPED,)
-    return ClusterFit(
-        Model(tree, model.threshold, in_use, Prototypes(means, numbers, old.metric)),
-        numbers[assigned],
-        centres_of(means, numbers, old.metric, counts),
-        details={"n_subclusters": len(in_use)},
-        chosen={"threshold": model.threshold},
-        notes=notes,
-    )
-
-
-def predict(model: Model, queries: Matrix) -> Assignment:
-    """Labels each query by its nearest subcluster."""
-    return model.prototypes.predict(queries)
+            numbers, notes = _match_numbers(groups[kept], model)[groups], (_REGROUPED,)
+    model = Model(tree, model.threshold, in_use, Prototypes(means, numbers, old.metric))
+    return _fit_of(model, assigned, centres_of(means, numbers, old.metric, counts), *notes)
 
 
 def sweep(training: Training, params: Params, counts: list[int]) -> list[Ints]:
@@ -130,6 +115,12 @@ def sweep(training: Training, params: Params, counts: list[int]) -> list[Ints]:
     in_use, assigned = _assign(tree, training.rows, np.empty(0, np.int64))
     merges = ward_linkage(*_as_assigned(training.rows, assigned))
     return [cut(merges, min(count, len(in_use)))[assigned] for count in counts]
+
+
+def _fit_of(model: Model, assigned: Ints, centres: Matrix, *notes: str) -> ClusterFit[Model]:
+    details, chosen = {"n_subclusters": len(model.in_use)}, {"threshold": model.threshold}
+    labels = model.prototypes.labels[assigned]
+    return ClusterFit(model, labels, centres, details=details, chosen=chosen, notes=notes)
 
 
 def _build_tree(rows: Matrix, params: Params, n_clusters: int) -> tuple[Features, float]:
@@ -168,9 +159,10 @@ def _inertia(means: Matrix, counts: Floats, groups: Ints) -> float:
     return float(np.einsum("i,ij,ij->", counts, diffs, diffs))
 
 
-def _match_numbers(groups: Ints, old_labels: Ints, counts: Floats, n_clusters: int) -> Ints:
+def _match_numbers(groups: Ints, old: Model) -> Ints:
     """Gives each group an old cluster's number. The pairs that share most rows choose first."""
-    pairs, pair_of = np.unique(groups * n_clusters + old_labels, return_inverse=True)
+    n_clusters, counts = int(old.prototypes.labels.max()) + 1, old.tree.counts[old.in_use]
+    pairs, pair_of = np.unique(groups * n_clusters + old.prototypes.labels, return_inverse=True)
     numbers, free = np.full(n_clusters, NOISE), np.ones(n_clusters, bool)
     for pair in pairs[np.argsort(-np.bincount(pair_of, counts), kind="stable")]:
         group, number = divmod(pair, n_clusters)
@@ -199,7 +191,6 @@ ALGORITHM = ClusteringAlgorithm(
     model=Model,
     fit=fit,
     memory=_memory,
-    predict=predict,
     update=update,
     auto=count_by_silhouette(sweep, _memory),
     leaner="`threshold` auto, or the rows in batches through /models/{id}/update",

@@ -11,8 +11,8 @@ import numpy as np
 
 from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.kernels.jit import inline, kernel, subroutine
-from nearkin.kernels.lanes import LANES64, load, multiply_add, splat, summed
 from nearkin.runtime.tasks import checkpoint
+from nearkin.search.metrics import lanewise_squared_distance
 
 NONE = -1
 _DEPTH = 64  # every inner feature has two children or more
@@ -39,9 +39,7 @@ class _Growth(NamedTuple):
 
 def empty_tree(width: int) -> Features:
     """Makes a tree that has only its root, for rows of this width."""
-    return Features(
-        np.zeros(1), np.zeros((1, width)), np.zeros(1), np.full(1, NONE), np.full(1, NONE)
-    )
+    return Features(np.zeros(1), np.zeros((1, width)), np.zeros(1), *np.full((2, 1), NONE))
 
 
 def subclusters(tree: Features) -> Ints:
@@ -109,8 +107,8 @@ def _split(tree: Features, growth: _Growth, feature: int, parent: int, children:
     sibling, taken = _new_child(tree, growth, parent), 0
     while child != NONE:
         following, mean = tree.next_sibling[child], tree.means[child]
-        to_seed = _squared_distance(mean, tree.means[seed])
-        leaves = _squared_distance(mean, tree.means[rival]) < to_seed
+        to_seed = lanewise_squared_distance(mean, tree.means[seed])
+        leaves = lanewise_squared_distance(mean, tree.means[rival]) < to_seed
         _link(tree, sibling if leaves else feature, child)
         child, taken = following, taken + leaves
 
@@ -134,25 +132,11 @@ def _extreme_child(
     """Finds the nearest child (or with `sign` -1 the farthest), its squared distance and fanout."""
     best, least, fanout, child = NONE, np.inf, 0, tree.first_child[feature]
     while child != NONE:
-        squared = sign * _squared_distance(point, tree.means[child])
+        squared = sign * lanewise_squared_distance(point, tree.means[child])
         if squared < least:
             best, least = child, squared
         fanout, child = fanout + 1, tree.next_sibling[child]
     return best, least, fanout
-
-
-@inline
-def _squared_distance(a: Floats, b: Floats) -> float:
-    vectorised, total = len(a) - len(a) % LANES64, 0.0
-    if vectorised:
-        sums = splat(0.0)
-        for column in range(0, vectorised, LANES64):
-            diffs = load(a, column) - load(b, column)
-            sums = multiply_add(diffs, diffs, sums)
-        total = summed(sums)
-    for column in range(np.uint64(vectorised), np.uint64(len(a))):
-        total += (a[column] - b[column]) * (a[column] - b[column])
-    return total
 
 
 @subroutine

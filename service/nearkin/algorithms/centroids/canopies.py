@@ -80,9 +80,7 @@ def _best_t2(sample: Matrix, metric: Metric) -> float:
         return 0.0
     index, rows = Index(sample, metric), len(sample)
     best, best_score, spread = float(distances.max()), 0.0, np.mean(distances**2) / 2
-    for t2 in np.geomspace(
-        distances.max(), np.quantile(distances[distances > 0], 0.005), 32
-    ).tolist():
+    for t2 in np.geomspace(best, np.quantile(distances[distances > 0], 0.005), 32).tolist():
         centres, _ = _canopies(index, metric, t2 * OVERLAP, t2)
         if len(centres) > min(50, max(2, rows // 5)):
             break

@@ -46,10 +46,13 @@ class Tracker:
             self._schedule.note_sort()
         if fresh := before.shape != centres.shape:
             self._start(centres)
-        self._move_centres(centres if fresh else before, centres)
+        bounds, points = self.sketcher.distance_bounds, self.sketcher.sketch(centres).points
+        step = self._centre_state = self._centre_state._replace(centres=centres, points=points)
+        scale = bounds.scale * (1 + bounds.relative_error)
+        update_centre_state(centres if fresh else before, scale, step)
         horizon, self._margins = 0.0, _NO_MARGINS
         if self._schedule.wants_sort():
-            horizon = _HORIZON * float(self._centre_state.moves[: len(centres)].mean())
+            horizon = _HORIZON * float(step.moves[: len(centres)].mean())
             self._margins = self._new_margins()
         changes = self._reassign(horizon, self._margins, listed=not fresh)
         return None if fresh else changes
@@ -89,11 +92,6 @@ class Tracker:
     def _reset_bound_gaps(self) -> None:
         bound_gaps, count = self._state.bound_gaps, self._count
         bound_gaps[:, :count], bound_gaps[:, count:] = 0, np.inf
-
-    def _move_centres(self, before: Matrix, centres: Matrix) -> None:
-        bounds, points = self.sketcher.distance_bounds, self.sketcher.sketch(centres).points
-        self._centre_state = self._centre_state._replace(centres=centres, points=points)
-        update_centre_state(before, bounds.scale * (1 + bounds.relative_error), self._centre_state)
 
     def _new_margins(self) -> Matrix32:
         return np.full(self._tile_labels.shape, UNBOUNDED, np.float32)

@@ -15,7 +15,6 @@ from nearkin.arrays import Ints, Matrix
 from nearkin.base.annotations import ShownBy
 from nearkin.base.clustering import ClusterFit, ClusteringAlgorithm
 from nearkin.base.contract import Shape, Training
-from nearkin.base.prototypes import Prototypes
 from nearkin.base.unique_rows import UniqueRows, unique_rows
 from nearkin.runtime.tasks import stage
 from nearkin.search.index import index_memory
@@ -98,7 +97,6 @@ ALGORITHM = ClusteringAlgorithm(
     model=Model,
     fit=fit,
     memory=_memory,
-    predict=Prototypes.predict,
     auto=count_by_silhouette(sweep, _memory),
     leaner="bisecting-kmeans",
 )

@@ -19,7 +19,7 @@ from nearkin.arrays import Floats, Ints
 from nearkin.base import contract
 from nearkin.base.annotations import FieldRole
 from nearkin.base.clustering import NOISE, ClusterFit, ClusteringAlgorithm
-from nearkin.base.clusters import centres_of, numbering
+from nearkin.base.clusters import centres_of, numbered
 from nearkin.base.contract import Shape, Training
 from nearkin.base.fields import Auto, Count, NonNegative
 from nearkin.base.prototypes import Prototypes
@@ -64,43 +64,33 @@ def fit(training: Training, params: Params) -> ClusterFit[Prototypes]:
         distances = neighbour_distances(index, count)
     with np.errstate(divide="ignore", over="ignore"):
         densities = 1 / distances.mean(axis=1)
-    threshold, max_distance = params.density_threshold, params.merge_distance
-    if threshold == "auto":
-        threshold = choose_threshold(densities)
-    dense = densities >= threshold
+    least, radius = params.density_threshold, params.merge_distance
+    if least == "auto":
+        least = choose_threshold(densities)
+    dense = densities >= least
     if not (dense.any() or params.keep_noise):
         raise InvalidInput(
-            f"No row is as dense as the `density_threshold` of {threshold:g}; the densest has "
+            f"No row is as dense as the `density_threshold` of {least:g}; the densest has "
             f"{densities.max():g}. Lower it, or leave it out."
         )
-    if max_distance == "auto":
+    if radius == "auto":
         with stage(0.55, 0.6):
-            max_distance = choose_merge_distance(training, distances, dense)
+            radius = choose_merge_distance(training, distances, dense)
     with stage(0.6, 0.85):
-        groups = components(index, max_distance, dense)
+        groups = components(index, radius, dense)
     with stage(0.85, 1.0):
-        rest, radius = np.flatnonzero(~dense), max_distance if params.keep_noise else math.inf
-        nearest = index.nearest(rows.take(rest, axis=0), 1, radius, among=dense).indices[:, 0]
-        reached = nearest < len(rows)
-        groups[rest[reached]] = groups[nearest[reached]]
+        rest, limit = np.flatnonzero(~dense), radius if params.keep_noise else math.inf
+        groups[rest] = index.nearest_label(groups, rest, limit)
     del index, distances
 
-    labels = numbering(groups, int(groups.max()) + 1)[groups]
+    labels = numbered(groups)
     model = Prototypes(rows, labels, metric)
     if params.keep_noise:  # a left-over row must not draw new rows into its cluster
-        model = Prototypes(rows[dense], labels[dense], metric, max_distance)
-    return ClusterFit(
-        model,
-        labels,
-        centres_of(rows, labels, metric),
-        details={"peaks": _peaks(labels, densities)},
-        chosen={
-            "n_neighbors": max(count, 1),
-            "density_threshold": threshold,
-            "merge_distance": max_distance,
-        },
-        notes=_notes(labels, params),
-    )
+        model = Prototypes(rows[dense], labels[dense], metric, radius)
+    centres, peaks = centres_of(rows, labels, metric), {"peaks": _peaks(labels, densities)}
+    chosen = {"n_neighbors": max(count, 1), "density_threshold": least, "merge_distance": radius}
+    notes = _notes(labels, params)
+    return ClusterFit(model, labels, centres, details=peaks, chosen=chosen, notes=notes)
 
 
 def _neighbour_count(params: Params, rows: int) -> int:
@@ -145,6 +135,5 @@ ALGORITHM = ClusteringAlgorithm(
     model=Prototypes,
     fit=fit,
     memory=_memory,
-    predict=Prototypes.predict,
     leaner="a smaller `n_neighbors`, or dbscan",
 )

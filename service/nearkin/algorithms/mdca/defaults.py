@@ -39,10 +39,8 @@ def choose_merge_distance(training: Training, distances: Matrix, dense: Flags) -
     if count > small and not copied:
         return math.prod(np.sqrt(_connecting_range(spacing, sample, count)))
 
-    index = Index(
-        unique_rows(Training(training.rows[dense], training.metric)).rows, training.metric
-    )
-    count = len(index.rows)
+    rows = unique_rows(Training(training.rows[dense], training.metric)).rows
+    index, count = Index(rows, training.metric), len(rows)
     if count == 1:
         return float(spacing)
     if copied:  # copies hide how far apart different rows are

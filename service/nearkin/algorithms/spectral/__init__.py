@@ -21,7 +21,7 @@ from nearkin.arrays import Floats, Ints
 from nearkin.base import contract
 from nearkin.base.annotations import FieldRole
 from nearkin.base.clustering import ClusterFit, ClusteringAlgorithm
-from nearkin.base.clusters import centres_of, numbering
+from nearkin.base.clusters import centres_of, numbered
 from nearkin.base.contract import Choice, Shape, Training
 from nearkin.base.fields import Auto, Count, Positive
 from nearkin.base.prototypes import Prototypes
@@ -61,16 +61,10 @@ class Params(contract.Params):
 
 def fit(training: Training, params: Params) -> ClusterFit[Prototypes]:
     """Builds the graph of the unique rows, and cuts it into `n_clusters` groups."""
-    count = params.n_clusters
-    assert count != "auto", "resolved before the fit"
-    (groups,), chosen = _cluster(training, params, [count])
-    labels = numbering(groups, count)[groups]
-    return ClusterFit(
-        Prototypes(training.rows, labels, training.metric),
-        labels,
-        centres_of(training.rows, labels, training.metric),
-        chosen=chosen,
-    )
+    (groups,), chosen = _cluster(training, params, [int(params.n_clusters)])
+    rows, labels, metric = training.rows, numbered(groups), training.metric
+    model = Prototypes(rows, labels, metric)
+    return ClusterFit(model, labels, centres_of(rows, labels, metric), chosen=chosen)
 
 
 def sweep(training: Training, params: Params, counts: list[int]) -> list[Ints]:
@@ -108,12 +102,11 @@ def _cluster(
 
 def _in_spatial_order(unique: UniqueRows) -> UniqueRows:
     """Puts neighbours close together in memory, which speeds up every walk over the graph."""
-    order = Index(unique.rows, Metric()).space.tree.order
+    rows, counts, inverse = unique
+    order = Index(rows, Metric()).space.tree.order
     positions = np.empty_like(order)
     positions[order] = np.arange(len(order))
-    return UniqueRows(
-        unique.rows.take(order, axis=0), unique.counts[order], positions[unique.inverse]
-    )
+    return UniqueRows(rows.take(order, axis=0), counts[order], positions[inverse])
 
 
 def _cut_graph(
@@ -155,9 +148,7 @@ def _clear_count(training: Training, params: Params) -> int | None:
     with stage(0.0, 0.0):
         neighbours = _neighbour_count(params, len(rows))
         graph = neighbour_graph(Index(rows, Metric()).nearest_others(neighbours), neighbours // 3)
-        values = np.maximum(
-            lowest_eigenpairs(graph, _MOST_AUTO + 1).values[: _MOST_AUTO + 1], 1e-10
-        )
+        values = lowest_eigenpairs(graph, _MOST_AUTO + 1).values[: _MOST_AUTO + 1].clip(min=1e-10)
     jumps = np.flatnonzero(values[2:] > _CLEAR_JUMP * values[1:-1])
     return int(jumps[-1]) + 2 if len(jumps) else None
 
@@ -193,7 +184,6 @@ ALGORITHM = ClusteringAlgorithm(
     model=Prototypes,
     fit=fit,
     memory=_memory,
-    predict=Prototypes.predict,
     auto=_auto,
     leaner="`affinity` nearest_neighbors with few `n_neighbors`, or mdca",
     revision=2,

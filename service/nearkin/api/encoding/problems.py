@@ -19,11 +19,15 @@ _HEADERS = {
 
 
 class Place(BaseModel):
+    """One wrong field or cell."""
+
     loc: list[str | int] = Field(description="The field, or the row and column of a cell.")
     msg: str
 
 
 class Problem(BaseModel):
+    """The reply to a failure, in the form of RFC 9457."""
+
     type: str
     title: str
     status: int

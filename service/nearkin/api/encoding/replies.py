@@ -25,6 +25,7 @@ class SlicedReply(Response):
         self._on_sent = on_sent
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Sends the body in slices, and calls `on_sent` however that ends."""
         try:
             head = {"status": self.status_code, "headers": self.raw_headers}
             await send({"type": "http.response.start", **head})

@@ -41,6 +41,7 @@ class RequestMiddleware:
         self._log_lines: list[bytes] = []
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Handles one request, and turns any failure into a problem reply."""
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return

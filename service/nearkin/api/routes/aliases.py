@@ -24,12 +24,16 @@ Name = Annotated[
 
 
 class AliasRequest(BaseModel):
+    """The model that a name is to stand for."""
+
     model_config = ConfigDict(extra="forbid")
 
     model_id: str = Field(description="From the reply of a fit; or another alias, to copy it.")
 
 
 class Alias(BaseModel):
+    """A name, and the model that it stands for."""
+
     name: str
     model_id: str
 
@@ -61,9 +65,11 @@ async def put_alias(request: Request, name: Name) -> Response:
 
 @router.get("/aliases/{name}", summary="Look up a name")
 def get_alias(request: Request, name: Name) -> Alias:
+    """Gives the id of the model that the name stands for."""
     return Alias(name=name.lower(), model_id=request.app.state.store.aliases.get(name))
 
 
 @router.delete("/aliases/{name}", summary="Delete a name, and keep its model", status_code=204)
 def delete_alias(request: Request, name: Name) -> None:
+    """Frees the name. The model stays in the store."""
     request.app.state.store.aliases.delete(name)

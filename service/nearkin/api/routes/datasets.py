@@ -10,6 +10,7 @@ from starlette.responses import Response
 from nearkin.api.computing import Call, computing
 from nearkin.api.decoding.validation import NO_OTHER_FIELDS
 from nearkin.api.encoding.replies import json_reply
+from nearkin.api.schemas import Paging
 from nearkin.services import datasets
 from nearkin.services.datasets import DatasetRequest, Description
 
@@ -19,11 +20,15 @@ DatasetId = Annotated[str, Path(description="An id, or a built-in name.", exampl
 
 
 class DamagedDataset(BaseModel):
+    """A stored dataset whose file cannot be read."""
+
     dataset_id: str
     damaged: Literal[True]
 
 
 class DatasetList(BaseModel):
+    """A page of the stored datasets."""
+
     datasets: list[Description | DamagedDataset]
     next_page_token: str | None
 
@@ -49,17 +54,15 @@ def create_dataset(call: Call, body: DatasetRequest) -> dict[str, Any]:
     response_model=DatasetList,
     dependencies=NO_OTHER_FIELDS,
 )
-def list_datasets(
-    request: Request,
-    page_size: Annotated[int, Query(ge=1, le=1000)] = 100,
-    page_token: str | None = None,
-) -> Response:
-    page = request.app.state.store.datasets.page(page_size, page_token)
+def list_datasets(request: Request, asked: Annotated[Paging, Query()]) -> Response:
+    """Lists the datasets in order of id, a page at a time."""
+    page = request.app.state.store.datasets.page(asked.page_size, asked.page_token)
     return json_reply({"datasets": page.summaries, "next_page_token": page.next_token})
 
 
 @router.get("/datasets/{dataset_id}", summary="Describe a dataset", response_model=Description)
 def describe_dataset(request: Request, dataset_id: DatasetId) -> Response:
+    """Gives its size, and the kind and the blanks of each column."""
     return json_reply(datasets.describe(request.app.state.store, dataset_id))
 
 

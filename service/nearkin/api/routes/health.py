@@ -15,11 +15,13 @@ router = APIRouter(tags=["Service"])
 
 @router.get("/", include_in_schema=False)
 async def root() -> Response:
+    """Sends a browser on to the interactive docs."""
     return RedirectResponse("docs")
 
 
 @router.get("/livez", summary="Ask whether the process answers", response_model=Health)
 async def livez() -> Response:
+    """Answers as long as the process runs, also during its warm-up."""
     return json_reply({"status": "alive"})
 
 
@@ -39,4 +41,5 @@ async def readyz(request: Request) -> Response:
     responses={200: {"description": "The metrics.", "content": {"text/plain": {}}}},
 )
 def metrics(request: Request) -> Response:
+    """Gives the metrics in Prometheus' text format."""
     return Response(request.app.state.metrics.text(), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -14,6 +14,7 @@ from nearkin.api.decoding.validation import NO_OTHER_FIELDS
 from nearkin.api.encoding.replies import json_reply
 from nearkin.api.encoding.row_replies import CSV, page_reply, row_reply, with_labels
 from nearkin.api.openapi import ModelId
+from nearkin.api.schemas import Paging
 from nearkin.execution.paged import PagedResults
 from nearkin.models.description import describe
 from nearkin.services.models import labels_of, named_model, resolve
@@ -43,13 +44,9 @@ LabelsQuery: Any = create_model("LabelsQuery", __base__=RowRange, **_FLAGS)
     response_model=schemas.ModelList,
     dependencies=NO_OTHER_FIELDS,
 )
-def list_models(
-    request: Request,
-    page_size: Annotated[int, Query(ge=1, le=1000)] = 100,
-    page_token: str | None = None,
-) -> Response:
+def list_models(request: Request, asked: Annotated[Paging, Query()]) -> Response:
     """Lists the models in order of id, a page at a time."""
-    page = request.app.state.store.models.page(page_size, page_token)
+    page = request.app.state.store.models.page(asked.page_size, asked.page_token)
     return json_reply({"models": page.summaries, "next_page_token": page.next_token})
 
 

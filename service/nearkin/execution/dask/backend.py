@@ -81,17 +81,14 @@ class DaskBackend:
             if sample.weights is not None and not sample.weights.any():
                 sample = replace(sample, weights=None)
             fit = partial(distributed.fit, self.store if store else None, prepared, learnt)
-            yield TrainingSet(
-                learnt.pipeline.preparation, sample, sum(learnt.counts), learnt.notes, fit
-            )
+            preparation, n_samples = learnt.pipeline.preparation, sum(learnt.counts)
+            yield TrainingSet(preparation, sample, n_samples, learnt.notes, fit)
 
     def map(self, work: Work, stored: StoredModel, row_bytes: int, key: list[Any]) -> Rows:
         """Runs `work` on the workers. Long results stay in the store, to be used again."""
         if stored.model_id and len(self.source) > paged.IN_REPLY:
-            result_id = id_of(self.source.digest, key)
-            return PagedResults.obtain(
-                self.store, stored.model_id, result_id, partial(self._run, work, stored)
-            )
+            result_id, write_all = id_of(self.source.digest, key), partial(self._run, work, stored)
+            return PagedResults.obtain(self.store, stored.model_id, result_id, write_all)
         self.require_storage()
         check_reply(len(self.source) * row_bytes)
         return concatenate(self._run(work, stored, lambda store, number, results: results))

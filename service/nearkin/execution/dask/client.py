@@ -92,10 +92,8 @@ class DaskClient:
             checkpoint(sum(task.done() for task in progress) / max(len(progress), 1))
             if (now := time.monotonic()) > checked + 1:
                 checked = now
-                workers = self._ask(self._dask.scheduler.identity(n_workers=-1), _PATIENCE)[
-                    "workers"
-                ]
-                if any(found["status"] == "running" for found in workers.values()):
+                cluster = self._ask(self._dask.scheduler.identity(n_workers=-1), _PATIENCE)
+                if any(found["status"] == "running" for found in cluster["workers"].values()):
                     staffed = now
                 elif now > staffed + _PATIENCE:  # long enough for a dead one to be restarted
                     raise _no_workers()

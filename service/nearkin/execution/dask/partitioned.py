@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import compress
 from typing import Any, Generic, TypeVar
 
@@ -11,7 +10,6 @@ import numpy as np
 
 from nearkin.execution.dask.client import DaskClient, Task
 from nearkin.execution.dask.partitions import naming, read_partition
-from nearkin.execution.dask.worker import SharedStore
 from nearkin.models.partitions import Partition, PartitionedTable
 from nearkin.tables.table import Table
 
@@ -32,10 +30,11 @@ class Partitioned(Generic[Value]):
     def read(client: DaskClient, source: PartitionedTable) -> "Partitioned[Table]":
         """Has the workers read each partition's table from the store."""
         shared = client.store
-        tasks = client.start(
-            "read", lambda p: _Held.of(p, partial(_read, shared, p)), source.partitions
-        )
-        return Partitioned(client, tasks)
+
+        def read(partition: Partition) -> _Held:
+            return _Held.of(partition, lambda: read_partition(shared.uncached(), partition))
+
+        return Partitioned(client, client.start("read", read, source.partitions))
 
     def then(self, make: Callable[[Value, Partition], Answer]) -> "Partitioned[Answer]":
         """Makes a new value from each of these. It stays on the workers too."""
@@ -105,10 +104,6 @@ class _Held:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Held, (self._partition, self._remake, self._size)
-
-
-def _read(shared: SharedStore, partition: Partition) -> Table:
-    return read_partition(shared.uncached(), partition)
 
 
 def _arrays(value: Any) -> Iterator[tuple[int, int]]:

@@ -106,6 +106,4 @@ def _keep_to_one_thread() -> None:
 def _store_at(shared: SharedStore, cache: int) -> "Store":
     from nearkin.store import Store
 
-    return Store(
-        Settings(store=shared.store, max_store=shared.max_store, max_cache=cache, workers=1)
-    )
+    return Store(Settings(**shared._asdict(), max_cache=cache, workers=1))
