@@ -92,6 +92,8 @@ def test_a_deep_tree_is_stored_loaded_and_updated(serve):
     assert first["n_subclusters"] == first["n_clusters"] == 1000
     second = post(serve(), f"/models/{first['model_id']}/update", data=[[5.05], [2000], [999]])
     assert (second["n_subclusters"], second["labels"]) == (1001, [5, 1000, 999])
+    other = post(serve(), f"/models/{first['model_id']}/update", data=[[7], [2000]])
+    assert (other["n_subclusters"], other["labels"]) == (1001, [7, 1000])
 
 
 def test_an_update_keeps_the_numbers_and_spares_the_old_model():
@@ -101,7 +103,7 @@ def test_an_update_keeps_the_numbers_and_spares_the_old_model():
     before = copy.deepcopy(old)
     new = update(old, batch, n_clusters=3)
     assert np.array_equal(new.labels, more_truth)
-    assert np.array_equal(birch.predict(new.model, rows).labels, truth)
+    assert np.array_equal(new.model.predict(rows).labels, truth)
     np.testing.assert_allclose(new.centers, CORNERS, atol=0.3)
     assert all(map(np.array_equal, old.tree, before.tree))
     assert not new.notes
@@ -111,7 +113,7 @@ def test_a_cluster_that_arrives_late_is_found():
     rows, truth = make_blobs([300, 200, 250], centers=CORNERS, shuffle=False, random_state=0)
     old = fit(rows[:500], n_clusters=3)
     new = update(old.model, rows[500:], n_clusters=3)
-    labels = birch.predict(new.model, rows).labels
+    labels = new.model.predict(rows).labels
     assert adjusted_rand_score(labels, truth) == 1
     for blob in (slice(0, 300), slice(300, 500)):
         assert labels[blob][0] == np.bincount(old.labels[blob]).argmax()

@@ -187,3 +187,26 @@ def test_an_update_keeps_the_preparation_and_the_cluster_numbers(client, replica
     assert predict(replica, new, ROWS)["predictions"] == old["labels"]
     assert post(replica, path, data=batch.tolist()) == new | {"cached": True}
     assert post(replica, f"/models/{new['model_id']}/update", data=[[0, 0, 0]])["labels"] == [0]
+
+
+@pytest.mark.parametrize(
+    ("name", "fields"),
+    [
+        ("kmeans", {"n_clusters": 2}),
+        ("minibatch-kmeans", {"n_clusters": 2}),
+        ("bisecting-kmeans", {"n_clusters": 2}),
+        ("dbscan", {"eps": 2, "min_samples": 2}),
+        ("canopy", {"t1": 4, "t2": 3}),
+        ("agnes", {"n_clusters": 2}),
+        ("diana", {"n_clusters": 2}),
+        ("birch", {"n_clusters": 2}),
+        ("mdca", {"n_neighbors": 2}),
+        ("spectral", {"n_clusters": 2}),
+    ],
+)
+def test_a_large_offset_changes_no_clustering(client, name, fields):
+    rows = [[1700000000 + offset] for offset in (0, 1, 2, 10, 11, 12)]
+    model = post(client, f"/{name}/fit", data=rows, **fields)
+    again = post(client, f"/models/{model['model_id']}/predict", query=rows)
+    assert model["labels"] == again["predictions"] == [0, 0, 0, 1, 1, 1]
+    assert model["centers"] == [[1700000001], [1700000011]]

@@ -13,6 +13,7 @@ from nearkin.algorithms import dbscan
 from nearkin.base.contract import Training
 from nearkin.search.metrics import Metric
 from tests.hard_tables import METRICS, table, tables
+from tests.helpers import post
 
 
 def fit(rows, metric, **params):
@@ -63,3 +64,21 @@ def test_a_centre_across_the_date_line_stays_there():
     rows = np.array([[0, 179.5], [0, -179.5]])
     (centre,) = fit(rows, Metric("haversine"), eps=120_000, min_samples=2).centers
     assert np.abs(centre) == pytest.approx([0, 180])
+
+
+def test_dbscan_on_iris(client):
+    reply = post(client, "/dbscan/fit", data="iris", eps=0.46, min_samples=11, return_core=True)
+    assert (reply["sizes"], reply["n_core"], reply["n_noise"]) == ([45, 41], 48, 64)
+    assert sum(reply["core"]) == 48
+
+
+def test_a_row_exactly_eps_away_is_a_neighbour(client):
+    model = post(client, "/dbscan/fit", data=[[10.1], [10.6]], eps=0.5, min_samples=2)
+    assert model["labels"] == [0, 0]
+    beyond = post(client, f"/models/{model['model_id']}/predict", query=[[12.6]])
+    assert (beyond["predictions"], beyond["distances"]) == ([-1], [2])
+
+
+def test_dense_rows_need_no_neighbour_lists(serve):
+    rows = np.random.default_rng(0).random((50_000, 2)).tolist()
+    assert post(serve(max_memory="64MiB"), "/dbscan/fit", data=rows, eps=2)["sizes"] == [50_000]

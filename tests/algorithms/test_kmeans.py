@@ -15,6 +15,7 @@ from nearkin.base.contract import Training
 from nearkin.errors import InvalidInput
 from nearkin.search.metrics import Metric
 from tests.hard_tables import table, tables
+from tests.helpers import post, refusal
 
 STARTS = ["k-means++", "k-means||", "random", "canopy"]
 
@@ -142,3 +143,36 @@ def test_heavy_tails_get_centres_of_their_own(seed):
     rows = np.random.default_rng(0).standard_t(1.5, (20_000, 4))
     expected = KMeans(10, n_init=10, random_state=0).fit(rows).inertia_
     assert fit(rows, n_clusters=10, random_state=seed).details["inertia"] < expected * 1.001
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_kmeans_on_iris(client, seed):
+    reply = post(
+        client, "/kmeans/fit", data="iris", scale="minmax", n_clusters=3, random_state=seed
+    )
+    assert (reply["inertia"], reply["sizes"]) == (pytest.approx(6.982216, abs=1e-6), [61, 50, 39])
+    assert list(reply["ignored"]) == ["species"]
+
+
+def test_lloyd_from_given_centres(client):
+    rows = make_blobs(200, centers=3, random_state=18)[0].tolist()
+    start = (np.random.RandomState(27).randn(3, 2) * 5).tolist()
+    reply = post(client, "/kmeans/fit", data=rows, init=start, return_history=True)
+    assert (reply["inertia"], reply["n_iter"]) == (pytest.approx(418.261843, abs=1e-6), 4)
+    assert (reply["history"][0], reply["history"][-1]) == (start, reply["centers"])
+
+
+def test_too_few_distinct_rows(client):
+    rows = [[1, 1], [1, 1], [1, 1], [4, 5], [4, 5]]
+    assert "2 distinct" in refusal(client, "/kmeans/fit", data=rows, n_clusters=3)
+
+
+def test_no_cluster_is_left_empty(client):
+    rows = [[10], [20], [30]]
+    model = post(client, "/kmeans/fit", data=rows, init=[[44], [-7], [9]])
+    assert (model["sizes"], model["inertia"]) == ([1, 1, 1], 0)
+    again = post(client, f"/models/{model['model_id']}/predict", query=rows)
+    assert again["predictions"] == model["labels"]
+    squares = [[n * n] for n in range(10)]
+    sizes = post(client, "/minibatch-kmeans/fit", data=squares, n_clusters=9)["sizes"]
+    assert sizes == [2] + [1] * 8

@@ -9,6 +9,7 @@ from nearkin.base.vote import vote
 from nearkin.errors import InvalidInput
 from nearkin.search.metrics import Metric
 from tests.hard_tables import table
+from tests.helpers import post, refusal
 
 ROWS, QUERIES = table("normal", 500, 4, 0), table("normal", 200, 4, 1)
 
@@ -64,3 +65,77 @@ def test_an_update_brings_in_new_classes():
     assert (target.classes, target.values.tolist()) == (("a", "z"), [1, 0])
     with pytest.raises(InvalidInput, match="same type"):
         knn.update(model, training(9.0, 1), params)
+
+
+@pytest.mark.parametrize(
+    ("fields", "indices", "distances"),
+    [
+        (
+            {"data": [[1700000000 + n] for n in (0, 3, 7, 12)], "query": [[1700000006]]},
+            [2, 1, 0],
+            [1, 3, 6],
+        ),
+        ({"data": [[n] for n in range(63, -1, -1)], "query": [[31.5]]}, [31], [0.5]),
+        (
+            {"data": [[0, 32], [10, 50], [21, 69.8], [37, 98.6]], "query": [[0, 32]]}
+            | {"metric": "mahalanobis"},
+            [0, 1, 2, 3],
+            [0, 0.6307757, 1.3246290, 2.3338701],
+        ),
+        ({"data": [[0, 179.5]], "query": [[0, -179.5]], "metric": "haversine"}, [0], [111195.08]),
+        (
+            {"data": [[9000, 0], [2000, 0], [5000, 0]], "query": [[0, 0]]}
+            | {"metric": "minkowski", "p": 100},
+            [1],
+            [2000],
+        ),
+        (
+            {"data": [[0.1, 0], [0.1, 2], [0.1, 2], [0.1, 0]], "query": [[7, 0]]}
+            | {"scale": "standard"},
+            [0, 3, 1],
+            [0, 0, 2],
+        ),
+    ],
+    ids=["offset", "tie", "dependent columns", "date line", "overflow", "constant column"],
+)
+def test_neighbours(client, fields, indices, distances):
+    found = post(client, "/knn/predict", **fields, n_neighbors=len(indices))["neighbors"]
+    assert found == {"indices": [indices], "distances": [pytest.approx(distances, rel=1e-7)]}
+
+
+def test_exact_matches_share_all_the_weight(client):
+    sent = {"data": [[2, 2], [2, 2], [5, 6]], "target": [10, 20, 90], "task": "regression"}
+    reply = post(
+        client, "/knn/predict", **sent, weights="distance", n_neighbors=3, query=[[2, 2], [5, 6]]
+    )
+    assert reply["predictions"] == [15, 90]
+
+
+def test_a_tied_vote_goes_to_the_nearest(client):
+    reply = post(
+        client, "/knn/predict", data=[[1], [5]], target=["zed", "bee"], n_neighbors=2, query=[[0]]
+    )
+    assert reply["predictions"] == ["zed"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"n_neighbors": 5}, "only 3 training rows"),
+        ({"metric": "cosine", "query": [[1, 1], [0, 0]]}, "Row 1 is all zeros"),
+        (
+            {"metric": "cosine", "data": [[None, 1], [1, 1], [0, 0]], "missing": "drop"},
+            "Row 2 is all zeros",
+        ),
+        (
+            {"metric": "correlation", "data": [[1, 2, 3], [0.1] * 3], "query": [[1, 2, 4]]},
+            "Row 1 is constant",
+        ),
+        ({"metric": "haversine", "query": [[100, 0]]}, "Row 0 has a latitude"),
+        ({"target": [1, "1", "x"]}, "only text, only numbers"),
+        ({"target": [True, 1, 2]}, "only text, only numbers"),
+    ],
+)
+def test_what_has_no_answer_is_refused(client, fields, cause):
+    sent = {"data": [[1, 2], [3, 4], [5, 7]], "query": [[1, 1]], "n_neighbors": 1}
+    assert cause in refusal(client, "/knn/predict", **sent | fields)

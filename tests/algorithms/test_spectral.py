@@ -99,3 +99,10 @@ def test_more_components_than_clusters_are_cut_at_the_widest_gaps():
 def test_parameters_that_cannot_apply_are_refused(client):
     assert "rbf" in refusal(client, "/spectral/fit", data="iris", gamma=1)
     assert "150 rows" in refusal(client, "/spectral/fit", data="iris", n_neighbors=151)
+
+
+@pytest.mark.parametrize("affinity", ["nearest_neighbors", "rbf"])
+def test_spectral_needs_no_scaling(client, affinity):
+    rows = [[0], [30], [60], [1000], [1030], [1060]]
+    reply = post(client, "/spectral/fit", data=rows, n_clusters=2, affinity=affinity)
+    assert reply["labels"] == [0, 0, 0, 1, 1, 1]

@@ -157,3 +157,14 @@ def test_a_forgotten_target_is_pointed_out(client):
     reply = post(client, "/knn/predict", data="iris", query=[[5, 3, 1, 0]])
     assert reply["predictions"] is None
     assert "No `target`" in reply["notes"][0]
+
+
+def test_a_query_is_scaled_by_the_training_rows(client):
+    sent = {"data": [[0, 0], [10, 100]], "scale": "minmax", "n_neighbors": 2}
+    found = knn(client, **sent, query=[[20, 100]])["neighbors"]
+    assert found == {"indices": [[1, 0]], "distances": [[1, pytest.approx(5**0.5)]]}
+
+
+def test_columns_are_matched_by_name(client):
+    sent = {"data": [{"w": 1, "h": 9}, {"w": 9, "h": 1}], "target": ["tall", "wide"]}
+    assert knn(client, **sent, n_neighbors=1, query=[{"h": 8, "w": 2}])["predictions"] == ["tall"]

@@ -19,7 +19,6 @@ from nearkin.kernels.union_find import find, flatten
 from nearkin.runtime.tasks import checkpoint
 
 DENDROGRAM_LEAVES = 64
-_STEPS = 2**18  # merges replayed between two chances to cancel
 
 
 class Params(contract.MetricParams):
@@ -137,18 +136,14 @@ def first_rows(groups: Ints) -> Ints:
 def _replay(ends: IntMatrix, leaves: int) -> tuple[Ints, Matrix]:
     """Applies merges, and returns the disjoint sets and the linkage matrix without its heights."""
     parents, matrix = np.arange(leaves), np.zeros((len(ends), 4))
-    names, sizes = np.arange(leaves), np.ones(leaves)
-    for start in range(0, len(ends), _STEPS):
-        checkpoint()
-        _merge_all(ends[: start + _STEPS], start, parents, names, sizes, matrix)
+    checkpoint()
+    _merge_all(ends, parents, np.arange(leaves), np.ones(leaves), matrix)
     return parents, matrix
 
 
 @kernel
-def _merge_all(
-    ends: IntMatrix, start: int, parents: Ints, names: Ints, sizes: Floats, matrix: Matrix
-) -> None:
-    for step in range(start, len(ends)):
+def _merge_all(ends: IntMatrix, parents: Ints, names: Ints, sizes: Floats, matrix: Matrix) -> None:
+    for step in range(len(ends)):
         a, b = find(parents, ends[step, 0]), find(parents, ends[step, 1])
         matrix[step, 0], matrix[step, 1] = min(names[a], names[b]), max(names[a], names[b])
         root = min(a, b)

@@ -101,7 +101,8 @@ def _join_inside(walk: Walk, radius: _Radius, start: int, stop: int, sets: _Sets
     """Finds the components inside each leaf, breadth first."""
     tree = walk.space.tree
     for leaf in range(start, stop):
-        if free := tree.live[leaf]:
+        free = tree.live[leaf]
+        if free:
             sets.joined[len(tree.split_columns) + leaf] = _UNKNOWN
             _set_bounds(walk, radius, leaf)
         while free:

@@ -234,14 +234,9 @@ def _renew_gaps(
         gap = smallest(excess * rough_inverse_root(sums)) * np.float32(0.48)
         gaps[centre] = lesser(gaps[centre], gap)
         if gap <= 0:
-            _add_candidate(scratch, slot, np.float32(due[slot] + len(step.points)))
-
-
-@inline
-def _add_candidate(scratch: Scratch, slot: int, code: np.float32) -> None:
-    sums, cutoff = load(scratch.sums, slot * LANES), load(scratch.cutoff, 0)
-    candidates = where_less(cutoff, sums, splat(np.float32(0)), splat(code))
-    store(scratch.candidates, 0, load(scratch.candidates, 0) + candidates)
+            code = splat(np.float32(due[slot] + len(step.points)))
+            code = where_less(load(scratch.cutoff, 0), load(scratch.sums, slot * LANES), zero, code)
+            store(scratch.candidates, 0, load(scratch.candidates, 0) + code)
 
 
 @inline

@@ -1,0 +1,25 @@
+"""The columns of a reply about the caller's rows."""
+
+from tests.helpers import post
+from tests.samples import AS_CSV, SEGMENTS
+
+
+def test_a_fit_as_csv(client):
+    sent = SEGMENTS | {"keep": ["town"], "return_distances": True, "return_labels": False}
+    reply = client.post("/kmeans/fit", json=sent, headers=AS_CSV)
+    assert reply.text.splitlines() == [
+        "shop,town,label,distance",
+        "007,Ely,0,0.5",
+        "008,Rye,,",
+        "009,Ely,0,0.5",
+        "010,Wem,1,0",
+    ]
+    assert "Left out 1 row" in reply.headers["Nearkin-Notes"]
+    assert "CSV" in post(client, "/kmeans/fit", **sent)["notes"][-1]
+
+
+def test_a_kept_column_does_not_pass_for_the_result(client):
+    body = {"data": [{"label": "cat", "v": 1}], "keep": ["label"]}
+    assert (
+        client.post("/kmeans/fit", json=body, headers=AS_CSV).text == "input_label,label\ncat,0\n"
+    )
