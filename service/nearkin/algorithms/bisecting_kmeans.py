@@ -68,12 +68,6 @@ class Model:
         return Assignment(self.numbers[nodes], distances)
 
 
-class _Leaf(NamedTuple):
-    priority: float  # negative, as the heap gives the smallest first
-    node: int
-    members: Ints
-
-
 class _Tree(NamedTuple):
     centres: Matrix
     children: Ints
@@ -83,12 +77,11 @@ class _Tree(NamedTuple):
 
 def fit(training: Training, params: Params) -> ClusterFit[Model]:
     """Splits the rows until there are `n_clusters` leaves."""
-    rows = training.rows
     *_, tree = _grow(training, params, int(params.n_clusters))
     numbers = numbering(tree.nodes, len(tree.centres))[:-1]
     leaves = np.flatnonzero(tree.children == 0)
     if len(leaves) == 1:
-        tree.errors[0] = np.square(rows - tree.centres[0]).sum()
+        tree.errors[0] = np.square(training.rows - tree.centres[0]).sum()
     return ClusterFit(
         Model(tree.centres, tree.children, numbers),
         numbers[tree.nodes],
@@ -112,25 +105,25 @@ def _grow(training: Training, params: Params, count: int) -> Iterator[_Tree]:
     children, nodes = np.zeros(size, np.int64), np.zeros(rows, np.int64)
     tree = _Tree(np.empty((size, width)), children, np.zeros(size), nodes)
     tree.centres[0] = centres_of(training.rows, tree.nodes, training.metric)[0]
-    leaves = [_Leaf(0.0, 0, np.arange(rows))]
+    leaves = [(0.0, 0, np.arange(rows))]  # a heap of each leaf's priority, negated, node and rows
     yield tree
     for child in range(1, size, 2):
         with stage(math.log(child, size), math.log(child + 2, size)):
             while True:
                 if not leaves:  # the rows differ by less than a distance can show
                     raise too_few_distinct(count, child // 2 + 1)
-                leaf = heapq.heappop(leaves)
-                chosen = training.rows.take(leaf.members, axis=0) if leaf.node else training.rows
+                _, node, members = heapq.heappop(leaves)
+                chosen = training.rows.take(members, axis=0) if node else training.rows
                 if split := _split(PointPartition(chosen, sketcher=sketcher), rng):
                     break
         centres, sides, errors = split
-        tree.children[leaf.node] = child
+        tree.children[node] = child
         tree.centres[child : child + 2], tree.errors[child : child + 2] = centres, errors
         for side in (0, 1):
-            members = leaf.members.compress(sides == side)
-            tree.nodes[members] = child + side
-            priority = errors[side] if params.strategy == "biggest_inertia" else len(members)
-            heapq.heappush(leaves, _Leaf(-priority, child + side, members))
+            half = members.compress(sides == side)
+            tree.nodes[half] = child + side
+            priority = errors[side] if params.strategy == "biggest_inertia" else len(half)
+            heapq.heappush(leaves, (-priority, child + side, half))
         yield tree
 
 

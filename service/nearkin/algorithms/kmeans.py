@@ -1,6 +1,7 @@
 """k-means: a start, an optional refinement, then Lloyd's iteration on every row."""
 
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -130,7 +131,12 @@ def label(
         groups = looked_up(np.arange(len(points)), partition.labels(points))  # as int64
         return groups, float(partition.errors(points).sum())
     # The metric itself decides ties, and rows of no weight need labels too.
-    return assess(training, from_points(points, training.metric))
+    model = Prototypes(
+        from_points(points, training.metric), np.arange(len(points)), training.metric
+    )
+    groups, distances, _ = model.predict(training.rows)
+    errors = distances if training.metric.name == "cosine" else distances * distances
+    return groups, float((errors if training.weights is None else errors * training.weights).sum())
 
 
 def partition_of(training: Training) -> PointPartition:
@@ -147,22 +153,14 @@ def find_centres(
     """Runs k-means from `n_init` starts, and returns the run with the least inertia."""
     rng = np.random.default_rng(params.random_state)
     attempts = params.n_init if isinstance(params.init, str) or params.refines else 1
-    runs: list[Run] = []
-    for attempt in range(attempts):
+
+    def run(attempt: int) -> Run:
         with stage(attempt / attempts, (attempt + 0.3) / attempts):
             centres = _start(data, metric, params, rng)
         with stage((attempt + 0.3) / attempts, (attempt + 1) / attempts):
-            run = iteration(data, centres, params, rng)
-        runs = [min([*runs, run], key=lambda run: run.inertia)]
-    return runs[0]
+            return iteration(data, centres, params, rng)
 
-
-def assess(training: Training, centres: Matrix) -> tuple[Ints, float]:
-    """Finds each row's nearest centre under the metric itself, and the inertia."""
-    model = Prototypes(centres, np.arange(len(centres)), training.metric)
-    groups, distances, _ = model.predict(training.rows)
-    errors = distances if training.metric.name == "cosine" else distances * distances
-    return groups, float((errors if training.weights is None else errors * training.weights).sum())
+    return min(map(run, range(attempts)), key=attrgetter("inertia"))
 
 
 def report(
@@ -208,8 +206,8 @@ def _start(
 
     count = int(params.n_clusters) if first is None else len(first)
     coreset = starts.build_coreset(data, count, _coreset_size(data.count, data.width, count), rng)
-    seed = starts.at_random if params.init == "random" else starts.plus_plus
     if first is None:
+        seed = starts.at_random if params.init == "random" else starts.plus_plus
         first = seed(coreset, count, rng)
     return refine(data, coreset, first, rng) if params.refines else first
 

@@ -59,7 +59,7 @@ def update(model: Model, batch: Training, params: Params) -> ClusterFit[Model]:
         step = PointPartition(partition.rows[span], partition.weights[span], partition.sketcher)
         points, masses = _learn(step, points, masses, spherical)
     centres = kmeans.from_points(points, metric)
-    groups, inertia = kmeans.assess(batch, centres)
+    groups, inertia = kmeans.label(batch, None, points)
     model = Model(Prototypes(centres, numbers, metric), masses)
     details = {"inertia": inertia, "n_iter": 1, "converged": True}
     return ClusterFit(model, numbers[groups], centres[np.argsort(numbers)], details=details)

@@ -9,7 +9,7 @@ from numba.core import cgutils
 
 from nearkin.arrays import Ints, Matrix32
 from nearkin.kernels.jit import inline, subroutine
-from nearkin.kernels.lanes import LANES, instruction
+from nearkin.kernels.lanes import LANES, instruction, lanes_in
 
 _INT, _EIGHT = ir.IntType(32), ir.VectorType(ir.FloatType(), 8)
 # Three rounds of shuffles transpose eight vectors: the distance of the partners, then two patterns.
@@ -32,16 +32,10 @@ def prefetch(builder: Any, array: Any, offset: Any) -> None:
 @inline
 def prefetch_row(table: Any, row: int) -> None:
     """Prefetches the start of a row; the processor's own prefetcher follows a long one."""
-    width, line = table.shape[1], 64 // _itemsize(table)
+    width, line = table.shape[1], lanes_in(table) // 4  # a vector fills four cache lines
     prefetch(table, (row + 1) * width - 1)
     for step in range(min((width + line - 1) // line, 8)):
         prefetch(table, row * width + step * line)
-
-
-@instruction(lambda array: types.int64(array))
-def _itemsize(builder: Any, array: Any) -> Any:
-    """Gives the bytes of an element as a compile-time constant, which `array.itemsize` is not."""
-    return cgutils.sizeof(builder, array.data.type)
 
 
 @subroutine

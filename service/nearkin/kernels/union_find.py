@@ -25,12 +25,12 @@ def find(parents: Ints, member: int) -> int:
 
 
 @inline
-def join(parents: Ints, a: int, b: int) -> None:
-    """Merges the sets of `a` and `b`."""
+def join(parents: Ints, a: int, b: int) -> bool:
+    """Merges the sets of `a` and `b`, and tells whether they were apart."""
     while True:
         a, b = find(parents, a), find(parents, b)
         if a == b or _adopt(parents, max(a, b), min(a, b)):
-            return
+            return a != b
 
 
 @kernel

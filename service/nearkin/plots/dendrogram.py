@@ -55,7 +55,7 @@ def draw_dendrogram(
         keys = [axes.axhline(float(cut), color=INK, ls="--", lw=1, label="cut")]
     if subsets or keys:
         foot = 0.5 + 0.075 * max(map(len, ticks))
-        add_legend(figure, [style for style, _ in subsets], groups.title, keys, foot)
+        add_legend(figure, [style for style, _ in subsets], groups.title, *keys, foot=foot)
 
 
 def _leaf_order(tree: TruncatedDendrogram) -> list[int]:

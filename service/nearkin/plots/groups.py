@@ -70,11 +70,7 @@ class Groups:
 
 
 def add_legend(
-    figure: "Figure",
-    styles: Sequence[Style],
-    title: str,
-    more: Sequence[Any] = (),
-    foot: float = 0.6,
+    figure: "Figure", styles: Sequence[Style], title: str, *more: Any, foot: float = 0.6
 ) -> None:
     """Adds a legend on the right, and widens the figure for it.
 

@@ -25,15 +25,12 @@ class Scatter:
     plane: Plane
     rows: Matrix
 
-    def of_groups(
-        self, figure: "Figure", groups: Groups, labels: Ints, centres: Matrix | None = None
-    ) -> None:
+    def of_groups(self, figure: "Figure", groups: Groups, labels: Ints, centres: Matrix) -> None:
         """Draws the rows by cluster or class, with the centres if there are any."""
         axes = self._axes(figure)
-        styles, keys = self._draw_groups(axes, groups, labels, 0.8), []
-        if centres is not None and len(centres):
-            keys = [self._draw_centres(axes, groups, centres, "centre")]
-        add_legend(figure, styles, groups.title, keys)
+        styles = self._draw_groups(axes, groups, labels, 0.8)
+        keys = [self._draw_centres(axes, groups, centres, "centre")] if len(centres) else []
+        add_legend(figure, styles, groups.title, *keys)
 
     def of_history(self, figure: "Figure", groups: Groups, labels: Ints, history: Cube) -> None:
         """Draws the rows by cluster, under the path of each centre from its start to its end."""
@@ -45,7 +42,7 @@ class Scatter:
         (step, *_) = axes.plot(*paths.transpose(2, 0, 1), ".-", color=INK, lw=1, ms=5, label="step")
         (start,) = axes.plot(*paths[0].T, "s", color=INK, mfc="white", ms=6, label="start")
         end = self._draw_centres(axes, groups, history[-1], "end")
-        add_legend(figure, styles, groups.title, [start, step, end])
+        add_legend(figure, styles, groups.title, start, step, end)
 
     def of_amounts(self, figure: "Figure", name: str, amounts: Floats) -> None:
         """Draws the rows coloured by a numeric target."""

@@ -29,4 +29,4 @@ def draw_silhouettes(
     axes.set(xlim=(min(values.min(), 0) - 0.05, 1), ylim=(top, -gap))
     axes.axvline(0, color=INK, lw=0.6)
     mean = axes.axvline(values.mean(), color=INK, ls="--", label=f"mean {values.mean():.3f}")
-    add_legend(figure, list(styles.values()), groups.title, [mean])
+    add_legend(figure, list(styles.values()), groups.title, mean)

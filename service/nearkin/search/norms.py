@@ -75,7 +75,7 @@ def per_norm(loop: Callable[..., Any]) -> Callable[..., Any]:
     return inline(choose)
 
 
-@inline
+@per_norm
 def measure(
     norm: int, tile: Matrix32, packet: Matrix32, active: int, bounds: Floats32, sums: Matrix32
 ) -> int:
@@ -85,29 +85,14 @@ def measure(
     bound. The others are given up as soon as that is clear, and their sums are left incomplete.
     """
     for start in range(0, len(tile), BLOCK):
-        block = slice(start, start + BLOCK)
-        active = _measure_block(norm, tile[block], packet[block], active, bounds, sums, start > 0)
+        theirs, mine, lanes = tile[start : start + BLOCK], packet[start : start + BLOCK], active
+        while lanes:
+            lane, lanes = first_lane(lanes), without_first(lanes)
+            partial = load(sums, lane * LANES) if start else splat(np.float32(0))
+            partial = add_columns(norm, partial, theirs, mine[:, np.uint64(lane)])
+            store(sums, lane * LANES, partial)
+            active &= ~((smallest(partial) > bounds[np.uint64(lane)]) << lane)
     return active
-
-
-@per_norm
-def _measure_block(
-    norm: int,
-    tile: Matrix32,
-    packet: Matrix32,
-    active: int,
-    bounds: Floats32,
-    sums: Matrix32,
-    resume: bool,
-) -> int:
-    within = 0
-    while active:
-        lane, active = first_lane(active), without_first(active)
-        partial = load(sums, lane * LANES) if resume else splat(np.float32(0))
-        partial = add_columns(norm, partial, tile, packet[:, np.uint64(lane)])
-        store(sums, lane * LANES, partial)
-        within |= (smallest(partial) <= bounds[np.uint64(lane)]) << lane
-    return within
 
 
 @per_norm

@@ -46,6 +46,11 @@ def pairs_of(metric: Metric, rows: Matrix) -> Pairs:
     return Pairs(metric.formula, norm, points, tiles)
 
 
+def padded(values: Floats, spare: float) -> Floats:
+    """Extends a value for each row to whole vectors, with `spare` in the further lanes."""
+    return np.concatenate([values, np.full(-len(values) % LANES64, float(spare))])
+
+
 @inline
 def fill_distances(pairs: Pairs, row: int, start: int, stop: int, out: Floats) -> None:
     """Sets `out[i]` to the distance from `row` to row `start + i`.

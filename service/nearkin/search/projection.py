@@ -68,18 +68,17 @@ def _evaluate_axes(
     train, held_out = offsets[::2].astype(np.float32), offsets[1::2].astype(np.float32)
     axes = _leading_axes(train, max(widths[-1], PCA_PREFIX))
     projected = held_out @ axes.astype(np.float32)
-    nearest = _probe_distances(held_out).min(axis=1)
+    probes = np.arange(_PROBES) * (len(held_out) // _PROBES)
+    nearest = _probe_distances(held_out, probes).min(axis=1)
     # Slightly inside the nearest row, which itself, like its ties, passes any filter.
     cutoff = nearest[:, None] * np.float32(0.99)
-    costs = {
-        kept: kept / width + _EXACT_COST * np.mean(_probe_distances(projected[:, :kept]) < cutoff)
-        for kept in widths
-    }
-    best = min(costs, key=costs.__getitem__)
+    passing = [np.mean(_probe_distances(projected[:, :kept], probes) < cutoff) for kept in widths]
+    costs = np.array(widths) / width + _EXACT_COST * np.array(passing)
     squares = np.vecdot(held_out, held_out) + 1e-20
     variance = np.vecdot(projected, projected).sum() / squares.sum()
-    closeness = np.quantile(nearest / squares[_probes(held_out)], 0.04)
-    return Directions(axes, best, float(costs[best]), float(variance), float(closeness))
+    closeness = np.quantile(nearest / squares[probes], 0.04)
+    best = widths[costs.argmin()]
+    return Directions(axes, best, float(costs.min()), float(variance), float(closeness))
 
 
 def _leading_axes(points: Matrix32, count: int) -> Matrix:
@@ -91,13 +90,8 @@ def _leading_axes(points: Matrix32, count: int) -> Matrix:
     return axes
 
 
-def _probes(points: Matrix32) -> Ints:
-    return np.arange(_PROBES) * (len(points) // _PROBES)
-
-
-def _probe_distances(points: Matrix32) -> Matrix32:
+def _probe_distances(points: Matrix32, probes: Ints) -> Matrix32:
     """Computes the squared distances from a few of the points to all the others."""
-    probes = _probes(points)
     squares = np.einsum("ij,ij->i", points, points)
     table: Matrix32 = squares[probes, None] + squares - 2 * (points[probes] @ points.T)
     table[np.arange(_PROBES), probes] = np.inf

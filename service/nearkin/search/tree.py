@@ -68,6 +68,7 @@ def build_tree(points: Matrix32, columns: int) -> Tree:
         nearby, order[:] = points.take(rows, axis=0), np.arange(len(rows))  # these fit the cache
         for level in range(size.bit_length() - LANES.bit_length()):
             split(nearby, size >> level, level > 0, start, stop)
+        order &= _ROW_BITS
         _fill_leaves(tree, nearby, start, stop)
         order[:] = rows.take(order)
 
@@ -163,8 +164,6 @@ def _note_splits(tree: Tree, points: Matrix32, start: int, stop: int, size: int)
 
 @kernel
 def _fill_leaves(tree: Tree, points: Matrix32, start: int, stop: int) -> None:
-    for position in range(start, stop):
-        tree.order[position] &= _ROW_BITS
     for first in range(start, stop, LANES):
         tile, node = tree.tiles[first // LANES], _node_at(tree, first, LANES)
         gather(points, tree.order[first : min(first + LANES, stop)], tile)

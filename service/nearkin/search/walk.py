@@ -47,6 +47,7 @@ def new_walk(space: Space) -> Walk:
     """Allocates one thread's working arrays for searches of this index."""
     block = aligned(LANES + 2 + space.tree.tiles.shape[1], LANES)
     sums, bounds, limits, packet = block[:LANES], block[LANES], block[LANES + 1], block[LANES + 2 :]
+    limits[:] = 0  # leftover bits in unused lanes may be slow
     stack, rows = np.empty((2, LANES), np.int64)  # no tree is that deep
     return Walk(space, packet, sums, bounds, limits, stack, rows, np.empty(LANES))
 

@@ -3,9 +3,7 @@
 No list of neighbours is ever kept, so memory is linear in the rows however dense they are.
 """
 
-from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +12,7 @@ from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import LANES
 from nearkin.kernels.masks import first_lane, lane_count, without_first
 from nearkin.kernels.union_find import find, flatten, join
+from nearkin.runtime.tasks import stage
 from nearkin.runtime.threads import run_paced
 from nearkin.search.index import Index
 from nearkin.search.metrics import distance_up_to
@@ -48,13 +47,8 @@ class _Sets(NamedTuple):
 
 def count_within(index: Index, radius: float, enough: int) -> Ints:
     """Counts the rows within `radius` of each row, itself too. Counting may stop at `enough`."""
-    leaves, within = len(index.space.tree.tiles), _Radius(float(radius), index.error_bounds)
-    counts = np.zeros(leaves * LANES, np.int64)
-
-    def count_chunk(start: int, stop: int) -> None:
-        _count(new_walk(index.space), within, start, stop, enough, counts)
-
-    run_paced(count_chunk, leaves, report=True)
+    counts = np.zeros(len(index.space.tree.tiles) * LANES, np.int64)
+    _over_leaves(_count, index, index.space, radius, enough, counts)
     return index.by_row(counts)
 
 
@@ -64,18 +58,20 @@ def components(index: Index, radius: float, chosen: Flags) -> Ints:
     Copies of a row must be chosen alike. Each chosen row gets a number below the row count that
     names its component; the rest get -1.
     """
-    space, within = index.among(chosen), _Radius(float(radius), index.error_bounds)
-    positions, leaves = len(space.tree.order), len(space.tree.tiles)
+    space, positions = index.among(chosen), len(index.space.tree.order)
     joined = np.repeat([_UNKNOWN, _EMPTY], len(space.tree.split_columns))  # inner nodes, and leaves
     sets = _Sets(np.arange(positions), np.empty(positions, np.int64), joined)
-
-    def join_chunk(step: Callable[..., None], start: int, stop: int) -> None:
-        step(new_walk(space), within, start, stop, sets)
-
-    run_paced(partial(join_chunk, _join_inside), leaves)
-    run_paced(partial(join_chunk, _join_across), leaves, report=True)
+    with stage(0.0, 0.0):
+        _over_leaves(_join_inside, index, space, radius, sets)
+    _over_leaves(_join_across, index, space, radius, sets)
     flatten(sets.parents)
     return np.where(chosen, index.by_row(sets.parents), -1)
+
+
+def _over_leaves(step: Any, index: Index, space: Space, radius: float, *state: Any) -> None:
+    """Runs one of the kernels below on all leaves, as this stage's progress."""
+    within, leaves = _Radius(float(radius), index.error_bounds), len(space.tree.tiles)
+    run_paced(lambda *span: step(new_walk(space), within, *span, *state), leaves, report=True)
 
 
 @kernel

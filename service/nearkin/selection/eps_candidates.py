@@ -28,7 +28,7 @@ from nearkin.kernels.masks import first_lane
 from nearkin.search.copies import distinct_rows
 from nearkin.search.index import Index
 from nearkin.search.metrics import Metric
-from nearkin.search.pairs import Pairs, fill_distances, pairs_of
+from nearkin.search.pairs import Pairs, fill_distances, padded, pairs_of
 
 # These were settled on generated tables of many shapes; benchmarks/choosing.py checks them.
 _CONTRAST = 1.3  # how much denser than chance allows a distinct cluster is
@@ -186,9 +186,8 @@ def _spanning_tree(pairs: Pairs, cores: Floats) -> tuple[Ints, Floats]:
     Edge i links row i + 1 to its parent, at any eps from its length on.
     """
     count, room = len(cores), len(pairs.tiles) * LANES64
-    padded = np.append(cores, np.full(room - count, np.inf))
     heights, parents = np.empty(count), np.zeros(room)
-    _prim(pairs, padded, np.full(room, np.inf), np.empty(room), parents, heights)
+    _prim(pairs, padded(cores, np.inf), np.full(room, np.inf), np.empty(room), parents, heights)
     return parents[1:count].astype(np.int64), heights[1:]
 
 

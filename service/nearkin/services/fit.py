@@ -17,7 +17,6 @@ from nearkin.models.partitions import Partition
 from nearkin.models.reply_size import row_bytes
 from nearkin.models.results import RowResults, columns_of
 from nearkin.models.stored import StoredModel, id_of
-from nearkin.preprocessing.fields import Missing
 from nearkin.preprocessing.training import params_of, points_of, roles_of, scaled, stated_metric
 from nearkin.runtime.tasks import stage
 from nearkin.services.caching import NewModel, find_or_make
@@ -74,16 +73,12 @@ def obtain(
 
 
 def training_reply(
-    store: Store,
-    stored: StoredModel,
-    request: BaseModel,
-    backend: Backend,
-    missing: Missing | None = None,
+    store: Store, stored: StoredModel, request: Any, backend: Backend
 ) -> Rows | None:
     """Gives the results for the training rows that a fit or an update asks for, if any."""
     if not (shown := _shown(stored.algorithm, request)):
         return None
-    keep, rows = getattr(request, "keep", None), training_results(store, stored)
+    keep, missing, rows = request.keep, request.missing, training_results(store, stored)
     known = {column.name for column in rows.slice(0, 0).columns}
     predicted = [output for output in shown if output.name not in known]
 

@@ -61,7 +61,8 @@ def _rows(stored: StoredModel, sample: Sample, view: plane.Plane) -> Drawing:
     if isinstance(rows := stored.training_rows, PartitionedRows) and rows.class_sizes is not None:
         sizes = rows.class_sizes
     groups, labels = Groups(f"{name} (rows)", classes, sizes), sample.target.values.astype(np.int64)
-    return partial(scatter(f"classes of {name}").of_groups, groups=groups, labels=labels)
+    draw = scatter(f"classes of {name}").of_groups
+    return partial(draw, groups=groups, labels=labels, centres=sample.rows[:0])
 
 
 def _history(stored: StoredModel, sample: Sample, view: plane.Plane) -> Drawing:

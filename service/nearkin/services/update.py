@@ -59,7 +59,7 @@ def update(store: Store, old: StoredModel, table: Table, request: UpdateRequest)
         return NewModel(replace(_extended(whole, batch), model_id=model_id))
 
     new, cached = find_or_make(store, model_id, make)
-    rows = training_reply(store, new, request, LocalBackend(store, table, roles), request.missing)
+    rows = training_reply(store, new, request, LocalBackend(store, table, roles))
     return RowReply(describe(new, request) | {"cached": cached}, rows, request.keep)
 
 

@@ -13,6 +13,8 @@ from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.errors import Conflict
+
 Arrays = list[NDArray[Any]]
 
 _SCALARS = frozenset({str, int, float, bool, type(None)})
@@ -30,14 +32,12 @@ class Migration(NamedTuple):
 Migrations = Mapping[type, Migration]
 
 
-class UnknownField(Exception):
-    """A stored field that today's class lacks. It is never dropped: that would lose data."""
-
-
-def serialise(value: object) -> tuple[Any, Arrays]:
-    """Gives the JSON tree of a value, and the arrays that the tree refers to."""
-    serialiser = _Serialiser()
-    return serialiser.serialise(value), serialiser.arrays
+def too_new(sign: str = "") -> Conflict:
+    """Builds the error for a record that a later version stored. `sign` says what shows it."""
+    return Conflict(
+        f"This record was stored by a later version of Nearkin{sign}. Upgrade to use it.",
+        code="newer_format",
+    )
 
 
 def json_array(value: Any) -> NDArray[np.uint8]:
@@ -45,12 +45,15 @@ def json_array(value: Any) -> NDArray[np.uint8]:
     return np.frombuffer(json.dumps(value, separators=(",", ":")).encode(), np.uint8)
 
 
-class _Serialiser:
+class Serialiser:
+    """Turns values into JSON trees, and collects the `arrays` that those refer to."""
+
     def __init__(self) -> None:
         self.arrays: Arrays = []
         self._seen: dict[int, tuple[NDArray[Any], Any]] = {}  # the array keeps its id in use
 
     def serialise(self, value: Any) -> Any:
+        """Gives the JSON tree of a value."""
         if type(value) in _SCALARS:
             return value
         if isinstance(value, np.generic):
@@ -134,8 +137,8 @@ class Deserialiser:
         renamed, convert = self.migrations.get(cls, Migration())
         stored = {renamed.get(name, name): value for name, value in node["fields"].items()}
         hints = _hints(make := convert or cls)
-        if unknown := stored.keys() - hints.keys():
-            raise UnknownField(f"`{min(unknown)}` of {node['class']}")
+        if unknown := stored.keys() - hints.keys():  # to drop one would lose data
+            raise too_new(f", and has the unknown field `{min(unknown)}` of {node['class']}")
         return make(**{name: self.deserialise(stored[name], hints[name]) for name in stored})
 
     def _items(self, batches: list[Any], hint: Any) -> list[Any]:

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from nearkin.errors import Conflict
 from nearkin.store.backend import Chunk
 from nearkin.store.migrations import MIGRATIONS
-from nearkin.store.serialisation import Deserialiser, UnknownField, json_array, serialise
+from nearkin.store.serialisation import Deserialiser, Serialiser, json_array, too_new
 
 FORMAT = 2
 
@@ -39,9 +39,10 @@ class Writer:
     """Yields the bytes of a record's file, whose `size` it knows beforehand."""
 
     def __init__(self, record: object, summary: Mapping[str, Any]) -> None:
-        tree, arrays = serialise(record)
+        serialiser = Serialiser()
+        tree = serialiser.serialise(record)
         # The widest first, so that every tensor is aligned.
-        widest = sorted(enumerate(arrays), key=lambda pair: -pair[1].itemsize)
+        widest = sorted(enumerate(serialiser.arrays), key=lambda pair: -pair[1].itemsize)
         self._tensors = {str(at): array for at, array in widest} | {"tree": json_array(tree)}
         text = json.dumps(summary, separators=(",", ":"))
         metadata = {"format": str(FORMAT), "summary": text, "seal": _seal(str(FORMAT), text)}
@@ -83,7 +84,7 @@ class Reader:
                 raise Damaged("its summary does not match its checksum")
             self._version = int(version)
             if self._version > FORMAT:
-                raise _too_new()
+                raise too_new()
             self.summary: dict[str, Any] = json.loads(text)
             del header["checksum"]
             self._layout = {name: (t["shape"], _DTYPES[t["dtype"]]) for name, t in header.items()}
@@ -106,19 +107,7 @@ class Reader:
             raise Damaged("its content does not match its checksum")
         tree = json.loads(tensors.pop("tree").tobytes())
         arrays = [tensors[str(at)] for at in range(len(tensors))]
-        try:
-            return Deserialiser(arrays, inner, MIGRATIONS.get(self._version, {})).deserialise(
-                tree, cls
-            )
-        except UnknownField as field:
-            raise _too_new(f", and has the unknown field {field}") from None
-
-
-def _too_new(sign: str = "") -> Conflict:
-    return Conflict(
-        f"This record was stored by a later version of Nearkin{sign}. Upgrade to use it.",
-        code="newer_format",
-    )
+        return Deserialiser(arrays, inner, MIGRATIONS.get(self._version, {})).deserialise(tree, cls)
 
 
 def _seal(version: str, summary: str) -> str:

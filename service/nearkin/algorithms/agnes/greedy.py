@@ -31,7 +31,7 @@ from nearkin.runtime.tasks import checkpoint, stage
 from nearkin.runtime.threads import map_chunks
 from nearkin.search.metrics import Metric
 from nearkin.search.norms import aligned
-from nearkin.search.pairs import Pairs, fill_distances, pairs_of
+from nearkin.search.pairs import Pairs, fill_distances, padded, pairs_of
 
 WARD, AVERAGE, COMPLETE = range(3)
 _BLOCK = LANES64 * LANES64  # the clusters under one tile of boxes
@@ -69,13 +69,13 @@ def merge_by_centroids(centroids: Matrix, sizes: Floats) -> Merges:
     firsts = np.arange(0, len(sizes), LANES64)
     corners = np.minimum.reduceat(centroids, firsts), np.maximum.reduceat(centroids, firsts)
     tiles, low, high = (pairs_of(Metric(), points).tiles for points in (centroids, *corners))
-    ends, squares = _merge_all(_Clusters(WARD, _padded(sizes, 1), tiles, low, high), len(sizes))
+    ends, squares = _merge_all(_Clusters(WARD, padded(sizes, 1), tiles, low, high), len(sizes))
     return Merges(ends, np.sqrt(squares))
 
 
 def merge_by_table(rule: int, rows: Matrix, sizes: Floats, metric: Metric) -> Merges:
     """Builds the tree of average or complete linkage, from a table of every distance."""
-    count, padded_sizes = len(rows), _padded(sizes, 1)
+    count, padded_sizes = len(rows), padded(sizes, 1)
     starts = np.arange(count) // LANES64 * LANES64
     stops = np.cumsum(len(padded_sizes) - starts)
     table = aligned(int(stops[-1]), dtype=np.float64)
@@ -87,18 +87,14 @@ def merge_by_table(rule: int, rows: Matrix, sizes: Floats, metric: Metric) -> Me
         return _merge_all(_Clusters(rule, padded_sizes, table=table, offsets=offsets), count)
 
 
-def _padded(values: Floats, spare: float) -> Floats:
-    return np.concatenate([values, np.full(-len(values) % LANES64, float(spare))])
-
-
 def _merge_all(clusters: _Clusters, count: int) -> Merges:
-    bounds = _padded(np.zeros(count), np.inf)
+    bounds = padded(np.zeros(count), np.inf)
     queue = _Queue(
         alive=np.arange(count),
         penalties=bounds.copy(),
         nearest=np.zeros(count, np.int64),
         bounds=bounds,
-        minima=_padded(bounds[::LANES64], np.inf),
+        minima=padded(bounds[::LANES64], np.inf),
         measured=np.full(count, -1),
         changed=np.zeros(count, np.int64),
         costs=np.empty(LANES64),
@@ -125,9 +121,8 @@ def _fill_table(pairs: Pairs, table: Floats, offsets: Ints, start: int, stop: in
 @kernel
 def _advance(clusters: _Clusters, queue: _Queue, merges: Merges, done: int, turns: int) -> int:
     """Takes the cluster with the least bound, `turns` times. Returns the count of merges made."""
-    for _ in range(turns):
-        if done == len(merges.heights):
-            break
+    while turns and done < len(merges.heights):
+        turns -= 1
         a = _least(queue)
         b = queue.nearest[a]
         if queue.measured[a] < max(queue.changed[a], queue.changed[b]):

@@ -67,13 +67,7 @@ def find_partners(
     lowest, highest = _over_nodes(tree, groups, np.minimum), _over_nodes(tree, groups, np.maximum)
     by_node = np.where(lowest == highest, lowest, -1), _over_nodes(tree, inverse, np.maximum)
     query = _Query(sizes, to_beat, pair_off, index.error_bounds, active, groups, inverse, *by_node)
-
-    def search_leaves(start: int, stop: int) -> None:
-        walk = new_walk(index.space)
-        walk.limits[:] = 0
-        _search(walk, query, partners, start, stop)
-
-    run_paced(search_leaves, len(tree.tiles))
+    run_paced(lambda *span: _search(new_walk(index.space), query, partners, *span), len(tree.tiles))
 
 
 def _over_nodes(tree: Tree, values: np.ndarray, fold: np.ufunc) -> np.ndarray:

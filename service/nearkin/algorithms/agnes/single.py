@@ -8,7 +8,7 @@ from nearkin.algorithms.agnes.partners import UNKNOWN, find_partners, no_partner
 from nearkin.algorithms.hierarchy import Merges, in_order
 from nearkin.arrays import Flags, IntMatrix, Ints
 from nearkin.kernels.jit import kernel
-from nearkin.kernels.union_find import find, flatten, join
+from nearkin.kernels.union_find import flatten, join
 from nearkin.runtime.tasks import checkpoint
 from nearkin.search.index import Index
 
@@ -43,5 +43,4 @@ def single_linkage(index: Index, groups: Ints) -> Merges:
 @kernel
 def _join_all(parents: Ints, ends: IntMatrix, fresh: Flags) -> None:
     for edge in range(len(ends)):
-        fresh[edge] = find(parents, ends[edge, 0]) != find(parents, ends[edge, 1])
-        join(parents, ends[edge, 0], ends[edge, 1])
+        fresh[edge] = join(parents, ends[edge, 0], ends[edge, 1])

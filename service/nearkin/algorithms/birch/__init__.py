@@ -127,9 +127,8 @@ def _build_tree(rows: Matrix, params: Params, n_clusters: int) -> tuple[Features
     with stage(0.0, 0.5):
         if params.threshold == "auto":
             return grow_to_size(rows, params.branching_factor, n_clusters)
-        tree = empty_tree(rows.shape[1])
-        tree = insert_rows(tree, rows, params.threshold, params.branching_factor, len(rows))
-        return tree, params.threshold
+        tree, threshold = empty_tree(rows.shape[1]), params.threshold
+        return insert_rows(tree, rows, threshold, params.branching_factor, len(rows)), threshold
 
 
 def _assign(tree: Features, rows: Matrix, in_use: Ints) -> tuple[Ints, Ints]:

@@ -37,12 +37,6 @@ def find_canopies(rows: Matrix, metric: Metric, t1: float, t2: float, limit: int
     return Canopies(centres, members, numbers[groups], used[np.argsort(numbers[used])])
 
 
-def choose_thresholds(rows: Matrix, metric: Metric) -> tuple[float, float]:
-    """Chooses t1 and t2 on a sample of the rows."""
-    t2 = _best_t2(spaced_sample(rows, 1500), metric)
-    return t2 * OVERLAP, t2
-
-
 def _canopies(
     index: Index, metric: Metric, t1: float, t2: float, limit: int = 0
 ) -> tuple[Matrix, list[Ints] | None]:
@@ -70,14 +64,15 @@ def _are_points(means: Matrix, metric: Metric) -> bool:
     return metric.name not in ("hamming", "jaccard")
 
 
-def _best_t2(sample: Matrix, metric: Metric) -> float:
-    """Finds the `t2` under which rows are most clearly nearer to one centre than to the next.
+def choose_thresholds(table: Matrix, metric: Metric) -> tuple[float, float]:
+    """Chooses t1 and t2, under which sampled rows are most clearly nearest to one centre.
 
     That is weighted by the spread that the centres explain, or cutting off far rows would win.
     """
+    sample = spaced_sample(table, 1500)
     distances = metric.between(spaced_sample(sample, 40), sample)
     if not distances.any():
-        return 0.0
+        return 0.0, 0.0
     index, rows = Index(sample, metric), len(sample)
     best, best_score, spread = float(distances.max()), 0.0, np.mean(distances**2) / 2
     for t2 in np.geomspace(best, np.quantile(distances[distances > 0], 0.005), 32).tolist():
@@ -93,4 +88,4 @@ def _best_t2(sample: Matrix, metric: Metric) -> float:
         # A wider threshold wins a close call: the full table has longer tails than the sample.
         if score > best_score + 0.005:
             best, best_score = t2, score
-    return best
+    return best * OVERLAP, best

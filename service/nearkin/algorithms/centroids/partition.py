@@ -21,7 +21,6 @@ from nearkin.search.sketch import Sketcher
 
 UNWEIGHTED = _NOT_KEPT = np.empty(0)
 _NO_CENTRES = np.empty((0, 0))
-_ALL_FIRST = np.empty(0, np.int32)
 
 
 class WeightedSample(NamedTuple):
@@ -78,7 +77,7 @@ class PointPartition:
 
     def scatter(self, point: Floats) -> float:
         """Computes the weighted sum of squared distances from all rows to one point."""
-        return float(self._measure(point[None], _ALL_FIRST, _NOT_KEPT)[0])
+        return float(self._measure(point[None], np.zeros(len(self.rows), np.int32), _NOT_KEPT)[0])
 
     def farthest_points(self, centres: Matrix, count: int) -> FarthestPoints:
         """Finds up to `count` distinct rows that are farthest from their centres."""
@@ -147,9 +146,9 @@ class PointPartition:
 def _measure_errors(
     rows: Matrix, weights: Floats, centres: Matrix, labels: Ints32, squared: Floats, errors: Floats
 ) -> None:
-    """Adds up squared errors by cluster. Any of `weights`, `labels` and `squared` may be empty."""
+    """Adds up squared errors by cluster. `weights` and `squared` may be empty."""
     for row in range(len(rows)):
-        label = np.uint32(labels[row] if len(labels) else 0)
+        label = np.uint32(labels[row])
         error = quick_squared_distance(rows[row], centres[label])
         errors[label] += error * weights[row] if len(weights) else error
         if len(squared):

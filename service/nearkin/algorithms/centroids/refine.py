@@ -16,7 +16,6 @@ from nearkin.algorithms.centroids.partition import PointPartition
 from nearkin.algorithms.centroids.partitioned import PartitionedPoints
 from nearkin.arrays import Floats, Ints32, Matrix
 from nearkin.kernels.jit import inline, kernel
-from nearkin.lazy import lazy
 from nearkin.runtime.tasks import checkpoint
 from nearkin.search.copies import distinct_rows
 from nearkin.search.metrics import Metric, quick_squared_distance
@@ -78,11 +77,7 @@ class _Search:
         work = math.inf if spherical else partition.rows.size * len(first)
         self.is_tiny, self.is_small = work <= _TINY, work <= _SMALL
         self.weight = partition.weights.sum() if len(partition.weights) else len(partition.rows)
-        self._first = first
-
-    @lazy
-    def tolerance(self) -> float:
-        return float(5e-4 * self.partition.errors(self._first).sum() / self.weight)
+        self.tolerance = float(5e-4 * partition.errors(first).sum() / self.weight)
 
     def settle(self, centres: Matrix, steps: int) -> Run:
         """Runs to a nearby local minimum, by the method that suits the coreset's size."""

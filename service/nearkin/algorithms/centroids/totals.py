@@ -88,9 +88,9 @@ def _add_rows(totals: Totals, rows: Matrix, weights: Floats, labels: Ints32) -> 
 @kernel
 def _move_rows(totals: Totals, rows: Matrix, weights: Floats, labels: Ints32, moves: Ints) -> None:
     for position, move in enumerate(moves):
-        prefetch_row(rows, moves[min(position + 12, len(moves) - 1)] & 0xFFFFFFFF)
-        prefetch(labels, moves[min(position + 12, len(moves) - 1)] & 0xFFFFFFFF)
-        row = move & 0xFFFFFFFF
+        row, ahead = move & 0xFFFFFFFF, moves[min(position + 12, len(moves) - 1)] & 0xFFFFFFFF
+        prefetch_row(rows, ahead)
+        prefetch(labels, ahead)
         weight = weights[row] if len(weights) else 1.0
         _add(totals, move >> 32, rows[row], -weight, -1)
         _add(totals, labels[row], rows[row], weight, 1)

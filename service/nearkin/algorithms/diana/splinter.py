@@ -28,7 +28,7 @@ from nearkin.kernels.masks import first_lane
 from nearkin.runtime.tasks import checkpoint
 from nearkin.runtime.threads import map_chunks
 from nearkin.search.metrics import Metric
-from nearkin.search.pairs import Pairs, fill_distances, pairs_of
+from nearkin.search.pairs import Pairs, fill_distances, padded, pairs_of
 
 _TIE = 1e-11  # of a diameter: means that differ by less do so by rounding
 _WORK = 2**23  # values read by one call of a kernel
@@ -82,8 +82,7 @@ class Divider:
         table = self._table(members)
         sizes = np.array([table.counts.sum(), 0.0])
         to_splinter, distances = np.zeros((2, len(table.counts)))
-        split = _Split(np.full_like(distances, -np.inf), to_splinter, distances, sizes)
-        split.sums[:count] = cluster.sums
+        split = _Split(padded(cluster.sums, -np.inf), to_splinter, distances, sizes)
         moves = 1 + _WORK // table.pairs.tiles.size
         while _move(table, split, _TIE * cluster.diameter, moves):
             checkpoint(sizes[1] / sizes.sum())
@@ -116,9 +115,8 @@ class Divider:
         return min(diameter, upper_bound)
 
     def _table(self, members: Ints) -> _Table:
-        counts = np.zeros(len(members) + -len(members) % LANES64)
-        counts[: len(members)] = self.unique.counts[members]
-        return _Table(pairs_of(self.metric, self.unique.rows.take(members, axis=0)), counts)
+        rows, counts, _ = self.unique
+        return _Table(pairs_of(self.metric, rows.take(members, axis=0)), padded(counts[members], 0))
 
 
 def _sums_and_diameter(table: _Table, chosen: Ints) -> tuple[Floats, float]:

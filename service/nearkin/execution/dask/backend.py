@@ -18,7 +18,6 @@ from nearkin.execution.dask.client import DaskClient
 from nearkin.execution.dask.partitioned import Partitioned
 from nearkin.execution.dask.partitions import naming, read_partition
 from nearkin.execution.dask.preparation import learn
-from nearkin.execution.dask.worker import SharedStore
 from nearkin.execution.paged import PagedResults, Rows
 from nearkin.models.partitions import Partition, PartitionedTable
 from nearkin.models.reply_size import check_reply
@@ -109,16 +108,12 @@ class DaskBackend:
                 with scratch(), stage(partition.number / count, (partition.number + 1) / count):
                     answers.append(run(self.store, stored, partition))
             return answers
-        client = DaskClient(self.store.settings)
-        shared, model = client.store, stored.model_id or stored
-        tasks = client.start(
-            "predict",
-            lambda each: run(shared.uncached(), _on_worker(shared, model), each),
-            partitions,
-        )
-        return client.gather(tasks, report=True)
+        client, model_id = DaskClient(self.store.settings), stored.model_id or ""
+        shared, unstored = client.store, None if model_id else stored
 
+        def on_worker(partition: Partition) -> Answer:
+            # A stored model may be too large to send. All tasks share it, so none is charged.
+            here = unstored or Context().run(load_model, shared.cached(), model_id)
+            return run(shared.uncached(), here, partition)
 
-def _on_worker(shared: SharedStore, model: StoredModel | str) -> StoredModel:
-    """Loads a stored model, as it may be too large to send. All tasks share it, so none pays."""
-    return Context().run(load_model, shared.cached(), model) if isinstance(model, str) else model
+        return client.gather(client.start("predict", on_worker, partitions), report=True)
