@@ -97,7 +97,8 @@ def anchored_means(
 def to_degrees(points: Matrix) -> Matrix:
     """Converts points in space to the latitude and longitude above each."""
     x, y, z = points.T
-    return np.degrees(np.column_stack([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)]))
+    angles = np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)
+    return np.column_stack([np.degrees(angle) for angle in angles])
 
 
 @kernel

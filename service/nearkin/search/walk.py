@@ -98,7 +98,7 @@ def measure_leaf(walk: Walk, leaf: int, packet: Matrix32, lanes: int) -> int:
     terms, tile = walk.space.distance_bounds, walk.space.tree.tiles[leaf]
     if terms.dot_error:
         return measure_quantised(terms.dot_error, tile, packet, lanes, walk.bounds, walk.sums)
-    return measure(terms.norm, tile, packet, lanes, walk.bounds, walk.sums)
+    return int(measure(terms.norm, tile, packet, lanes, walk.bounds, walk.sums))
 
 
 @inline

@@ -77,7 +77,7 @@ def _page(reply: dict[str, Any], echoed: Mapping[str, Column], id_name: str) -> 
         replaced = name == "neighbors.indices" and "neighbors.ids" in lists
         heading = "" if replaced else _HEADINGS[name]
         columns.append(ResultColumn(name, heading, values, "classes" * (name == "probabilities")))
-    constants = {k: reply[k] for k in ("classes", "predictions") if k in reply and k not in lists}
+    constants = {k: reply[k] for k in reply if k in ("classes", "predictions") and k not in lists}
     ids = Column.of(reply["ids"]) if "ids" in reply else None
     return RowResults(row_map, ids, id_name, tuple(columns), constants, echoed)
 

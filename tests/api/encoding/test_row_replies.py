@@ -1,7 +1,9 @@
 """The columns of a reply about the caller's rows."""
 
+import pytest
+
 from tests.helpers import post
-from tests.samples import AS_CSV, SEGMENTS
+from tests.samples import AS_CSV, LINE, SEGMENTS
 
 
 def test_a_fit_as_csv(client):
@@ -23,3 +25,12 @@ def test_a_kept_column_does_not_pass_for_the_result(client):
     assert (
         client.post("/kmeans/fit", json=body, headers=AS_CSV).text == "input_label,label\ncat,0\n"
     )
+
+
+@pytest.mark.parametrize(("target", "first"), [(["a", "a", "b"], "prediction,"), (None, "")])
+def test_the_columns_stay_when_every_row_is_dropped(client, target, first):
+    model_id = post(client, "/knn/fit", **LINE | {"target": target})["model_id"]
+    sent = {"query": [[None]], "missing": "drop", "return_neighbors": True}
+    reply = client.post(f"/models/{model_id}/predict", json=sent, headers=AS_CSV)
+    header, row = reply.text.splitlines()
+    assert (header, row) == (f"{first}neighbor_1,distance_1", "," * header.count(","))

@@ -43,7 +43,7 @@ def regroup(layout: Layout, sketch: Sketch, tile_labels: Matrix32, margins: Matr
     """
     count = int(tile_labels.max()) + 1
     sample = np.sort(margins.ravel()[:: margins.size // 500 + 1])
-    wide_margin = float(sample[np.searchsorted(sample, UNBOUNDED / 2) * 4 // 5]) + 1e-30
+    wide_margin = sample[np.searchsorted(sample, UNBOUNDED / 2) * 4 // 5] + 1e-30
 
     def sort(start: int, stop: int) -> None:
         order = layout.order[start * LANES : stop * LANES]

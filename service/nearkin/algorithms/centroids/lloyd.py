@@ -90,7 +90,8 @@ def without_empty_clusters(data: PartitionedPoints, centres: Matrix) -> Matrix:
 def onto_sphere(means: Matrix, before: Matrix) -> Matrix:
     """Scales means to unit length. A mean of 0 has no direction, so it stays as in `before`."""
     lengths = np.linalg.norm(means, axis=1, keepdims=True)
-    return np.divide(means, lengths, out=before.copy(), where=lengths > 0)
+    centres: Matrix = np.divide(means, lengths, out=before.copy(), where=lengths > 0)
+    return centres
 
 
 def _step(data: PartitionedPoints, centres: Matrix) -> Matrix:

@@ -37,7 +37,8 @@ class PartitionedPoints:
 
     def totals(self, centres: Matrix) -> Totals:
         """Sums the rows that are nearest to each centre."""
-        return reduce(Totals.plus, self.each(lambda partition, _: partition.totals(centres)))
+        totals: list[Totals] = self.each(lambda partition, _: partition.totals(centres))
+        return reduce(Totals.plus, totals)
 
     def errors(self, centres: Matrix) -> Floats:
         """Computes each cluster's weighted sum of squared distances to its centre."""
@@ -53,10 +54,10 @@ class PartitionedPoints:
 
     def farthest_points(self, centres: Matrix, count: int) -> FarthestPoints:
         """Finds up to `count` distinct rows farthest from their centres, and none at its centre."""
-        found = _joined(self.each(lambda partition, _: partition.farthest_points(centres, count)))
+        found = _joined(FarthestPoints, self.each(lambda p, _: p.farthest_points(centres, count)))
         order = np.argsort(-found.squared, kind="stable")
         order = order[distinct_rows(found.rows[order]).first[:count]]
-        return FarthestPoints(*(values[order[found.squared[order] > 0]] for values in found))
+        return FarthestPoints._make(values[order[found.squared[order] > 0]] for values in found)
 
     def at_random(self, count: int, rng: np.random.Generator) -> WeightedSample:
         """Samples about `count` rows uniformly, weighted to stand for all."""
@@ -70,8 +71,9 @@ class PartitionedPoints:
 
     def _sample(self, draw: Sampler, rng: np.random.Generator, *args: Any) -> WeightedSample:
         seed, seeded = int(rng.integers(2**63)), np.random.default_rng
-        return _joined(self.each(lambda rows, number: draw(rows, *args, seeded([seed, number]))))
+        samples = self.each(lambda rows, number: draw(rows, *args, seeded([seed, number])))
+        return _joined(WeightedSample, samples)
 
 
-def _joined(results: list[Arrays]) -> Arrays:
-    return type(results[0])(*map(np.concatenate, zip(*results, strict=True)))
+def _joined(kind: type[Arrays], results: list[Any]) -> Arrays:
+    return kind(*map(np.concatenate, zip(*results, strict=True)))

@@ -34,6 +34,27 @@ class Tracker:
         self._count = 1  # of centres
         self._margins = _NO_MARGINS  # to sort by before the next step
 
+    def _start(self, centres: Matrix) -> None:
+        (count, width), tiles = centres.shape, len(self._tile_labels)
+        if count > MOST_CENTRES:
+            raise InvalidInput(f"k-means can find at most {MOST_CENTRES:,} clusters.")
+        if count < self._count:  # the kernel relies on every label naming a centre
+            for labels in (self.labels, self._tile_labels):
+                np.minimum(labels, count - 1, out=labels)
+        self._count = count
+        padded = count + -count % LANES
+        # Tiles share bound gaps if these would outweigh them, or take too much memory.
+        bundle = min(padded // (4 * width + 4), tiles // (3 * count))
+        bundle = max(bundle, -(-4 * tiles * padded // bound_gaps_memory(len(self.rows), count)))
+        bound_gaps = aligned(-(-tiles // bundle), padded)
+        error = self.sketcher.distance_bounds.relative_error
+        self._state = RowState(
+            self.rows, self.layout, error, self.labels, self._tile_labels, bound_gaps, bundle
+        )
+        self._centre_state = new_centre_state(centres)
+        self._reset_bound_gaps()
+        self._schedule = Schedule(width, count)
+
     def follow(self, before: Matrix, centres: Matrix) -> Ints | None:
         """Relabels the rows for new centres, and returns the changes as `old_label << 32 | row`.
 
@@ -67,27 +88,6 @@ class Tracker:
         self._reassign(UNBOUNDED, margins, listed=False)
         by_row[self.layout.order] = margins.ravel()[: len(by_row)]
         return by_row
-
-    def _start(self, centres: Matrix) -> None:
-        (count, width), tiles = centres.shape, len(self._tile_labels)
-        if count > MOST_CENTRES:
-            raise InvalidInput(f"k-means can find at most {MOST_CENTRES:,} clusters.")
-        if count < self._count:  # the kernel relies on every label naming a centre
-            for labels in (self.labels, self._tile_labels):
-                np.minimum(labels, count - 1, out=labels)
-        self._count = count
-        padded = count + -count % LANES
-        # Tiles share bound gaps if these would outweigh them, or take too much memory.
-        bundle = min(padded // (4 * width + 4), tiles // (3 * count))
-        bundle = max(bundle, -(-4 * tiles * padded // bound_gaps_memory(len(self.rows), count)))
-        bound_gaps = aligned(-(-tiles // bundle), padded)
-        error = self.sketcher.distance_bounds.relative_error
-        self._state = RowState(
-            self.rows, self.layout, error, self.labels, self._tile_labels, bound_gaps, bundle
-        )
-        self._centre_state = new_centre_state(centres)
-        self._reset_bound_gaps()
-        self._schedule = Schedule(width, count)
 
     def _reset_bound_gaps(self) -> None:
         bound_gaps, count = self._state.bound_gaps, self._count

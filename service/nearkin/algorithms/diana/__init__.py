@@ -57,7 +57,7 @@ def _divide(unique: UniqueRows, metric: Metric, least: int, width: float) -> tup
     """Splits until there are `least` leaves, all narrower than `width`. Gives each row's leaf."""
     divider, count = Divider(unique, metric), len(unique.rows)
     with stage(0.0, 0.3):
-        leaves = [divider.whole()]
+        leaves = [divider.measured(np.arange(count), math.inf)]
     ends, heights = [], []
     while len(leaves) < count and (len(leaves) < least or leaves[0].diameter >= width):
         parent = heapq.heappop(leaves)

@@ -4,7 +4,6 @@ A half inherits its rows' summed distances, and the triangle inequality spares m
 for its diameter. So peeling off an outlier takes linear time.
 """
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -70,15 +69,11 @@ class Divider:
         # No two rows within r of a third are more than this many r apart.
         self.stretch = (4 if metric.name in ("cosine", "correlation") else 2) * (1 + 1e-9)
 
-    def whole(self) -> Cluster:
-        """Makes the cluster of all rows."""
-        return self._measured(np.arange(len(self.unique.rows)), math.inf)
-
     def split(self, cluster: Cluster) -> tuple[Cluster, Cluster]:
         """Splits a cluster of two or more members into its splinter group and the rest."""
         members, count = cluster.members, len(cluster.members)
         if count == 2:
-            return self._measured(members[:1], 0.0), self._measured(members[1:], 0.0)
+            return self.measured(members[:1], 0.0), self.measured(members[1:], 0.0)
         table = self._table(members)
         sizes = np.array([table.counts.sum(), 0.0])
         to_splinter, distances = np.zeros((2, len(table.counts)))
@@ -93,11 +88,12 @@ class Divider:
     def _half(self, parent: Cluster, members: Ints, sums: Floats) -> Cluster:
         # Small halves are cheap to measure, and sums that shrank much have lost their precision.
         if len(members) <= 256 or sums.max() < parent.measured_sum / 1000:
-            return self._measured(members, parent.diameter)
+            return self.measured(members, parent.diameter)
         diameter = self._diameter(members, int(sums.argmin()), parent.diameter)
         return Cluster(members, diameter, sums, parent.measured_sum)
 
-    def _measured(self, members: Ints, upper_bound: float) -> Cluster:
+    def measured(self, members: Ints, upper_bound: float) -> Cluster:
+        """Makes a cluster of these members, whose diameter is at most `upper_bound`."""
         if len(members) == 1:
             return Cluster(members, -1.0, np.zeros(1), 0.0)  # below any that can still be split
         sums, diameter = _sums_and_diameter(self._table(members), np.arange(len(members)))
