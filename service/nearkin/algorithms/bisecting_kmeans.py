@@ -4,6 +4,7 @@ import heapq
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,11 +14,18 @@ from nearkin.algorithms.centroids import starts
 from nearkin.algorithms.centroids.lloyd import lloyd
 from nearkin.algorithms.centroids.partition import PointPartition
 from nearkin.algorithms.centroids.partitioned import PartitionedPoints
+from nearkin.algorithms.counts import count_by_silhouette
 from nearkin.arrays import Floats, Ints, Ints32, Matrix
 from nearkin.base import contract
 from nearkin.base.clustering import Assignment, ClusterFit, ClusteringAlgorithm
-from nearkin.base.clusters import centres_of, numbering, require_distinct, too_few_distinct
-from nearkin.base.contract import Choice, Shape, Training
+from nearkin.base.clusters import (
+    centres_of,
+    numbered,
+    numbering,
+    require_distinct,
+    too_few_distinct,
+)
+from nearkin.base.contract import Shape, Training
 from nearkin.base.fields import Auto, Count
 from nearkin.errors import InvalidInput
 from nearkin.kernels.jit import kernel
@@ -25,7 +33,6 @@ from nearkin.runtime.tasks import stage
 from nearkin.runtime.threads import map_chunks
 from nearkin.search.metrics import Metric, squared_distance
 from nearkin.search.sketch import Sketcher
-from nearkin.selection.cluster_count import choose_count
 
 _STARTS, _SAMPLE = 3, 4096
 
@@ -53,11 +60,12 @@ class Model:
     children: Ints  # a node's first child, or 0 for a leaf
     numbers: Ints  # a leaf's cluster
 
-
-class _Leaf(NamedTuple):
-    priority: float  # negative, as the heap gives the smallest first
-    node: int
-    members: Ints
+    def predict(self, queries: Matrix) -> Assignment:
+        """Sends each query down the splits, to the nearer child at each."""
+        nodes, distances = np.empty(len(queries), np.int64), np.empty(len(queries))
+        descend = partial(_descend, self.centres, self.children, queries, nodes, distances)
+        map_chunks(descend, len(queries), 1 + 2**17 // queries.shape[1])
+        return Assignment(self.numbers[nodes], distances)
 
 
 class _Tree(NamedTuple):
@@ -69,12 +77,11 @@ class _Tree(NamedTuple):
 
 def fit(training: Training, params: Params) -> ClusterFit[Model]:
     """Splits the rows until there are `n_clusters` leaves."""
-    rows = training.rows
     *_, tree = _grow(training, params, int(params.n_clusters))
     numbers = numbering(tree.nodes, len(tree.centres))[:-1]
     leaves = np.flatnonzero(tree.children == 0)
     if len(leaves) == 1:
-        tree.errors[0] = np.square(rows - tree.centres[0]).sum()
+        tree.errors[0] = np.square(training.rows - tree.centres[0]).sum()
     return ClusterFit(
         Model(tree.centres, tree.children, numbers),
         numbers[tree.nodes],
@@ -84,26 +91,9 @@ def fit(training: Training, params: Params) -> ClusterFit[Model]:
 
 
 def sweep(training: Training, params: Params, counts: list[int]) -> list[Ints]:
-    """Labels the rows for each of `counts`, from one growing tree."""
-    labels = {
-        count: numbering(tree.nodes, len(tree.centres))[tree.nodes]
-        for count, tree in enumerate(_grow(training, params, max(counts)), start=1)
-        if count in counts
-    }
-    return [labels[count] for count in counts]
-
-
-def predict(model: Model, queries: Matrix) -> Assignment:
-    """Sends each query down the splits, to the nearer child at each."""
-    nodes, distances = np.empty(len(queries), np.int64), np.empty(len(queries))
-    map_chunks(
-        lambda a, b: _descend(
-            model.centres, model.children, queries[a:b], nodes[a:b], distances[a:b]
-        ),
-        len(queries),
-        1 + 2**17 // queries.shape[1],
-    )
-    return Assignment(model.numbers[nodes], distances)
+    """Labels the rows for each of `counts`, which rise, from one growing tree."""
+    trees = enumerate(_grow(training, params, max(counts)), start=1)
+    return [numbered(tree.nodes) for count, tree in trees if count in counts]
 
 
 def _grow(training: Training, params: Params, count: int) -> Iterator[_Tree]:
@@ -112,29 +102,28 @@ def _grow(training: Training, params: Params, count: int) -> Iterator[_Tree]:
     sketcher = Sketcher.learn(Metric(), training.rows, project=False)
     rng = np.random.default_rng(params.random_state)
     size, (rows, width) = 2 * count - 1, training.rows.shape
-    tree = _Tree(
-        np.empty((size, width)), np.zeros(size, np.int64), np.zeros(size), np.zeros(rows, np.int64)
-    )
+    children, nodes = np.zeros(size, np.int64), np.zeros(rows, np.int64)
+    tree = _Tree(np.empty((size, width)), children, np.zeros(size), nodes)
     tree.centres[0] = centres_of(training.rows, tree.nodes, training.metric)[0]
-    leaves = [_Leaf(0.0, 0, np.arange(rows))]
+    leaves = [(0.0, 0, np.arange(rows))]  # a heap of each leaf's priority, negated, node and rows
     yield tree
     for child in range(1, size, 2):
         with stage(math.log(child, size), math.log(child + 2, size)):
             while True:
                 if not leaves:  # the rows differ by less than a distance can show
                     raise too_few_distinct(count, child // 2 + 1)
-                leaf = heapq.heappop(leaves)
-                chosen = training.rows.take(leaf.members, axis=0) if leaf.node else training.rows
+                _, node, members = heapq.heappop(leaves)
+                chosen = training.rows.take(members, axis=0) if node else training.rows
                 if split := _split(PointPartition(chosen, sketcher=sketcher), rng):
                     break
         centres, sides, errors = split
-        tree.children[leaf.node] = child
+        tree.children[node] = child
         tree.centres[child : child + 2], tree.errors[child : child + 2] = centres, errors
         for side in (0, 1):
-            members = leaf.members.compress(sides == side)
-            tree.nodes[members] = child + side
-            priority = errors[side] if params.strategy == "biggest_inertia" else len(members)
-            heapq.heappush(leaves, _Leaf(-priority, child + side, members))
+            half = members.compress(sides == side)
+            tree.nodes[half] = child + side
+            priority = errors[side] if params.strategy == "biggest_inertia" else len(half)
+            heapq.heappush(leaves, (-priority, child + side, half))
         yield tree
 
 
@@ -161,8 +150,11 @@ def _split(
 
 
 @kernel
-def _descend(centres: Matrix, children: Ints, rows: Matrix, nodes: Ints, distances: Floats) -> None:
-    for row in range(len(rows)):
+def _descend(
+    centres: Matrix, children: Ints, rows: Matrix, nodes: Ints, distances: Floats, a: int, b: int
+) -> None:
+    """Finds the leaf of each row from `a` up to `b`, and the distance to its centre."""
+    for row in range(a, b):
         node, dist = 0, math.sqrt(squared_distance(rows[row], centres[0]))
         while children[node]:
             left = math.sqrt(squared_distance(rows[row], centres[children[node]]))
@@ -175,12 +167,6 @@ def _memory(shape: Shape, params: Params) -> int:
     return shape.rows * (48 * shape.columns + 200) + _SAMPLE * 32 * shape.columns + 2**23
 
 
-def _auto(training: Training, params: Params) -> Choice:
-    return (
-        choose_count(training, params, sweep, _memory) if params.n_clusters == "auto" else Choice()
-    )
-
-
 ALGORITHM = ClusteringAlgorithm(
     name="bisecting-kmeans",
     summary="Split the rows in two, again and again, with k-means",
@@ -190,7 +176,6 @@ ALGORITHM = ClusteringAlgorithm(
     model=Model,
     fit=fit,
     memory=_memory,
-    predict=predict,
-    auto=_auto,
+    auto=count_by_silhouette(sweep, _memory),
     leaner="kmeans",
 )

@@ -1,6 +1,7 @@
 """k-means: a start, an optional refinement, then Lloyd's iteration on every row."""
 
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -14,7 +15,7 @@ from nearkin.algorithms.centroids.partition import UNWEIGHTED, PointPartition
 from nearkin.algorithms.centroids.partitioned import PartitionedPoints
 from nearkin.algorithms.centroids.refine import refine
 from nearkin.algorithms.centroids.tracker import bound_gaps_memory
-from nearkin.arrays import Cube, Ints, Matrix
+from nearkin.arrays import Ints, Matrix
 from nearkin.base import contract
 from nearkin.base.annotations import FieldRole, ShownBy
 from nearkin.base.clustering import ClusterFit, ClusteringAlgorithm
@@ -32,6 +33,7 @@ from nearkin.selection.cluster_count import choose_count
 
 CentredMetric = Literal["euclidean", "cosine", "haversine"]
 Coordinate = Annotated[float, Field(allow_inf_nan=False), NotBoolean]
+Start = Literal["k-means++", "k-means||", "random", "canopy"]
 Centres = Annotated[list[list[Coordinate]] | list[dict[str, Any]], Field(min_length=1)]
 
 
@@ -39,9 +41,9 @@ class Params(contract.Params):
     """Holds the request fields of k-means."""
 
     n_clusters: Count | Auto = Field("auto", description="`auto` chooses by silhouette.")
-    init: Annotated[
-        Literal["k-means++", "k-means||", "random", "canopy"] | Centres, FieldRole.POINTS
-    ] = Field("k-means++", description="How to start, or the starting centres as lists or records.")
+    init: Annotated[Start | Centres, FieldRole.POINTS] = Field(
+        "k-means++", description="How to start, or the starting centres as lists or records."
+    )
     n_init: Annotated[Count, Field(le=1000)] = Field(1, description="Starts; the best is kept.")
     max_iter: Count = Field(300, description="The most passes over the rows.")
     tol: NonNegative = Field(
@@ -113,21 +115,12 @@ def fit(
                 code="too_few_rows",
             )
         require_distinct(partition.rows, params.n_clusters)
-    run = find_centres(
-        PartitionedPoints.of(partition, spherical=metric.name != "euclidean"),
-        metric,
-        params,
-        iteration,
-    )
+    points = PartitionedPoints.of(partition, spherical=metric.name != "euclidean")
+    run = find_centres(points, metric, params, iteration)
     groups, inertia = label(training, partition, run.centres)
-    del partition
-    return report(
-        run._replace(inertia=inertia),
-        ClusterCounts.of(groups, len(run.centres)),
-        metric,
-        params,
-        groups,
-    )
+    del partition, points
+    counts = ClusterCounts.of(groups, len(run.centres))
+    return report(run._replace(inertia=inertia), counts, metric, params, groups)
 
 
 def label(
@@ -138,19 +131,20 @@ def label(
         groups = looked_up(np.arange(len(points)), partition.labels(points))  # as int64
         return groups, float(partition.errors(points).sum())
     # The metric itself decides ties, and rows of no weight need labels too.
-    return assess(training, from_points(points, training.metric))
+    model = Prototypes(
+        from_points(points, training.metric), np.arange(len(points)), training.metric
+    )
+    groups, distances, _ = model.predict(training.rows)
+    errors = distances if training.metric.name == "cosine" else distances * distances
+    return groups, float((errors if training.weights is None else errors * training.weights).sum())
 
 
 def partition_of(training: Training) -> PointPartition:
     """Makes a partition of the rows that have weight, embedded so that distance is Euclidean."""
     points, weights = embed(training.metric, training.rows), training.weights
-    if weights is None:
-        return PointPartition(points, UNWEIGHTED)
-    return (
-        PointPartition(points, weights)
-        if weights.all()
-        else PointPartition(points[weights > 0], weights[weights > 0])
-    )
+    if weights is not None and not weights.all():
+        points, weights = points[weights > 0], weights[weights > 0]
+    return PointPartition(points, UNWEIGHTED if weights is None else weights)
 
 
 def find_centres(
@@ -159,22 +153,14 @@ def find_centres(
     """Runs k-means from `n_init` starts, and returns the run with the least inertia."""
     rng = np.random.default_rng(params.random_state)
     attempts = params.n_init if isinstance(params.init, str) or params.refines else 1
-    runs: list[Run] = []
-    for attempt in range(attempts):
+
+    def run(attempt: int) -> Run:
         with stage(attempt / attempts, (attempt + 0.3) / attempts):
             centres = _start(data, metric, params, rng)
         with stage((attempt + 0.3) / attempts, (attempt + 1) / attempts):
-            run = iteration(data, centres, params, rng)
-        runs = [min([*runs, run], key=lambda run: run.inertia)]
-    return runs[0]
+            return iteration(data, centres, params, rng)
 
-
-def assess(training: Training, centres: Matrix) -> tuple[Ints, float]:
-    """Finds each row's nearest centre under the metric itself, and the inertia."""
-    model = Prototypes(centres, np.arange(len(centres)), training.metric)
-    groups, distances, _ = model.predict(training.rows)
-    errors = distances if training.metric.name == "cosine" else distances * distances
-    return groups, float((errors if training.weights is None else errors * training.weights).sum())
+    return min(map(run, range(attempts)), key=attrgetter("inertia"))
 
 
 def report(
@@ -186,10 +172,9 @@ def report(
     is_given = isinstance(params.init, list)
     numbers = np.arange(len(run.centres)) if is_given else counts.numbering()[:-1]
     centres, order = from_points(run.centres, metric), np.argsort(numbers)
-    details = {"inertia": run.inertia, "n_iter": run.steps, "converged": run.converged}
+    details = dict[str, Any](inertia=run.inertia, n_iter=run.steps, converged=run.converged)
     if run.history:
-        history: Cube = np.stack([from_points(step[order], metric) for step in run.history])
-        details["history"] = history  # type: ignore[assignment]
+        details["history"] = np.stack([from_points(step[order], metric) for step in run.history])
     unfinished = f"The centres were still moving after {run.steps} iterations. Raise `max_iter`."
     return ClusterFit(
         Prototypes(centres, numbers, metric),
@@ -221,8 +206,8 @@ def _start(
 
     count = int(params.n_clusters) if first is None else len(first)
     coreset = starts.build_coreset(data, count, _coreset_size(data.count, data.width, count), rng)
-    seed = starts.at_random if params.init == "random" else starts.plus_plus
     if first is None:
+        seed = starts.at_random if params.init == "random" else starts.plus_plus
         first = seed(coreset, count, rng)
     return refine(data, coreset, first, rng) if params.refines else first
 
@@ -291,7 +276,6 @@ ALGORITHM = ClusteringAlgorithm(
     model=Prototypes,
     fit=fit,
     memory=memory,
-    predict=Prototypes.predict,
     auto=choose_clusters,
     weighted=True,
     revision=2,

@@ -41,21 +41,10 @@ def draw_dendrogram(
     for colour, stroke in strokes.items():
         axes.plot(*np.transpose(stroke), color=colour, lw=1.3)
 
-    subsets = [
-        (style, leaves) for style, leaves in groups.split(tree.labels[order]) if leaves.any()
-    ]
+    subsets = [pair for pair in groups.split(tree.labels[order]) if pair[1].any()]
     for style, leaves in subsets:
         positions = np.flatnonzero(leaves)
-        axes.plot(
-            positions,
-            0 * positions,
-            ls="",
-            marker=style.marker,
-            color=style.colour,
-            ms=5,
-            clip_on=False,
-            zorder=3,
-        )
+        axes.plot(positions, 0 * positions, ms=5, clip_on=False, zorder=3, **style.marks)
     sizes = tree.sizes.tolist()
     ticks = [plain(names[leaf], 18) if sizes[leaf] == 1 else f"({sizes[leaf]:,})" for leaf in order]
     axes.set_xticks(range(len(order)), ticks, rotation=90, size=7)
@@ -66,7 +55,7 @@ def draw_dendrogram(
         keys = [axes.axhline(float(cut), color=INK, ls="--", lw=1, label="cut")]
     if subsets or keys:
         foot = 0.5 + 0.075 * max(map(len, ticks))
-        add_legend(figure, [style for style, _ in subsets], groups.title, keys, foot)
+        add_legend(figure, [style for style, _ in subsets], groups.title, *keys, foot=foot)
 
 
 def _leaf_order(tree: TruncatedDendrogram) -> list[int]:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from nearkin.arrays import Floats, Matrix
 from nearkin.errors import InvalidInput, InvalidRow
 from nearkin.kernels.jit import inline, kernel, reordered, subroutine
+from nearkin.kernels.lanes import LANES64, load, multiply_add, splat, summed
 from nearkin.lazy import lazy
 from nearkin.runtime.threads import map_chunks
 
@@ -24,18 +26,9 @@ MetricName = Literal[
     "jaccard",
     "haversine",
 ]
-(
-    EUCLIDEAN,
-    MANHATTAN,
-    CHEBYSHEV,
-    MINKOWSKI,
-    MAHALANOBIS,
-    COSINE,
-    CORRELATION,
-    HAMMING,
-    JACCARD,
-    HAVERSINE,
-) = range(10)
+# Each metric's code in kernels is its position among the names.
+EUCLIDEAN, MANHATTAN, CHEBYSHEV, MINKOWSKI, MAHALANOBIS = range(5)
+COSINE, CORRELATION, HAMMING, JACCARD, HAVERSINE = range(5, 10)
 
 EARTH_RADIUS = 6_371_008.8  # metres
 # Squares of values within these magnitudes, and sums of them, stay within float64.
@@ -95,13 +88,8 @@ class Metric:
     def between(self, rows: Matrix, others: Matrix) -> Matrix:
         """Computes the matrix of distances from each of `rows` to each of `others`."""
         table = np.empty((len(rows), len(others)))
-        map_chunks(
-            lambda start, stop: _tabulate(
-                self.formula, rows[start:stop], others, table[start:stop]
-            ),
-            len(rows),
-            1 + 2**20 // max(others.size, 1),
-        )
+        fill = partial(_tabulate, self.formula, rows, others, table)
+        map_chunks(fill, len(rows), 1 + 2**20 // max(others.size, 1))
         return table
 
 
@@ -135,6 +123,21 @@ def squared_distance(a: Floats, b: Floats) -> float:
 quick_squared_distance = reordered(squared_distance)
 
 
+@inline
+def lanewise_squared_distance(a: Floats, b: Floats) -> float:
+    """Computes the squared Euclidean distance in vectors, in the same order on any processor."""
+    vectorised, total = len(a) - len(a) % LANES64, 0.0
+    if vectorised:
+        sums = splat(0.0)
+        for column in range(0, vectorised, LANES64):
+            diffs = load(a, column) - load(b, column)
+            sums = multiply_add(diffs, diffs, sums)
+        total = summed(sums)
+    for column in range(np.uint64(vectorised), np.uint64(len(a))):
+        total += (a[column] - b[column]) * (a[column] - b[column])
+    return total
+
+
 @subroutine
 def _surely_beyond(code: int, a: Floats, b: Floats, limit: float) -> bool:
     rounding = len(a) * 1e-15
@@ -165,7 +168,7 @@ def _other_distance(formula: Formula, a: Floats, b: Floats) -> float:
     if code == COSINE:
         return _cosine(a, b, 0.0, 0.0)
     if code == CORRELATION:
-        return _cosine(a, b, row_mean(a), row_mean(b))
+        return _cosine(a, b, total_of(a) / width, total_of(b) / width)
     if code == HAVERSINE:
         return _haversine(a, b)
     differing = either = 0
@@ -218,12 +221,12 @@ _quick_cosine = reordered(_cosine)
 
 
 @inline
-def row_mean(row: Floats) -> float:
-    """Computes the mean of one row's values."""
+def total_of(values: Floats) -> float:
+    """Adds up values in their order."""
     total = 0.0
-    for column in range(len(row)):
-        total += row[column]
-    return total / len(row)
+    for position in range(len(values)):
+        total += values[position]
+    return total
 
 
 @inline
@@ -239,8 +242,10 @@ def _haversine(a: Floats, b: Floats) -> float:
 
 
 @kernel
-def _tabulate(formula: Formula, rows: Matrix, others: Matrix, table: Matrix) -> None:
-    for row in range(len(rows)):
+def _tabulate(
+    formula: Formula, rows: Matrix, others: Matrix, table: Matrix, start: int, stop: int
+) -> None:
+    for row in range(start, stop):
         for other in range(len(others)):
             table[row, other] = distance(formula, rows[row], others[other])
 

@@ -46,6 +46,11 @@ def pairs_of(metric: Metric, rows: Matrix) -> Pairs:
     return Pairs(metric.formula, norm, points, tiles)
 
 
+def padded(values: Floats, spare: float) -> Floats:
+    """Extends a value for each row to whole vectors, with `spare` in the further lanes."""
+    return np.concatenate([values, np.full(-len(values) % LANES64, float(spare))])
+
+
 @inline
 def fill_distances(pairs: Pairs, row: int, start: int, stop: int, out: Floats) -> None:
     """Sets `out[i]` to the distance from `row` to row `start + i`.
@@ -68,9 +73,8 @@ def fill_many(
         for left in range(0, len(tile), BLOCK):
             _add_block(pairs.norm, tile[left : left + BLOCK], points, left, sums, stride)
         for slot in range(len(points)):
-            store(
-                sums, slot * stride, _finish(pairs, load(sums, slot * stride), tile, points[slot])
-            )
+            distances = _finish(pairs, load(sums, slot * stride), tile, points[slot])
+            store(sums, slot * stride, distances)
     for slot in range(len(points) if pairs.formula.code == metrics.HAVERSINE else 0):
         chords = out[slot * stride : slot * stride + stop - start]
         for other, chord in enumerate(chords):

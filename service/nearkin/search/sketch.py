@@ -12,15 +12,15 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.arrays import Floats, Floats32, Matrix, Matrix32
-from nearkin.kernels.jit import inline, kernel, reordered
+from nearkin.kernels.jit import inline, kernel
 from nearkin.lazy import lazy
 from nearkin.runtime.threads import map_chunks
 from nearkin.search import metrics
 from nearkin.search.embedding import embed, norm_at, norm_of
 from nearkin.search.metrics import Metric
-from nearkin.search.norms import L0, L1, L2, L_INF, UNBOUNDED, measure
+from nearkin.search.norms import L0, L1, L2, L_INF, UNBOUNDED
 from nearkin.search.projection import find_directions, spaced_sample
-from nearkin.search.quantisation import PCA_PREFIX, Quantiser, measure_quantised
+from nearkin.search.quantisation import PCA_PREFIX, Quantiser
 
 _CLAMP = 1e15  # squared differences stay finite in float32; clamping only brings points closer
 _ROUNDING = 2.0**-24
@@ -114,12 +114,11 @@ class Sketcher:
         elif self.axes is None:
             _round(self.distance_bounds.norm, rows, self.origin, self.scale, points, error_bounds)
         else:
-            offsets, drift = np.empty_like(rows), np.empty(len(rows))
-            _centre(rows, self.origin, self._gains, offsets, drift)
-            _round(
-                L2, offsets @ self.axes, np.zeros(points.shape[1]), self.scale, points, error_bounds
-            )
-            error_bounds += drift
+            offsets = rows - self.origin
+            projected = offsets @ self.axes
+            _round(L2, projected, np.zeros(points.shape[1]), self.scale, points, error_bounds)
+            drift = np.einsum("ij,j->i", np.abs(offsets, out=offsets), self._gains)
+            error_bounds += np.where(drift < _CLAMP, drift, np.inf)
 
     @lazy
     def _gains(self) -> Floats:
@@ -142,21 +141,6 @@ def _choose_compression(
 
 
 @inline
-def measure_tile(
-    terms: DistanceBounds,
-    tile: Matrix32,
-    packet: Matrix32,
-    active: int,
-    bounds: Floats32,
-    sums: Matrix32,
-) -> int:
-    """Does `norms.measure` for sketches, whether they are quantised or not."""
-    if terms.dot_error:
-        return measure_quantised(terms.dot_error, tile, packet, active, bounds, sums)
-    return measure(terms.norm, tile, packet, active, bounds, sums)
-
-
-@inline
 def outer_bound(terms: DistanceBounds, distance: float, error_bound: float) -> float:
     """Returns a sum of sketches that no row within `distance` exceeds."""
     norm = norm_at(terms.code, distance, terms.width, 1.0) * terms.scale
@@ -174,24 +158,6 @@ def inner_bound(terms: DistanceBounds, distance: float, error_bound: float) -> f
     if not (terms.two_sided and bound > 0):
         return -math.inf
     return bound * bound if terms.norm == L2 else bound
-
-
-@kernel
-def _centre(rows: Matrix, origin: Floats, gains: Floats, offsets: Matrix, drift: Floats) -> None:
-    """Subtracts the origin, and bounds in `drift` the rounding of the projection to come."""
-    for row in range(len(rows)):
-        bound = _subtract(rows[row], origin, gains, offsets[row])
-        drift[row] = bound if bound < _CLAMP else np.inf
-
-
-@reordered
-@inline
-def _subtract(row: Floats, origin: Floats, gains: Floats, offset: Floats) -> float:
-    total = 0.0
-    for column in range(len(row)):
-        offset[column] = diff = row[column] - origin[column]
-        total += abs(diff) * gains[column]
-    return total
 
 
 @kernel

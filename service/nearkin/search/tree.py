@@ -14,12 +14,10 @@ import numpy as np
 from nearkin.arrays import Cube32, Floats, Floats32, Ints, Ints32, Matrix32
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import LANES, largest, load, smallest
-from nearkin.kernels.masks import first_lane
-from nearkin.kernels.transfer import gather, prefetch, prefetch_row
+from nearkin.kernels.transfer import gather, prefetch
 from nearkin.runtime.threads import map_chunks
-from nearkin.search.norms import aligned, lanes_near_box
+from nearkin.search.norms import aligned
 
-DEPTH = 64  # of the stack for a walk
 _ROW_BITS = 2**32 - 1
 _BLOCK = 2**15  # rows that one task takes all the way down to the leaves
 
@@ -49,7 +47,7 @@ def build_tree(points: Matrix32, columns: int) -> Tree:
         tiles=aligned(leaves, width, LANES),
         live=np.full(leaves, -1),
         low=np.full((2 * first_leaf, columns), np.inf, np.float32),
-        high=np.full((2 * first_leaf, columns), np.inf, np.float32),
+        high=np.full((2 * first_leaf, columns), -np.inf, np.float32),
         split_columns=np.zeros(first_leaf, np.int32),
         split_values=np.full(first_leaf, np.inf, np.float32),
     )
@@ -70,6 +68,7 @@ def build_tree(points: Matrix32, columns: int) -> Tree:
         nearby, order[:] = points.take(rows, axis=0), np.arange(len(rows))  # these fit the cache
         for level in range(size.bit_length() - LANES.bit_length()):
             split(nearby, size >> level, level > 0, start, stop)
+        order &= _ROW_BITS
         _fill_leaves(tree, nearby, start, stop)
         order[:] = rows.take(order)
 
@@ -78,28 +77,9 @@ def build_tree(points: Matrix32, columns: int) -> Tree:
         map_chunks(partial(split, points, size, size < first_leaf * LANES), count, size)
         size //= 2
     map_chunks(finish, count, size)
-    _enclose(tree)
+    fold_upward(tree.low, np.minimum)
+    fold_upward(tree.high, np.maximum)
     return tree
-
-
-@inline
-def lanes_near_node(norm: int, tree: Tree, node: int, packet: Matrix32, bounds: Floats32) -> int:
-    """Returns the mask of the lanes of `packet` that are within their bound of a node's box."""
-    if tree.low[node, 0] == np.inf:
-        return 0
-    return int(lanes_near_box(norm, packet, bounds, tree.low[node], tree.high[node]))
-
-
-@inline
-def push_children(
-    tree: Tree, node: int, packet: Matrix32, active: int, stack: Ints, top: int
-) -> int:
-    """Stacks both children, the one nearer to the first active lane on top. Returns the new top."""
-    near = _child_towards(tree, node, packet[tree.split_columns[node], first_lane(active)])
-    stack[top], stack[top + 1] = near ^ 1, near
-    prefetch_row(tree.low, near ^ 1)
-    prefetch_row(tree.high, near ^ 1)
-    return top + 2
 
 
 @kernel
@@ -112,13 +92,14 @@ def find_leaves(tree: Tree, points: Matrix32, keys: Ints, start: int, stop: int)
         while keys[first] < len(tree.split_columns):
             for point in batch:
                 node = keys[point]
-                keys[point] = _child_towards(tree, node, points[point, tree.split_columns[node]])
+                keys[point] = child_towards(tree, node, points[point, tree.split_columns[node]])
         for point in batch:
             keys[point] = keys[point] << 32 | point
 
 
 @inline
-def _child_towards(tree: Tree, node: int, value: float) -> int:
+def child_towards(tree: Tree, node: int, value: float) -> int:
+    """Gives the child of a node on whose side of the split this value lies."""
     return 2 * node + int(value >= tree.split_values[node])
 
 
@@ -160,8 +141,7 @@ def _widest_column(points: Matrix32, keys: Ints, scratch: Floats) -> int:
     """Finds the column with the largest mean deviation in a sample of the node's rows."""
     width = len(scratch) // 2
     means, deviations = scratch[:width], scratch[width:]
-    for column in range(2 * width):
-        scratch[column] = 0
+    scratch.fill(0)
     step = max(len(keys) // 48, min(len(keys), 8))
     share = 1 / len(range(0, len(keys), step))
     for position in range(0, len(keys), step):
@@ -172,11 +152,7 @@ def _widest_column(points: Matrix32, keys: Ints, scratch: Floats) -> int:
         point = points[keys[position] & _ROW_BITS]
         for column in range(width):
             deviations[column] += abs(point[column] - means[column])
-    widest = 0
-    for column in range(width):
-        if deviations[column] > deviations[widest]:
-            widest = column
-    return widest
+    return int(deviations.argmax())
 
 
 @kernel
@@ -188,8 +164,6 @@ def _note_splits(tree: Tree, points: Matrix32, start: int, stop: int, size: int)
 
 @kernel
 def _fill_leaves(tree: Tree, points: Matrix32, start: int, stop: int) -> None:
-    for position in range(start, stop):
-        tree.order[position] &= _ROW_BITS
     for first in range(start, stop, LANES):
         tile, node = tree.tiles[first // LANES], _node_at(tree, first, LANES)
         gather(points, tree.order[first : min(first + LANES, stop)], tile)
@@ -198,12 +172,10 @@ def _fill_leaves(tree: Tree, points: Matrix32, start: int, stop: int) -> None:
             tree.low[node, column], tree.high[node, column] = smallest(values), largest(values)
 
 
-@kernel
-def _enclose(tree: Tree) -> None:
-    """Sets each inner node's box to enclose those of its children."""
-    for node in range(len(tree.split_columns) - 1, 0, -1):
-        left = 2 * node
-        right = left if tree.low[left + 1, 0] == np.inf else left + 1
-        for column in range(tree.low.shape[1]):
-            tree.low[node, column] = min(tree.low[left, column], tree.low[right, column])
-            tree.high[node, column] = max(tree.high[left, column], tree.high[right, column])
+def fold_upward(nodes: np.ndarray, fold: np.ufunc) -> None:
+    """Sets each inner node's entry to `fold` of its children's, from the leaves up."""
+    first = len(nodes) // 2
+    while first > 1:
+        level = nodes[first : 2 * first]
+        first //= 2
+        fold(level[::2], level[1::2], out=nodes[first : 2 * first])

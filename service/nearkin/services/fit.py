@@ -1,6 +1,5 @@
 """The one way in which every model is fitted, on any backend."""
 
-from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
@@ -18,7 +17,6 @@ from nearkin.models.partitions import Partition
 from nearkin.models.reply_size import row_bytes
 from nearkin.models.results import RowResults, columns_of
 from nearkin.models.stored import StoredModel, id_of
-from nearkin.preprocessing.fields import Missing
 from nearkin.preprocessing.training import params_of, points_of, roles_of, scaled, stated_metric
 from nearkin.runtime.tasks import stage
 from nearkin.services.caching import NewModel, find_or_make
@@ -74,21 +72,29 @@ def obtain(
 
 
 def training_reply(
-    store: Store,
-    stored: StoredModel,
-    request: BaseModel,
-    backend: Backend,
-    missing: Missing | None = None,
+    store: Store, stored: StoredModel, request: Any, backend: Backend
 ) -> Rows | None:
     """Gives the results for the training rows that a fit or an update asks for, if any."""
     if not (shown := _shown(stored.algorithm, request)):
         return None
-    keep, rows = getattr(request, "keep", None), training_results(store, stored)
+    keep, missing, rows = request.keep, request.missing, training_results(store, stored)
     known = {column.name for column in rows.slice(0, 0).columns}
-    if (predicted := [output for output in shown if output.name not in known]) or keep:
-        work = partial(_with_more, predicted, keep, missing)
+    predicted = [output for output in shown if output.name not in known]
+
+    def with_more(store: Store, stored: StoredModel, part: Partition, table: Table) -> RowResults:
+        """Adds input columns, and outputs that only a prediction gives, to the stored results."""
+        results = training_results(store, stored).slice(part.start, part.start + len(table))
+        if predicted:
+            queries = stored.preparation.apply(table, part.roles, missing).rows
+            options = {**stored.params, **{output.flag: True for output in predicted}}
+            outputs = dict(stored.algorithm.predict_outputs(stored.model, queries, options))
+            outputs |= {column.name: column.values for column in results.columns}
+            results = results._replace(columns=columns_of(stored.algorithm.fit_outputs, outputs))
+        return results._replace(inputs=kept_columns(table, keep))
+
+    if predicted or keep:
         size = row_bytes(Layout(dict.fromkeys(predicted, 1)))
-        rows = backend.map(work, stored, size, [[output.name for output in predicted], keep])
+        rows = backend.map(with_more, stored, size, [[output.name for output in predicted], keep])
     return rows.select({output.name for output in shown} | ({"ids"} if LABELS in shown else set()))
 
 
@@ -130,28 +136,6 @@ def _run(
         notes = (*notes, f"`auto` chose from a sample of {sampled:,} rows.")
     with stage(0.05, 0.95):
         return params, notes, data.fit(params)
-
-
-def _with_more(
-    predicted: list[Output],
-    keep: list[str] | None,
-    missing: Missing | None,
-    store: Store,
-    stored: StoredModel,
-    partition: Partition,
-    table: Table,
-) -> RowResults:
-    """Adds input columns, and outputs that only a prediction gives, to the stored results."""
-    results = training_results(store, stored).slice(partition.start, partition.start + len(table))
-    if predicted:
-        rows = stored.preparation.apply(table, partition.roles, missing).rows
-        options = {**stored.params, **{output.flag: True for output in predicted}}
-        outputs = {
-            **stored.algorithm.predict_outputs(stored.model, rows, options),
-            **{column.name: column.values for column in results.columns},
-        }
-        results = results._replace(columns=columns_of(stored.algorithm.fit_outputs, outputs))
-    return results._replace(inputs=kept_columns(table, keep))
 
 
 def _lasting(params: Params) -> dict[str, Any]:

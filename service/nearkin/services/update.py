@@ -59,7 +59,7 @@ def update(store: Store, old: StoredModel, table: Table, request: UpdateRequest)
         return NewModel(replace(_extended(whole, batch), model_id=model_id))
 
     new, cached = find_or_make(store, model_id, make)
-    rows = training_reply(store, new, request, LocalBackend(store, table, roles), request.missing)
+    rows = training_reply(store, new, request, LocalBackend(store, table, roles))
     return RowReply(describe(new, request) | {"cached": cached}, rows, request.keep)
 
 
@@ -77,11 +77,8 @@ def _check(old: StoredModel, request: UpdateRequest) -> None:
 
 
 def _roles(old: StoredModel, table: Table, request: UpdateRequest) -> Roles:
-    named = {
-        role: old.preparation.features.counterpart(table, column)
-        for role, column in old.preparation.roles.items()
-        if role != "ids"
-    }
+    counterpart, roles = old.preparation.features.counterpart, old.preparation.roles
+    named = {role: counterpart(table, column) for role, column in roles.items() if role != "ids"}
     return {**named, **roles_of(request)}
 
 

@@ -13,6 +13,8 @@ from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.errors import Conflict
+
 Arrays = list[NDArray[Any]]
 
 _SCALARS = frozenset({str, int, float, bool, type(None)})
@@ -30,24 +32,12 @@ class Migration(NamedTuple):
 Migrations = Mapping[type, Migration]
 
 
-class UnknownField(Exception):
-    """A stored field that today's class lacks. It is never dropped: that would lose data."""
-
-
-def serialise(value: object) -> tuple[Any, Arrays]:
-    """Gives the JSON tree of a value, and the arrays that the tree refers to."""
-    serialiser = _Serialiser()
-    return serialiser.serialise(value), serialiser.arrays
-
-
-def deserialise(
-    tree: Any, arrays: Arrays, hint: Any, inner: type | None, migrations: Migrations
-) -> Any:
-    """Rebuilds a value of the type `hint`.
-
-    `inner` is the class of a dataclass that stands where the hints name none, as in `Any`.
-    """
-    return _Deserialiser(arrays, inner, migrations).deserialise(tree, hint)
+def too_new(sign: str = "") -> Conflict:
+    """Builds the error for a record that a later version stored. `sign` says what shows it."""
+    return Conflict(
+        f"This record was stored by a later version of Nearkin{sign}. Upgrade to use it.",
+        code="newer_format",
+    )
 
 
 def json_array(value: Any) -> NDArray[np.uint8]:
@@ -55,12 +45,15 @@ def json_array(value: Any) -> NDArray[np.uint8]:
     return np.frombuffer(json.dumps(value, separators=(",", ":")).encode(), np.uint8)
 
 
-class _Serialiser:
+class Serialiser:
+    """Turns values into JSON trees, and collects the `arrays` that those refer to."""
+
     def __init__(self) -> None:
         self.arrays: Arrays = []
         self._seen: dict[int, tuple[NDArray[Any], Any]] = {}  # the array keeps its id in use
 
     def serialise(self, value: Any) -> Any:
+        """Gives the JSON tree of a value."""
         if type(value) in _SCALARS:
             return value
         if isinstance(value, np.generic):
@@ -81,12 +74,11 @@ class _Serialiser:
         raise TypeError(f"A {type(value).__name__} cannot be stored.")
 
     def _array(self, array: NDArray[Any]) -> Any:
-        if array.dtype.hasobject:
-            dtype = "O" if array.dtype == object else "T"  # or NumPy's strings of any length
-            items = self._items(array.ravel())
-            return {"is": "objects", "dtype": dtype, "shape": array.shape, "items": items}
         if array.dtype.kind in "biuf":
             return {"is": "array", "at": self._keep(array)}
+        if array.dtype.hasobject:  # its kind is O, or T for NumPy's strings of any length
+            kind, items = array.dtype.kind, self._items(array.ravel())
+            return {"is": "objects", "dtype": kind, "shape": array.shape, "items": items}
         at = self._keep(array.ravel().view(np.uint8))
         return {"is": "bytes", "dtype": array.dtype.str, "shape": array.shape, "at": at}
 
@@ -107,22 +99,26 @@ class _Serialiser:
         return len(self.arrays) - 1
 
 
-class _Deserialiser:
-    def __init__(self, arrays: Arrays, inner: type | None, migrations: Migrations) -> None:
-        self._migrations = migrations
-        self._arrays = arrays
-        self._inner = inner
+@dataclasses.dataclass
+class Deserialiser:
+    """Rebuilds values from their JSON tree and the arrays that it refers to."""
+
+    arrays: Arrays
+    inner: type | None  # the class of a record that stands where the hints name none, as in `Any`
+    migrations: Migrations
 
     def deserialise(self, node: Any, hint: Any) -> Any:
+        """Rebuilds a value of the type `hint`."""
         if not isinstance(node, dict):
             return node
         match node["is"]:
             case "array":
-                return self._arrays[node["at"]]
+                return self.arrays[node["at"]]
             case "bytes":
-                return self._arrays[node["at"]].view(node["dtype"]).reshape(node["shape"])
+                return self.arrays[node["at"]].view(node["dtype"]).reshape(node["shape"])
             case "objects":
-                return self._objects(node)
+                objects = np.fromiter(self._items(node["items"], Any), object)
+                return objects.astype(node["dtype"], copy=False).reshape(node["shape"])
             case "record":
                 return self._record(node, hint)
             case "dict":
@@ -136,29 +132,20 @@ class _Deserialiser:
         classes = {found.__name__: found for found in _classes_in(hint)}
         if len(classes) > 1:
             cls = classes[node["class"]]
-        elif (cls := next(iter(classes.values()), self._inner)) is None:
+        elif (cls := next(iter(classes.values()), self.inner)) is None:
             raise TypeError(f"No type hint gives the class of a stored {node['class']}.")
-        renamed, convert = self._migrations.get(cls, Migration())
+        renamed, convert = self.migrations.get(cls, Migration())
         stored = {renamed.get(name, name): value for name, value in node["fields"].items()}
         hints = _hints(make := convert or cls)
-        if unknown := stored.keys() - hints.keys():
-            raise UnknownField(f"`{min(unknown)}` of {node['class']}")
+        if unknown := stored.keys() - hints.keys():  # to drop one would lose data
+            raise too_new(f", and has the unknown field `{min(unknown)}` of {node['class']}")
         return make(**{name: self.deserialise(stored[name], hints[name]) for name in stored})
-
-    def _objects(self, node: Any) -> NDArray[Any]:
-        array = np.empty(node["shape"], node["dtype"])
-        start = 0
-        for batch in node["items"]:
-            values = self._items([batch], Any)
-            array.reshape(-1)[start : start + len(values)] = values
-            start += len(values)
-        return array
 
     def _items(self, batches: list[Any], hint: Any) -> list[Any]:
         values = []
         for batch in batches:
             if isinstance(batch, int):
-                values += json.loads(self._arrays[batch].tobytes())
+                values += json.loads(self.arrays[batch].tobytes())
             else:
                 values += [self.deserialise(node, hint) for node in batch]
         return values

@@ -31,10 +31,11 @@ from nearkin.runtime.tasks import checkpoint, stage
 from nearkin.runtime.threads import map_chunks
 from nearkin.search.metrics import Metric
 from nearkin.search.norms import aligned
-from nearkin.search.pairs import Pairs, fill_distances, pairs_of
+from nearkin.search.pairs import Pairs, fill_distances, padded, pairs_of
 
 WARD, AVERAGE, COMPLETE = range(3)
 _BLOCK = LANES64 * LANES64  # the clusters under one tile of boxes
+_NO_TILES = np.empty((0, 0, 0))
 _WORK = 2**25  # values read between two chances to cancel
 
 
@@ -43,11 +44,11 @@ class _Clusters(NamedTuple):
 
     rule: int
     sizes: Floats  # padded to whole vectors
-    centroids: Cube  # as tiles
-    low: Cube  # the corners of a box around each of those tiles, as tiles themselves
-    high: Cube
-    table: Floats  # the distance of a and a later b is at `offsets[a] + b`
-    offsets: Ints
+    centroids: Cube = _NO_TILES  # as tiles
+    low: Cube = _NO_TILES  # the corners of a box around each of those tiles, as tiles themselves
+    high: Cube = _NO_TILES
+    table: Floats = np.empty(0)  # the distance of a and a later b is at `offsets[a] + b`
+    offsets: Ints = np.empty(0, np.int64)
 
 
 class _Queue(NamedTuple):
@@ -68,40 +69,32 @@ def merge_by_centroids(centroids: Matrix, sizes: Floats) -> Merges:
     firsts = np.arange(0, len(sizes), LANES64)
     corners = np.minimum.reduceat(centroids, firsts), np.maximum.reduceat(centroids, firsts)
     tiles, low, high = (pairs_of(Metric(), points).tiles for points in (centroids, *corners))
-    clusters = _Clusters(
-        WARD, _padded(sizes, 1), tiles, low, high, np.empty(0), np.empty(0, np.int64)
-    )
-    ends, squares = _merge_all(clusters, len(sizes))
+    ends, squares = _merge_all(_Clusters(WARD, padded(sizes, 1), tiles, low, high), len(sizes))
     return Merges(ends, np.sqrt(squares))
 
 
 def merge_by_table(rule: int, rows: Matrix, sizes: Floats, metric: Metric) -> Merges:
     """Builds the tree of average or complete linkage, from a table of every distance."""
-    count, padded_sizes = len(rows), _padded(sizes, 1)
+    count, padded_sizes = len(rows), padded(sizes, 1)
     starts = np.arange(count) // LANES64 * LANES64
     stops = np.cumsum(len(padded_sizes) - starts)
     table = aligned(int(stops[-1]), dtype=np.float64)
-    offsets, unused = stops - len(padded_sizes), np.empty((0, 0, 0))
-    clusters = _Clusters(rule, padded_sizes, unused, unused, unused, table, offsets)
+    offsets = stops - len(padded_sizes)
     with stage(0.0, 0.3):
         fill = partial(_fill_table, pairs_of(metric, rows), table, offsets)
         map_chunks(fill, count, min(max(2**24 // rows.size, 1), 128), report=True)
     with stage(0.3, 1.0):
-        return _merge_all(clusters, count)
-
-
-def _padded(values: Floats, spare: float) -> Floats:
-    return np.concatenate([values, np.full(-len(values) % LANES64, float(spare))])
+        return _merge_all(_Clusters(rule, padded_sizes, table=table, offsets=offsets), count)
 
 
 def _merge_all(clusters: _Clusters, count: int) -> Merges:
-    bounds = _padded(np.zeros(count), np.inf)
+    bounds = padded(np.zeros(count), np.inf)
     queue = _Queue(
         alive=np.arange(count),
         penalties=bounds.copy(),
         nearest=np.zeros(count, np.int64),
         bounds=bounds,
-        minima=_padded(bounds[::LANES64], np.inf),
+        minima=padded(bounds[::LANES64], np.inf),
         measured=np.full(count, -1),
         changed=np.zeros(count, np.int64),
         costs=np.empty(LANES64),
@@ -121,17 +114,15 @@ def _fill_table(pairs: Pairs, table: Floats, offsets: Ints, start: int, stop: in
         high = min(low + span, count)
         for row in range(start, min(stop, high)):
             first = max(low, row - row % LANES64)
-            for spare in range(count, high + -high % LANES64):
-                table[offsets[row] + spare] = 0
+            table[offsets[row] + count : offsets[row] + high + -high % LANES64].fill(0)
             fill_distances(pairs, row, first, high, table[offsets[row] + first :])
 
 
 @kernel
 def _advance(clusters: _Clusters, queue: _Queue, merges: Merges, done: int, turns: int) -> int:
     """Takes the cluster with the least bound, `turns` times. Returns the count of merges made."""
-    for _ in range(turns):
-        if done == len(merges.heights):
-            break
+    while turns and done < len(merges.heights):
+        turns -= 1
         a = _least(queue)
         b = queue.nearest[a]
         if queue.measured[a] < max(queue.changed[a], queue.changed[b]):
@@ -182,8 +173,7 @@ def _nearest_later(clusters: _Clusters, queue: _Queue, a: int) -> tuple[int, flo
             costs = _costs(clusters, a, first) + load(queue.penalties, first)
             if first <= a:
                 store(queue.costs, 0, costs)
-                for lane in range(a - first + 1):
-                    queue.costs[lane] = np.inf
+                queue.costs[: a - first + 1].fill(np.inf)
                 costs = load(queue.costs, 0)
             tiles = without_first(tiles)
             if _any_below(costs, least):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import reduce
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,6 +13,7 @@ from nearkin.arrays import Floats, Matrix
 from nearkin.search.copies import distinct_rows
 
 Arrays = TypeVar("Arrays", WeightedSample, FarthestPoints)
+Sampler = Callable[..., WeightedSample]
 
 
 @dataclass(frozen=True)
@@ -53,33 +54,26 @@ class PartitionedPoints:
 
     def farthest_points(self, centres: Matrix, count: int) -> FarthestPoints:
         """Finds up to `count` distinct rows farthest from their centres, and none at its centre."""
-        found = _joined(self.each(lambda partition, _: partition.farthest_points(centres, count)))
+        found = _joined(FarthestPoints, self.each(lambda p, _: p.farthest_points(centres, count)))
         order = np.argsort(-found.squared, kind="stable")
         order = order[distinct_rows(found.rows[order]).first[:count]]
-        return FarthestPoints(*(values[order[found.squared[order] > 0]] for values in found))
+        return FarthestPoints._make(values[order[found.squared[order] > 0]] for values in found)
 
     def at_random(self, count: int, rng: np.random.Generator) -> WeightedSample:
         """Samples about `count` rows uniformly, weighted to stand for all."""
-        return self._sample(partial(PointPartition.at_random, share=count / self.count), rng)
+        return self._sample(PointPartition.at_random, rng, count / self.count)
 
     def draw(
         self, centres: Matrix, per_error: float, per_weight: Floats, rng: np.random.Generator
     ) -> WeightedSample:
         """Samples rows by importance, as `PointPartition.draw` does."""
-        draw = partial(
-            PointPartition.draw, centres=centres, per_error=per_error, per_weight=per_weight
-        )
-        return self._sample(draw, rng)
+        return self._sample(PointPartition.draw, rng, centres, per_error, per_weight)
 
-    def _sample(
-        self, draw: Callable[..., WeightedSample], rng: np.random.Generator
-    ) -> WeightedSample:
-        seed = int(rng.integers(2**63))
-        results: list[WeightedSample] = self.each(
-            lambda partition, number: draw(partition, rng=np.random.default_rng([seed, number]))
-        )
-        return _joined(results)
+    def _sample(self, draw: Sampler, rng: np.random.Generator, *args: Any) -> WeightedSample:
+        seed, seeded = int(rng.integers(2**63)), np.random.default_rng
+        samples = self.each(lambda rows, number: draw(rows, *args, seeded([seed, number])))
+        return _joined(WeightedSample, samples)
 
 
-def _joined(results: list[Arrays]) -> Arrays:
-    return type(results[0])(*map(np.concatenate, zip(*results, strict=True)))
+def _joined(kind: type[Arrays], results: list[Any]) -> Arrays:
+    return kind(*map(np.concatenate, zip(*results, strict=True)))

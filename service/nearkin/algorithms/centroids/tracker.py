@@ -5,14 +5,13 @@ import numpy as np
 from nearkin.algorithms.centroids.assignment import (
     MOST_CENTRES,
     RowState,
-    Scratch,
     new_centre_state,
     new_scratch,
     reassign,
     update_centre_state,
 )
 from nearkin.algorithms.centroids.layout import lay_out, regroup
-from nearkin.algorithms.centroids.schedule import LARGEST_CHUNK, Schedule
+from nearkin.algorithms.centroids.schedule import Schedule
 from nearkin.arrays import Floats, Ints, Matrix, Matrix32
 from nearkin.errors import InvalidInput
 from nearkin.kernels.lanes import LANES
@@ -35,37 +34,6 @@ class Tracker:
         self._count = 1  # of centres
         self._margins = _NO_MARGINS  # to sort by before the next step
 
-    def follow(self, before: Matrix, centres: Matrix) -> Ints | None:
-        """Relabels the rows for new centres, and returns the changes as `old_label << 32 | row`.
-
-        `before` are the centres of the last call. If their shape differs, this is a new start, and
-        the result is None.
-        """
-        if len(self._margins):
-            regroup(self.layout, self.sketch, self._tile_labels, self._margins)
-            self._reset_bound_gaps()
-            self._schedule.note_sort()
-        if fresh := before.shape != centres.shape:
-            self._start(centres)
-        self._move_centres(centres if fresh else before, centres)
-        horizon, self._margins = 0.0, _NO_MARGINS
-        if self._schedule.wants_sort():
-            horizon = _HORIZON * float(self._centre_state.moves[: len(centres)].mean())
-            self._margins = self._new_margins()
-        changes = self._reassign(horizon, self._margins, listed=not fresh)
-        return None if fresh else changes
-
-    def margins(self) -> Floats:
-        """Computes each row's squared distance to its second centre less that to its own.
-
-        The result is in the sketch's units.
-        """
-        margins, by_row = self._new_margins(), np.empty(len(self.rows))
-        self._centre_state.moves[:] = 0
-        self._reassign(UNBOUNDED, margins, listed=False)
-        by_row[self.layout.order] = margins.ravel()[: len(by_row)]
-        return by_row
-
     def _start(self, centres: Matrix) -> None:
         (count, width), tiles = centres.shape, len(self._tile_labels)
         if count > MOST_CENTRES:
@@ -84,38 +52,58 @@ class Tracker:
             self.rows, self.layout, error, self.labels, self._tile_labels, bound_gaps, bundle
         )
         self._centre_state = new_centre_state(centres)
-        self._spare: list[Scratch] = []
         self._reset_bound_gaps()
         self._schedule = Schedule(width, count)
+
+    def follow(self, before: Matrix, centres: Matrix) -> Ints | None:
+        """Relabels the rows for new centres, and returns the changes as `old_label << 32 | row`.
+
+        `before` are the centres of the last call. If their shape differs, this is a new start, and
+        the result is None.
+        """
+        if len(self._margins):
+            regroup(self.layout, self.sketch, self._tile_labels, self._margins)
+            self._reset_bound_gaps()
+            self._schedule.note_sort()
+        if fresh := before.shape != centres.shape:
+            self._start(centres)
+        bounds, points = self.sketcher.distance_bounds, self.sketcher.sketch(centres).points
+        step = self._centre_state = self._centre_state._replace(centres=centres, points=points)
+        scale = bounds.scale * (1 + bounds.relative_error)
+        update_centre_state(centres if fresh else before, scale, step)
+        horizon, self._margins = 0.0, _NO_MARGINS
+        if self._schedule.wants_sort():
+            horizon = _HORIZON * float(step.moves[: len(centres)].mean())
+            self._margins = self._new_margins()
+        changes = self._reassign(horizon, self._margins, listed=not fresh)
+        return None if fresh else changes
+
+    def margins(self) -> Floats:
+        """Computes each row's squared distance to its second centre less that to its own.
+
+        The result is in the sketch's units.
+        """
+        margins, by_row = self._new_margins(), np.empty(len(self.rows))
+        self._centre_state.moves[:] = 0
+        self._reassign(UNBOUNDED, margins, listed=False)
+        by_row[self.layout.order] = margins.ravel()[: len(by_row)]
+        return by_row
 
     def _reset_bound_gaps(self) -> None:
         bound_gaps, count = self._state.bound_gaps, self._count
         bound_gaps[:, :count], bound_gaps[:, count:] = 0, np.inf
-
-    def _move_centres(self, before: Matrix, centres: Matrix) -> None:
-        bounds, points = self.sketcher.distance_bounds, self.sketcher.sketch(centres).points
-        self._centre_state = self._centre_state._replace(centres=centres, points=points)
-        update_centre_state(before, bounds.scale * (1 + bounds.relative_error), self._centre_state)
 
     def _new_margins(self) -> Matrix32:
         return np.full(self._tile_labels.shape, UNBOUNDED, np.float32)
 
     def _reassign(self, horizon: float, margins: Matrix32, *, listed: bool) -> Ints:
         """Runs the kernel over all bundles. Returns the changes if they are to be `listed`."""
-        state, step, spare = self._state, self._centre_state, self._spare
+        state, step = self._state, self._centre_state._replace(horizon=horizon)
 
         def reassign_chunk(start: int, stop: int) -> tuple[Ints, int, int]:
-            try:
-                scratch = spare.pop()
-            except IndexError:
-                rows = min((LARGEST_CHUNK + state.bundle) * LANES, len(self.rows))
-                scratch = new_scratch(rows, len(step.centres))
-            changed, visited, measured = reassign(
-                state, step, start, stop, horizon, margins, scratch
-            )
-            changes = scratch.changes[: changed if listed else 0].copy()
-            spare.append(scratch)
-            return changes, visited, measured
+            scratch = new_scratch((stop - start) * state.bundle * LANES, len(step.centres))
+            changed, visited, measured = reassign(state, step, start, stop, margins, scratch)
+            return scratch.changes[: changed if listed else 0].copy(), visited, measured
 
         size = 1 + self._schedule.chunk(len(self._tile_labels)) // state.bundle
         done = map_chunks(reassign_chunk, len(state.bound_gaps), size)

@@ -4,7 +4,6 @@ A half inherits its rows' summed distances, and the triangle inequality spares m
 for its diameter. So peeling off an outlier takes linear time.
 """
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -28,7 +27,7 @@ from nearkin.kernels.masks import first_lane
 from nearkin.runtime.tasks import checkpoint
 from nearkin.runtime.threads import map_chunks
 from nearkin.search.metrics import Metric
-from nearkin.search.pairs import Pairs, fill_distances, pairs_of
+from nearkin.search.pairs import Pairs, fill_distances, padded, pairs_of
 
 _TIE = 1e-11  # of a diameter: means that differ by less do so by rounding
 _WORK = 2**23  # values read by one call of a kernel
@@ -70,37 +69,31 @@ class Divider:
         # No two rows within r of a third are more than this many r apart.
         self.stretch = (4 if metric.name in ("cosine", "correlation") else 2) * (1 + 1e-9)
 
-    def whole(self) -> Cluster:
-        """Makes the cluster of all rows."""
-        return self._measured(np.arange(len(self.unique.rows)), math.inf)
-
     def split(self, cluster: Cluster) -> tuple[Cluster, Cluster]:
         """Splits a cluster of two or more members into its splinter group and the rest."""
         members, count = cluster.members, len(cluster.members)
         if count == 2:
-            return self._measured(members[:1], 0.0), self._measured(members[1:], 0.0)
+            return self.measured(members[:1], 0.0), self.measured(members[1:], 0.0)
         table = self._table(members)
         sizes = np.array([table.counts.sum(), 0.0])
         to_splinter, distances = np.zeros((2, len(table.counts)))
-        split = _Split(np.full_like(distances, -np.inf), to_splinter, distances, sizes)
-        split.sums[:count] = cluster.sums
+        split = _Split(padded(cluster.sums, -np.inf), to_splinter, distances, sizes)
         moves = 1 + _WORK // table.pairs.tiles.size
         while _move(table, split, _TIE * cluster.diameter, moves):
             checkpoint(sizes[1] / sizes.sum())
         left, to_splinter = np.isinf(split.sums[:count]), to_splinter[:count]
-        return (
-            self._half(cluster, members[left], to_splinter[left]),
-            self._half(cluster, members[~left], (cluster.sums - to_splinter)[~left]),
-        )
+        splinter = self._half(cluster, members[left], to_splinter[left])
+        return splinter, self._half(cluster, members[~left], (cluster.sums - to_splinter)[~left])
 
     def _half(self, parent: Cluster, members: Ints, sums: Floats) -> Cluster:
         # Small halves are cheap to measure, and sums that shrank much have lost their precision.
         if len(members) <= 256 or sums.max() < parent.measured_sum / 1000:
-            return self._measured(members, parent.diameter)
+            return self.measured(members, parent.diameter)
         diameter = self._diameter(members, int(sums.argmin()), parent.diameter)
         return Cluster(members, diameter, sums, parent.measured_sum)
 
-    def _measured(self, members: Ints, upper_bound: float) -> Cluster:
+    def measured(self, members: Ints, upper_bound: float) -> Cluster:
+        """Makes a cluster of these members, whose diameter is at most `upper_bound`."""
         if len(members) == 1:
             return Cluster(members, -1.0, np.zeros(1), 0.0)  # below any that can still be split
         sums, diameter = _sums_and_diameter(self._table(members), np.arange(len(members)))
@@ -111,17 +104,15 @@ class Divider:
         rows, table = self.unique.rows, self._table(members)
         radii = self.metric.between(rows[members[middle], None], rows[members])[0]
         outermost, diameter, done = np.argsort(-radii), 0.0, 0
-        while done < len(members) and diameter < min(
-            self.stretch * radii[outermost[done]], upper_bound
-        ):
+        limits = np.minimum(self.stretch * radii[outermost], upper_bound)
+        while done < len(members) and diameter < limits[done]:
             diameter = max(diameter, _sums_and_diameter(table, outermost[done : 2 * done + 4])[1])
             done = 2 * done + 4
         return min(diameter, upper_bound)
 
     def _table(self, members: Ints) -> _Table:
-        counts = np.zeros(len(members) + -len(members) % LANES64)
-        counts[: len(members)] = self.unique.counts[members]
-        return _Table(pairs_of(self.metric, self.unique.rows.take(members, axis=0)), counts)
+        rows, counts, _ = self.unique
+        return _Table(pairs_of(self.metric, rows.take(members, axis=0)), padded(counts[members], 0))
 
 
 def _sums_and_diameter(table: _Table, chosen: Ints) -> tuple[Floats, float]:
@@ -145,8 +136,7 @@ def _sum_distances(table: _Table, chosen: Ints, distances: Floats, sums: Floats)
         count = min(len(distances), len(pairs.points) - start)
         for position in range(len(chosen)):
             fill_distances(pairs, chosen[position], start, start + count, distances)
-            for spare in range(count, count + -count % LANES64):
-                distances[spare] = 0
+            distances[count : count + -count % LANES64].fill(0)
             total = splat(0.0)
             for first in range(0, count, LANES64):
                 total = multiply_add(load(distances, first), load(counts, start + first), total)
@@ -171,8 +161,7 @@ def _move(table: _Table, split: _Split, tie: float, moves: int) -> bool:
         sizes[0] -= counts[member]
         sizes[1] += counts[member]
         fill_distances(pairs, member, 0, len(pairs.points), distances)
-        for spare in range(len(pairs.points), len(counts)):
-            distances[spare] = 0
+        distances[len(pairs.points) :].fill(0)
         for first in range(0, len(counts), LANES64):
             added = load(distances, first) * splat(counts[member])
             store(to_splinter, first, load(to_splinter, first) + added)

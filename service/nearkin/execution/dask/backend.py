@@ -18,7 +18,6 @@ from nearkin.execution.dask.client import DaskClient
 from nearkin.execution.dask.partitioned import Partitioned
 from nearkin.execution.dask.partitions import naming, read_partition
 from nearkin.execution.dask.preparation import learn
-from nearkin.execution.dask.worker import SharedStore
 from nearkin.execution.paged import PagedResults, Rows
 from nearkin.models.partitions import Partition, PartitionedTable
 from nearkin.models.reply_size import check_reply
@@ -81,17 +80,14 @@ class DaskBackend:
             if sample.weights is not None and not sample.weights.any():
                 sample = replace(sample, weights=None)
             fit = partial(distributed.fit, self.store if store else None, prepared, learnt)
-            yield TrainingSet(
-                learnt.pipeline.preparation, sample, sum(learnt.counts), learnt.notes, fit
-            )
+            preparation, n_samples = learnt.pipeline.preparation, sum(learnt.counts)
+            yield TrainingSet(preparation, sample, n_samples, learnt.notes, fit)
 
     def map(self, work: Work, stored: StoredModel, row_bytes: int, key: list[Any]) -> Rows:
         """Runs `work` on the workers. Long results stay in the store, to be used again."""
         if stored.model_id and len(self.source) > paged.IN_REPLY:
-            result_id = id_of(self.source.digest, key)
-            return PagedResults.obtain(
-                self.store, stored.model_id, result_id, partial(self._run, work, stored)
-            )
+            result_id, write_all = id_of(self.source.digest, key), partial(self._run, work, stored)
+            return PagedResults.obtain(self.store, stored.model_id, result_id, write_all)
         self.require_storage()
         check_reply(len(self.source) * row_bytes)
         return concatenate(self._run(work, stored, lambda store, number, results: results))
@@ -112,16 +108,12 @@ class DaskBackend:
                 with scratch(), stage(partition.number / count, (partition.number + 1) / count):
                     answers.append(run(self.store, stored, partition))
             return answers
-        client = DaskClient(self.store.settings)
-        shared, model = client.store, stored.model_id or stored
-        tasks = client.start(
-            "predict",
-            lambda each: run(shared.uncached(), _on_worker(shared, model), each),
-            partitions,
-        )
-        return client.gather(tasks, report=True)
+        client, model_id = DaskClient(self.store.settings), stored.model_id or ""
+        shared, unstored = client.store, None if model_id else stored
 
+        def on_worker(partition: Partition) -> Answer:
+            # A stored model may be too large to send. All tasks share it, so none is charged.
+            here = unstored or Context().run(load_model, shared.cached(), model_id)
+            return run(shared.uncached(), here, partition)
 
-def _on_worker(shared: SharedStore, model: StoredModel | str) -> StoredModel:
-    """Loads a stored model, as it may be too large to send. All tasks share it, so none pays."""
-    return Context().run(load_model, shared.cached(), model) if isinstance(model, str) else model
+        return client.gather(client.start("predict", on_worker, partitions), report=True)
