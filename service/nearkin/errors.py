@@ -43,6 +43,8 @@ class Forbidden(NearkinError):
 
 
 class ReadOnly(Forbidden):
+    """Refuses to store or delete for a caller who has only the read key."""
+
     code = "read_only"
 
 
@@ -59,6 +61,8 @@ class MethodNotAllowed(NearkinError):
 
 
 class RequestTimeout(NearkinError):
+    """Gives up on a body of which nothing more arrives."""
+
     status, code = 408, "request_timeout"
 
 

@@ -28,14 +28,17 @@ class HttpProtocol(HttpToolsProtocol):
         self._progressed = False
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        """Starts to watch the connection for stalls."""
         super().connection_made(transport)
         self._watcher = self.loop.create_task(self._watch())
 
     def connection_lost(self, exc: Exception | None) -> None:
+        """Stops watching the connection."""
         self._watcher.cancel()
         super().connection_lost(exc)
 
     def resume_writing(self) -> None:
+        """Counts the caller's reading as progress."""
         self._progressed = True
         super().resume_writing()
 

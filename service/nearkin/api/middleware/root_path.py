@@ -21,6 +21,7 @@ class RootPathMiddleware:
         self._prefixed = re.compile(f"{re.escape(root_path)}{rest}(/|$)")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Serves one request under the prefix."""
         if scope["type"] == "http":
             scope["root_path"] = self._root
             if not self._prefixed.match(scope["path"]):
