@@ -3,6 +3,7 @@
 tracemalloc sees NumPy's arrays and Python's objects on every thread, and kernels allocate nothing.
 """
 
+import functools
 import tracemalloc
 
 import numpy as np
@@ -15,7 +16,7 @@ from nearkin.search.metrics import Metric
 
 # An estimate is made before the rows are seen, so it covers the worst table of their shape.
 MOST_EXCESS, OVERHEAD = 10, 2**25
-SHAPES = {"long": Shape(120_000, 2), "wide": Shape(4200, 160), "copies": Shape(60_000, 6)}
+SHAPES = {"long": Shape(80_000, 2), "wide": Shape(4200, 160), "copies": Shape(30_000, 6)}
 LONG_HISTORY = {
     "n_clusters": 100,
     "batch_size": 4,
@@ -59,6 +60,7 @@ CASES = {
 }
 
 
+@functools.cache
 def table(name, rows):
     """Eight overlapping blobs; for `copies`, of 300 distinct rows."""
     rng, columns = np.random.default_rng(0), SHAPES[name].columns

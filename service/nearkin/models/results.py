@@ -57,12 +57,11 @@ class RowResults(NamedTuple):
         """Gives the caller's rows from `start` up to `stop`, without copying them."""
         row_map, remaining = self.row_map.slice(start, stop)
         rows = slice(start, stop)
-        return self._replace(
-            row_map=row_map,
-            ids=None if self.ids is None else self.ids.take(rows),
-            columns=tuple(c._replace(values=c.values[remaining]) for c in self.columns),
-            inputs={name: column.take(rows) for name, column in self.inputs.items()},
-        )
+        ids = None if self.ids is None else self.ids.take(rows)
+        # Not `_replace`, which would slow each member of a micro-batch.
+        columns = tuple([ResultColumn(n, h, v[remaining], k) for n, h, v, k in self.columns])
+        inputs = self.inputs and {name: column.take(rows) for name, column in self.inputs.items()}
+        return RowResults(row_map, ids, self.id_name, columns, self.constants, inputs, self.notes)
 
     def identify(self, indices: Ints) -> tuple[Ints, Column | None]:
         """Gives the caller's numbers of these prepared rows, and their ids in one flat column."""

@@ -29,7 +29,7 @@ class Budget:
         self.changed = threading.Condition()
 
     def refusal(self, what: str, total: int, advice: str) -> str:
-        """StringPool the error for work that would need `total` bytes, which is over the limit."""
+        """Words the error for work that would need `total` bytes, which is over the limit."""
         return (
             f"{what} brings this request to about {_in_words(total)} of memory, but the limit is "
             f"{_in_words(self.limit)}. {advice or 'Send fewer rows at a time.'} "

@@ -72,7 +72,7 @@ async def predict_inline(
         return None
     if timed.seconds_a_row * len(table) >= _MOST_SECONDS or not _is_small(table):
         return None
-    rows, partition = None, Partition(roles)
+    rows = None
     plain = table.complete and not table.texts and not table.row_names
     if plain and roles["ids"] is None and not asked.keep:
         loop = asyncio.get_running_loop()
@@ -84,7 +84,7 @@ async def predict_inline(
         rows = await turn
     if rows is None:
         start = time.thread_time()
-        rows = predict_partition(timed.plan, store, stored, partition, table)
+        rows = predict_partition(timed.plan, store, stored, Partition(roles), table)
         timed.seconds_a_row = (time.thread_time() - start) / len(table)
     return RowReply({"model_id": stored.model_id, "notes": rows.notes}, rows, asked.keep)
 

@@ -95,10 +95,8 @@ def _dump(value: Any) -> bytes:
 
 def _to_builtin(value: Any) -> Any:
     """Converts what orjson does not take: models, and arrays that are strided or hold objects."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
     if isinstance(value, CountNote):
         return str(value)
-    if isinstance(value, BaseModel):
-        return value.model_dump()
-    if isinstance(value, Mapping):
-        return dict(value)
-    return value.tolist()
+    return value.model_dump() if isinstance(value, BaseModel) else dict(value)
