@@ -38,9 +38,10 @@ def json_of(reply: RowReply) -> dict[str, Any]:
         rows = rows.slice(0, rows.total)
     if keep:
         fields = fields | {"notes": (*fields["notes"], _KEEP_NOTE)}
-    if rows and rows.total > 1:  # one row was checked beforehand, and is too small to hold memory
-        reserve_results(rows)
-    return fields | rows.as_json() if rows else fields
+    if rows is None:
+        return fields
+    reserve_results(rows)
+    return fields | rows.as_json()
 
 
 def with_labels(call: Call, body: Body) -> Body:
