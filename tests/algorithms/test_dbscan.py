@@ -33,7 +33,7 @@ def test_it_equals_the_definition(name, data, rank, min_samples):
         expected = np.where(every[:, core].min(axis=1) <= eps, groups[every[:, core].argmin(1)], -1)
 
     found = fit(rows, metric, eps=eps, min_samples=min_samples)
-    assert np.array_equal(found.details["core"], core)
+    assert np.array_equal(found.outputs["core"], core)
     assert np.array_equal(found.labels < 0, expected < 0)
     assert adjusted_rand_score(found.labels, expected) == 1
     assert np.array_equal(found.model.predict(rows).labels, found.labels)
@@ -44,7 +44,7 @@ def test_core_rows_are_scikit_learns_on_a_table_that_threads_share(eps):
     rows = make_moons(40_000, noise=0.08, random_state=0)[0]
     expected, found = DBSCAN(eps=eps).fit(rows), fit(rows, Metric(), eps=eps)
     core = expected.core_sample_indices_
-    assert np.array_equal(np.flatnonzero(found.details["core"]), core)
+    assert np.array_equal(np.flatnonzero(found.outputs["core"]), core)
     assert adjusted_rand_score(found.labels[core], expected.labels_[core]) == 1
 
 

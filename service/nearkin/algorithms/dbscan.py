@@ -56,21 +56,16 @@ def fit(training: Training, params: Params) -> ClusterFit[Prototypes]:
 
     labels, core_rows = numbered(groups), np.flatnonzero(core)
     n_core, n_noise = len(core_rows), int(np.count_nonzero(labels == NOISE))
+    amount = "Every row is" if n_noise == len(rows) else "Nearly all rows are"
+    note = f"{amount} noise. Raise `eps` or lower `min_samples`; /dbscan/tune suggests an `eps`."
     return ClusterFit(
         Prototypes(rows.take(core_rows, axis=0), labels[core_rows], metric, params.eps),
         labels,
         centres_of(rows, labels, metric),
         details={"n_core": n_core, "n_border": len(rows) - n_core - n_noise, "n_noise": n_noise},
         outputs={_CORE.name: core},
-        notes=_notes(n_noise / len(rows)),
+        notes=(note,) if n_noise / len(rows) >= 0.9 else (),
     )
-
-
-def _notes(noise_share: float) -> tuple[str, ...]:
-    if noise_share < 0.9:
-        return ()
-    amount = "Every row is" if noise_share == 1 else "Nearly all rows are"
-    return (f"{amount} noise. Raise `eps` or lower `min_samples`; /dbscan/tune suggests an `eps`.",)
 
 
 def _memory(shape: Shape, params: Params) -> int:

@@ -30,6 +30,7 @@ _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a dollar sign is a dollar sign
     "text.usetex": False,
 }
+_FORMATS = {PNG: ("png", {"Software": None}), SVG: ("svg", {"Date": None, "Creator": None})}
 _drawing = threading.Lock()  # Matplotlib's settings and caches are shared by all threads
 
 warnings.filterwarnings("ignore", r"Glyph \d+ .* missing from font")  # it is drawn as a box
@@ -45,10 +46,8 @@ def render(drawing: Drawing, media_type: str) -> bytes:
         checkpoint()
         figure = Figure(figsize=(9, 5.6), dpi=110, layout="constrained")
         drawing(figure)
-        if media_type == SVG:
-            figure.savefig(picture, format="svg", metadata={"Date": None, "Creator": None})
-        else:
-            figure.savefig(picture, format="png", metadata={"Software": None})
+        extension, metadata = _FORMATS[media_type]
+        figure.savefig(picture, format=extension, metadata=metadata)
     return picture.getvalue()
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.arrays import Floats, Floats32, Matrix, Matrix32
-from nearkin.kernels.jit import inline, kernel
+from nearkin.kernels.jit import inline, kernel, reordered
 from nearkin.lazy import lazy
 from nearkin.runtime.threads import map_chunks
 from nearkin.search import metrics
@@ -114,11 +114,11 @@ class Sketcher:
         elif self.axes is None:
             _round(self.distance_bounds.norm, rows, self.origin, self.scale, points, error_bounds)
         else:
-            offsets = rows - self.origin
+            offsets, drift = np.empty_like(rows), np.empty(len(rows))
+            _centre(rows, self.origin, self._gains, offsets, drift)
             projected = offsets @ self.axes
             _round(L2, projected, np.zeros(points.shape[1]), self.scale, points, error_bounds)
-            drift = np.einsum("ij,j->i", np.abs(offsets, out=offsets), self._gains)
-            error_bounds += np.where(drift < _CLAMP, drift, np.inf)
+            error_bounds += drift
 
     @lazy
     def _gains(self) -> Floats:
@@ -158,6 +158,24 @@ def inner_bound(terms: DistanceBounds, distance: float, error_bound: float) -> f
     if not (terms.two_sided and bound > 0):
         return -math.inf
     return bound * bound if terms.norm == L2 else bound
+
+
+@kernel
+def _centre(rows: Matrix, origin: Floats, gains: Floats, offsets: Matrix, drift: Floats) -> None:
+    """Subtracts the origin, and bounds in `drift` the rounding of the projection to come."""
+    for row in range(len(rows)):
+        bound = _subtract(rows[row], origin, gains, offsets[row])
+        drift[row] = bound if bound < _CLAMP else np.inf
+
+
+@reordered
+@inline
+def _subtract(row: Floats, origin: Floats, gains: Floats, offset: Floats) -> float:
+    total = 0.0
+    for column in range(len(row)):
+        offset[column] = diff = row[column] - origin[column]
+        total += abs(diff) * gains[column]
+    return total
 
 
 @kernel

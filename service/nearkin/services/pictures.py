@@ -131,12 +131,10 @@ def _plane(stored: StoredModel, sample: Sample, asked: list[str]) -> plane.Plane
 
 
 def _column(names: list[str], name: str) -> int:
-    if name in names:
-        return names.index(name)
-    alike = [index for index, other in enumerate(names) if fold(other) == fold(name)]
+    alike = [name] if name in names else [other for other in names if fold(other) == fold(name)]
     if len(alike) != 1:
         raise InvalidInput(
             f"An axis is {quote(name)}, but the model's features are {listing(names)}.",
             code="unknown_column",
         )
-    return alike[0]
+    return names.index(alike[0])

@@ -29,9 +29,6 @@ class Migration(NamedTuple):
     convert: Callable[..., Any] | None = None
 
 
-Migrations = Mapping[type, Migration]
-
-
 def too_new(sign: str = "") -> Conflict:
     """Builds the error for a record that a later version stored. `sign` says what shows it."""
     return Conflict(
@@ -105,7 +102,7 @@ class Deserialiser:
 
     arrays: Arrays
     inner: type | None  # the class of a record that stands where the hints name none, as in `Any`
-    migrations: Migrations
+    migrations: Mapping[type, Migration]
 
     def deserialise(self, node: Any, hint: Any) -> Any:
         """Rebuilds a value of the type `hint`."""

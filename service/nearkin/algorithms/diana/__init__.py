@@ -35,9 +35,8 @@ def fit(training: Training, params: Params) -> ClusterFit[Model]:
     """Splits as far as the cut and the dendrogram need, or to the end for `return_linkage`."""
     unique = unique_rows(training, params.n_clusters)
     whole = params.return_linkage or len(unique.rows) <= _SMALL
-    least = len(unique.rows) if whole else hierarchy.DENDROGRAM_LEAVES
-    if isinstance(params.n_clusters, int):
-        least = max(least, params.n_clusters)
+    count = params.n_clusters if isinstance(params.n_clusters, int) else 1
+    least = len(unique.rows) if whole else max(count, hierarchy.DENDROGRAM_LEAVES)
     width = math.inf if params.distance_threshold is None else params.distance_threshold
     merges, leaf_of_row = _divide(unique, training.metric, least, width)
     details: dict[str, Any] = {}
