@@ -154,7 +154,7 @@ def density(server, table, metric="euclidean", min_samples=10, core_share=0.7):
     elif metric == "euclidean" and table.shape[1] > 8:
         peers["intelex"] = timed(lambda: sklearnex.cluster.DBSCAN(**params).fit(table))[0]
     core = reference.core_sample_indices_
-    assert np.array_equal(np.flatnonzero(fit.details["core"]), core)
+    assert np.array_equal(np.flatnonzero(fit.outputs["core"]), core)
     assert metrics.adjusted_rand_score(fit.labels[core], reference.labels_[core]) == 1
     return (seconds, remote), peers, f"same clusters, {np.mean(fit.labels < 0):.0%} noise"
 
