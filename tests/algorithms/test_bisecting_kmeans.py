@@ -37,7 +37,7 @@ def test_walking_down_the_splits_gives_the_labels_and_the_inertia(drawn, count, 
     found = fit(
         rows, n_clusters=count, strategy="largest_cluster" if by_size else "biggest_inertia"
     )
-    labels, distances, _ = bisecting.predict(found.model, rows)
+    labels, distances, _ = found.model.predict(rows)
     assert len(np.unique(labels)) == count
     assert np.array_equal(labels, found.labels)
     assert found.details["inertia"] == pytest.approx((distances**2).sum())

@@ -27,4 +27,4 @@ def test_an_update_gives_the_mean_of_all_rows_seen_and_keeps_the_numbers():
     second = minibatch.update(first.model, Training(np.full((3, 1), 14.0), Metric()), params)
     assert second.labels.tolist() == [1, 1, 1]
     assert second.centers.ravel() == pytest.approx([1, 13])
-    assert minibatch.predict(first.model, np.array([[10.0]])).distances == pytest.approx([0])
+    assert first.model.predict(np.array([[10.0]])).distances == pytest.approx([0])
