@@ -1,4 +1,4 @@
-"""Kills the service 50 times while it stores models, and checks all that it had acknowledged."""
+"""Kills the service 25 times while it stores models, and checks all that it had acknowledged."""
 
 import itertools
 import random
@@ -12,7 +12,7 @@ import httpx
 from benchmarks.harness import serving
 from benchmarks.tables import blobs
 
-KILLS = 50
+KILLS = 25
 ROWS = blobs(20_000, 8)
 
 

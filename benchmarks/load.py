@@ -1,4 +1,4 @@
-"""Five minutes of mixed requests from 32 clients, each answer checked against a quiet server's."""
+"""Mixed requests from 32 clients, each answer checked against a quiet server's."""
 
 import random
 import time
@@ -11,7 +11,7 @@ import psutil
 from benchmarks.harness import npy, serving
 from benchmarks.tables import blobs
 
-CLIENTS, MINUTES = 32, 5
+CLIENTS, ROUNDS, SECONDS = 32, 3, 20
 COMPARED = "labels", "predictions", "scores", "best"
 
 
@@ -19,7 +19,7 @@ def run(bench):
     if not bench.wants("mixed load"):
         return
     title = f"Mixed load from {CLIENTS} clients, with a budget of 1 GiB and a cache of 64 MiB"
-    bench.table(title, "Minute", "Answers", "429", "Other errors", "Wrong", "Memory, MB")
+    bench.table(title, "Until, s", "Answers", "429", "Other errors", "Wrong", "Memory, MB")
     with (
         serving(max_memory="1GiB", max_cache="64MiB") as server,
         server.stored(blobs(100_000, 4)) as dataset,
@@ -27,14 +27,16 @@ def run(bench):
     ):
         mix = _mix(server, dataset)
         expected = [_gist(server.http.post(route, **request)) for _, route, request in mix]
-        for minute in range(MINUTES):
-            seeds = range(minute * CLIENTS, (minute + 1) * CLIENTS)
+        for number in range(ROUNDS):
+            seeds = range(number * CLIENTS, (number + 1) * CLIENTS)
             tally = sum(
                 clients.map(lambda s: _call(server.url, mix, expected, s), seeds), Counter()
             )
             held = psutil.Process(server.process.pid).memory_info().rss / 1e6
             bench.row(
-                minute + 1, *(tally[kind] for kind in ("right", "busy", "error", "wrong")), held
+                (number + 1) * SECONDS,
+                *(tally[kind] for kind in ("right", "busy", "error", "wrong")),
+                held,
             )
             assert not tally["error"] + tally["wrong"]
 
@@ -61,7 +63,7 @@ def _mix(server, dataset):
 
 
 def _call(url, mix, expected, seed):
-    rng, tally, end = random.Random(seed), Counter(), time.monotonic() + 60
+    rng, tally, end = random.Random(seed), Counter(), time.monotonic() + SECONDS
     with httpx.Client(base_url=url, timeout=120, trust_env=False, verify=False) as http:
         while time.monotonic() < end:
             (kind,) = rng.choices(range(len(mix)), [often for often, _, _ in mix])

@@ -43,7 +43,7 @@ def rates(bench, model_id):
     with plain_service() as plain:
         plain.post("/knn/fit", data=ROWS, target=CLASSES)
         theirs = [
-            max(_rate(plain, _predictions(f"/predict/{way}")) for way in ("threaded", "inline"))
+            max(_rate(plain, predictions(f"/predict/{way}")) for way in ("threaded", "inline"))
         ]
     theirs.append(_mlserver_rate())
     title = f"One-row k-NN predictions, 10,000 x 16, one worker, {CONNECTIONS} connections"
@@ -51,8 +51,8 @@ def rates(bench, model_id):
         title, "Route", "A second", "FastAPI and scikit-learn", "Ratio", "MLServer", "Ratio"
     )
     for route, requests in {
-        "/knn/predict": _predictions("/knn/predict", model_id=model_id),
-        "/models/{id}/predict": _predictions(f"/models/{model_id}/predict"),
+        "/knn/predict": predictions("/knn/predict", model_id=model_id),
+        "/models/{id}/predict": predictions(f"/models/{model_id}/predict"),
     }.items():
         ours = _rate(bench.server, requests)
         bench.row(route, ours, *(cell for rate in theirs for cell in (rate, f"{ours / rate:.1f}x")))
@@ -65,7 +65,10 @@ def _mlserver_rate():
     settings |= {"parallel_workers": 0, "debug": False, "metrics_endpoint": None}
     model = {"name": "knn", "implementation": "mlserver_sklearn.SKLearnModel"}
     requests = [
-        (_request("POST /v2/models/knn/infer", inputs=[tensor | {"data": query}]), b":[%d]" % label)
+        (
+            request_of("POST /v2/models/knn/infer", inputs=[tensor | {"data": query}]),
+            b":[%d]" % label,
+        )
         for query, label in zip(QUERIES, classifier().predict(QUERIES), strict=True)
     ]
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
@@ -81,12 +84,12 @@ def _mlserver_rate():
 def latencies(bench, model_id):
     title = "Waiting during a fit of 1,000,000 x 8 that stores its model and returns its labels"
     bench.table(title, "Fit", "Its time, s", "/livez p99, ms", "One-row p99, ms", "Longest, ms")
-    server, alive = bench.server, [(_request("GET /livez"), b"alive")]
-    probes = alive, _predictions(f"/models/{model_id}/predict")
+    server, alive = bench.server, [(request_of("GET /livez"), b"alive")]
+    probes = alive, predictions(f"/models/{model_id}/predict")
     fits = {"kmeans": {"n_clusters": 40}, "dbscan": {"eps": 0.6}, "birch": {"n_clusters": 40}}
     with server.stored(blobs(1_000_000, 8)) as dataset:
         for name, fields in fits.items():
-            large = _request(f"POST /{name}/fit", data=dataset, return_distances=True, **fields)
+            large = request_of(f"POST /{name}/fit", data=dataset, return_distances=True, **fields)
             seconds, waits = uvloop.run(_during(server, large, probes))
             worst = [1000 * float(np.quantile(times, 0.99)) for times in waits]
             bench.row(name, seconds, *worst, 1000 * max(map(max, waits)))
@@ -96,7 +99,7 @@ def _rate(server, requests):
     async def load():
         end = time.perf_counter() + SECONDS
         callers = (
-            _call(server, requests, lambda: time.perf_counter() < end) for _ in range(CONNECTIONS)
+            call(server, requests, lambda: time.perf_counter() < end) for _ in range(CONNECTIONS)
         )
         return sum(map(len, await asyncio.gather(*callers))) / SECONDS
 
@@ -105,13 +108,13 @@ def _rate(server, requests):
 
 async def _during(server, large, probes):
     once = iter([True, False]).__next__
-    fit = asyncio.create_task(_call(server, [(large, b'"labels"')], once))
-    callers = (_call(server, probe, lambda: not fit.done(), pause=0.002) for probe in probes)
+    fit = asyncio.create_task(call(server, [(large, b'"labels"')], once))
+    callers = (call(server, probe, lambda: not fit.done(), pause=0.002) for probe in probes)
     waits = await asyncio.gather(*callers)
     return fit.result()[0], waits
 
 
-async def _call(server, requests, going_on, pause=0):
+async def call(server, requests, going_on, pause=0):
     """The seconds of each call on one connection. A client library would cost more than they do."""
     reader, writer = await asyncio.open_connection("127.0.0.1", server.http.base_url.port)
     seconds = []
@@ -130,15 +133,15 @@ async def _call(server, requests, going_on, pause=0):
     return seconds
 
 
-def _predictions(route, **fields):
+def predictions(route, **fields):
     """Requests, each with what its reply must hold."""
     return [
-        (_request(f"POST {route}", query=query[None], **fields), b'"predictions":[%d]' % label)
+        (request_of(f"POST {route}", query=query[None], **fields), b'"predictions":[%d]' % label)
         for query, label in zip(QUERIES, classifier().predict(QUERIES), strict=True)
     ]
 
 
-def _request(line, **fields):
+def request_of(line, **fields):
     body = orjson.dumps(fields, option=orjson.OPT_SERIALIZE_NUMPY) if fields else b""
     head = f"{line} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
     return f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body

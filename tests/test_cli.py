@@ -12,7 +12,7 @@ from contextlib import ExitStack, suppress
 import httpx
 import pytest
 
-from tests.helpers import eventually, ok, post
+from tests.helpers import ENDLESS, eventually, ok, post, scrape
 
 KNN = {"data": [[0], [1], [9]], "target": ["a", "a", "b"], "n_neighbors": 1}
 
@@ -142,6 +142,23 @@ def test_workers_share_their_metrics_and_end_with_their_parent(start, tmp_path):
 
     service.process.kill()
     eventually(lambda: not service.is_listening())
+
+
+def test_gauges_add_up_over_the_workers_that_are_alive(start):
+    service = start("--workers", "2", NEARKIN_MAX_MEMORY="1GiB", NEARKIN_DRAIN_DELAY="0")
+    client = service.connect(ready_workers=2)
+    client.headers["connection"] = "close"
+    workers, count = set(), 0
+    while len(workers) < 2:  # each runs one, and the identical others wait for it
+        reply = client.post("/minibatch-kmeans/fit?async=true", json=ENDLESS)
+        if reply.status_code == 202:
+            workers.add(reply.headers["x-request-id"].partition("-")[0])
+            count += 1
+    expected = {"jobs running": 2, "jobs queued": count - 2, "memory_limit_bytes": 2**30}
+    eventually(lambda: expected.items() <= scrape(client).items())
+    for pid in re.findall(r"Started server process \[(\d+)", service.log):
+        os.kill(int(pid), signal.SIGKILL)
+    eventually(lambda: scrape(client)["jobs running"] == 0)
 
 
 @pytest.mark.parametrize(("number", "delay"), [(signal.SIGTERM, "0"), (signal.SIGINT, "1h")])

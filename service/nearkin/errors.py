@@ -122,6 +122,12 @@ class Unavailable(NearkinError):
     status, code = 503, "unavailable"
 
 
+class TimeLimit(NearkinError):
+    """Says that work took longer than the operator allows."""
+
+    status, code = 504, "time_limit"
+
+
 class StoreFull(NearkinError):
     """Refuses a write for which the store has no room."""
 

@@ -1,11 +1,13 @@
 """The processes of a running service: Uvicorn, its workers, their log and their folders."""
 
+import ctypes
 import fcntl
 import gc
 import logging
 import math
 import multiprocessing
 import os
+import platform
 import shutil
 import signal
 import sys
@@ -32,6 +34,7 @@ from nearkin.settings import Settings
 from nearkin.store import Store
 
 _SCRATCH = "nearkin-run-"
+_M_ARENA_MAX = -8  # from malloc.h
 _EXIT_TIME = 3.0  # seconds from the end of the drain until a worker exits, whatever still runs
 
 log = logging.getLogger("nearkin")
@@ -71,6 +74,7 @@ def worker_app() -> FastAPI:
 
     settings = Settings()
     set_threads(settings.worker_threads)
+    _limit_arenas()
     sys.setswitchinterval(0.001)  # the event loop gets the GIL back sooner from a busy thread
     if parent := multiprocessing.parent_process():
         threading.Thread(target=_stop_with_parent, args=(parent,), daemon=True).start()
@@ -78,6 +82,12 @@ def worker_app() -> FastAPI:
     _drain_on_signals(app, settings)
     gc.freeze()  # later collections skip all that was imported, and so pause for less
     return app
+
+
+def _limit_arenas() -> None:
+    """Makes threads share their freed memory, where glibc would keep some for each."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 2)
 
 
 def _drain_on_signals(app: FastAPI, settings: Settings) -> None:

@@ -67,6 +67,7 @@ class Settings(BaseSettings):
     max_cache: Size | None = None
     max_store: Size = 20 * 2**30
     max_queue: int = Field(default=64, ge=0)
+    max_time: float | None = Field(default=3600, gt=0, allow_inf_nan=False)  # seconds
     expire_after: float | None = Field(default=None, gt=0, allow_inf_nan=False)  # seconds
     drain_delay: float = Field(default=3, ge=0, allow_inf_nan=False)  # seconds
     drain_timeout: float = Field(default=22, ge=0, allow_inf_nan=False)  # seconds
@@ -129,7 +130,9 @@ class Settings(BaseSettings):
     def _split(cls, hosts: Any) -> Any:
         return hosts.lower().replace(",", " ").split() if isinstance(hosts, str) else hosts
 
-    @field_validator("stall_timeout", "expire_after", "drain_delay", "drain_timeout", mode="before")
+    @field_validator(
+        "max_time", "stall_timeout", "expire_after", "drain_delay", "drain_timeout", mode="before"
+    )
     @classmethod
     def _seconds(cls, time: Any) -> Any:
         if not isinstance(time, str):

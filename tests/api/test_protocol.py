@@ -111,12 +111,12 @@ def long_reply(serve):
 
 def test_a_reply_that_is_not_read_gives_its_memory_back(long_reply):
     client, fields = long_reply
-    body, holders = json.dumps(fields).encode(), client.app.state.runtime.budget.holders
+    body, budget = json.dumps(fields).encode(), client.app.state.scheduler.budget
     with connect(client) as connection:
         connection.sendall(head("/knn/predict", len(body)) + body)
         assert connection.recv(12) == b"HTTP/1.1 200"
-        assert holders
-        eventually(lambda: not holders, 10)
+        assert budget.held
+        eventually(lambda: not budget.held, 10)
     ok(client.get("/livez"))
 
 

@@ -6,6 +6,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import haversine_distances
 
 from nearkin.errors import InvalidInput, InvalidRow
+from nearkin.search.index import Index
 from nearkin.search.metrics import EARTH_RADIUS, Metric
 from tests.hard_tables import METRICS, table
 
@@ -69,3 +70,15 @@ def test_a_row_with_no_distance_is_named(name, row, reason):
 def test_values_too_small_to_square_are_refused():
     with pytest.raises(InvalidInput, match="smaller units"):
         Metric.learn("euclidean", np.array([[1e-200], [3e-200]]))
+
+
+@pytest.mark.parametrize("shape", [(5, 40), (39, 40), (40, 40), (300, 400)])
+def test_mahalanobis_on_few_rows_uses_the_covariances_pseudo_inverse(shape):
+    rows, queries = np.random.default_rng(0).normal(size=(2, *shape))
+    deviations = rows.std(axis=0, ddof=1)
+    inverse = np.linalg.pinv(np.corrcoef(rows.T), 1e-11) / np.outer(deviations, deviations)
+    expected = cdist(queries[:3], rows, "mahalanobis", VI=inverse)
+    metric = Metric.learn("mahalanobis", rows)
+    np.testing.assert_allclose(metric.between(queries[:3], rows), expected, rtol=1e-7)
+    nearest = Index(rows, metric).nearest(queries[:3], 2)
+    np.testing.assert_array_equal(nearest.indices, np.argsort(expected)[:, :2])

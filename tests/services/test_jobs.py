@@ -106,7 +106,7 @@ def test_a_cancel_stops_the_work(serve, gate, elsewhere):
     eventually(lambda: gate.entered)
     assert other.delete(job).status_code == 204
     assert ok(other.get(job))["status"] == "cancelled"
-    eventually(lambda: gate.left and not client.app.state.runtime.budget.holders)
+    eventually(lambda: gate.left and not client.app.state.scheduler.budget.held)
     assert problem(client.get(f"{job}/result"), 409)["code"] == "cancelled"
     assert ok(client.get("/models"))["models"] == []
 

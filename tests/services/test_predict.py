@@ -127,7 +127,7 @@ def test_tiny_predictions_come_to_need_no_worker(serve, monkeypatch):
     client = serve()
     model_id = post(client, "/knn/fit", **LINE)["model_id"]
     expected = knn(client, model_id=model_id, query=[[8]])
-    executor, used = client.app.state.runtime.requests, []
+    executor, used = client.app.state.scheduler, []
     submit = executor.submit
     monkeypatch.setattr(executor, "submit", lambda *work: used.append(work) or submit(*work))
 

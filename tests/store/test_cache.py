@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from nearkin.runtime.memory import Budget, Reservation, charging, reserve
+from nearkin.runtime.memory import Budget, Reservation, charging
 from nearkin.store.cache import Cache
 from tests.helpers import post
 
@@ -47,12 +47,10 @@ def test_the_log_says_once_that_models_push_each_other_out(serve, caplog):
 def test_work_takes_back_the_memory_of_a_large_value():
     cache, loader = Cache(MIB, budget := Budget(10 * MIB)), Reservation(budget)
     with charging(loader):
-        reserve(4 * MIB, "Loading")
+        budget.assign(loader, 5 * MIB)
         cache.put("large", "value", "1", 8 * MIB)
-        reserve(MIB, "The reply")
-    loader.shrink()
-    other = Reservation(budget)
-    other.grow(MIB, "What fits beside it")
+    budget.assign(loader, 0)
+    budget.assign(other := Reservation(budget), MIB)
     assert cache.get("large", "1") == "value"
-    other.grow(2 * MIB, "What does not")
+    budget.assign(other, 3 * MIB)
     assert cache.get("large", "1") is None

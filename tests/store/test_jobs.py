@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 from nearkin.errors import NotFound
-from nearkin.runtime.executors import Executor
-from nearkin.runtime.memory import Budget, Reservation
+from nearkin.runtime.scheduler import Scheduler
 from nearkin.runtime.tasks import checkpoint
 from nearkin.services import jobs
 from nearkin.settings import Settings
@@ -20,11 +19,11 @@ class Replicas:
 
     def __init__(self, bucket):
         self.own, self.other = (
-            jobs.JobRunner(Store(Settings(store=bucket, threads=1)), Executor("jobs", 1, 1))
+            jobs.JobRunner(Store(Settings(store=bucket, threads=1)), Scheduler(Settings()))
             for _ in range(2)
         )
         self.end, self.resume = threading.Event(), threading.Event()
-        self.id = self.own.start(Reservation(Budget(1)), self._work, "/fit")["job_id"]
+        self.id = self.own.start(self._work, "/fit")["job_id"]
 
     def status(self):
         return self.other.describe(self.id)["status"]

@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from nearkin.algorithms.centroids import starts
 from nearkin.algorithms.centroids.canopies import choose_thresholds, find_canopies
 from nearkin.algorithms.centroids.descent import descend
-from nearkin.algorithms.centroids.lloyd import Run, lloyd, onto_sphere
+from nearkin.algorithms.centroids.lloyd import ESTIMATED_STEPS, Run, lloyd, onto_sphere
 from nearkin.algorithms.centroids.partition import UNWEIGHTED, PointPartition
 from nearkin.algorithms.centroids.partitioned import PartitionedPoints
 from nearkin.algorithms.centroids.refine import refine
@@ -263,7 +263,7 @@ def memory(shape: Shape, params: Params) -> int:
     candidates = count * (12 if params.init == "k-means||" else 2)
     centres = candidates * (160 * width + 300 * thread_count()) + index_memory(count, width)
     bound_gaps = 2 * bound_gaps_memory(rows, candidates)  # of the rows, and of a sample of them
-    history = 24 * count * width * min(params.max_iter, 1000) * params.return_history
+    history = 24 * count * width * min(params.max_iter, ESTIMATED_STEPS) * params.return_history
     return rows * ((8 + 8 * copies) * width + 72) + bound_gaps + coreset + centres + history
 
 

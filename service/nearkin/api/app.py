@@ -5,7 +5,6 @@ import logging
 import threading
 import time
 from collections.abc import AsyncIterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 
 from fastapi import FastAPI
@@ -18,7 +17,7 @@ from nearkin.api.middleware.request import RequestMiddleware
 from nearkin.api.middleware.root_path import RootPathMiddleware
 from nearkin.api.routes import ROUTERS
 from nearkin.kernels.warmup import warm_up
-from nearkin.runtime.executors import REQUEST_THREADS, Runtime
+from nearkin.runtime.scheduler import Scheduler
 from nearkin.services.jobs import JobRunner
 from nearkin.settings import Settings
 from nearkin.store import Store
@@ -39,8 +38,9 @@ def create_app(settings: Settings) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.state.settings = settings
-    app.state.runtime = Runtime(settings)
-    app.state.store = Store(settings, app.state.runtime.budget)
+    app.state.scheduler = Scheduler(settings)
+    app.state.store = Store(settings, app.state.scheduler.budget)
+    app.state.spooling = asyncio.Lock()
     app.state.ready = threading.Event()
     app.state.drain_deadline = None  # on the monotonic clock, once a signal has come
     app.state.metrics = Metrics()
@@ -57,12 +57,10 @@ def create_app(settings: Settings) -> FastAPI:
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     settings: Settings = app.state.settings
-    # Bodies are decoded here, and one that waits for memory must not hold up the small ones.
-    decoders = ThreadPoolExecutor(REQUEST_THREADS + settings.max_queue, thread_name_prefix="bodies")
-    asyncio.get_running_loop().set_default_executor(decoders)
     threading.Thread(target=_load_kernels, args=(app.state.ready,), daemon=True).start()
-    app.state.jobs = JobRunner(app.state.store, app.state.runtime.jobs)
-    yield
+    app.state.jobs = JobRunner(app.state.store, app.state.scheduler)
+    with app.state.metrics.following(app.state.scheduler, app.state.jobs, app.state.store):
+        yield
     deadline = app.state.drain_deadline or time.monotonic() + settings.drain_timeout
     await asyncio.to_thread(app.state.jobs.drain, deadline - time.monotonic())
 

@@ -1,6 +1,6 @@
 """Routes that compute: each decodes its body, and runs its work in a worker thread.
 
-The work is charged to a memory reservation. It runs as a job, or until its caller hangs up.
+The work is a task of the scheduler. It runs as a job, or until its caller hangs up.
 """
 
 import asyncio
@@ -9,7 +9,7 @@ import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from fastapi import APIRouter
 from fastapi.routing import APIRoute
@@ -25,8 +25,8 @@ from nearkin.api.encoding.negotiation import negotiate
 from nearkin.api.encoding.replies import JSON, SlicedReply, json_reply, long_json_reply
 from nearkin.api.read_only import without_storing
 from nearkin.errors import Fault, InvalidInput, ReadOnly
-from nearkin.runtime.memory import Reservation, charging
-from nearkin.runtime.tasks import TaskContext
+from nearkin.runtime.scheduler import Queue, Scheduler, Task
+from nearkin.runtime.tasks import current_task
 from nearkin.services.jobs import JobResult
 from nearkin.settings import Settings
 from nearkin.store import Store
@@ -35,6 +35,7 @@ Body = TypeVar("Body", bound=BaseModel)
 Answer = Mapping[str, Any] | Response
 
 _RESPOND_ASYNC = re.compile(r"(^|,)\s*respond-async\s*($|[,;])", re.IGNORECASE)
+_SMALL_BODY = 2**18  # bytes, beyond which a body holds no small prediction
 _BOOLEANS = {"": True, "true": True, "1": True, "false": False, "0": False}
 
 
@@ -86,6 +87,7 @@ def computing(
     table: str = "data",
     stores: bool = False,
     shortcut: Callable[[Call, Body], Awaitable[Answer | None]] | None = None,
+    is_small: Callable[[Call, Body], bool] | None = None,
     name: str = "",
     summary: str = "",
 ) -> Callable[[Callable[[Call, Body], Answer]], None]:
@@ -93,8 +95,9 @@ def computing(
 
     `reply` and the media types in `also` describe the answer, and `table` is the field that a file
     sent as the whole body fills. A `shortcut` is tried first, on the event loop: it returns None
-    unless it can answer within a millisecond. A route that `stores`, and has no `store` field to
-    turn that off, is closed to the read key.
+    unless it can answer within a millisecond. A request that `is_small` has the threads and memory
+    that are kept for small predictions. A route that `stores`, and has no `store` field to turn
+    that off, is closed to the read key.
     """
 
     def add_route(work: Callable[[Call, Body], Answer]) -> None:
@@ -103,21 +106,15 @@ def computing(
             if read_only and stores:
                 raise ReadOnly(f"The read key cannot store, as POST {path} does. Use the API key.")
             call, as_job = Call.of(incoming), _wants_job(incoming, read_only)
-            reservation = Reservation(incoming.app.state["runtime"].budget)
-            try:
-                with charging(reservation):
-                    body = await bodies.decode(incoming, request, table)
-                body = without_storing(body) if read_only else body
-                if as_job or not shortcut or (answer := await shortcut(call, body)) is None:
-                    run = _start_job if as_job else _run_until_disconnect
-                    return await run(
-                        incoming, reservation, partial(_render, call, lambda call: work(call, body))
-                    )
-            except BaseException:
-                reservation.shrink()
-                raise
-            reservation.shrink()
-            return _with_vary(call, answer if isinstance(answer, Response) else json_reply(answer))
+            body = await bodies.receive(incoming, request, table)
+            if read_only:
+                body = body.changed_by(without_storing)
+            if as_job:
+                return await _start_job(incoming, call, body, work)
+            if shortcut and body.decoded and (answer := await shortcut(call, body.decoded)):
+                reply = answer if isinstance(answer, Response) else json_reply(answer)
+                return _with_vary(call, reply)
+            return await _answer(incoming, call, body, work, is_small)
 
         first_line, _, description = (inspect.getdoc(work) or "").partition("\n\n")
         router.add_api_route(
@@ -138,51 +135,102 @@ def computing(
     return add_route
 
 
-async def respond(request: Request, work: Callable[[Call], Answer]) -> Response:
-    """Runs `work` in a worker thread, on a memory reservation, for a route with no body."""
-    reservation = Reservation(request.app.state.runtime.budget)
-    return await _run_until_disconnect(
-        request, reservation, partial(_render, Call.of(request), work)
-    )
-
-
-async def _run_until_disconnect(
-    request: Request, reservation: Reservation, work: Callable[[], Response]
+async def respond(
+    request: Request, work: Callable[[Call], Answer], on_end: Callable[[], None] = lambda: None
 ) -> Response:
-    task = TaskContext()
+    """Runs `work` as a task, for a route that `computing` does not describe."""
+    queue, call = request.app.state.scheduler.requests, Call.of(request)
+    return await _reply(request, _submit(request, queue, partial(_render, call, work), on_end))
+
+
+async def _answer(
+    request: Request,
+    call: Call,
+    body: bodies.Body[Body],
+    work: Callable[[Call, Body], Answer],
+    is_small: Callable[[Call, Body], bool] | None,
+) -> Response:
+    """Runs a request's work. A short body passes for a small prediction until it is decoded."""
+    scheduler: Scheduler = request.app.state.scheduler
+    small = is_small and (is_small(call, body.decoded) if body.decoded else body.size < _SMALL_BODY)
+
+    def run() -> Response:
+        decoded, task = body.read(), cast(Task, current_task())
+        if is_small and task.queue is scheduler.predictions and not is_small(call, decoded):
+            task.move_to(scheduler.requests)
+        return _render(call, lambda call: work(call, decoded))
+
+    queue = scheduler.predictions if small else scheduler.requests
+    return await _reply(request, _submit(request, queue, run, body.close))
+
+
+async def _start_job(
+    request: Request, call: Call, body: bodies.Body[Body], work: Callable[[Call, Body], Answer]
+) -> Response:
+    """Checks the body and queues the job. The job decodes it anew, so that it waits on disk."""
+
+    def check() -> None:
+        body.read()
+
+    def outcome() -> JobResult:
+        response = _render(call, lambda call: work(call, body.read()))
+        return JobResult(bytes(response.body), response.headers)
+
+    state, route = request.app.state, request.scope["route"].path
+    try:
+        if not body.decoded:
+            task = state.scheduler.submit(state.scheduler.requests, check)
+            await _outcome(request, task)
+            task.shrink()
+        job = await asyncio.to_thread(state.jobs.start, outcome, route, body.close)
+    except BaseException:
+        body.close()
+        raise
+    return json_reply(job, 202, {"Location": f"/jobs/{job['job_id']}"})
+
+
+def _submit(
+    request: Request, queue: Queue, work: Callable[[], Response], on_end: Callable[[], None]
+) -> Task:
+    try:
+        task: Task = request.app.state.scheduler.submit(queue, work)
+    except BaseException:
+        on_end()
+        raise
+    task.future.add_done_callback(lambda _: on_end())
+    return task
+
+
+async def _reply(request: Request, task: Task) -> Response:
+    """Waits for a task's reply. A long one keeps its own size reserved until it has been sent."""
+    response: Response = await _outcome(request, task)
+    if len(response.body) < SlicedReply.SLICE:
+        task.shrink()
+        return response
+    task.shrink(len(response.body))
+    return SlicedReply(response, on_sent=task.shrink)
+
+
+async def _outcome(request: Request, task: Task) -> Any:
+    """Waits for a task, and cancels it if the caller hangs up or the time limit passes."""
 
     async def cancel_on_disconnect() -> None:
         while (await request.receive())["type"] != "http.disconnect":
             pass
-        task.cancelled = True
+        task.cancel()
 
-    future = request.app.state.runtime.requests.submit(work, reservation, task)
     listener = asyncio.create_task(cancel_on_disconnect())
     try:
-        response: Response = await asyncio.wrap_future(future)
+        async with asyncio.timeout(task.max_time) as limit:
+            return await asyncio.wrap_future(task.future)
     except BaseException:
-        task.cancelled = True  # the server may be stopping, with the work still under way
-        future.add_done_callback(lambda _: reservation.shrink())
+        task.cancel()  # the work may still be under way
+        task.future.add_done_callback(lambda _: task.shrink())
+        if limit.expired():
+            raise task.out_of_time() from None
         raise
     finally:
         listener.cancel()
-    if len(response.body) < SlicedReply.SLICE:
-        reservation.shrink()
-        return response
-    reservation.shrink(len(response.body))
-    return SlicedReply(response, on_sent=reservation.shrink)
-
-
-async def _start_job(
-    request: Request, reservation: Reservation, work: Callable[[], Response]
-) -> Response:
-    def outcome() -> JobResult:
-        response = work()
-        return JobResult(bytes(response.body), response.headers)
-
-    jobs = request.app.state.jobs
-    job = await asyncio.to_thread(jobs.start, reservation, outcome, request.scope["route"].path)
-    return json_reply(job, 202, {"Location": f"/jobs/{job['job_id']}"})
 
 
 def _render(call: Call, work: Callable[[Call], Answer]) -> Response:

@@ -20,6 +20,8 @@ from nearkin.runtime.memory import reserve, scratch
 from nearkin.store import Store
 from nearkin.tables.table import Table
 
+_COLUMN_BYTES = 1024  # the Python objects for one column, as it is prepared, stored and shown
+
 
 @dataclass
 class LocalBackend:
@@ -45,6 +47,7 @@ class LocalBackend:
         self, algorithm: Algorithm[Any, Any], fields: PreparationFields, params: Params, store: bool
     ) -> Iterator[TrainingSet]:
         """Prepares the table. An error about a row inside is restated in the caller's rows."""
+        reserve(_COLUMN_BYTES * len(self.table.names), "Describing the columns", "Send fewer.")
         prepared = prepare_table(self.table, fields, params)
         training = training_of(prepared, params)
         shape = Shape(*training.rows.shape)
@@ -64,7 +67,9 @@ class LocalBackend:
     def map(self, work: Work, stored: StoredModel, row_bytes: int, key: list[Any]) -> RowResults:
         """Runs `work` on the table."""
         check_reply(len(self.table) * row_bytes)
-        return work(self.store, stored, Partition(self.roles), self.table)
+        with scratch():
+            reserve(len(self.table) * row_bytes // 3, "The results")  # as arrays, not yet as text
+            return work(self.store, stored, Partition(self.roles), self.table)
 
 
 def reserve_fit(algorithm: Algorithm[Any, Any], shape: Shape, params: Params) -> None:

@@ -4,11 +4,11 @@ Matplotlib takes a second to import, so only `render` imports it.
 """
 
 import io
-import threading
 import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from nearkin.runtime.locks import one_at_a_time
 from nearkin.runtime.tasks import checkpoint
 
 if TYPE_CHECKING:
@@ -30,7 +30,6 @@ _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a dollar sign is a dollar sign
     "text.usetex": False,
 }
-_drawing = threading.Lock()  # Matplotlib's settings and caches are shared by all threads
 
 warnings.filterwarnings("ignore", r"Glyph \d+ .* missing from font")  # it is drawn as a box
 
@@ -41,10 +40,12 @@ def render(drawing: Drawing, media_type: str) -> bytes:
     from matplotlib.figure import Figure
 
     picture = io.BytesIO()
-    with _drawing, rc_context(_STYLE):
+    # Matplotlib's settings and caches are shared by all threads.
+    with one_at_a_time("drawing"), rc_context(_STYLE):
         checkpoint()
         figure = Figure(figsize=(9, 5.6), dpi=110, layout="constrained")
         drawing(figure)
+        checkpoint()
         if media_type == SVG:
             figure.savefig(picture, format="svg", metadata={"Date": None, "Creator": None})
         else:

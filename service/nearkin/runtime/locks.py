@@ -1,25 +1,26 @@
 """Locks by key, so that requests which need the same result compute it once."""
 
-import threading
 from collections.abc import Hashable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 
-from nearkin.runtime.memory import wait_for
+from nearkin.runtime.tasks import TaskContext, current_task
 
-_held: set[Hashable] = set()
-_released = threading.Condition()
+_held: dict[Hashable, tuple[TaskContext, Future[None]]] = {}
 
 
 @contextmanager
 def one_at_a_time(key: Hashable) -> Iterator[None]:
-    """Keeps out this process's other work with this key. It waits, and can be cancelled."""
-    with _released:
-        while key in _held:
-            wait_for(_released)
-        _held.add(key)
+    """Keeps out this process's other work with this key. Waiting for it can be cancelled."""
+    task, released = current_task(), Future[None]()
+    claim = task, released
+    while (holder := _held.setdefault(key, claim)) is not claim:
+        if holder[0] is task:  # another of its own threads, to which it cannot give way
+            holder[1].result()
+        else:
+            task.wait_for(holder[1])
     try:
         yield
     finally:
-        with _released:
-            _held.remove(key)
-            _released.notify_all()
+        del _held[key]
+        released.set_result(None)

@@ -1,24 +1,17 @@
 """One memory budget for all requests.
 
-Each request holds a `Reservation`. Its work calls `reserve` before it allocates, which refuses what
-can never fit and waits for what does not fit yet.
+Each request has a `Reservation`. Its work calls `reserve` before it allocates, which refuses what
+can never fit. The scheduler settles what happens to work that does not fit yet.
 """
 
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from nearkin.errors import Busy, TooLarge
-from nearkin.runtime.tasks import checkpoint
-
-_ALLOWANCE = 2**20  # a request's first bytes never wait, so that small requests always get through
-_POLL = 0.1  # seconds between looks at whether a waiting request was cancelled
-_PATIENCE = 3.0  # seconds to wait for memory that no running work will give back
-_NO_ROOM = "Other requests hold the memory that this one needs. Try again shortly."
+from nearkin.errors import TooLarge
 
 
 class _Kept(NamedTuple):
@@ -28,20 +21,27 @@ class _Kept(NamedTuple):
 
 
 class Budget:
-    """The bytes that may be reserved at once, and who holds them."""
+    """The bytes that may be reserved at once, and how many of them are."""
 
     def __init__(self, limit: int) -> None:
         self.limit = limit
-        self.holders: set[Reservation] = set()
+        self.held = 0
         self.changed = threading.Condition()
         self._kept: dict[str, _Kept] = {}
+
+    def assign(self, holder: "Reservation", amount: int) -> None:
+        """Sets the bytes that a reservation holds."""
+        with self.changed:
+            self.held += amount - holder.held
+            holder.held = amount
+            self._reclaim()
 
     def keep_while_idle(self, key: str, value: Any, size: int) -> None:
         """Keeps a value in memory that no work has reserved, and drops it once work needs that."""
         if size <= self.limit:
             with self.changed:
                 self._kept[key] = _Kept(value, size, _current.get())
-                self.reclaim()
+                self._reclaim()
 
     def kept(self, key: str) -> Any:
         """Returns the value that is still kept under the key, or None. It takes no lock."""
@@ -53,17 +53,21 @@ class Budget:
         with self.changed:
             self._kept.pop(key, None)
 
-    def reclaim(self) -> None:
+    def _reclaim(self) -> None:
         """Drops kept values, oldest first, until the rest fit beside the work. Hold `changed`."""
         while self._kept:
-            reserved = sum(holder.held for holder in self.holders)
             kept = (max(0, k.size - (k.maker.held if k.maker else 0)) for k in self._kept.values())
-            if reserved + sum(kept) <= self.limit:
+            if self.held + sum(kept) <= self.limit:
                 return
             del self._kept[next(iter(self._kept))]
 
+    def check(self, total: int, what: str, advice: str) -> None:
+        """Refuses work that would need `total` bytes, if that is over the limit."""
+        if total > self.limit:
+            raise TooLarge(self.refusal(what, total, advice), code="memory_limit")
+
     def refusal(self, what: str, total: int, advice: str) -> str:
-        """StringPool the error for work that would need `total` bytes, which is over the limit."""
+        """Words the error for work that would need `total` bytes, which is over the limit."""
         return (
             f"{what} brings this request to about {_in_words(total)} of memory, but the limit is "
             f"{_in_words(self.limit)}. {advice or 'Send fewer rows at a time.'} "
@@ -73,47 +77,20 @@ class Budget:
 
 @dataclass(eq=False)
 class Reservation:
-    """The bytes of a budget that one request holds."""
+    """Adds up what one piece of work reserves. On its own, it shares its budget with no other."""
 
     budget: Budget
-    held: int = 0
-    working: bool = False  # in a worker thread and not waiting, so it will come to an end
-    home: int = field(default_factory=threading.get_ident)  # the event loop, which must not wait
+    reserved: int = 0
+    held: int = 0  # what the budget has set aside for it
 
     def grow(self, amount: int, what: str, advice: str = "") -> None:
-        """Takes `amount` more bytes, waiting for other requests to give them back if need be."""
-        budget = self.budget
-        if self.held + amount > budget.limit:
-            raise TooLarge(budget.refusal(what, self.held + amount, advice), code="memory_limit")
-        with budget.changed:
-            if self.held + amount > _ALLOWANCE:
-                self._wait_for_room(amount)
-            self.held += amount
-            budget.holders.add(self)
-            budget.reclaim()
+        """Takes `amount` more bytes."""
+        self.budget.check(self.reserved + amount, what, advice)
+        self.reserved += amount
 
-    def shrink(self, held: int = 0) -> None:
-        """Gives back all but `held` bytes."""
-        if held < self.held:
-            with self.budget.changed:
-                self.held = held
-                if not held:
-                    self.budget.holders.discard(self)
-                self.budget.changed.notify_all()
-
-    def _wait_for_room(self, amount: int) -> None:
-        holders, allowed = self.budget.holders, self.budget.limit - amount
-        hopeful = time.monotonic()
-        while sum(holder.held for holder in holders) > allowed:
-            if threading.get_ident() == self.home:
-                raise Busy(_NO_ROOM)
-            # Requests that wait for each other's memory would wait for ever, so one lets go.
-            if sum(h.held for h in holders if h is self or not h.working) <= allowed:
-                hopeful = time.monotonic()
-            elif time.monotonic() - hopeful > _PATIENCE:
-                self.working = True  # about to end, so the others go on waiting
-                raise Busy(_NO_ROOM)
-            wait_for(self.budget.changed)
+    def shrink(self, reserved: int = 0) -> None:
+        """Gives back all but `reserved` bytes."""
+        self.reserved = min(self.reserved, reserved)
 
 
 _current: ContextVar[Reservation | None] = ContextVar("reservation", default=None)
@@ -142,24 +119,12 @@ def reserve(amount: int, what: str, advice: str = "") -> None:
 def scratch() -> Iterator[Callable[[int], None]]:
     """Gives back what is reserved inside when the block ends, less the bytes it is told to keep."""
     reservation = _current.get()
-    lasting = [reservation.held if reservation else 0]
+    lasting = [reservation.reserved if reservation else 0]
     try:
         yield lasting.append
     finally:
         if reservation:
             reservation.shrink(sum(lasting))
-
-
-def wait_for(condition: threading.Condition) -> None:
-    """Waits a moment on a condition that the caller holds, unless the task was cancelled.
-
-    Meanwhile other requests know that this one will give no memory back.
-    """
-    checkpoint()
-    reservation = _current.get() or Reservation(Budget(0))
-    working, reservation.working = reservation.working, False
-    condition.wait(_POLL)
-    reservation.working = working
 
 
 def _in_words(amount: int) -> str:

@@ -126,7 +126,10 @@ def map_items(
         else:
             helper.result()
     if failures:
-        raise failures[min(failures)]  # the earliest, as one thread would have met it
+        try:
+            raise failures[min(failures)]  # the earliest, as one thread would have met it
+        finally:
+            failures.clear()  # a cycle through its traceback would keep the work's arrays alive
     return [results[ticket] for ticket in range(len(queue))]
 
 

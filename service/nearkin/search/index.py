@@ -52,11 +52,14 @@ class Index:
         map_chunks(partial(find_leaves, space.tree, search.sketch.points, keys), len(keys), 2**15)
         keys.sort()
 
+        # A packet cannot be cancelled, so it is one query where distances are very dear.
+        packet = LANES if self.sketcher.metric.cost(queries.shape[1]) < 2**16 else 1
+
         def search_chunk(start: int, stop: int) -> None:
-            chunk = keys[start * LANES : stop * LANES]
+            chunk = keys[start * packet : stop * packet]
             search_packets(new_walk(space), search, chunk & 0xFFFFFFFF, chunk >> 32)
 
-        run_paced(search_chunk, -(-len(queries) // LANES), report=True)
+        run_paced(search_chunk, -(-len(queries) // packet), report=True)
         return found
 
     def nearest_others(self, count: int, of: Ints | None = None) -> Neighbours:

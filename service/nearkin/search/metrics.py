@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
@@ -12,6 +11,9 @@ from nearkin.errors import InvalidInput, InvalidRow
 from nearkin.kernels.jit import inline, kernel, reordered, subroutine
 from nearkin.kernels.lanes import LANES64, load, multiply_add, splat, summed
 from nearkin.lazy import lazy
+from nearkin.runtime.linalg import eigh, gram, product
+from nearkin.runtime.memory import reserve, scratch
+from nearkin.runtime.tasks import checkpoint
 from nearkin.runtime.threads import map_chunks
 
 MetricName = Literal[
@@ -85,11 +87,25 @@ class Metric:
 
         map_chunks(check_chunk, len(rows), 1 + 2**19 // rows.shape[1])
 
+    def cost(self, width: int) -> int:
+        """Estimates the multiplications in one distance between rows of this width."""
+        return max(width if self.whitening is None else self.whitening.size, 1)
+
     def between(self, rows: Matrix, others: Matrix) -> Matrix:
         """Computes the matrix of distances from each of `rows` to each of `others`."""
         table = np.empty((len(rows), len(others)))
-        fill = partial(_tabulate, self.formula, rows, others, table)
-        map_chunks(fill, len(rows), 1 + 2**20 // max(others.size, 1))
+        pairs = 1 + 2**20 // self.cost(rows.shape[1])
+
+        def tabulate(start: int, stop: int) -> None:
+            # Only a single row's part of the table is contiguous.
+            step = max(len(others), 1) if stop - start > 1 else pairs
+            for first in range(0, len(others), step):
+                checkpoint()
+                part = slice(first, first + step)
+                cells = table[start:stop, part]
+                _tabulate(self.formula, rows[start:stop], others[part], cells, 0, stop - start)
+
+        map_chunks(tabulate, len(rows), 1 + pairs // max(len(others), 1))
         return table
 
 
@@ -288,13 +304,26 @@ def _whitening(rows: Matrix) -> Matrix:
     """Computes W such that W.T @ W is the covariance's pseudo-inverse, taken in standard units."""
     if len(rows) < 2:
         raise InvalidInput("mahalanobis needs at least two rows, to learn their covariance.")
-    centred = rows - rows[0]  # exact for a constant column, which its mean is not
-    centred -= centred.mean(axis=0)
-    deviations = np.sqrt(np.einsum("ij,ij->j", centred, centred) / (len(rows) - 1))
-    deviations[deviations == 0] = np.inf
-    centred /= deviations
-    variances, axes = np.linalg.eigh(centred.T @ centred / (len(rows) - 1))
-    kept = variances > variances[-1] * 1e-13
-    if not kept.any():
-        return np.zeros((1, rows.shape[1]))
-    return np.ascontiguousarray((axes[:, kept] / np.sqrt(variances[kept])).T / deviations)
+    count, width = rows.shape
+    rank = min(count, width)
+    with scratch() as keep:
+        needed = rows.nbytes + 8 * (3 * rank * rank + (rank + 4) * width)
+        reserve(needed, "Learning the covariance", "Use fewer columns, or another `metric`.")
+        centred = rows - rows[0]  # exact for a constant column, which its mean is not
+        centred -= centred.mean(axis=0)
+        deviations = np.sqrt(np.einsum("ij,ij->j", centred, centred) / (count - 1))
+        deviations[deviations == 0] = np.inf
+        centred /= deviations
+        # The products of the rows have the covariance's eigenvalues, and may be far fewer.
+        variances, axes = eigh(gram(centred if count >= width else centred.T) / (count - 1))
+        kept = variances > variances[-1] * 1e-13
+        if not kept.any():
+            return np.zeros((1, width))
+        whitening = np.ascontiguousarray(axes.T[kept])
+        whitening /= np.sqrt(variances[kept])[:, None]
+        if count < width:
+            whitening = product(whitening, centred)
+            whitening /= np.sqrt((count - 1) * variances[kept])[:, None]
+        whitening /= deviations
+        keep(whitening.nbytes)
+    return whitening

@@ -13,6 +13,7 @@ from nearkin.kernels.jit import inline, subroutine
 from nearkin.kernels.lanes import LANES64, Lanes, absolute, load, maximum, splat, square_root, store
 from nearkin.kernels.powers import power
 from nearkin.kernels.transfer import prefetch
+from nearkin.runtime.threads import map_chunks
 from nearkin.search import metrics
 from nearkin.search.embedding import embed, norm_of
 from nearkin.search.metrics import EARTH_RADIUS, Formula, Metric
@@ -31,8 +32,7 @@ class Pairs(NamedTuple):
 def pairs_of(metric: Metric, rows: Matrix) -> Pairs:
     """Lays out rows for `fill_distances`. The result takes up to twice their memory."""
     if metric.whitening is not None:
-        # Not BLAS, whose rounding depends on a row's position: copies must stay at distance 0.
-        points = np.einsum("ij,kj->ik", rows - np.median(rows, axis=0), metric.whitening, order="C")
+        points = _whitened(rows, metric.whitening)
     elif metric.name == "jaccard":
         points = np.column_stack([rows != 0, np.count_nonzero(rows, axis=1).astype(np.float64)])
     else:
@@ -49,6 +49,17 @@ def pairs_of(metric: Metric, rows: Matrix) -> Pairs:
 def padded(values: Floats, spare: float) -> Floats:
     """Extends a value for each row to whole vectors, with `spare` in the further lanes."""
     return np.concatenate([values, np.full(-len(values) % LANES64, float(spare))])
+
+
+def _whitened(rows: Matrix, whitening: Matrix) -> Matrix:
+    middle, points = np.median(rows, axis=0), np.empty((len(rows), len(whitening)))
+
+    def whiten(start: int, stop: int) -> None:
+        # Not BLAS, whose rounding depends on a row's position: copies must stay at distance 0.
+        np.einsum("ij,kj->ik", rows[start:stop] - middle, whitening, out=points[start:stop])
+
+    map_chunks(whiten, len(rows), 1 + 2**22 // whitening.size)
+    return points
 
 
 @inline

@@ -10,6 +10,7 @@ from nearkin.arrays import Ints
 from nearkin.base.contract import Target
 from nearkin.base.fields import NotBoolean
 from nearkin.errors import InvalidInput
+from nearkin.runtime.memory import reserve
 
 Scheme = Annotated[
     Annotated[int, Field(ge=2, le=2**31 - 1)]
@@ -29,6 +30,7 @@ def assign_folds(target: Target, scheme: Scheme, seed: int) -> Ints:
             f"`cv` is {scheme}, but needs more rows than the {count} that there are.",
             code="too_few_rows",
         )
+    reserve(48 * count, "Assigning the folds")
     if isinstance(scheme, str):
         return np.arange(count)
     if isinstance(scheme, float):

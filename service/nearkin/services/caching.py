@@ -8,7 +8,7 @@ from typing import NamedTuple
 from nearkin.errors import NearkinError, NotFound, StoreFull
 from nearkin.models.stored import StoredModel
 from nearkin.runtime.locks import one_at_a_time
-from nearkin.runtime.tasks import stage
+from nearkin.runtime.tasks import current_task, stage
 from nearkin.store import Damaged, Store
 from nearkin.store.models import load_model, save_model
 
@@ -35,13 +35,14 @@ def find_or_make(
     """
     if model_id is None:
         return make().stored, False
+    made = current_task().made  # work that gave way may find its own model
     with one_at_a_time((store, model_id)):
         try:
             found = load_model(store, model_id)
         except (NotFound, Damaged):
             found = None
         if found and is_complete(found):
-            return found, True
+            return found, model_id not in made
         stored, on_saved = make()
         if found:
             stored = replace(stored, details={**found.details, **stored.details})
@@ -59,4 +60,5 @@ def find_or_make(
                     with suppress(NearkinError):
                         store.models.delete(model_id)
                 raise
+            made.add(model_id)
     return stored, False

@@ -53,7 +53,7 @@ def timing(
     """Runs a prediction in a worker thread, and learns from a small one what the next will take."""
     start, reply = time.thread_time(), run()
     seconds = time.thread_time() - start
-    if isinstance(query, Table) and _is_small(query) and isinstance(reply.rows, RowResults):
+    if is_small(query) and isinstance(reply.rows, RowResults):
         plan, known = plan_for(stored, asked), _timings.setdefault(stored, {})
         if len(known) >= _MOST_PLANS:
             known.clear()
@@ -70,7 +70,7 @@ async def predict_inline(
     """Predicts now, or gives None unless that is known to take less than a millisecond."""
     if isinstance(table, str) or not (timed := _timings.get(stored, {}).get(asked)):
         return None
-    if timed.seconds_a_row * len(table) >= _MOST_SECONDS or not _is_small(table):
+    if timed.seconds_a_row * len(table) >= _MOST_SECONDS or not is_small(table):
         return None
     rows, partition = None, Partition(roles)
     plain = table.complete and not table.texts and not table.row_names
@@ -89,8 +89,11 @@ async def predict_inline(
     return RowReply({"model_id": stored.model_id, "notes": rows.notes}, rows, asked.keep)
 
 
-def _is_small(table: Table) -> bool:
-    return len(table) <= _MOST_ROWS and table.numbers.size <= _MOST_VALUES
+def is_small(query: Table | str) -> bool:
+    """Says whether a query is one row, or a few short ones."""
+    if isinstance(query, str):
+        return False
+    return len(query) <= 1 or (len(query) <= _MOST_ROWS and query.numbers.size <= _MOST_VALUES)
 
 
 def _answer(batch: _Batch) -> None:

@@ -9,6 +9,7 @@ import logging
 import secrets
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
@@ -17,9 +18,8 @@ from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
 from nearkin.errors import Cancelled, Conflict, Fault, NearkinError, NotFound
-from nearkin.runtime.executors import Executor
-from nearkin.runtime.memory import Reservation, reserve
-from nearkin.runtime.tasks import TaskContext
+from nearkin.runtime.memory import reserve
+from nearkin.runtime.scheduler import Scheduler, Task
 from nearkin.store import Damaged, Page, Store
 from nearkin.store.repository import check_page_token
 
@@ -48,49 +48,53 @@ class JobResult(NamedTuple):
 @dataclass(eq=False)
 class _Job:
     id: str
-    reservation: Reservation
+    task: Task
     state: State
-    task: TaskContext = field(default_factory=TaskContext)
-    future: Future[State] | None = None
     ending: threading.Lock = field(default_factory=threading.Lock)
     stored: State | None = None  # the state last sent to the store
     written_at: float = field(default_factory=time.monotonic)  # when a write last began or ended
     syncs: list[float] = field(default_factory=list)  # when each of those under way began
 
     def current(self) -> State:
-        state = self.state
-        progress = round(min(self.task.progress, 0.99), 3)
-        return state | {"progress": progress} if _is_active(state) else state
+        state, task = self.state, self.task
+        status = "running" if task.active or task.ended else "queued"
+        live = {"status": status, "progress": round(min(task.progress, 0.99), 3)}
+        return state | live if _is_active(state) else state
 
 
 class JobRunner:
     """Runs this process's jobs, and reports on and cancels those of any replica."""
 
-    def __init__(self, store: Store, executor: Executor) -> None:
-        self._executor = executor
+    def __init__(self, store: Store, scheduler: Scheduler) -> None:
+        self.ended: Counter[str] = Counter()  # this process's jobs, by their last status
+        self._scheduler = scheduler
         self._records = store.jobs
         self._own: dict[str, _Job] = {}  # until their outcome is stored
         self._closed = threading.Event()
         threading.Thread(target=self._monitor, name="jobs", daemon=True).start()
 
-    def start(self, reservation: Reservation, work: Callable[[], JobResult], route: str) -> State:
-        """Queues the work and returns its state. From then on, the job owns the reservation."""
+    def start(
+        self, work: Callable[[], JobResult], route: str, on_end: Callable[[], None] = lambda: None
+    ) -> State:
+        """Queues the work and returns its state. `on_end` is called once it will not run again."""
         id, now = secrets.token_hex(16), datetime.now(UTC).isoformat(timespec="milliseconds")
         queued = {"job_id": id, "status": "queued", "progress": 0.0}
         queued |= {"route": route, "created_at": now}
-        job = _Job(id, reservation, queued)
-        job.future = self._executor.submit(lambda: self._run(job, work), reservation, job.task)
+        task = self._scheduler.submit(self._scheduler.jobs, lambda: self._run(id, work))
+        task.future.add_done_callback(lambda _: task.shrink())
+        task.future.add_done_callback(lambda _: on_end())
+        job = _Job(id, task, queued)
         job.syncs.append(began := time.monotonic())
         self._own[id] = job
         try:
             self._write(job)
         except NearkinError:
-            self._stop(job)
-            job.future.add_done_callback(lambda _: self._discard(job))
+            job.task.cancel()
+            task.future.add_done_callback(lambda _: self._discard(job))
             raise
         finally:
             job.syncs.remove(began)
-        job.future.add_done_callback(lambda future: self._finish(job, future))
+        task.future.add_done_callback(lambda future: self._finish(job, future))
         return queued
 
     def describe(self, id: str) -> State:
@@ -129,7 +133,7 @@ class JobRunner:
         except Damaged:
             ended = True
         if job := self._own.get(id):
-            self._stop(job)
+            job.task.cancel()
         if ended:
             self._own.pop(id, None)
             self._records.delete(id)
@@ -144,7 +148,7 @@ class JobRunner:
         self._closed.set()
         for job in list(self._own.values()):
             self._end(job, status="failed", error=_error_to_json(_LOST))
-            self._stop(job)
+            job.task.cancel()
 
     def _summaries(self, ids: Iterable[str], active: bool) -> Iterator[State]:
         for id in ids:
@@ -174,17 +178,13 @@ class JobRunner:
             return state | {"status": "failed", "error": _error_to_json(_LOST)}
         return state
 
-    def _run(self, job: _Job, work: Callable[[], JobResult]) -> State:
-        with job.ending:
-            if _is_active(job.state):
-                job.state = job.state | {"status": "running"}
+    def _run(self, id: str, work: Callable[[], JobResult]) -> State:
         body, headers = work()
-        self._records.put_result(job.id, body)
+        self._records.put_result(id, body)
         return {"progress": 1.0, "size": len(body), "headers": dict(headers)}
 
     def _finish(self, job: _Job, future: Future[State]) -> None:
-        job.reservation.shrink()
-        error = Cancelled("") if future.cancelled() else future.exception()
+        error = future.exception()
         if isinstance(error, Cancelled):
             self._end(job, status="cancelled")
         elif isinstance(error, NearkinError):
@@ -201,6 +201,7 @@ class JobRunner:
         with job.ending:
             if _is_active(job.state):
                 outcome = job.current() | change
+                self.ended[outcome["status"]] += 1
                 try:
                     self._records.put_outcome(job.id, outcome)
                     self._own.pop(job.id, None)
@@ -211,15 +212,9 @@ class JobRunner:
 
     def _discard(self, job: _Job) -> None:
         """Clears up after a job whose caller was refused, and so never learnt its id."""
-        job.reservation.shrink()
         self._own.pop(job.id, None)
         with suppress(NearkinError):
             self._records.delete(job.id)
-
-    def _stop(self, job: _Job) -> None:
-        job.task.cancelled = True
-        if job.future:
-            job.future.cancel()
 
     def _monitor(self) -> None:
         """Syncs each job in a thread of its own, so that a stalled call delays no heartbeat."""
@@ -230,7 +225,7 @@ class JobRunner:
                     continue
                 changed = _is_active(job.state) and job.current() != job.stored
                 write = now - job.written_at > (_WRITE_INTERVAL if changed else _HEARTBEAT_INTERVAL)
-                if write or job.state["status"] == "running":
+                if write or job.task.active:
                     job.syncs.append(now)
                     threading.Thread(target=self._sync, args=(job, now, write), daemon=True).start()
 
@@ -239,7 +234,7 @@ class JobRunner:
             if write:
                 self._write(job)
             if self._records.is_cancelled(job.id):
-                self._stop(job)
+                job.task.cancel()
         except NearkinError as error:
             log.warning("Job %s could not reach the store: %s", job.id, error.detail)
         finally:

@@ -19,6 +19,7 @@ from nearkin.models.stored import StoredModel
 from nearkin.preprocessing.fields import Missing
 from nearkin.preprocessing.preparation import Prepared
 from nearkin.preprocessing.roles import Roles
+from nearkin.runtime.memory import reserve, scratch
 from nearkin.services.replies import RowReply, kept_columns
 from nearkin.services.requests import QueryRequest
 from nearkin.store import Store
@@ -100,7 +101,9 @@ def transform(stored: StoredModel, table: Table, request: QueryRequest) -> RowRe
         )
     query = prepare_query(stored, table, {"ids": request.ids}, request.missing)
     check_reply(len(table) * (len(stored.clusters.centers) + 1) * NUMBER_BYTES)
-    distances = stored.metric.between(query.rows, stored.clusters.centers)
+    with scratch():
+        reserve(8 * len(table) * len(stored.clusters.centers), "The distances")
+        distances = stored.metric.between(query.rows, stored.clusters.centers)
     columns = (ResultColumn("center_distances", "center_distance", distances),)
     rows = RowResults(query.row_map, query.ids, stored.preparation.id_name, columns)
     return RowReply({"model_id": stored.model_id, "notes": query.notes}, rows)

@@ -7,6 +7,7 @@ import numpy as np
 
 from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.kernels.jit import kernel
+from nearkin.runtime.memory import reserve, scratch
 from nearkin.runtime.threads import map_chunks
 
 _CHUNK_CELLS = 2**18  # small enough to be in the cache for the second pass
@@ -46,8 +47,12 @@ class Statistics:
         moments = _pool(parts + (measure(rows[folded:], 1) if folded < len(rows) else []))
         size = max(_MEDIAN_ROWS, _MEDIAN_CELLS // width)
         exact = len(rows) <= size
-        sample = rows if exact else rows[np.random.default_rng(0).integers(len(rows), size=size)]
-        median = medians(sample)
+        with scratch():
+            reserve(17 * width * min(len(rows), size), "Finding the medians")
+            chosen = (
+                slice(None) if exact else np.random.default_rng(0).integers(len(rows), size=size)
+            )
+            median = medians(rows[chosen])
         return cls._of(moments, np.where(np.isnan(median), moments[_MEAN], median), exact)
 
     @classmethod

@@ -9,8 +9,10 @@ from nearkin.algorithms.centroids.partitioned import PartitionedPoints
 from nearkin.algorithms.centroids.totals import Totals, totals_of
 from nearkin.arrays import Matrix
 from nearkin.base.clusters import too_few_distinct
+from nearkin.runtime.memory import reserve
 from nearkin.runtime.tasks import checkpoint
 
+ESTIMATED_STEPS = 1000  # of a history, which a fit reserves before it starts
 _CHEAP_HISTORY = 2**16  # coordinates that a history keeps even if it was not asked for
 
 
@@ -34,6 +36,9 @@ class History:
         """Records the centres of one more step, while there is room."""
         self._room -= centres.size
         if self._room > 0:
+            if len(self._steps) > ESTIMATED_STEPS:
+                advice = "Leave `return_history` out, or lower `max_iter`."
+                reserve(3 * centres.nbytes + 400, "The history", advice)
             self._steps.append(centres)
 
     def end(self, centres: Matrix) -> list[Matrix] | None:

@@ -163,7 +163,7 @@ def _memory(shape: Shape, params: Params) -> int:
     count = min(_MOST_AUTO + 1 if params.n_clusters == "auto" else params.n_clusters, rows)
     edges = rows * _neighbour_count(params, rows)
     graph = 96 * edges + (40 * rows * rows + 2**26 if params.affinity == "rbf" else 0)
-    eigenvectors = 32 * rows * block_width(count) + 48 * min(coarsest_size(count), rows) ** 2
+    eigenvectors = 32 * rows * block_width(count) + 24 * min(coarsest_size(count), rows) ** 2
     means = kmeans.memory(Shape(rows, count), kmeans.Params(n_clusters=count))
     return index_memory(*shape) + 16 * rows * shape.columns + graph + eigenvectors + means
 

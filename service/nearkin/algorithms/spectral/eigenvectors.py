@@ -15,6 +15,7 @@ from nearkin.algorithms.spectral.graph import Graph
 from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.kernels.jit import kernel
 from nearkin.kernels.lanes import LANES64, load, multiply_add, splat, store
+from nearkin.runtime.linalg import eigh, product
 from nearkin.runtime.tasks import checkpoint, stage
 from nearkin.runtime.threads import map_chunks
 from nearkin.search.norms import aligned
@@ -73,7 +74,7 @@ def lowest_eigenpairs(graph: Graph, count: int, passes: int = _PASSES) -> Eigenp
 
 def _solve(graph: Graph, degrees: Floats, width: int) -> Eigenpairs:
     shrink = 1 / np.sqrt(degrees)[:, None]
-    values, vectors = np.linalg.eigh(-graph.toarray() * shrink * shrink.T)
+    values, vectors = eigh(-graph.toarray() * shrink * shrink.T)
     return Eigenpairs(1 + values[:width], vectors[:, :width] * shrink)
 
 
@@ -103,15 +104,15 @@ def _refine(edges: _Edges, block: Matrix, highest: float) -> Eigenpairs:
 
     def project(start: int, stop: int) -> Matrix:
         weighted = other[start:stop].T * edges.degrees[start:stop]
-        return np.stack([weighted @ other[start:stop], weighted @ block[start:stop]])
+        return np.stack([product(weighted, each[start:stop]) for each in (other, block)])
 
     rows = max(2**18 // block.shape[1], 8 * block.shape[1])
     overlaps, laplacian = sum(map_chunks(project, len(block), rows), np.zeros((2, 1, 1)))
-    lengths, axes = np.linalg.eigh(overlaps)
+    lengths, axes = eigh(overlaps)
     basis = axes / np.sqrt(np.maximum(lengths, lengths[-1] * 1e-14))
-    values, rotation = np.linalg.eigh(basis.T @ laplacian @ basis)
-    rotation = basis @ rotation
-    map_chunks(lambda a, b: np.matmul(other[a:b], rotation, out=block[a:b]), len(block), rows)
+    values, rotation = eigh(product(product(basis.T, laplacian), basis))
+    rotation = product(basis, rotation)
+    map_chunks(lambda a, b: product(other[a:b], rotation, block[a:b]), len(block), rows)
     return Eigenpairs(values, block)
 
 

@@ -2,9 +2,10 @@
 
 import asyncio
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import IO, Any
+from dataclasses import dataclass
+from typing import IO, Any, Generic
 
 from starlette.requests import ClientDisconnect, Request
 
@@ -13,22 +14,51 @@ from nearkin.api.decoding.json_body import parse_json, read_json
 from nearkin.api.decoding.multipart import media_type, read_multipart
 from nearkin.api.decoding.validation import Schema, validate
 from nearkin.api.encoding.replies import JSON
-from nearkin.errors import InvalidInput, StoreFull, Unreadable, UnsupportedMedia
+from nearkin.errors import InvalidInput, StoreFull, TooLarge, Unreadable, UnsupportedMedia
 from nearkin.messages import quote
 from nearkin.readers import MEDIA_TYPES, Upload
 from nearkin.readers.compression import gunzip
 from nearkin.readers.geojson import is_geojson
-from nearkin.runtime.memory import reserve, scratch
+from nearkin.runtime.memory import Budget, Reservation, charging, reserve, scratch
+from nearkin.runtime.scheduler import ALLOWANCE
 from nearkin.tables.column import Column
 from nearkin.tables.table import Table
 
 MULTIPART = "multipart/form-data"
 _INLINE_BYTES = 2**15  # bytes of JSON that parse in less time than a hop to a thread takes
+_INLINE_BUDGET = Budget(ALLOWANCE)
 _SPOOL_BYTES = 2**20  # a longer body waits in a file with no name, which even a crash cannot leave
 
 
-async def decode(request: Request, schema: type[Schema], table_field: str = "data") -> Schema:
-    """Reads a request's body and query string into `schema`, on the current reservation.
+class _Spool(tempfile.SpooledTemporaryFile[bytes]):
+    """Stays open for the next run, though a reader that was stopped half way may close it."""
+
+    def close(self) -> None:
+        pass
+
+    def discard(self) -> None:
+        super().close()
+
+
+@dataclass
+class Body(Generic[Schema]):
+    """Holds a request's body as it came, so that work which gives way can decode it again."""
+
+    size: int
+    decoded: Schema | None  # small JSON is decoded as it arrives, and only once
+    read: Callable[[], Schema]  # decodes it, on the current reservation
+    close: Callable[[], None] = lambda: None
+
+    def changed_by(self, change: Callable[[Schema], Schema]) -> "Body[Schema]":
+        """Gives a body whose fields pass through `change` as they are decoded."""
+        decoded = self.decoded and change(self.decoded)
+        return Body(self.size, decoded, lambda: change(self.read()), self.close)
+
+
+async def receive(
+    request: Request, schema: type[Schema], table_field: str = "data"
+) -> Body[Schema]:
+    """Takes in a request's body and query string, which are to fill `schema`.
 
     A file that is sent as the whole body fills `table_field`.
     """
@@ -40,13 +70,20 @@ async def decode(request: Request, schema: type[Schema], table_field: str = "dat
         chunk, more_body = await _receive(request)
         head += chunk
     if len(head) <= _INLINE_BYTES and media == JSON and not query and not gzipped:
-        return validate(schema, _as_fields(parse_json(head), table_field))
+        try:
+            with charging(Reservation(_INLINE_BUDGET)):
+                small = validate(schema, _as_fields(parse_json(head), table_field))
+            return Body(len(head), small, lambda: small)
+        except TooLarge:
+            pass  # records with many different keys make a large table
     if head and media not in (JSON, MULTIPART, *MEDIA_TYPES):
         raise _unsupported(media)
-    settings = request.app.state.settings
+    settings, spool = request.app.state.settings, _Spool(_SPOOL_BYTES)
 
-    def read(body: IO[bytes]) -> Schema:
-        with scratch(), ExitStack() as files:
+    def read() -> Schema:
+        body: IO[bytes] = spool
+        body.seek(0)
+        with _naming_full_disk(), scratch(), ExitStack() as files:
             fields: dict[str, Any] = {}
             entries: list[forms.Entry] = list(query)
             if gzipped:
@@ -66,13 +103,17 @@ async def decode(request: Request, schema: type[Schema], table_field: str = "dat
         reserve(sum(v.size for _, v in decoded if isinstance(v, Table | Column)), "The request")
         return decoded
 
-    with _spool() as body:
-        body.write(head)
+    with _naming_full_disk(), ExitStack() as on_failure:
+        on_failure.callback(spool.discard)
+        spool.write(head)
         while more_body:
             chunk, more_body = await _receive(request)
-            body.write(chunk)
-        body.seek(0)
-        return await asyncio.to_thread(read, body)
+            async with request.app.state.spooling:  # a chunk each turn of the loop, of all uploads
+                spool.write(chunk)
+                await asyncio.sleep(0)
+        spool.flush()
+        on_failure.pop_all()
+    return Body(spool.tell(), None, read, spool.discard)
 
 
 async def _receive(request: Request) -> tuple[bytes, bool]:
@@ -84,10 +125,9 @@ async def _receive(request: Request) -> tuple[bytes, bool]:
 
 
 @contextmanager
-def _spool() -> Iterator[IO[bytes]]:
+def _naming_full_disk() -> Iterator[None]:
     try:
-        with tempfile.SpooledTemporaryFile(_SPOOL_BYTES) as file:
-            yield file
+        yield
     except OSError as error:
         raise StoreFull(
             f"The temporary folder cannot hold the upload ({error.strerror}). "

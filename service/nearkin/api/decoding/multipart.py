@@ -15,6 +15,7 @@ from nearkin.api.decoding.forms import Entry
 from nearkin.errors import TooLarge, Unreadable
 from nearkin.readers import Upload
 from nearkin.runtime.memory import reserve
+from nearkin.runtime.tasks import checkpoint
 
 MAX_FILES, MAX_FIELDS = 16, 100_000
 _CHUNK = 2**20
@@ -46,6 +47,7 @@ def read_multipart(body: IO[bytes], headers: Headers, files: ExitStack) -> list[
 
     async def chunks() -> AsyncGenerator[bytes]:
         while chunk := body.read(_CHUNK):
+            checkpoint()
             yield chunk
         if not parser.complete:
             raise Unreadable(

@@ -1,5 +1,6 @@
 """Replies: JSON written by orjson straight from NumPy arrays, and long bodies sent in slices."""
 
+import io
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -10,6 +11,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from nearkin.messages import CountNote
+from nearkin.runtime.tasks import checkpoint
 
 JSON = "application/json"
 _SLICE = 2**16  # values written at once; orjson holds the GIL, for 3 ms at this size
@@ -46,7 +48,11 @@ def json_reply(
 
 def long_json_reply(content: Mapping[str, Any]) -> Response:
     """Builds the same reply as `json_reply`, in slices, so that other threads run meanwhile."""
-    return Response(b"".join(_fragments(content)), media_type=JSON)
+    text = io.BytesIO()  # a list of the fragments would take kilobytes for each
+    for fragment in _fragments(content):
+        checkpoint()
+        text.write(fragment)
+    return Response(text.getvalue(), media_type=JSON)
 
 
 def _fragments(value: Any) -> Iterator[bytes | memoryview]:

@@ -9,7 +9,6 @@ from starlette.responses import Response
 from nearkin.api.computing import Answer, Call, respond
 from nearkin.api.decoding import bodies
 from nearkin.api.encoding.replies import JSON
-from nearkin.runtime.memory import Reservation, charging
 from nearkin.services import models
 
 router = APIRouter(tags=["Aliases"])
@@ -49,18 +48,13 @@ _BODY = {"schema": AliasRequest.model_json_schema(), "example": {"model_id": "ex
 )
 async def put_alias(request: Request, name: Name) -> Response:
     """The name then stands wherever a model id does. Naming another model switches at once."""
-    reservation = Reservation(request.app.state.runtime.budget)
-    try:
-        with charging(reservation):
-            body = await bodies.decode(request, AliasRequest)
-    finally:
-        reservation.shrink()
+    body = await bodies.receive(request, AliasRequest)
 
     def work(call: Call) -> Answer:
-        model_id = call.store.aliases.put(name, models.resolve(call.store, body.model_id))
+        model_id = call.store.aliases.put(name, models.resolve(call.store, body.read().model_id))
         return {"name": name.lower(), "model_id": model_id}
 
-    return await respond(request, work)
+    return await respond(request, work, body.close)
 
 
 @router.get("/aliases/{name}", summary="Look up a name")

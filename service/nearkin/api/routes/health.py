@@ -25,13 +25,15 @@ async def livez() -> Response:
     return json_reply({"status": "alive"})
 
 
-@router.get("/readyz", summary="Ask whether the kernels are ready", response_model=Health)
+@router.get("/readyz", summary="Ask whether the service can predict", response_model=Health)
 async def readyz(request: Request) -> Response:
-    """Answers 503, and says why, until they are and once the service is stopping."""
+    """Answers 503, and says why, while it starts or stops, or small predictions are held up."""
     if request.app.state.drain_deadline:
         raise Unavailable("The service is stopping.", code="not_ready")
     if not request.app.state.ready.is_set():
         raise Unavailable(warmup.status(), code="not_ready")
+    if not request.app.state.scheduler.can_predict():
+        raise Unavailable("Small predictions are held up, perhaps by the store.", code="not_ready")
     return json_reply({"status": "ready"})
 
 

@@ -32,6 +32,11 @@ async def _inline(call: Call, body: Any) -> Answer | None:
     return reply and row_reply(call, reply)
 
 
+def _is_small(call: Call, body: Any) -> bool:
+    """Says whether a request asks a stored model about a few rows."""
+    return bool(call.path or body.model_id) and inline.is_small(body.query)
+
+
 def _predict(call: Call, stored: StoredModel, body: Any) -> Answer:
     asked, backend = PredictOptions.of(body), backend_for(call.store, body.query, {"ids": body.ids})
     reply = inline.timing(stored, body.query, asked, lambda: predict(stored, backend, asked))
@@ -47,6 +52,7 @@ def _predict(call: Call, stored: StoredModel, body: Any) -> Answer:
     also=[CSV],
     table="query",
     shortcut=_inline,
+    is_small=_is_small,
 )
 def predict_by_neighbors(call: Call, body: KnnPredictRequest) -> Answer:
     """Predict classes or amounts from the nearest neighbours.
@@ -67,6 +73,7 @@ def predict_by_neighbors(call: Call, body: KnnPredictRequest) -> Answer:
     also=[CSV],
     table="query",
     shortcut=_inline,
+    is_small=_is_small,
 )
 def predict_by_model(call: Call, body: PredictRequest) -> Answer:
     """Predict new rows with any stored model.
@@ -83,6 +90,7 @@ def predict_by_model(call: Call, body: PredictRequest) -> Answer:
     reply=schemas.TransformReply,
     example={"query": [_FLOWER]},
     table="query",
+    is_small=_is_small,
 )
 def transform_by_model(call: Call, body: QueryRequest) -> Answer:
     """Measure the distance from new rows to each cluster's centre."""
