@@ -35,7 +35,10 @@ def type_of(name, values):
 @pytest.mark.parametrize(
     ("name", "values", "expected"),
     [
-        *[(name, KEYS, "id") for name in ("Customer Number", "account_no", "SK_ID_CURR", "phone")],
+        *[(name, KEYS, "id") for name in ("Customer Number", "account_no", "SK_ID_CURR")],
+        ("phone", KEYS + 5_550_000, "id"),
+        ("mobile", KEYS, "number"),
+        ("FLAG_WORK_PHONE", [0, 1] * 20, "number"),
         *[(name, FEW, "category") for name in ("zip", "census_block", "storeId", "postal code")],
         ("customer_id", [*KEYS[:39], KEYS[0]], "id"),
         ("where", ["02134", "10001"] * 20, "category"),
@@ -50,6 +53,12 @@ def type_of(name, values):
         ("lng", AMOUNTS, "longitude"),
         ("long", KEYS, "number"),
         ("order_date", [20240131, 20231201] * 20, "date"),
+        ("sold", ["20141013T000000", "20150225T093000"] * 20, "date"),
+        ("Order Date", [45322, 45100.5] * 20, "date"),
+        ("timestamp", KEYS + 964_900_000, "date"),
+        ("date", [2000.25, 2015.5] * 20, "number"),
+        ("sales_to_date", [45322, 45100.5] * 20, "number"),
+        ("lap", [f"02:{row:02}:38" for row in range(40)], "text"),
         ("seen", ["31 Jan 2024", "1 Feb 2024"] * 20, "date"),
         ("ticket", [f"PC {key}" if key % 4 == 0 else str(key) for key in KEYS], "text"),
         ("children", ["0", "1", "2", "3+"] * 10, "category"),
@@ -143,3 +152,35 @@ def test_the_first_column_of_a_file_with_no_header_can_be_a_row_counter(client):
     text = "".join(f"{row + 1},{a},{-a},{row // 20}\n" for row, a in enumerate(AMOUNTS))
     reply = client.post("/knn/fit", files={"data": ("t.csv", text)}, data={"target": "x3"}).json()
     assert reply["features"] == ["x1", "x2"]
+
+
+@pytest.mark.parametrize(
+    ("first", "counts"),
+    [
+        (1_000_025 + np.arange(80) * 1013, False),
+        (100_000 + np.arange(80) * 2500, True),
+        (RANDOM.permutation(1_000_025 + np.arange(80) * 1013), True),
+    ],
+    ids=["sample numbers", "sorted prices", "populations"],
+)
+def test_long_rising_numbers_that_open_a_file_with_no_header_are_ids(client, first, counts):
+    text = "".join(f"{value},{row % 7},{row % 3}\n" for row, value in enumerate(first))
+    reply = client.post("/knn/fit", files={"data": ("t.data", text)}).json()
+    assert ("x0" in reply["features"]) == counts
+
+
+def test_a_category_with_one_value_is_not_asked_of_queries(client):
+    data = split(spend=AMOUNTS, status=["checked"] * 40, tier=["a", "b"] * 20)
+    assert "every row" in fit(client, data, target="tier")["ignored"]["status"]
+    assert "status" in fit(client, data, target="tier", include="status")["columns"]
+
+
+def test_a_vector_that_is_called_text_and_then_named_counts_as_numbers(client):
+    data = split(v=RANDOM.normal(size=(5, 2)))
+    reply = fit(client, data, features=["v"], column_types={"v": "text"})
+    assert reply["features"] == ["v[0]", "v[1]"]
+
+
+def test_an_empty_target_is_named(client):
+    data = split(spend=AMOUNTS, tier=[None] * 40)
+    assert '"tier", which has no values' in fit(client, data, target="tier")["detail"]

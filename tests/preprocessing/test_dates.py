@@ -20,7 +20,7 @@ MOMENTS = st.datetimes(datetime(1970, 1, 1), datetime(2060, 1, 1)).map(
     [
         *("%Y-%m-%d", "%Y/%m/%d %H:%M", "%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M:%S.%f", "%Y-%m"),
         *("%d.%m.%Y", "%d/%m/%y", "%m/%d/%Y %I:%M %p", "%d-%b-%y", "%B %d, %Y", "%b %Y"),
-        "%a, %d %b %Y %H:%M:%S GMT",
+        *("%a, %d %b %Y %H:%M:%S GMT", "%Y%m%dT%H%M%S", "%Y%m%d"),
     ],
 )
 @given(moment=MOMENTS)

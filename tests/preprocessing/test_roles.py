@@ -49,6 +49,9 @@ def test_classes_that_look_alike_get_a_note(client):
     [
         (np.arange(100, 200, 10) * 1000, "regression"),
         (np.random.default_rng(0).integers(1, 3000, 900), "regression"),
+        (np.arange(900) % 90 - 30, "regression"),
+        (np.arange(400) % 93 * 2 + 46, "regression"),
+        (np.arange(120) * 97 + 130_000, "regression"),
         ([200, 404, 500, 301, 302] * 4, "classification"),
         (range(10), "classification"),
         ([23, 45, 31, 52, 38, 64], None),
@@ -56,7 +59,10 @@ def test_classes_that_look_alike_get_a_note(client):
         (np.arange(900) % 300, None),
         (np.arange(900) % 50 * 7 + 95_600, None),
     ],
-    ids=["prices", "counts", "codes", "digits", "few ages", "ages", "many classes", "postcodes"],
+    ids=[
+        *("prices", "counts", "delays", "horsepower", "payrolls", "codes", "digits", "few ages"),
+        *("ages", "many classes", "postcodes"),
+    ],
 )
 def test_whole_numbers_are_asked_about_only_where_both_readings_are_likely(client, target, task):
     reply = fit(client, [[row] for row in range(len(target))], target=np.array(target).tolist())

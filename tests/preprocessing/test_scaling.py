@@ -110,3 +110,9 @@ def test_a_constant_column_adds_nothing_and_an_update_says_so(client):
 def test_a_distance_matrix_is_pointed_out(client):
     rows = np.c_[A, B][:6]
     assert "distance matrix" in noted(fit(client, cdist(rows, rows).tolist()))
+
+
+@pytest.mark.parametrize(("other", "scale"), [("acc_y", "none"), ("gyro_x", "standard")])
+def test_axes_share_a_unit_only_under_one_name(client, other, scale):
+    data = split(acc_x=np.arange(20) / 10, **{other: np.arange(20) % 7 * 90})
+    assert fit(client, data)["params"]["scale"] == scale

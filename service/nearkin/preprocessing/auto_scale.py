@@ -16,10 +16,13 @@ from nearkin.tables.statistics import Statistics
 FindExtreme = Callable[[int], str]
 
 _UNEVEN = 5  # times; the narrower column then has under 4% of the squared distance
-_SERIES, _UNEVEN_IN_SERIES = 16, 10
-_TAIL_ROWS, _TAIL_SHARE, _FAR = 0.01, 0.35, 5
+_SERIES = 16  # columns, such as pixels, whose names differ only in a number
+_UNEVEN_IN_SERIES = 10  # times the median column's spread
+# A tail is long if this share of the rows holds that share of the variance...
+_TAIL_ROWS, _TAIL_SHARE = 0.01, 0.35
+_FAR = 5  # ...and one is this many standard deviations out
 _UNIT = re.compile(r"[mck]?m|in|ft|[mk]?g|lbs?|m?s|min|usd|eur|gbp|pct|percent")
-_AXIS = re.compile(r"[xyz]|easting|northing|(pca?|umap|tsne|dim|component) ?\d+")
+_AXIS = re.compile(r"\b([xyz]|easting|northing|(pca?|umap|tsne|dim|component) \d+)$")
 
 
 def choose_scale(
@@ -43,9 +46,8 @@ def choose_scale(
         return "none", []
     if (tailed := _long_tailed(statistics, sample, columns)).any():
         return "robust", [_tail_note(features, statistics, columns[tailed], find_extreme)]
-    has_unit = (
-        features.named and len({(*w[-1:],) for w in names}) == 1 and _ends_in(_UNIT, names[0])
-    )
+    endings = {words[-1] if words else "" for words in names}
+    has_unit = features.named and len(endings) == 1 and _UNIT.fullmatch(endings.pop())
     if not beside_vector and (has_unit or deviations.max() <= _UNEVEN * deviations.min()):
         return "none", []
     note = (
@@ -57,15 +59,11 @@ def choose_scale(
 
 def _share_a_unit(names: list[list[str]], deviations: Floats) -> bool:
     """Tells whether these are the axes of one space, or a long series such as pixels."""
-    if len(names) > 1 and all(_ends_in(_AXIS, words) for words in names):
-        return True
+    if len(names) > 1 and all(_AXIS.search(" ".join(words)) for words in names):
+        return len({_AXIS.sub("", " ".join(words)) for words in names}) == 1  # not acc_x, gyro_x
     stems = {tuple(word for word in words if not word.isdigit()) for words in names}
     even = deviations.max() <= _UNEVEN_IN_SERIES * np.median(deviations)
     return bool(len(deviations) >= _SERIES and len(stems) <= 1 and even)
-
-
-def _ends_in(pattern: re.Pattern[str], words: list[str]) -> bool:
-    return any(pattern.fullmatch(" ".join(words[-count:])) for count in (1, 2))
 
 
 def _long_tailed(statistics: Statistics, sample: Matrix, columns: Ints) -> Flags:

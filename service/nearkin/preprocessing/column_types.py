@@ -10,6 +10,7 @@ from nearkin.arrays import Floats, Ints
 from nearkin.errors import InvalidInput
 from nearkin.lazy import lazy
 from nearkin.messages import quote
+from nearkin.preprocessing.dates import could_be_dates
 from nearkin.preprocessing.encoders import BLANK, count_values, days_of
 from nearkin.preprocessing.fields import ColumnType
 from nearkin.tables import numerals
@@ -26,12 +27,16 @@ _CODE = re.compile(
     r"u?u?id|guid|identifier|code|(zip|post|postal|pin)(code|5)?|plz|fips|geoid|tract|sku|ssn|isbn"
     r"|ean|upc|iban|(tele)?phone|tel|mobile|fax|serial"
 )
+_PHONES = {"phone", "telephone", "tel", "mobile", "fax"}  # short numbers under these are amounts
+_DATED = {"date", "datetime", "timestamp", "dob", "birthdate"}
 _NUMBERED = {"number", "no", "nr", "num", "nbr", "key", "ref"}  # these may hold amounts too
 _NUMBERED_THINGS = re.compile(
     r"account|acct|card|case|census|claim|client|contract|cust(omer)?|employee|invoice|member|part"
     r"|patient|policy|product|reference|store|student|ticket|transaction|user"
 )
-_COUNTING = {"of", "n", "num", "count", "total", "days", "avg", "mean", "sum", "per", "has", "is"}
+# A name with one of these before its end, as `lines_of_code` and `has_id`, holds no codes.
+_COUNTING = re.compile(r"of|n|num|count|total|days|avg|mean|sum|per|has|is|flag")
+_NOT_IN_KEYS = re.compile(r"[\s:\[{]")  # prose, times of day and JSON are text
 # An axis or a time can run 1, 2, 3 as a row counter does.
 _AXES = re.compile(r"[xyztnk]|time|step|(sec|min|hour|day|week|month|year|age|period|epoch|size).*")
 
@@ -98,6 +103,7 @@ def infer_types(survey: Survey, stated: Mapping[str, ColumnType]) -> dict[str, C
 
 
 def _infer(survey: Survey, name: str) -> ColumnType:
+    """Gives the type of one column that has values and is no part of an embedding."""
     table = survey.table
     if table.row_names and name == table.names[0]:
         return "id"
@@ -110,7 +116,7 @@ def _infer(survey: Survey, name: str) -> ColumnType:
     counts = count_values(column)
     counts.pop(BLANK, None)
     if column.kind == "mixed" and not _names_codes(words) and _are_spoilt_numbers(counts):
-        return "number"
+        return "number"  # so that encoding it fails, and names the cell
     some = column.excerpt(slice(None, None, 1 + len(column) // 100))
     if np.mean(np.isnan(days_of(some, True)) & np.isnan(days_of(some, False))) <= 0.1:
         return "date"
@@ -118,27 +124,20 @@ def _infer(survey: Survey, name: str) -> ColumnType:
         return "text"
     if _repeat(len(counts), len(column)):
         return "category"
-    is_key = len(counts) >= 0.9 * len(column) and not any(" " in value for value in counts)
+    is_key = len(counts) >= 0.9 * len(column) and not any(map(_NOT_IN_KEYS.search, counts))
     return "id" if is_key or _names_codes(words) else "text"
 
 
 def _of_numbers(survey: Survey, name: str, words: list[str]) -> ColumnType:
     """Tells amounts from the codes, dates and coordinates that are written as numbers."""
     table = survey.table
-    axis = _coordinate(words)
+    axis, is_code = _coordinate(words), _names_codes(words)
+    is_dated = not _DATED.isdisjoint(words) and words[-2:] != ["to", "date"]
     is_first = name == table.names[0] and table.has_own_units and len(table.names) > 2
     is_numbered = bool(words) and (words[-1] in _NUMBERED or "id" in words)
     is_index = bool(words) and is_identifier_name(name)
-    is_code = _names_codes(words)
-    if not (
-        axis
-        or is_first
-        or is_numbered
-        or is_index
-        or is_code
-        or "date" in words
-        or name in table.texts
-    ):
+    # Most columns give no cause to look at their values, which keeps a wide table quick.
+    if not any((axis, is_dated, is_code, is_first, is_numbered, is_index, name in table.texts)):
         return "number"
     column = survey.filled(name)
     values = column.numbers
@@ -146,25 +145,23 @@ def _of_numbers(survey: Survey, name: str, words: list[str]) -> ColumnType:
         return "number"
     if axis:
         return axis if np.abs(values).max() <= (90 if axis == "latitude" else 360) else "number"
+    if is_dated and could_be_dates(values):
+        return "date"
     if (values % 1).any():
         return "number"
-    if "date" in words and values.min() > 1e7 and not np.isnan(days_of(column, False)).any():
-        return "date"
     distinct = len(np.unique(values if column.codes is None else column.codes))
+    mostly_differ = distinct >= 0.9 * len(values)
     # Two digits, as in 01, are a month or an hour more often than a code.
     is_padded = column.has_codes and column.strings is not None and column.strings.sizes.max() > 2
-    if (is_code and values.min() >= -1) or is_padded:
-        return (
-            "category" if _repeat(distinct, len(values)) and distinct < 0.9 * len(values) else "id"
-        )
-    if distinct >= 0.9 * len(values) and (is_index or (is_numbered and len(values) >= 20)):
-        return "id" if _COUNTING.isdisjoint(words[:-1]) else "number"
-    is_axis = any(map(_AXES.fullmatch, words))
-    return (
-        "id"
-        if is_first and not is_axis and _count_rows(values, distinct, survey.n_rows)
-        else "number"
-    )
+    is_code = is_code and values.min() >= -1 and (words[-1] not in _PHONES or values.max() >= 1e6)
+    if is_code or is_padded:
+        return "category" if _repeat(distinct, len(values)) and not mostly_differ else "id"
+    if mostly_differ and (is_index or (is_numbered and len(values) >= 20)):
+        return "number" if any(map(_COUNTING.fullmatch, words[:-1])) else "id"
+    if is_first and mostly_differ and not any(map(_AXES.fullmatch, words)):
+        is_counter = _count_rows(values, distinct, survey.n_rows)
+        return "id" if is_counter or (not table.header and _are_serials(values)) else "number"
+    return "number"
 
 
 def _coordinate(words: list[str]) -> ColumnType | None:
@@ -177,11 +174,13 @@ def _coordinate(words: list[str]) -> ColumnType | None:
 
 def _names_codes(words: list[str]) -> bool:
     """Tells whether a name is like `store_id`, `zip`, `census_block` or `Customer Number`."""
-    if not words or not _COUNTING.isdisjoint(words[:-1]):
+    if not words or any(map(_COUNTING.fullmatch, words[:-1])):
         return False
     if len(words) > 1 and words[-1] in {*_NUMBERED, "block"}:
         return bool(_NUMBERED_THINGS.fullmatch(words[-2]) or _CODE.fullmatch(words[-2]))
-    return bool(_CODE.fullmatch(words[-1])) or (words[0] == "id" and words[-1] not in _COUNTING)
+    if words[0] == "id":
+        return not _COUNTING.fullmatch(words[-1])
+    return bool(_CODE.fullmatch(words[-1]))
 
 
 def _repeat(distinct: int, rows: int) -> bool:
@@ -196,14 +195,23 @@ def _count_rows(values: Floats, distinct: int, n_rows: int) -> bool:
     return bool(n_rows >= 10 and distinct == len(values) and spans)
 
 
+def _are_serials(values: Floats) -> bool:
+    """Tells whether whole numbers were handed out in turn: long, mostly rising, and not round."""
+    if len(values) < 50 or np.median(values) < 1e5:
+        return False
+    return bool(np.mean(np.diff(values) > 0) > 0.6 and np.mean(values % 10 == 0) < 0.25)
+
+
 def _are_spoilt_numbers(counts: Mapping[str, int]) -> bool:
     """Tells amounts with a stray word or a unit from tickets ("PC 17599") and levels ("3+")."""
     strays = [v for v in counts if not (numerals.is_number(v) or numerals.is_blank(v))]
     cells, total = sum(counts[value] for value in strays), sum(counts.values())
     if len(strays) == len(counts):  # all have one unit
         return True
+    # Few values, of which words are a fair part, are levels. "3+" is one sooner than "unknown" is.
     with_digits = [value for value in strays if any(map(str.isdigit, value))]
     if len(counts) <= 10 and cells >= 3 and cells >= (0.02 if with_digits else 0.25) * total:
         return False
+    # Many different cells with letters are codes, and a few are slips.
     lettered = [value for value in strays if value[:1].isalpha() or value[-1:].isupper()]
     return len(lettered) < max(3, 0.1 * len(counts))

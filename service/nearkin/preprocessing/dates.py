@@ -33,6 +33,15 @@ _FORMS = [
         rf"{_MONTH}[- ]{_DAY_NUMBER}[- ,] ?{_YEAR}",
     )
 ]
+_FORMS.append(  # ISO 8601's basic form, as in 20240131T093000
+    re.compile(
+        r"(?P<year>[12]\d{3})(?P<month>\d\d)(?P<day>\d\d)"
+        r"(?:t(?P<hour>\d\d)(?P<minute>\d\d)(?P<second>\d\d)?z?)?",
+        re.ASCII,
+    )
+)
+# Up to the year 2099: a sheet's serials, numbers like 20240131, and Unix times in s and in ms.
+_LIKELY_NUMBERS = ((1e4, 73_050), (1.8e7, 2.1e7), (3.2e8, 4.1e9), (3.2e11, 4.1e12))
 _PLAIN_ISO = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
 
 
@@ -81,9 +90,15 @@ def dates_of_numbers(numbers: Floats) -> Floats:
     )
     compact = (numbers > 1e7) & (numbers < 3e7)
     values, inverse = np.unique(numbers[compact].astype(np.int64), return_inverse=True)
-    spelt = (f"{value // 10_000}-{value // 100 % 100}-{value % 100}" for value in values.tolist())
-    days[compact] = np.array([parse_date(text, False) for text in spelt])[inverse]
+    days[compact] = np.array([parse_date(str(value), False) for value in values.tolist()])[inverse]
     return days
+
+
+def could_be_dates(numbers: Floats) -> bool:
+    """Tells whether all these numbers are likely dates, in one way of `dates_of_numbers`."""
+    low, high = numbers.min(), numbers.max()
+    likely = any(first <= low and high <= last for first, last in _LIKELY_NUMBERS)
+    return likely and not np.isnan(dates_of_numbers(numbers)).any()
 
 
 def day_orders(texts: Iterable[str]) -> set[bool]:

@@ -16,7 +16,8 @@ from nearkin.preprocessing.fields import ColumnType, FitSettings
 # Counts the values of each of these columns, in all rows.
 CountValues = Callable[[list[str]], list[Counter[str]]]
 
-_MOST_ONE_HOT, _ALWAYS_ONE_HOT, _ONE_HOT_CELLS = 1000, 64, 2**23
+# Between these two counts of values, a category is one-hot if its block has at most so many cells.
+_ALWAYS_ONE_HOT, _MOST_ONE_HOT, _ONE_HOT_CELLS = 64, 1000, 2**23
 _AMOUNTS: tuple[ColumnType, ...] = ("number", "latitude", "longitude")
 _REASONS: dict[ColumnType, str] = {
     "id": "an identifier; name it in `ids` to get it back",
@@ -32,25 +33,39 @@ def choose_features(
 ) -> tuple[Features, list[Note]]:
     """Gives the features, and notes on what was left out. `roles` has the column of each role."""
     table, fields = survey.table, settings.fields
+    for role, name in roles.items():
+        if role != "ids" and name in survey.empty:
+            raise InvalidInput(
+                f"`{role}` names {quote(name)}, which has no values.", code="missing_values"
+            )
     types = infer_types(survey, fields.column_types or {})
     ignored = _left_out(survey, settings, roles, types)
     columns = table.expand(fields.features, "features") if fields.features else table.names
     columns = [name for name in dict.fromkeys([*columns, *table.names]) if name not in ignored]
+    for name in columns:
+        if types[name] in ("id", "text"):  # the request has named it, so it counts as what it holds
+            types[name] = "number" if name in table.slots else "category"
     if settings.metric == "haversine":
         ordered = bool(fields.features) or not table.has_own_units
         pair = coordinate_pair(survey, {name: types[name] for name in columns}, ordered)
         if pair and not (fields.features and len(columns) > 2):
             ignored |= {name: "not a coordinate" for name in columns if name not in pair}
             columns, types[pair[0]], types[pair[1]] = pair, "latitude", "longitude"
+    counting = {name: types[name] for name in columns}
+    blocks = _by_block(survey, counting, lambda type: type == "vector")
+    chosen = _encoders(survey, settings, blocks, count_values)
+    constant = [name for name, encoder in chosen.items() if _has_one_value(encoder)]
+    if len(constant) < len(blocks) and not (fields.features or fields.include):
+        for name in set(constant).difference(fields.feature_weights or ()):
+            del blocks[name], chosen[name]
+            ignored[name] = "the same in every row; name it in `include` to count it"
     ignored = _by_block(survey, {name: ignored[name] for name in table.names if name in ignored})
-    if not columns:
+    if not blocks:
         reasons = "; ".join(f"{quote(name)}: {why}" for name, why in list(ignored.items())[:8])
         raise InvalidInput(
             f"No column is left to use ({reasons}). Name those that count in `features`.",
             code="no_features",
         )
-    blocks = _by_block(survey, {name: types[name] for name in columns})
-    chosen = _encoders(survey, settings, blocks, count_values)
     features = Features(tuple(blocks), chosen, ignored, table.names, table.header is not None)
     if settings.metric is None:
         features.require_metric()
@@ -101,15 +116,21 @@ def _default_types(
     return every if settings.supervised or nothing_else else _AMOUNTS
 
 
-def _by_block(survey: Survey, by_column: Mapping[str, str]) -> dict[str, str]:
+def _by_block(
+    survey: Survey, by_column: Mapping[str, str], joins: Callable[[str], bool] = bool
+) -> dict[str, str]:
     """Puts one entry, under an embedding's name, in place of equal ones for all its columns."""
     block_of: dict[str, str] = {}
     for name, width in survey.vectors.items():
         components = encoders.Vector(width).sources(name)
-        entries = {by_column.get(component) for component in components}
-        if len(entries) == 1 and entries.isdisjoint({None, *_AMOUNTS, "category", "date"}):
+        entries = {by_column.get(component, "") for component in components}
+        if len(entries) == 1 and joins(entries.pop()):
             block_of |= dict.fromkeys(components, name)
     return {block_of.get(name, name): entry for name, entry in by_column.items()}
+
+
+def _has_one_value(encoder: AnyEncoder) -> bool:
+    return isinstance(encoder, encoders.OneHot) and len(encoder.values) == 1
 
 
 def _encoders(
@@ -127,11 +148,10 @@ def _encoders(
             chosen[name] = _date_encoder(survey, name, settings.fields.day_first)
         elif _is_boolean(survey, name):
             chosen[name] = encoders.Boolean()
-        elif type == "category" or (type in ("id", "text") and name not in survey.table.slots):
+        elif type == "category":
             categories.append(name)
-    for name, counts in zip(
-        categories, count_values(categories) if categories else (), strict=True
-    ):
+    counted = count_values(categories) if categories else []
+    for name, counts in zip(categories, counted, strict=True):
         chosen[name] = _category_encoder(name, counts, survey.n_rows, settings)
     return chosen
 

@@ -117,16 +117,20 @@ def _task_of_whole(values: list[Any], rows: int) -> Task:
     """Tells classes from amounts by their distinct whole numbers, or gives `auto` if in doubt.
 
     Classes are few, or are numbered with few gaps, and each has many rows. Prices are none of that.
+    Numbers in the range of ages can be either.
     """
     count, span = len(values), values[-1] - values[0]
     if count <= MOST_WHOLE_CLASSES and (
         count < 5 or 2 * count <= rows or values[-1] <= MOST_WHOLE_CLASSES
     ):
         return "classification"
+    if values[0] < -1:  # no class is numbered so, though -1 may mark the unknown
+        return "regression"
     if count > 200:
         return "auto" if span < 1.05 * count else "regression"
-    like_codes = rows > 20 * count or values[-1] < 1.2 * values[0]  # as postcodes and years are
-    return "regression" if span > max(120, 3 * count) and not like_codes else "auto"
+    close = values[-1] < 1.2 * values[0]  # as postcodes and years are
+    like_codes = rows > 20 * count or (close and rows > 2 * count)
+    return "regression" if span > max(120, 1.2 * count) and not like_codes else "auto"
 
 
 def spelled_like(target: Target, known: Target) -> Target:
