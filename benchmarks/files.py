@@ -3,6 +3,7 @@
 import tempfile
 import threading
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,8 @@ import psutil
 from benchmarks.harness import npy, serving, timed
 from benchmarks.plain import plain_service
 from nearkin.api.decoding.json_body import read_json
+from nearkin.preprocessing.fields import FitSettings, PreparationFields
+from nearkin.preprocessing.learning import prepare
 from nearkin.readers import Upload, read_table
 from nearkin.readers.json_forms import table_of_json
 from nearkin.readers.options import FileOptions
@@ -59,6 +62,40 @@ def csv_reading(bench):
             last = table.names[-1]
             assert table.column(last).tolist() == frame[last].tolist()
             bench.row(name, theirs, ours, f"{ours / theirs:.2f}x")
+
+
+def preparing(bench):
+    """The rows are prepared for k-NN with a target, so that every kind of column counts."""
+    columns = "Table", "Reading, s", "Preparing, s", "Of the reading"
+    bench.table("Preparing 1,000,000 mixed rows of CSV, in process", *columns)
+    settings = FitSettings(PreparationFields(), supervised=True)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "table.csv"
+        _customers(1_000_000).to_csv(path, index=False)
+        reading, table = timed(lambda: _read(path))
+        # A copy of the table has none of the statistics that an earlier run has left on it.
+        ours, prepared = timed(lambda: prepare(replace(table), settings, {"target": "churn"}))
+    assert len(prepared.preparation.features.columns) == 8
+    title = f"an id, 4 numbers, 3 categories and a date, as {prepared.rows.shape[1]} features"
+    bench.row(title, reading, ours, f"{ours / reading:.2f}x")
+
+
+def _customers(rows):
+    random = np.random.default_rng(0)
+    income = random.lognormal(10, 1.2, rows).round(2)
+    columns = {
+        "customer_id": np.arange(rows) + 1000,
+        "age": random.integers(18, 90, rows),
+        "income": np.where(random.random(rows) < 0.03, np.nan, income),
+        "score": random.normal(size=rows).round(4),
+        "visits": random.poisson(4, rows),
+        "city": random.choice([f"City {number}" for number in range(20)], rows),
+        "plan": random.choice(["basic", "gold", "pro", ""], rows),
+        "member": random.random(rows) < 0.3,
+        "since": (np.datetime64("2015-01-01") + random.integers(0, 3000, rows)).astype(str),
+        "churn": random.choice(["yes", "no"], rows),
+    }
+    return pd.DataFrame(columns)
 
 
 def wide_csv(bench):
@@ -152,6 +189,7 @@ ENCODINGS = {"application/json": _json, "text/csv": _csv, "application/x-npy": n
 SECTIONS = {
     "json": json_matrix,
     "csv": csv_reading,
+    "preparing": preparing,
     "wide": wide_csv,
     "scaling": scaling,
     "memory": upload_memory,

@@ -151,3 +151,28 @@ def test_lists_follow_every_page():
     )
     assert list(nearkin.models()) == [1, 2]
     assert requests[1].url.params["page_token"] == "t"
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, dict], ids=["form", "JSON"])
+def test_fields_about_columns_are_sent_and_what_counted_comes_back(nearkin, kind):
+    data = kind(
+        {
+            "spend": [1.0, 2.0, 30.0, 31.0],
+            "zone": [7, 7, 9, 9],
+            "since": pd.to_datetime(["2024-01-01", "2024-01-03", "2024-07-01", "2024-07-03"]),
+        }
+    )
+    fields = {
+        "include": ["zone", "since"],
+        "column_types": {"zone": "category"},
+        "feature_weights": {"spend": np.float64(2)},
+    }
+    fit = nearkin.fit("kmeans", data, n_clusters=2, **fields)
+    assert [(c["type"], c["weight"]) for c in fit.columns.values()] == [
+        ("number", 2),
+        ("category", 1),
+        ("date", 1),
+    ]
+    assert {"spend": 1.5, "zone": "7", "since": "2024-01-02"} in fit.named_centers
+    assert nearkin.fit("kmeans", data, init=fit.named_centers, include="*").labels == fit.labels
+    assert nearkin.tune("kmeans", data, **fields).columns == fit.columns

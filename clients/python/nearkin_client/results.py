@@ -22,6 +22,15 @@ class Result:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Prepared(Result):
+    """Says what counted, where a table was prepared: each column's type, weight and share."""
+
+    columns: dict[str, dict[str, Any]] | None = field(default=None, repr=False)
+    features: list[str] | None = field(default=None, repr=False)
+    ignored: dict[str, str] | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Fit(Result):
     """It stands wherever a model's id does. A row that was dropped has the label None."""
 
@@ -30,6 +39,7 @@ class Fit(Result):
     params: dict[str, Any]
     n_samples: int
     features: list[str] = field(repr=False)
+    columns: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)
     ignored: dict[str, str]
     notes: list[str]
     cached: bool = False
@@ -38,6 +48,7 @@ class Fit(Result):
     sizes: list[int] | None = None
     inertia: float | None = None
     centers: list[list[float]] | None = field(default=None, repr=False)
+    named_centers: list[dict[str, Any]] | None = field(default=None, repr=False)
     labels: list[int | None] | None = field(default=None, repr=False)
     distances: list[float | None] | None = field(default=None, repr=False)
     ids: list[Class | None] | None = field(default=None, repr=False)
@@ -51,7 +62,7 @@ class Neighbors(Result):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Prediction(Result):
+class Prediction(Prepared):
     model_id: str | None
     notes: list[str]
     predictions: list[Class | None] | None = None
@@ -73,7 +84,7 @@ class Labels(Result):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Evaluation(Result):
+class Evaluation(Prepared):
     scores: dict[str, float | None]
     notes: list[str]
     classes: list[Class] | None = None
@@ -81,7 +92,7 @@ class Evaluation(Result):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tuning(Result):
+class Tuning(Prepared):
     """`best` is ready to be passed on: `client.fit("kmeans", data, **tuning.best)`."""
 
     best: dict[str, Any]
