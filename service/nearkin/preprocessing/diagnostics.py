@@ -27,7 +27,9 @@ def distance_shares(features: Features, rows: Matrix, metric: str | None, power:
     else:
         terms = centred.var(axis=0)
         terms = np.sign(terms) if metric == "mahalanobis" else terms
-    sums: Floats = np.add.reduceat(terms, [block.span.start for block in features.blocks.values()])
+    sums: Floats = terms
+    if len(terms) > len(features.columns):
+        sums = np.add.reduceat(terms, [block.span.start for block in features.blocks.values()])
     return sums / (sums.sum() or 1)
 
 

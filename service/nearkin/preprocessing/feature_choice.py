@@ -93,9 +93,9 @@ def _left_out(
     if "*" not in include:
         counting = () if fields.features else _default_types(settings, set(free.values()), counting)
     ignored = dict.fromkeys(survey.empty - asked, "empty")
+    flags_count = settings.metric in ("hamming", "jaccard") and not fields.features
     for name, type in free.items():
-        is_flag = settings.metric in ("hamming", "jaccard") and _is_boolean(survey, name)
-        if type in counting or name in asked or (is_flag and not fields.features):
+        if type in counting or name in asked or (flags_count and _is_boolean(survey, name)):
             continue
         beside = counting == ("vector",) and type not in ("id", "text")
         reason = _BESIDE_A_VECTOR if beside else _REASONS.get(type, "")
@@ -126,6 +126,8 @@ def _by_block(
         entries = {by_column.get(component, "") for component in components}
         if len(entries) == 1 and joins(entries.pop()):
             block_of |= dict.fromkeys(components, name)
+    if not block_of:
+        return dict(by_column)
     return {block_of.get(name, name): entry for name, entry in by_column.items()}
 
 
@@ -140,6 +142,8 @@ def _encoders(
     chosen: dict[str, AnyEncoder] = {}
     categories = []
     for name, type in blocks.items():
+        if type == "number" and name not in survey.table.texts:
+            continue
         if type == "vector" and name in survey.vectors:
             chosen[name] = encoders.Vector(survey.vectors[name])
         elif type in ("latitude", "longitude"):

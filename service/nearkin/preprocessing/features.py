@@ -55,11 +55,15 @@ class Features:
     @lazy
     def names(self) -> tuple[str, ...]:
         """Names each column of the matrix."""
+        if not self.encoders:  # a wide table of numbers is spared an object for each column
+            return self.columns
         return tuple(n for name, encoder, _ in self.blocks.values() for n in encoder.names(name))
 
     @lazy
     def sources(self) -> tuple[str, ...]:
         """Names the training table's columns that the blocks are made from."""
+        if not self.encoders:
+            return self.columns
         return tuple(n for name, encoder, _ in self.blocks.values() for n in encoder.sources(name))
 
     @lazy
@@ -114,6 +118,8 @@ class Features:
         """Gives where the features are in `table.numbers`, if all are copied from there."""
         if len(found) != len(self.names) or not all(e.copies for e in self.encoders.values()):
             return None
+        if found == table.names and not table.texts:
+            return np.arange(len(found))
         slots = [table.slots.get(name, -1) for name in found]
         return None if -1 in slots else np.array(slots)
 

@@ -13,6 +13,7 @@ from nearkin.base.contract import Target, Task
 from nearkin.errors import InvalidInput
 from nearkin.lazy import lazy
 from nearkin.messages import Note, counted, listing
+from nearkin.preprocessing.encoders import NUMBER
 from nearkin.preprocessing.features import Features
 from nearkin.preprocessing.fields import Missing, Scale
 from nearkin.preprocessing.missing import Blanks, encode_remaining, fill, fill_notes, missing_for
@@ -56,10 +57,16 @@ class Preparation:
     def describe(self) -> dict[str, Any]:
         """Gives the fields of a reply that say which columns count, and how much."""
         assert self.shares is not None
-        blocks = zip(self.features.blocks.values(), self.shares.round(4).tolist(), strict=True)
+        encoders, weights = self.features.encoders, self.weights
         columns = {
-            name: {"type": encoder.type, "weight": self.weights.get(name, 1.0), "share": share}
-            for (name, encoder, _), share in blocks
+            name: {
+                "type": encoders.get(name, NUMBER).type,
+                "weight": weights.get(name, 1.0),
+                "share": share,
+            }
+            for name, share in zip(
+                self.features.columns, self.shares.round(4).tolist(), strict=True
+            )
         }
         return {
             "features": self.features.names,

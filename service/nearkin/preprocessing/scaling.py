@@ -72,6 +72,8 @@ def learn_scaling(
                 f"Scaling would spoil the {settings.metric} metric. Leave `{field}` out."
             )
         return None
+    if scale == "none" and not (features.encoders or weights):
+        return None
     deviation, amounts = statistics.deviation, _amounts(features, scale)
     origin, unit = np.zeros(len(amounts)), np.ones(len(amounts))
     if scale != "none":

@@ -160,8 +160,8 @@ def _is_second_header(header: list[str], below: list[list[str]], numeric: frozen
     if any(map(numerals.is_blank, labels)):
         return False
     spans = any(names) and (not all(names) or len(set(names)) < len(names))
-    others = [cell for index, cell in enumerate(below[0]) if index not in columns]
-    indented = bool(others) and not others[0]
+    others = set(range(len(header))).difference(columns)
+    indented = bool(others) and not below[0][min(others)]
     beneath = [cells[i] for cells in below[1:4] for i in columns if i < len(cells)]
     years = [bool(_YEAR.fullmatch(cell)) for cell in beneath if not numerals.is_blank(cell)]
     if all(map(_YEAR.fullmatch, labels)) and 2 * sum(years) < len(years):
