@@ -25,6 +25,11 @@ def test_a_reply_written_in_slices_is_plain_json(array, items):
     assert json.loads(body) == json.loads(expected, parse_constant=lambda _: None)
 
 
+def test_a_mapping_with_many_members_is_plain_json():
+    content = {"columns": {f"x{index}": {"share": index / 2} for index in range(20_000)}}
+    assert json.loads(replies.long_json_reply(content).body) == content
+
+
 @pytest.mark.parametrize("letter", ["a", "\0", "\U0001f600", "\ud800"], ids=ascii)
 def test_a_problem_is_short_whatever_it_quotes(letter):
     text = letter * 50_000

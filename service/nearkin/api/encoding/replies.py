@@ -13,6 +13,7 @@ from nearkin.messages import CountNote
 
 JSON = "application/json"
 _SLICE = 2**16  # values written at once; orjson holds the GIL, for 3 ms at this size
+_MEMBERS = _SLICE // 8  # of a mapping, each of which may be a small record
 
 
 class SlicedReply(Response):
@@ -50,7 +51,13 @@ def long_json_reply(content: Mapping[str, Any]) -> Response:
 
 
 def _fragments(value: Any) -> Iterator[bytes | memoryview]:
-    if isinstance(value, Mapping) and value:
+    if isinstance(value, Mapping) and _has_many_small_members(value):
+        items = list(value.items())
+        for start in range(0, len(items), _MEMBERS):
+            yield b"," if start else b"{"
+            yield memoryview(_dump(dict(items[start : start + _MEMBERS])))[1:-1]
+        yield b"}"
+    elif isinstance(value, Mapping) and value:
         for position, (key, member) in enumerate(value.items()):
             yield (b"," if position else b"{") + _dump(str(key)) + b":"
             yield from _fragments(member)
@@ -62,6 +69,11 @@ def _fragments(value: Any) -> Iterator[bytes | memoryview]:
         yield b"]"
     else:
         yield _dump(value)
+
+
+def _has_many_small_members(mapping: Mapping[Any, Any]) -> bool:
+    """Tells whether a mapping is like a wide table's `columns`, and is best written in slices."""
+    return len(mapping) > 100 and {np.ndarray, list}.isdisjoint(map(type, mapping.values()))
 
 
 def _rows_per_slice(rows: np.ndarray | list[Any]) -> int:
