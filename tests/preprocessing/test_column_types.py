@@ -37,6 +37,7 @@ def type_of(name, values):
     [
         *[(name, KEYS, "id") for name in ("Customer Number", "account_no", "SK_ID_CURR")],
         ("phone", KEYS + 5_550_000, "id"),
+        ("Order Number", FEW, "category"),
         ("mobile", KEYS, "number"),
         ("FLAG_WORK_PHONE", [0, 1] * 20, "number"),
         *[(name, FEW, "category") for name in ("zip", "census_block", "storeId", "postal code")],

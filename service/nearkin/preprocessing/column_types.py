@@ -31,8 +31,8 @@ _PHONES = {"phone", "telephone", "tel", "mobile", "fax"}  # short numbers under 
 _DATED = {"date", "datetime", "timestamp", "dob", "birthdate"}
 _NUMBERED = {"number", "no", "nr", "num", "nbr", "key", "ref"}  # these may hold amounts too
 _NUMBERED_THINGS = re.compile(
-    r"account|acct|card|case|census|claim|client|contract|cust(omer)?|employee|invoice|member|part"
-    r"|patient|policy|product|reference|store|student|ticket|transaction|user"
+    r"account|acct|card|case|census|claim|client|contract|cust(omer)?|employee|flight|invoice|member"
+    r"|order|part|patient|policy|product|reference|store|student|ticket|transaction|user"
 )
 # A name with one of these before its end, as `lines_of_code` and `has_id`, holds no codes.
 _COUNTING = re.compile(r"of|n|num|count|total|days|avg|mean|sum|per|has|is|flag")

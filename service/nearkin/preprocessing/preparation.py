@@ -78,6 +78,7 @@ class Preparation:
         """Prepares later rows as the training rows were. If rows are dropped, none may be left."""
         ids, roles = split_ids(roles)
         table = self._with_blanks(table)
+        # A query laid out like an earlier one of just the features needs no matching or encoding.
         plain = table.complete and not table.texts and not roles and ids is None
         layout = table.header or table.numbers.shape[1]
         if plain and layout in self._plain_layouts:
