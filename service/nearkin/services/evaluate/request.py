@@ -35,7 +35,7 @@ def _probabilities(value: object) -> Table | list[str]:
     return value if isinstance(value, Table) else table_of_json(value)
 
 
-_LIST = {"type": "array", "items": {"type": ["number", "string", "null"]}, "minItems": 1}
+_LIST = {"type": "array", "items": {"description": "A number or a name."}, "minItems": 1}
 ProbabilitiesField = Annotated[
     Table | list[str],  # or the names of columns
     table_validator(_probabilities),
