@@ -2,7 +2,7 @@
 
 from nearkin.base.contract import Layout
 from nearkin.models.results import RowResults
-from nearkin.runtime.memory import reserve, scratch
+from nearkin.runtime.memory import is_charging, reserve, scratch
 from nearkin.tables.column import Column
 
 # A value in its array, and its text at the longest, held once in pieces and once whole.
@@ -34,6 +34,8 @@ def check_reply(size: int) -> None:
 
 def reserve_results(results: RowResults, advice: str = "", *, inputs: bool = False) -> None:
     """Reserves the memory to write these rows, with their input columns if `inputs`."""
+    if not is_charging():
+        return
     columns = [results.ids, *(results.inputs.values() if inputs else ())]
     size = results.total * sum(map(_cell_bytes, columns))
     # Beside a dropped row's None, all values become Python objects.

@@ -20,6 +20,7 @@ from nearkin.tables.table import Table
 
 SAMPLE_ROWS = 10_000
 
+_DIGIT = re.compile("[0-9]")
 _COMPONENT = re.compile(r"(.*)\[(\d+)\]", re.DOTALL)
 _LONGEST_CATEGORY = 60  # characters on average; more is prose
 # A name that ends in one of these holds codes, however few there are.
@@ -117,8 +118,7 @@ def _infer(survey: Survey, name: str) -> ColumnType:
     counts.pop(BLANK, None)
     if column.kind == "mixed" and not _names_codes(words) and _are_spoilt_numbers(counts):
         return "number"  # so that encoding it fails, and names the cell
-    some = column.excerpt(slice(None, None, 1 + len(column) // 100))
-    if np.mean(np.isnan(days_of(some, True)) & np.isnan(days_of(some, False))) <= 0.1:
+    if any(map(_DIGIT.search, counts)) and _are_dates(column):
         return "date"
     if sum(map(len, counts)) > _LONGEST_CATEGORY * len(counts):
         return "text"
@@ -162,6 +162,12 @@ def _of_numbers(survey: Survey, name: str, words: list[str]) -> ColumnType:
         is_counter = _count_rows(values, distinct, survey.n_rows)
         return "id" if is_counter or (not table.header and _are_serials(values)) else "number"
     return "number"
+
+
+def _are_dates(column: Column) -> bool:
+    """Tells whether nine in ten of a hundred cells are dates, with the day first or second."""
+    some = column.excerpt(slice(None, None, 1 + len(column) // 100))
+    return bool(np.mean(np.isnan(days_of(some, True)) & np.isnan(days_of(some, False))) <= 0.1)
 
 
 def _coordinate(words: list[str]) -> ColumnType | None:

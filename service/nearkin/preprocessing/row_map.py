@@ -1,10 +1,9 @@
 """The way back from prepared rows to the caller's, some of which may have been dropped."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,12 +53,22 @@ class RowMap:
         )
 
 
-@contextmanager
-def restating(table: Table | None, row_map: RowMap, subset: Ints | None = None) -> Iterator[None]:
-    """Words any error inside about a prepared row, or one of a subset, by the caller's row."""
-    try:
-        yield
-    except InvalidRow as error:
-        row = int(row_map.renumber(np.array(error.row if subset is None else subset[error.row])))
-        where = f"row {row}" if table is None else table.locate(row)
-        raise InvalidInput(f"{where.capitalize()} {error.reason}", code=error.code) from None
+class restating(NamedTuple):
+    """Words any error inside about a prepared row, or one of a subset, by the caller's row.
+
+    It is a class because every prediction enters it, and `contextmanager` is slower.
+    """
+
+    table: Table | None
+    row_map: RowMap
+    subset: Ints | None = None
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, InvalidRow):
+            prepared = error.row if self.subset is None else self.subset[error.row]
+            row = int(self.row_map.renumber(np.array(prepared)))
+            where = f"row {row}" if self.table is None else self.table.locate(row)
+            raise InvalidInput(f"{where.capitalize()} {error.reason}", code=error.code) from None

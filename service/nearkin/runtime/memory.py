@@ -106,6 +106,11 @@ def charging(reservation: Reservation) -> Iterator[None]:
         _current.reset(token)
 
 
+def is_charging() -> bool:
+    """Tells whether anything is booked here, as it is not in work that is known to be tiny."""
+    return _current.get() is not None
+
+
 def reserve(amount: int, what: str, advice: str = "") -> None:
     """Adds `amount` bytes to the current request's reservation, until that request ends.
 

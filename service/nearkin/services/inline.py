@@ -24,6 +24,7 @@ from nearkin.tables.table import Table
 
 _MOST_ROWS, _MOST_VALUES, _MOST_ROW_BYTES = 32, 4096, 2**14
 _MOST_SECONDS = 0.001  # more is worth the hop to another thread
+_LONE_TURNS, _LOOK_AGAIN = 16, 32
 _MOST_PLANS = 64  # of one model
 _NO_ROLES = Partition({})
 
@@ -32,6 +33,7 @@ _NO_ROLES = Partition({})
 class _Timed:
     plan: Plan
     seconds_a_row: float  # in the last such prediction
+    lone_turns: int = 0  # requests on end that came with no other beside them
 
 
 class _Batch(NamedTuple):
@@ -74,7 +76,9 @@ async def predict_inline(
         return None
     rows = None
     plain = table.complete and not table.texts and not table.row_names
-    if plain and roles["ids"] is None and not asked.keep:
+    if timed.lone_turns > _LONE_TURNS:  # a lone caller would wait for nobody; look again soon
+        timed.lone_turns = (timed.lone_turns + 1) % _LOOK_AGAIN or _LONE_TURNS
+    elif plain and roles["ids"] is None and not asked.keep:
         loop = asyncio.get_running_loop()
         batch = _Batch(loop, store, stored, timed, table.header, table.numbers.shape[1])
         if batch not in _waiting:
@@ -99,6 +103,7 @@ def is_small(query: Table | str) -> bool:
 def _answer(batch: _Batch) -> None:
     """Gives each member its rows of the result, or None if each has to be predicted alone."""
     members = _waiting.pop(batch)
+    batch.timed.lone_turns = 0 if len(members) > 1 else batch.timed.lone_turns + 1
     whole = _together(batch, [table for table, _ in members]) if len(members) > 1 else None
     stop = 0
     for table, turn in members:

@@ -45,12 +45,13 @@ def refine(
     if not restarts_suffice:
         runs += search.breathe(min(runs, key=_inertia), spare, rng)
     runs.sort(key=_inertia)
+    is_whole = len(coreset.rows) == data.count
+    if is_whole and (search.is_tiny or not search.is_small):
+        return search.hartigan(runs[0].centres).centres if search.is_tiny else runs[0].centres
     close = runs[0].inertia * (1 + _CLOSE)
     candidates = search.distinct_solutions([run for run in runs if run.inertia <= close])
-    if len(coreset.rows) == data.count:
-        if not search.is_small:
-            return runs[0].centres
-        if len(candidates) > 1 and count <= _FEW and not search.is_tiny:
+    if is_whole:
+        if len(candidates) > 1 and count <= _FEW:
             # Close minima would give each seed other segments, and more starts are cheap here.
             runs = sorted(runs + search.restart(count, _MORE_STARTS, rng), key=_inertia)
         return search.hartigan(runs[0].centres).centres

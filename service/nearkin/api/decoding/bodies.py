@@ -62,9 +62,10 @@ async def receive(
 
     A file that is sent as the whole body fills `table_field`.
     """
-    media, charset = media_type(request.headers.get("content-type"))
+    headers = dict(request.scope["headers"])  # quicker than `request.headers`
+    media, charset = media_type(headers.get(b"content-type"))
     media = JSON if media.endswith("+json") else media
-    query, gzipped = _query(request), _is_gzipped(request)
+    query, gzipped = _query(request), _is_gzipped(headers.get(b"content-encoding", b""))
     head, more_body = await _receive(request)
     while more_body and len(head) <= _INLINE_BYTES:
         chunk, more_body = await _receive(request)
@@ -135,8 +136,8 @@ def _naming_full_disk() -> Iterator[None]:
         ) from None
 
 
-def _is_gzipped(request: Request) -> bool:
-    coding = request.headers.get("content-encoding", "").strip().lower()
+def _is_gzipped(header: bytes) -> bool:
+    coding = header.decode("latin-1").strip().lower()
     if coding in ("br", "compress", "deflate", "zstd"):
         raise UnsupportedMedia(f"The Content-Encoding {quote(coding)} is not supported. Use gzip.")
     return coding in ("gzip", "x-gzip")

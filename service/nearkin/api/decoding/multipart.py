@@ -79,9 +79,8 @@ def read_multipart(body: IO[bytes], headers: Headers, files: ExitStack) -> list[
 
 
 @functools.lru_cache(64)
-def media_type(header: str | None) -> tuple[str, str | None]:
+def media_type(header: str | bytes | None) -> tuple[str, str | None]:
     """Returns the media type and the charset that a `Content-Type` header names."""
     media, parameters = parse_options_header(header)
-    return media.decode("latin-1").lower(), parameters.get(b"charset", b"").decode(
-        "latin-1"
-    ) or None
+    charset = parameters.get(b"charset", b"").decode("latin-1")
+    return media.decode("latin-1").lower(), charset or None
