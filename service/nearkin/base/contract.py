@@ -14,7 +14,9 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
 from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.base.adjustment import Adjustment
 from nearkin.base.fields import NotBoolean, Seed
+from nearkin.base.ranges import Ranges
 from nearkin.lazy import lazy
 from nearkin.messages import Note
 from nearkin.search.metrics import Metric, MetricName
@@ -72,6 +74,8 @@ class Training:
     weights: Floats | None = None
     target: Target | None = None
     groups: Ints | None = None  # rows with one number must not test each other, in choosing `auto`
+    adjustment: Adjustment | None = None  # these two come with rows whose distance was learnt
+    ranges: Ranges | None = None
 
 
 class Shape(NamedTuple):

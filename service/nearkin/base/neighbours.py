@@ -1,12 +1,13 @@
 """The contract of a neighbour model: it finds a query's nearest training rows, and they vote."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import BaseModel, Field
 
 from nearkin.arrays import Floats, Matrix
+from nearkin.base.adjustment import Adjustment, trends_of
 from nearkin.base.class_weights import balancing_weights, class_totals
 from nearkin.base.contract import (
     Algorithm,
@@ -21,11 +22,13 @@ from nearkin.base.contract import (
     Task,
     Training,
 )
-from nearkin.base.fields import Auto, Count
+from nearkin.base.fields import Auto, Count, NotBoolean
 from nearkin.base.indexed import Indexed
-from nearkin.base.vote import Weighting, vote
+from nearkin.base.ranges import Ranges, spreads_of
+from nearkin.base.vote import Vote, Weighting, vote
 from nearkin.errors import InvalidInput
 from nearkin.lazy import lazy
+from nearkin.runtime.memory import reserve, scratch
 from nearkin.search.index import Neighbours, reserve_search
 from nearkin.search.metrics import Metric
 
@@ -49,6 +52,10 @@ _INDICES = Output(
     refers_to_rows=True,
 )
 DISTANCES = Output("neighbors.distances", "distance", float, flag=_INDICES.flag, in_fit=False)
+_TARGETS = Output("neighbors.targets", "target", Class, flag=_INDICES.flag, in_fit=False)
+_WEIGHTS = Output("neighbors.weights", "weight", float, flag=_INDICES.flag, in_fit=False)
+_QUANTILES = Output("quantiles", "quantile", float, in_fit=False, keys="quantile_levels")
+_CALIBRATED = 2048  # rows whose leave-one-out errors calibrate the quantiles
 VOTES = "votes"  # the predictions as a `Target` holds them, which are for scores and in no reply
 
 
@@ -58,7 +65,10 @@ class NeighbourParams(MetricParams):
     n_neighbors: Count | Auto = Field(
         5, description="How many neighbours vote; `auto` chooses by cross-validation."
     )
-    weights: Weighting = Field("uniform", description="`distance` weights a vote by 1 / distance.")
+    weights: Weighting = Field(
+        "uniform",
+        description="`distance` weights a vote by 1 / distance, `exponential` by exp(-distance).",
+    )
     task: Task = Field("auto", description="`auto` is regression when a target has a fraction.")
     class_weight: Literal["balanced"] | None = Field(
         None,
@@ -67,11 +77,18 @@ class NeighbourParams(MetricParams):
     )
 
 
+Quantiles = Annotated[
+    tuple[Annotated[float, Field(gt=0, lt=1), NotBoolean], ...] | None,
+    Field(max_length=99, description="k-NN: a range for each amount, such as [0.1, 0.9]."),
+]
+
+
 class VoteOverrides(BaseModel):
-    """The parameters that one prediction may change."""
+    """What one prediction may change, or ask for."""
 
     n_neighbors: Count | None = Field(None, description="k-NN: in place of the model's.")
     weights: Weighting | None = Field(None, description="k-NN: in place of the model's.")
+    quantiles: Quantiles = None
 
 
 @dataclass(frozen=True)
@@ -83,6 +100,8 @@ class NeighbourModel(Indexed):
     target: Target | None
     row_weights: Floats | None
     class_weights: Floats | None = field(default=None, kw_only=True)
+    adjustment: Adjustment | None = field(default=None, kw_only=True)
+    ranges: Ranges | None = field(default=None, kw_only=True)  # or else found when first needed
 
     @staticmethod
     def of(training: Training, params: NeighbourParams) -> "NeighbourModel":
@@ -95,7 +114,13 @@ class NeighbourModel(Indexed):
                 )
             balance = balancing_weights(class_totals(target, weights))
         return NeighbourModel(
-            training.rows, training.metric, target, weights, class_weights=balance
+            training.rows,
+            training.metric,
+            target,
+            weights,
+            class_weights=balance,
+            adjustment=training.adjustment,
+            ranges=training.ranges,
         )
 
     @lazy
@@ -112,6 +137,71 @@ class NeighbourModel(Indexed):
         reserve_search(queries, count)
         return self.index.nearest(queries, count)
 
+    def vote(
+        self,
+        queries: Matrix,
+        found: Neighbours,
+        count: int,
+        weighting: Weighting,
+        *,
+        probabilities: bool = False,
+        weights: bool = False,
+    ) -> Vote:
+        """Predicts from the first `count` neighbours, and adjusts that if the model has learnt."""
+        assert self.target
+        learnt, classes = self.adjustment, len(self.target.classes or ())
+        if learnt or weights:
+            reserve(8 * len(queries) * (count + 4 * classes + 8), "The vote")
+        cast = vote(
+            found,
+            self.target,
+            weighting,
+            self.vote_weights,
+            count=count,
+            decay=learnt.decay if learnt else 1.0,
+            probabilities=probabilities or bool(learnt),
+            weights=weights or bool(learnt),
+        )
+        if not learnt:
+            return cast
+        assert cast.weights is not None
+        trends = trends_of(queries, self.rows, found.indices, cast.weights, learnt.width)
+        if cast.probabilities is None:
+            return cast._replace(values=learnt.amounts(cast.values, trends))
+        shares = learnt.probabilities(cast.probabilities, trends)
+        return Vote(shares.argmax(axis=1).astype(float), shares if probabilities else None, cast[2])
+
+    def spreads(self, found: Neighbours, count: int) -> Floats:
+        """Gives how much the amounts of each query's neighbours differ, beyond their trend."""
+        assert self.target
+        reserve(32 * len(found.indices) * count, "The quantiles")
+        voters = found.indices[:, :count]
+        amounts = self.target.values[voters]
+        if self.adjustment:
+            amounts = amounts + self.adjustment.of_trends[1, 0] * self.rows[voters, -1]
+        return spreads_of(amounts, None if self.row_weights is None else self.row_weights[voters])
+
+    def calibrated(self, count: int, weighting: Weighting) -> Ranges:
+        """Gives the ranges of a vote, from leave-one-out errors. The first call settles them."""
+        if ranges := self.ranges or vars(self).get("_calibrated"):
+            return ranges
+        assert self.target
+        total, count = len(self.rows), min(count, len(self.rows) - 1)
+        weighed = np.arange(total) if self.row_weights is None else self.row_weights.nonzero()[0]
+        held = np.random.default_rng(0).choice(weighed, min(len(weighed), _CALIBRATED), False)
+        index = self.index
+        with scratch():
+            reserve_search(queries := self.rows[held], 3 * count + 3)
+            found = index.nearest_others(count, held)
+            if self.row_weights is not None:  # a row whose neighbours have no vote tells nothing
+                heard = self.row_weights[found.indices].any(axis=1)
+                held, queries = held[heard], queries[heard]
+                found = Neighbours(found.indices[heard], found.distances[heard])
+            predicted = self.vote(queries, found, count, weighting).values
+            ranges = Ranges.fit(self.target.values[held], predicted, self.spreads(found, count))
+        vars(self)["_calibrated"] = ranges
+        return ranges
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class NeighbourAlgorithm(Algorithm[P, NeighbourModel]):
@@ -119,7 +209,7 @@ class NeighbourAlgorithm(Algorithm[P, NeighbourModel]):
 
     title = "k-NN"
     takes_target = True
-    kind_outputs = (PREDICTIONS, PROBABILITIES, _INDICES, DISTANCES)
+    kind_outputs = (PREDICTIONS, PROBABILITIES, _QUANTILES, _INDICES, DISTANCES, _TARGETS, _WEIGHTS)
     overrides = VoteOverrides
 
     def layout(self, model: NeighbourModel, n_samples: int, options: Options) -> Layout:
@@ -135,9 +225,14 @@ class NeighbourAlgorithm(Algorithm[P, NeighbourModel]):
                     "Fit one with a `target`, and `task`: classification."
                 )
             widths[PROBABILITIES], constants["classes"] = len(target.classes), target.classes
+        if levels := options.get(_QUANTILES.name):
+            _check_quantiles(target, n_samples)
+            widths[_QUANTILES], constants[_QUANTILES.keys] = len(levels), levels
         if options.get(_INDICES.flag) or not target:
-            widths[_INDICES] = widths[DISTANCES] = options["n_neighbors"]
-        return Layout(widths, constants, target.longest_class if target else 0)
+            listed = (_INDICES, DISTANCES, _TARGETS, _WEIGHTS) if target else (_INDICES, DISTANCES)
+            widths |= dict.fromkeys(listed, options["n_neighbors"])
+        names = 1 + widths.get(_TARGETS, 0)
+        return Layout(widths, constants, names * target.longest_class if target else 0)
 
     def predict_outputs(self, model: NeighbourModel, rows: Matrix, options: Options) -> Outputs:
         """Gives each row's neighbours, and their vote if there is a target."""
@@ -149,15 +244,30 @@ class NeighbourAlgorithm(Algorithm[P, NeighbourModel]):
         """Predicts rows whose neighbours are known. Only the first `n_neighbors` of them vote."""
         outputs = {_INDICES.name: found.indices, DISTANCES.name: found.distances}
         if target := model.target:
-            wanted = bool(options.get(PROBABILITIES.flag))
+            wanted, listed = bool(options.get(PROBABILITIES.flag)), bool(options.get(_INDICES.flag))
             weighting, count = options["weights"], options["n_neighbors"]
-            values, probabilities = vote(
-                found, target, weighting, model.vote_weights, count=count, probabilities=wanted
+            values, probabilities, weights = model.vote(
+                rows, found, count, weighting, probabilities=wanted, weights=listed
             )
             outputs[VOTES], outputs[PREDICTIONS.name] = values, target.decode(values)
             if probabilities is not None:
                 outputs[PROBABILITIES.name] = probabilities
+            if listed and weights is not None:
+                outputs[_TARGETS.name] = target.decode(target.values[found.indices])
+                outputs[_WEIGHTS.name] = weights
+            if levels := options.get(_QUANTILES.name):
+                ranges, spreads = model.calibrated(count, weighting), model.spreads(found, count)
+                outputs[_QUANTILES.name] = ranges.quantiles(values, spreads, levels)
         return outputs
+
+
+def _check_quantiles(target: Target | None, rows: int) -> None:
+    if not target or target.classes:
+        raise InvalidInput(
+            "`quantiles` needs a model of amounts. Fit one with a `target`, and `task`: regression."
+        )
+    if rows < 2:
+        raise InvalidInput("`quantiles` needs at least 2 training rows.", code="too_few_rows")
 
 
 def check_count(count: int, rows: int) -> None:

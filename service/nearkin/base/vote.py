@@ -13,7 +13,7 @@ from nearkin.kernels.transfer import prefetch
 from nearkin.runtime.threads import map_chunks
 from nearkin.search.index import Neighbours
 
-Weighting = Literal["uniform", "distance"]
+Weighting = Literal["uniform", "distance", "exponential"]
 
 
 class Vote(NamedTuple):
@@ -21,6 +21,7 @@ class Vote(NamedTuple):
 
     values: Floats  # as in `Target`: indices into its classes, or amounts
     probabilities: Matrix | None
+    weights: Matrix | None = None  # each neighbour's share of the vote
 
 
 def vote(
@@ -30,24 +31,31 @@ def vote(
     row_weights: Floats | None = None,
     *,
     count: int | None = None,
+    decay: float = 1.0,
     probabilities: bool = False,
+    weights: bool = False,
 ) -> Vote:
-    """Predicts each query's target from the first `count` of its neighbours; by default all."""
+    """Predicts each query's target from the first `count` of its neighbours; by default all.
+
+    An `exponential` weight is exp(-decay * distance).
+    """
     queries, n_classes = len(found.indices), len(target.classes or ())
     rules = _Rules(
         count or found.indices.shape[1],
         weighting == "distance",
+        decay if weighting == "exponential" else 0.0,
         np.empty(0) if row_weights is None else row_weights,
         target.values,
     )
     values = np.empty(queries)
     shares = np.zeros((queries, n_classes if probabilities else 0))
+    parts = np.empty((queries, rules.voters if weights else 0))
 
     def vote_chunk(start: int, stop: int) -> None:
         part = slice(start, stop)
         ballots = found.indices[part], found.distances[part]
         scratch = np.empty(rules.voters), np.zeros(n_classes)
-        silent = _vote(rules, *ballots, *scratch, values[part], shares[part])
+        silent = _vote(rules, *ballots, *scratch, values[part], shares[part], parts[part])
         if silent >= 0:
             raise InvalidRow(
                 start + silent,
@@ -55,12 +63,13 @@ def vote(
             )
 
     map_chunks(vote_chunk, queries, 1 + 2**17 // rules.voters)
-    return Vote(values, shares if probabilities and n_classes else None)
+    return Vote(values, shares if probabilities and n_classes else None, parts if weights else None)
 
 
 class _Rules(NamedTuple):
     voters: int
     by_distance: bool
+    decay: float
     row_weights: Floats  # empty when all are 1
     targets: Floats
 
@@ -74,6 +83,7 @@ def _vote(
     tally: Floats,
     values: Floats,
     shares: Matrix,
+    parts: Matrix,
 ) -> int:
     """Elects a class, or averages if `tally` is empty. Returns a query with no votes, or -1."""
     for query in range(len(indices)):
@@ -83,6 +93,8 @@ def _vote(
         total = _weigh(rules, voters, distances[query], weights)
         if total == 0:
             return query
+        for rank in range(parts.shape[1]):
+            parts[query, rank] = weights[rank] / total
         if len(tally) == 0:
             values[query] = _average(rules, voters, weights, total)
             continue
@@ -117,7 +129,7 @@ def _average(rules: _Rules, voters: Ints, weights: Floats, total: float) -> floa
 @inline
 def _weigh(rules: _Rules, voters: Ints, distances: Floats, weights: Floats) -> float:
     """Fills in each neighbour's weight, and returns their sum."""
-    total, exact = 0.0, False
+    total, exact, nearest = 0.0, False, 0.0
     for rank in range(rules.voters):
         weight = rules.row_weights[voters[rank]] if len(rules.row_weights) else 1.0
         if rules.by_distance:
@@ -125,6 +137,10 @@ def _weigh(rules: _Rules, voters: Ints, distances: Floats, weights: Floats) -> f
                 exact |= weight > 0
             else:
                 weight = 0.0 if exact else weight / distances[rank]
+        elif rules.decay and total == 0:  # measured from the first voter, not all can underflow
+            nearest = distances[rank]
+        elif rules.decay and distances[rank] > nearest:
+            weight *= math.exp(rules.decay * (nearest - distances[rank]))
         weights[rank] = weight
         total += weight
     return total

@@ -62,9 +62,16 @@ class Index:
         run_paced(search_chunk, -(-len(queries) // packet), report=True)
         return found
 
-    def nearest_others(self, count: int, of: Ints | None = None) -> Neighbours:
-        """Finds the `count` nearest other rows, copies too, of each row or of those in `of`."""
-        indices, distances = self.nearest(self.rows if of is None else self.rows[of], count + 1)
+    def nearest_others(
+        self, count: int, of: Ints | None = None, points: Matrix | None = None
+    ) -> Neighbours:
+        """Finds the `count` nearest other rows, copies too, of each row or of those in `of`.
+
+        With `points`, it searches from these in place of the rows themselves.
+        """
+        if points is None:
+            points = self.rows if of is None else self.rows[of]
+        indices, distances = self.nearest(points, count + 1)
         others = indices != (np.arange(len(indices)) if of is None else of)[:, None]
         others[others.all(axis=1), -1] = False  # earlier copies have pushed the row itself out
         return Neighbours(indices[others].reshape(-1, count), distances[others].reshape(-1, count))

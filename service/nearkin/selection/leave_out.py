@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearkin.arrays import Ints
+from nearkin.arrays import Ints, Matrix
 from nearkin.runtime.memory import reserve, scratch
 from nearkin.search.copies import distinct_rows
 from nearkin.search.index import Index, Neighbours, search_memory
@@ -10,17 +10,20 @@ from nearkin.search.index import Index, Neighbours, search_memory
 _MOST_FOUND = 2**20  # neighbours in one search that has to look past a group
 
 
-def nearest_outside(index: Index, held: Ints, count: int, groups: Ints | None) -> Neighbours:
+def nearest_outside(
+    index: Index, held: Ints, count: int, groups: Ints | None, points: Matrix | None = None
+) -> Neighbours:
     """Finds the `count` nearest rows outside each held row's group. There must be so many.
 
-    Without `groups`, each row is its own group.
+    Without `groups`, each row is its own group. `points` stand in for the held rows themselves.
     """
     total, width = index.rows.shape
     size = 3 * search_memory(len(held), width, count + 1) + 16 * width * len(held)
     reserve(size, f"Finding {count} neighbours a row")
     if groups is None:
-        return index.nearest_others(count, held)
-    first, inverse = distinct_rows(np.column_stack([index.rows[held], groups[held]]))
+        return index.nearest_others(count, held, points)
+    points = index.rows[held] if points is None else points
+    first, inverse = distinct_rows(np.column_stack([points, groups[held]]))
     asked, shape = held[first], (len(first), count)  # a group's copies share one search
     found = Neighbours(np.empty(shape, np.int64), np.empty(shape))
 
@@ -28,7 +31,7 @@ def nearest_outside(index: Index, held: Ints, count: int, groups: Ints | None) -
         """Fills in the queries that have enough among their `reach` nearest, and gives the rest."""
         with scratch():
             reserve(3 * search_memory(len(queries), width, reach), "Looking past a row's group")
-            near = index.nearest(index.rows[asked[queries]], reach)
+            near = index.nearest(points[first[queries]], reach)
             outside = groups[near.indices] != groups[asked[queries], None]
             ranks = outside.cumsum(axis=1)
             enough = ranks[:, -1] >= count

@@ -26,14 +26,15 @@ def bases_of(values: Matrix, categorical: Flags) -> list[Basis]:
     """Describes every column, in as much detail as the rows can support in a bounded time."""
     budget = int(np.clip(len(values) // 3, 160, 600))
     most_knots = int(np.clip(budget // max(np.count_nonzero(~categorical), 1), 3, 20))
-    most_categories = max(2 * budget // max(int(np.count_nonzero(categorical)), 1), 24)
+    categories = max(int(np.count_nonzero(categorical)), 1)
+    most_slots, most_flags = max(2 * budget // categories, 24), min(96 // categories, 12)
     bases = []
     for column, is_category in zip(values.T, categorical, strict=True):
         checkpoint()
         ordered = np.sort(column)
         known = ordered[: np.searchsorted(ordered, np.nan)]
         if is_category:
-            bases.append(_category(known, most_categories))
+            bases.append(_category(known, most_slots, most_flags))
         else:
             bases.append(_number(known, most_knots, len(known) < len(column)))
     return bases
@@ -45,17 +46,18 @@ def knots_of(bases: list[Basis], categorical: Flags) -> Knots:
     return Knots(points, np.cumsum([0, *(len(basis.lines) for basis in bases)]), categorical)
 
 
-def _category(known: Floats, most: int) -> Basis:
-    """Gives each of the commonest values a slot. The rare ones share the last."""
+def _category(known: Floats, most: int, most_flags: int) -> Basis:
+    """Gives each common value a slot, and the commonest a flag. Rare ones share the last slot."""
     codes, counts = np.unique(known, return_counts=True)
     common = np.argsort(-counts, kind="stable")[:most]
-    points = codes[np.sort(common[counts[common] > 1])]
-    points = points if len(points) else np.zeros(1)
+    common = common[counts[common] > 1]
+    points = codes[np.sort(common)] if len(common) else np.zeros(1)
     none = np.empty((len(points) + 1, 0))
     if len(codes) == len(points) == 2:
         flag = _FLAG * np.array([[0.0], [1.0], [counts[1] / len(known)]])
         return Basis(points, flag, none, none, flag)
-    return Basis(points, none, 1.5 * np.eye(len(none)), none, none)
+    each = np.eye(len(none))
+    return Basis(points, none, 1.5 * each, none, each[:, points.searchsorted(codes[common[:most_flags]])])
 
 
 def _number(known: Floats, most: int, has_blanks: bool) -> Basis:

@@ -29,7 +29,7 @@ from nearkin.kernels.lanes import (
 from nearkin.runtime.threads import map_items
 
 _RATE, _MOMENTUM, _MEMORY = 0.25, 0.8, 0.95
-_PENALTY = 1.0  # on the squared weights, against the log-likelihood of all rows
+_PENALTY = 0.4  # on the squared weights, against the log-likelihood of all rows
 _LEAST = 1e-3  # at 0 a weight would have no gradient, and could not come back
 
 

@@ -15,8 +15,7 @@ from nearkin.selection.learning.nca import Examples, learn_weights
 
 _MOST_ROWS, _MOST_COLUMNS, _MOST_HELD_OUT = 2**16, 128, 4096
 _MOST_TRENDS, _MOST_EFFECTS = 6, 3  # coordinates for all columns together, and for one category
-_DETRENDING = 0.8  # the part of the trend that the weights need not explain
-_LEAST_TREND = 0.3  # the trend's weight; the vote's adjustment reads these coordinates
+_LEAST_TREND = 0.1  # the trend's weight; the vote's adjustment reads these coordinates
 
 
 class Scores(NamedTuple):
@@ -92,11 +91,9 @@ def learn_space(
     table, of_effects = _joined(knots, candidates, effects, np.full(turn.shape[1], 1 / trend_unit))
     own = table.shape[1] - turn.shape[1]
     weights = learn_weights(
-        Examples.of(interpolate(positions, table), targets - _DETRENDING * trend),
-        Examples.of(
-            held_out(table, of_effects), targets[:held] - _DETRENDING * (targets[:held] - errors)
-        ),
-        np.append(np.full(own, 3 / np.sqrt(max(own, 1))), np.ones(turn.shape[1])),
+        Examples.of(interpolate(positions, table), targets - trend),
+        Examples.of(held_out(table, of_effects), errors),
+        np.append(np.full(own, 4.5 / np.sqrt(max(own, 1))), np.full(turn.shape[1], 0.5)),
         rng,
     )
     trend_weights = weights[own:].clip(_LEAST_TREND) / trend_unit
@@ -161,15 +158,18 @@ def _main_directions(covariance: Matrix, count: int) -> Matrix:
 
 
 def _candidates(basis: Basis, slots: slice, effects: Matrix, moments: Moments) -> _Candidates:
-    """Gives a number its scales and flag, and a category its effects on the target."""
+    """Gives a number its scales, and a category its effects on the target. Flags follow."""
     if basis.steps.size and not basis.scales.size:
         covariance = moments.covariance(slots, effects[slots])
         mixing = _main_directions(covariance, _MOST_EFFECTS) / np.sqrt(np.trace(covariance) + 1e-12)
-        return _Candidates(effects[slots] @ mixing, 0, mixing)
-    scales = moments.centred(slots, basis.scales)
-    scales /= np.sqrt(moments.covariance(slots, scales).diagonal() + 1e-12)
-    functions = np.hstack([scales, basis.flags])
-    return _Candidates(functions, scales.shape[1], np.zeros((effects.shape[1], functions.shape[1])))
+        own = effects[slots] @ mixing
+    else:
+        own, mixing = moments.centred(slots, basis.scales), np.zeros_like(effects[:0].T)
+        own /= np.sqrt(moments.covariance(slots, own).diagonal() + 1e-12)
+    functions = np.hstack([own, basis.flags])
+    of_effects = np.zeros((len(mixing), functions.shape[1]))
+    of_effects[:, : mixing.shape[1]] = mixing
+    return _Candidates(functions, basis.scales.shape[1], of_effects)
 
 
 def _weighted(candidates: _Candidates, weights: Floats, least: float) -> _Candidates:
