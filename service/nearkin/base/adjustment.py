@@ -26,6 +26,11 @@ class Adjustment:
         """Gives how many coordinates the trend has."""
         return len(self.of_trends) // 2
 
+    def cancelled(self, classes: int) -> "Adjustment":
+        """Gives the adjustment that leaves a vote among so many classes as it is."""
+        none = np.zeros((len(self.of_trends), classes))
+        return Adjustment(self.decay, 1.0, none, np.zeros(classes), np.full(classes, 1e-300))
+
     def amounts(self, votes: Floats, trends: Matrix) -> Floats:
         """Adjusts the neighbours' mean amounts."""
         return self._linear(votes[:, None], trends).ravel()

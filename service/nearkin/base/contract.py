@@ -19,10 +19,12 @@ from nearkin.base.fields import NotBoolean, Seed
 from nearkin.base.ranges import Ranges
 from nearkin.lazy import lazy
 from nearkin.messages import Note
+from nearkin.search.index import Index
 from nearkin.search.metrics import Metric, MetricName
 
 Class = str | int | float | bool
 Task = Literal["auto", "classification", "regression"]
+Weighting = Literal["uniform", "distance", "exponential"]
 Outputs = Mapping[str, NDArray[Any]]  # by the name of their `Output`; the first axis is the rows
 Options = Mapping[str, Any]  # a model's `params`, overlaid with the fields that a prediction sent
 
@@ -65,6 +67,16 @@ class Target:
         return np.array(self.classes, object)[values.astype(np.int64)] if self.classes else values
 
 
+class Tuning(NamedTuple):
+    """What was learnt about a vote, together with the distance."""
+
+    n_neighbors: int
+    weights: Weighting
+    adjustment: Adjustment | None = None
+    ranges: Ranges | None = None
+    search: Index | None = None  # of the training rows, so that it is not built twice
+
+
 @dataclass(frozen=True)
 class Training:
     """The prepared input of a fit. The rows have passed `metric.check`."""
@@ -74,8 +86,8 @@ class Training:
     weights: Floats | None = None
     target: Target | None = None
     groups: Ints | None = None  # rows with one number must not test each other, in choosing `auto`
-    adjustment: Adjustment | None = None  # these two come with rows whose distance was learnt
-    ranges: Ranges | None = None
+    values: Matrix | None = None  # one for each cell, where a distance is learnt from them
+    tuning: Tuning | None = None
 
 
 class Shape(NamedTuple):

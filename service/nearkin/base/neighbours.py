@@ -1,6 +1,6 @@
 """The contract of a neighbour model: it finds a query's nearest training rows, and they vote."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal
 
 import numpy as np
@@ -21,11 +21,12 @@ from nearkin.base.contract import (
     Target,
     Task,
     Training,
+    Weighting,
 )
 from nearkin.base.fields import Auto, Count, NotBoolean
 from nearkin.base.indexed import Indexed
 from nearkin.base.ranges import Ranges, spreads_of
-from nearkin.base.vote import Vote, Weighting, vote
+from nearkin.base.vote import Vote, vote
 from nearkin.errors import InvalidInput
 from nearkin.lazy import lazy
 from nearkin.runtime.memory import reserve, scratch
@@ -113,15 +114,14 @@ class NeighbourModel(Indexed):
                     "`class_weight` needs classes. Send a `target`, and `task`: classification."
                 )
             balance = balancing_weights(class_totals(target, weights))
-        return NeighbourModel(
-            training.rows,
-            training.metric,
-            target,
-            weights,
-            class_weights=balance,
-            adjustment=training.adjustment,
-            ranges=training.ranges,
+        model = NeighbourModel(
+            training.rows, training.metric, target, weights, class_weights=balance
         )
+        if tuning := training.tuning:
+            model = replace(model, adjustment=tuning.adjustment, ranges=tuning.ranges)
+            if tuning.search:
+                vars(model)["index"] = tuning.search
+        return model
 
     @lazy
     def vote_weights(self) -> Floats | None:
@@ -182,11 +182,11 @@ class NeighbourModel(Indexed):
         return spreads_of(amounts, None if self.row_weights is None else self.row_weights[voters])
 
     def calibrated(self, count: int, weighting: Weighting) -> Ranges:
-        """Gives the ranges of a vote, from leave-one-out errors. The first call settles them."""
-        if ranges := self.ranges or vars(self).get("_calibrated"):
+        """Gives the ranges of a vote, from leave-one-out errors. A stored one comes first."""
+        if ranges := self.ranges or self._calibrations.get((count, weighting)):
             return ranges
         assert self.target
-        total, count = len(self.rows), min(count, len(self.rows) - 1)
+        total, key, count = len(self.rows), (count, weighting), min(count, len(self.rows) - 1)
         weighed = np.arange(total) if self.row_weights is None else self.row_weights.nonzero()[0]
         held = np.random.default_rng(0).choice(weighed, min(len(weighed), _CALIBRATED), False)
         index = self.index
@@ -199,8 +199,13 @@ class NeighbourModel(Indexed):
                 found = Neighbours(found.indices[heard], found.distances[heard])
             predicted = self.vote(queries, found, count, weighting).values
             ranges = Ranges.fit(self.target.values[held], predicted, self.spreads(found, count))
-        vars(self)["_calibrated"] = ranges
+        if len(self._calibrations) < 8:
+            self._calibrations[key] = ranges
         return ranges
+
+    @lazy
+    def _calibrations(self) -> dict[tuple[int, Weighting], Ranges]:
+        return {}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -226,11 +231,11 @@ class NeighbourAlgorithm(Algorithm[P, NeighbourModel]):
                 )
             widths[PROBABILITIES], constants["classes"] = len(target.classes), target.classes
         if levels := options.get(_QUANTILES.name):
-            _check_quantiles(target, n_samples)
+            _check_quantiles(model, n_samples)
             widths[_QUANTILES], constants[_QUANTILES.keys] = len(levels), levels
         if options.get(_INDICES.flag) or not target:
             listed = (_INDICES, DISTANCES, _TARGETS, _WEIGHTS) if target else (_INDICES, DISTANCES)
-            widths |= dict.fromkeys(listed, options["n_neighbors"])
+            widths |= dict.fromkeys(listed, int(options["n_neighbors"]))
         names = 1 + widths.get(_TARGETS, 0)
         return Layout(widths, constants, names * target.longest_class if target else 0)
 
@@ -261,13 +266,15 @@ class NeighbourAlgorithm(Algorithm[P, NeighbourModel]):
         return outputs
 
 
-def _check_quantiles(target: Target | None, rows: int) -> None:
-    if not target or target.classes:
+def _check_quantiles(model: NeighbourModel, rows: int) -> None:
+    if not model.target or model.target.classes:
         raise InvalidInput(
             "`quantiles` needs a model of amounts. Fit one with a `target`, and `task`: regression."
         )
     if rows < 2:
         raise InvalidInput("`quantiles` needs at least 2 training rows.", code="too_few_rows")
+    if not (len(model.rows) or model.ranges):
+        raise InvalidInput("This model was stored without what `quantiles` needs. Fit it again.")
 
 
 def check_count(count: int, rows: int) -> None:

@@ -1,7 +1,8 @@
 """Quantiles of an amount around its prediction, by normalised conformal prediction.
 
-Each row has a scale: the size of error to expect there. A quantile is the prediction, plus the
-scale times that quantile of the training rows' leave-one-out errors over their own scales.
+Each row has a scale: the size of error to expect there. A quantile is the prediction, plus the root
+of the scale times that quantile of the training rows' leave-one-out errors, each divided likewise.
+The scale itself would spend width on the hardest rows, and be no narrower in the mean than none.
 """
 
 from collections.abc import Sequence
@@ -22,7 +23,7 @@ class Ranges:
     bounds: Floats  # the lowest and the highest prediction
     unit: float  # the mean error
     of_terms: Floats  # the scale in `unit`s, as a linear function of `_terms`
-    errors: Floats  # sorted, each over its scale
+    errors: Floats  # sorted, each over the root of its scale
 
     @staticmethod
     def fit(truth: Floats, predicted: Floats, spreads: Floats) -> "Ranges":
@@ -44,13 +45,13 @@ class Ranges:
         scales = (terms * self.of_terms).sum(axis=1) + _FLOOR
         count = len(self.errors)  # a new error is as likely to fall in any gap between these
         errors = np.interp(np.multiply(levels, count + 1) - 1, np.arange(count), self.errors)
-        return predicted[:, None] + np.outer(self.unit * np.sqrt(scales), errors)
+        return np.add(predicted[:, None], np.outer(self.unit * np.sqrt(scales), errors))
 
 
 def spreads_of(amounts: Matrix, weights: Matrix | None) -> Floats:
     """Gives the mean absolute deviation of each row."""
     means = np.average(amounts, axis=1, weights=weights, keepdims=True)
-    return np.average(np.abs(amounts - means), axis=1, weights=weights)  # type: ignore[no-any-return]
+    return np.average(np.abs(amounts - means), axis=1, weights=weights)
 
 
 def _terms(predicted: Floats, spreads: Floats, bounds: Floats, unit: float) -> Matrix:

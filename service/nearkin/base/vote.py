@@ -1,19 +1,17 @@
 """What a query's neighbours say its class or amount is."""
 
 import math
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from nearkin.arrays import Floats, IntMatrix, Ints, Matrix
-from nearkin.base.contract import Target
+from nearkin.base.contract import Target, Weighting
 from nearkin.errors import InvalidRow
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.transfer import prefetch
 from nearkin.runtime.threads import map_chunks
 from nearkin.search.index import Neighbours
-
-Weighting = Literal["uniform", "distance", "exponential"]
 
 
 class Vote(NamedTuple):

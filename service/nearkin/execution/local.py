@@ -15,8 +15,10 @@ from nearkin.preprocessing.fields import PreparationFields
 from nearkin.preprocessing.learning import fields_digest
 from nearkin.preprocessing.preparation import Prepared
 from nearkin.preprocessing.roles import Roles, roles_digest
-from nearkin.preprocessing.training import prepare_table, training_of
+from nearkin.preprocessing.training import prepare_table, settings_of, training_of
 from nearkin.runtime.memory import reserve, scratch
+from nearkin.runtime.tasks import stage
+from nearkin.selection.learning.learner import tune
 from nearkin.store import Store
 from nearkin.tables.table import Table
 
@@ -40,7 +42,8 @@ class LocalBackend:
 
     def digest(self, fields: PreparationFields, params: Params) -> object:
         """Hashes the table, its roles and the fields of its preparation."""
-        return self.table.digest, roles_digest(self.roles), fields_digest(fields)
+        learns = settings_of(fields, params).learns(self.table)
+        return self.table.digest, roles_digest(self.roles), fields_digest(fields, learns)
 
     @contextmanager
     def training_set(
@@ -49,7 +52,11 @@ class LocalBackend:
         """Prepares the table. An error about a row inside is restated in the caller's rows."""
         reserve(_COLUMN_BYTES * len(self.table.names), "Describing the columns", "Send fewer.")
         prepared = prepare_table(self.table, fields, params)
-        training = training_of(prepared, params)
+        with stage(0.0, 0.0), prepared.restating():
+            training, preparation, said = tune(
+                training_of(prepared, params), prepared.preparation, params
+            )
+        prepared.rows, notes = training.rows, (*prepared.notes_for(preparation), *said)
         shape = Shape(*training.rows.shape)
         with scratch():
             reserve_fit(algorithm, shape, params)  # so that a refusal comes before any choosing
@@ -62,7 +69,7 @@ class LocalBackend:
             return Fitted(found, Clusters.of(found), results_of(algorithm, found, prepared))
 
         with prepared.restating():
-            yield TrainingSet(prepared.preparation, training, shape.rows, prepared.notes, fit)
+            yield TrainingSet(preparation, training, shape.rows, notes, fit)
 
     def map(self, work: Work, stored: StoredModel, row_bytes: int, key: list[Any]) -> RowResults:
         """Runs `work` on the table."""

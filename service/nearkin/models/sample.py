@@ -16,7 +16,7 @@ _FLOOR = 20  # rows that a small group gets, while there is room
 class Sample:
     """Some training rows, with their clusters or their target."""
 
-    rows: Matrix  # prepared, in the order of the table
+    rows: Matrix  # in the order of the table; prepared, or the `values` of a learnt distance
     labels: Ints | None = None
     target: Target | None = None
 

@@ -63,6 +63,10 @@ class Encoder:
             )
         return _amounts(column.numbers)
 
+    def code_weights(self) -> Floats | None:
+        """Gives the weights that sum a category's block to its value's code; None for amounts."""
+        return None
+
     def fill(self, medians: Floats) -> Floats:
         """Gives the block's values for a blank cell under `missing: auto`."""
         return medians
@@ -183,6 +187,10 @@ class OneHot(Encoder):
         )
         return Encoded(write, blank, (note,))
 
+    def code_weights(self) -> Floats:
+        """Numbers the values from 1, which leaves 0 for an unknown one."""
+        return np.arange(1.0, len(self.values) + 1)
+
     def fill(self, medians: Floats) -> Floats:
         """Makes a blank a value of its own."""
         return np.array([value == BLANK for value in self.values], np.float64)
@@ -220,6 +228,10 @@ class Hashed(Encoder):
             block[blank[rows]] = np.nan
 
         return Encoded(write, blank)
+
+    def code_weights(self) -> Floats:
+        """Reads as many of the bits as a float holds."""
+        return np.append(2.0 ** np.arange(52), np.zeros(_HASH_BITS - 52))
 
     def fill(self, medians: Floats) -> Floats:
         """Makes a blank a value of its own."""

@@ -77,7 +77,7 @@ def _left_out(
 ) -> dict[str, str]:
     """Gives the reason for each column that does not count."""
     table, fields = survey.table, settings.fields
-    weightless = [name for name, weight in (fields.feature_weights or {}).items() if not weight]
+    weightless = [name for name, weight in fields.named_weights.items() if not weight]
     barred = dict.fromkeys(table.expand(weightless, "feature_weights"), "its weight is 0")
     barred |= dict.fromkeys(table.expand(fields.exclude or (), "exclude"), "in `exclude`")
     barred |= {name: f"used as `{role}`" for role, name in roles.items()}

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Flags, Ints, Matrix
+from nearkin.arrays import Flags, Floats, Ints, Matrix
 from nearkin.errors import InvalidInput
+from nearkin.kernels.jit import kernel
 from nearkin.lazy import lazy
 from nearkin.messages import Note, counted, listing
 from nearkin.preprocessing.coordinates import metric_needed, typed_pair
@@ -151,6 +152,24 @@ class Features:
         ordered = {name: blanks[name] for name in self.columns if name in blanks} if blanks else {}
         return EncodedRows(matrix, ordered, [note for _, each in written for note in each.notes])
 
+    @lazy
+    def coded(self) -> Flags:
+        """Marks those of `sources` whose `values` are the codes of a category."""
+        return np.array([block.encoder.code_weights() is not None for block, _ in self._targets])
+
+    def values(self, matrix: Matrix) -> Matrix:
+        """Turns encoded rows into a number for each of `sources`: an amount, NaN, or a code."""
+        if not self.coded.any():
+            return matrix
+        reserve(8 * len(matrix) * len(self.sources), "Encoding the features")
+        values, (starts, weights) = np.empty((len(matrix), len(self.sources))), self._coding
+
+        def sum_chunk(start: int, stop: int) -> None:
+            _sum_blocks(matrix[start:stop], starts, weights, self.coded, values[start:stop])
+
+        map_chunks(sum_chunk, len(matrix), 1 + 2**18 // len(weights))
+        return values
+
     def decode(self, points: Matrix) -> list[dict[str, Any]]:
         """Turns unscaled points, such as centres, into records that a person can read."""
         values = [encoder.decode(points[:, span]) for _, encoder, span in self.blocks.values()]
@@ -164,6 +183,14 @@ class Features:
             for block in self.blocks.values()
             for offset in range(len(block.encoder.sources(block.name)))
         ]
+
+    @lazy
+    def _coding(self) -> tuple[Ints, Floats]:
+        weights = np.ones(len(self.names))
+        for _, encoder, span in self.blocks.values():
+            if (own := encoder.code_weights()) is not None:
+                weights[span] = own
+        return np.array([*(start for _, start in self._targets), len(weights)]), weights
 
     def _blanks(self, table: Table, slots: Any, positions: Sequence[int]) -> dict[str, Flags]:
         """Finds the blanks in the columns that were copied from these slots of the table."""
@@ -180,3 +207,13 @@ class Features:
         # When both widths fit, a named model takes the order of its features, as it reports them.
         width = len(table.names)
         return width == len(self.table_columns) and not (self.named and width == len(self.sources))
+
+
+@kernel
+def _sum_blocks(matrix: Matrix, starts: Ints, weights: Floats, coded: Flags, sums: Matrix) -> None:
+    for row in range(len(matrix)):
+        for block in range(len(coded)):
+            total = 0.0
+            for column in range(starts[block], starts[block + 1]):
+                total += weights[column] * matrix[row, column]
+            sums[row, block] = -1.0 if coded[block] and np.isnan(total) else total  # a blank's code

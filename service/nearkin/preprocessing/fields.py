@@ -17,6 +17,7 @@ Scale = Literal["auto", "none", "minmax", "standard", "robust"]
 Missing = Literal["auto", "error", "drop", "mean", "median"]
 ColumnType = Literal["number", "category", "date", "vector", "latitude", "longitude", "id", "text"]
 Weight = Annotated[float, Field(ge=0, le=1e9), NotBoolean]
+FeatureWeights = dict[str, Weight] | Literal["auto"]
 
 TABLE_ERROR = "table"  # the type of the Pydantic errors that carry a `code`
 
@@ -97,8 +98,10 @@ class PreparationFields(BaseModel):
     column_types: dict[str, ColumnType] | None = Field(
         None, description='Overrules the inferred type of columns, as in {"zip": "category"}.'
     )
-    feature_weights: dict[str, Weight] | None = Field(
-        None, description='Multiplies the differences in columns, as in {"age": 2}.'
+    feature_weights: FeatureWeights | None = Field(
+        None,
+        description='Multiplies the differences in columns, as in {"age": 2}. '
+        "For k-NN with a target, `auto` learns the distance.",
     )
     day_first: bool | None = Field(
         None, description="Whether 01/02/2024 is 1 February, where no date of a column shows it."
@@ -110,6 +113,11 @@ class PreparationFields(BaseModel):
     missing: Missing = Field(
         "auto", description="`auto` fills in blanks, except in a bare array or a vector."
     )
+
+    @property
+    def named_weights(self) -> dict[str, float]:
+        """Gives the weights that were sent by name."""
+        return self.feature_weights if isinstance(self.feature_weights, dict) else {}
 
     def choices(self) -> dict[str, Any]:
         """Gives those of the fields about columns that were sent."""
@@ -127,11 +135,17 @@ class FitSettings(NamedTuple):
     p: float | None = None
     states_distance: bool = False  # such as an `eps`, which is in the caller's units
     supervised: bool = False  # the rows are to predict a target
+    untuned: bool = False  # a k-NN request that states nothing of its distance or its vote
 
     @property
     def power(self) -> float:
         """Gives the power to which the metric raises each column's difference."""
         return {"manhattan": 1, "chebyshev": float("inf")}.get(self.metric or "", self.p or 2)
+
+    def learns(self, table: Table, has_vector: bool = False) -> bool:
+        """Tells whether the distance is to be learnt from the target."""
+        by_default = self.untuned and table.has_own_units and not has_vector
+        return by_default or self.fields.feature_weights == "auto"
 
     @property
     def is_scalable(self) -> bool:

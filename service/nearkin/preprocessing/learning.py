@@ -40,6 +40,12 @@ class PreparedTraining(Prepared):
     """Training rows, from some of which a preparation can be learnt again."""
 
     settings: FitSettings
+    scale_notes: tuple[Note, ...]  # those of `notes` that a learnt distance makes untrue
+
+    def notes_for(self, preparation: Preparation) -> tuple[Note, ...]:
+        """Gives the notes that hold for a preparation which was made from this one."""
+        untrue = self.scale_notes if preparation.splines else ()
+        return tuple(note for note in self.notes if note not in untrue)
 
     def fold(self, train: Ints, test: Ints) -> tuple[Matrix, Matrix]:
         """Gives two subsets of `rows`, prepared by what is learnt from the first alone."""
@@ -104,6 +110,12 @@ def prepare(table: Table, settings: FitSettings, roles: Roles) -> PreparedTraini
         features, table, settings, named, statistics, rows, len(rows), find_extreme
     )
     said += fill_notes(blanks, features, missing, not statistics.exact_median)
+    values = None
+    if settings.learns(table, bool(features.of_type("vector").any())):
+        values = preparation.values(rows, missing)
+        if values is rows and rows is not table.numbers:  # they are about to be scaled in place
+            reserve(rows.nbytes, "Preparing the rows")
+            values = rows.copy()
     return PreparedTraining(
         preparation,
         table,
@@ -112,7 +124,9 @@ def prepare(table: Table, settings: FitSettings, roles: Roles) -> PreparedTraini
         row_map=row_map,
         ids=role_columns(table, {"ids": ids}).get("ids"),
         roles=columns,
+        values=values,
         settings=settings,
+        scale_notes=tuple(chosen),
     )
 
 
@@ -149,7 +163,7 @@ def learn_preparation(
         scale = "none"
         if table.has_own_units:
             scale, notes = choose_scale(features, statistics, rows, settings, find_extreme)
-    weights = _weights(features, fields.feature_weights or {})
+    weights = _weights(features, fields.named_weights)
     scaling = learn_scaling(features, statistics, rows, scale, settings, weights)
     rows = scaling.apply(rows, np.empty_like(rows)) if scaling else rows
     shares = distance_shares(features, rows, settings.metric, settings.power)
@@ -159,9 +173,9 @@ def learn_preparation(
     return replace(unscaled, **learnt, na_values=table.na_values, choices=fields.choices()), notes  # type: ignore[arg-type]
 
 
-def fields_digest(fields: PreparationFields) -> list[Any]:
+def fields_digest(fields: PreparationFields, learns: bool) -> list[Any]:
     """Gives all that a model's id takes from the fields of its preparation."""
-    return [_REVISION, fields.choices(), fields.scale, fields.missing]
+    return [_REVISION, fields.choices(), fields.scale, fields.missing, *(["learns"] * learns)]
 
 
 def _statistics(rows: Matrix, settings: FitSettings, known: Statistics | None = None) -> Statistics:

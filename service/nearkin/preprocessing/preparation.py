@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from nearkin.preprocessing.missing import Blanks, encode_remaining, fill, fill_n
 from nearkin.preprocessing.roles import Roles, role_columns, split_ids, to_target, to_weights
 from nearkin.preprocessing.row_map import RowMap, restating
 from nearkin.preprocessing.scaling import Scaling
+from nearkin.preprocessing.splines import Splines
 from nearkin.readers.json_forms import table_of_json
 from nearkin.runtime.memory import reserve
 from nearkin.tables.blanks import NaValues, with_blanks
@@ -43,6 +44,7 @@ class Preparation:
     shares: Floats | None = None  # each block's, of the typical distance
     na_values: NaValues = field(default_factory=dict)
     choices: Mapping[str, Any] = field(default_factory=dict)  # the request's fields about columns
+    splines: Splines | None = None  # a learnt distance, which takes the place of the scaling
 
     @property
     def id_name(self) -> str:
@@ -69,10 +71,29 @@ class Preparation:
             )
         }
         return {
-            "features": self.features.names,
+            "features": self.features.sources if self.splines else self.features.names,
             "ignored": self.features.ignored,
             "columns": columns,
         }
+
+    def learnt(self, splines: Splines, spreads: Floats) -> "Preparation":
+        """Gives the preparation into a learnt space, where each source column has this spread."""
+        sizes = [len(encoder.sources(name)) for name, encoder, _ in self.features.blocks.values()]
+        squares = np.add.reduceat(spreads**2, np.cumsum([0, *sizes[:-1]]))
+        weights = np.sqrt(squares / (squares.max() or 1)).round(4).tolist()
+        return replace(
+            self,
+            splines=splines,
+            scaling=None,
+            weights=dict(zip(self.features.columns, weights, strict=True)),
+            shares=squares / (squares.sum() or 1),
+            choices={**self.choices, "feature_weights": "auto"},
+        )
+
+    def without_learning(self) -> "Preparation":
+        """Gives this plain preparation with `params` that ask for no other."""
+        choices = {name: sent for name, sent in self.choices.items() if name != "feature_weights"}
+        return replace(self, choices=choices)
 
     def apply(self, table: Table, roles: Roles, missing: Missing | None = None) -> "Prepared":
         """Prepares later rows as the training rows were. If rows are dropped, none may be left."""
@@ -83,8 +104,8 @@ class Preparation:
         layout = table.header or table.numbers.shape[1]
         if plain and layout in self._plain_layouts:
             notes = self._constant_notes(table.numbers)
-            rows = self.finish(table.numbers, {}, "error", table)
-            return Prepared(self, table, rows, RowMap(len(rows)), notes=notes)
+            rows, values = self._finished(table.numbers, {}, "error", table)
+            return Prepared(self, table, rows, RowMap(len(rows)), notes=notes, values=values)
         missing, found = missing_for(table, missing or self.missing), self.features.match(table)
         if ids is None and "ids" in self.roles:
             ids = self.features.counterpart(table, self.roles["ids"])
@@ -95,8 +116,15 @@ class Preparation:
             self._plain_layouts.add(layout)
         said += fill_notes(blanks, self.features, missing, not self.exact_medians) if blanks else []
         notes, names = (*said, *self._constant_notes(rows)), role_columns(table, {"ids": ids})
-        rows = self.finish(rows, blanks, missing, table)
-        return Prepared(self, table, rows, row_map, names.get("ids"), columns, notes)
+        rows, values = self._finished(rows, blanks, missing, table)
+        return Prepared(self, table, rows, row_map, names.get("ids"), columns, notes, values)
+
+    def values(self, rows: Matrix, missing: Missing) -> Matrix:
+        """Gives what a learnt distance takes from encoded rows. Under `auto` it sees the blanks."""
+        if missing in ("mean", "median"):
+            reserve(2 * rows.nbytes, "Preparing the rows")
+            rows = np.where(np.isnan(rows), self.fills(missing), rows)
+        return self.features.values(rows)
 
     def finish(self, rows: Matrix, blanks: Blanks, missing: Missing, table: Table) -> Matrix:
         """Fills in and scales encoded rows: in place, unless they are the table's own array."""
@@ -139,6 +167,16 @@ class Preparation:
         """Turns points back into the caller's units. The last axis is the features."""
         return self.scaling.undo(points) if self.scaling else points
 
+    def _finished(
+        self, rows: Matrix, blanks: Blanks, missing: Missing, table: Table
+    ) -> tuple[Matrix, Matrix | None]:
+        """Gives the prepared rows, and the values that a learnt distance has made them from."""
+        if self.splines is None:
+            return self.finish(rows, blanks, missing, table), None
+        values = self.values(rows, missing)
+        reserve(8 * len(rows) * self.splines.table.shape[1], "Preparing the rows")
+        return self.splines.apply(values), values
+
     @lazy
     def _plain_layouts(self) -> set[object]:
         """Holds the headers or widths of earlier tables whose numbers were just the features."""
@@ -179,6 +217,7 @@ class Prepared:
     ids: Column | None = None  # one for each of the caller's rows, dropped or not
     roles: Mapping[str, Column] = field(default_factory=dict)  # one value for each of `rows`
     notes: tuple[Note, ...] = ()
+    values: Matrix | None = None  # of `rows`, where a distance is or will be learnt from them
 
     def target(self, task: Task = "auto", role: str = "target") -> Target | None:
         """Reads a role's column as classes or amounts, if it was sent."""

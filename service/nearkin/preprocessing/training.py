@@ -6,6 +6,8 @@ from pydantic import BaseModel
 
 from nearkin.base.annotations import FieldRole, fields_with
 from nearkin.base.contract import P, Params, Training
+from nearkin.base.neighbours import NeighbourParams
+from nearkin.errors import InvalidInput
 from nearkin.messages import Note
 from nearkin.preprocessing.fields import FitSettings, PreparationFields
 from nearkin.preprocessing.learning import PreparedTraining, prepare
@@ -13,6 +15,8 @@ from nearkin.preprocessing.preparation import Preparation, Prepared
 from nearkin.preprocessing.roles import Roles
 from nearkin.search.metrics import Metric, MetricName
 from nearkin.tables.table import Table
+
+_TUNED_FIELDS = ("n_neighbors", "weights", "metric", "scale", "feature_weights")
 
 
 def params_of(request: BaseModel, kind: type[P]) -> P:
@@ -57,13 +61,22 @@ def scaled(params: P, preparation: Preparation) -> tuple[P, tuple[Note, ...]]:
 def settings_of(request: PreparationFields, params: Params) -> FitSettings:
     """Gathers all that a preparation takes from a request and its algorithm's parameters."""
     distances = (getattr(params, name) for name in fields_with(type(params), FieldRole.DISTANCE))
-    return FitSettings(
+    votes = isinstance(params, NeighbourParams) and "target" in roles_of(request)
+    sent = {name for name in request.model_fields_set if getattr(request, name) is not None}
+    settings = FitSettings(
         request,
         stated_metric(params),
         getattr(params, "p", None),
         states_distance=any(isinstance(value, int | float) for value in distances),
         supervised="target" in roles_of(request),
+        untuned=votes and hasattr(request, "n_neighbors") and sent.isdisjoint(_TUNED_FIELDS),
     )
+    if request.feature_weights == "auto" and not (votes and settings.is_scalable):
+        raise InvalidInput(
+            "`feature_weights` auto is for k-NN with a `target`, and the `metric` euclidean, "
+            "manhattan, chebyshev or minkowski. Send weights by name, or none."
+        )
+    return settings
 
 
 def prepare_table(table: Table, request: PreparationFields, params: Params) -> PreparedTraining:
@@ -80,4 +93,4 @@ def training_of(prepared: Prepared, params: Params, metric: Metric | None = None
         else:
             metric.check(prepared.rows)
     target = prepared.target(getattr(params, "task", "auto"))
-    return Training(prepared.rows, metric, prepared.weights(), target)
+    return Training(prepared.rows, metric, prepared.weights(), target, values=prepared.values)

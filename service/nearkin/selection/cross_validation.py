@@ -28,6 +28,7 @@ from nearkin.search.index import Neighbours
 from nearkin.search.metrics import Metric
 from nearkin.selection.copies import count_split_copies, find_copies
 from nearkin.selection.folds import NEVER, Scheme, assign_folds, assign_group_folds
+from nearkin.selection.learning.learner import tune
 from nearkin.selection.leave_out import nearest_outside
 
 _USUAL_FOLDS = 10
@@ -82,6 +83,14 @@ class CrossValidation:
         self._training = replace(training, groups=groups)
         units = len(training.rows) if groups is None else int(groups.max()) + 1
         self._scheme = scheme = scheme or max(min(_USUAL_FOLDS, units), 2)
+        if scheme == "loo" and prepared.settings.fields.feature_weights == "auto":
+            raise InvalidInput("`feature_weights` auto is learnt in each fold. Send `cv`: 10.")
+        self._skips_learning = scheme == "loo" and training.values is not None
+        if self._skips_learning:
+            self._training = replace(self._training, values=None)
+        with stage(0, 0), prepared.restating():
+            self._whole = tune(self._training, prepared.preparation, params)
+        self.preparation = self._whole.preparation  # what a fit of all rows would have
         seed = params.random_state
         if groups is None:
             self.folds = assign_folds(self.target, scheme, seed)
@@ -126,12 +135,17 @@ class CrossValidation:
         """Predicts every row by a model of all rows, itself included."""
         every = np.arange(len(self.folds))
         results = self._new_results(counts, len(every), probabilities)
-        self._predict(self._training, self._training.rows, every, every, results)
+        self._predict(self._whole.training, self._whole.training.rows, every, every, results)
         return results.scorers(self.target)
 
     def notes(self) -> list[Note]:
         """Gives what the reader of the scores should know."""
-        notes = [*self._prepared.notes, *self._copy_notes()]
+        notes = [*self._prepared.notes_for(self.preparation), *self._copy_notes()]
+        if self._skips_learning:
+            notes.append(
+                "Leave-one-out scores the plain k-NN, where a fit would learn its distance. "
+                "Send `cv`: 10 to score that."
+            )
         if self._scheme == "loo":
             notes.append("Leave-one-out learns the preparation once, from all rows.")
             if self._params.n_neighbors == "auto":
@@ -180,7 +194,14 @@ class CrossValidation:
         weights = None if whole.weights is None else whole.weights[seen]
         groups = None if whole.groups is None else whole.groups[seen]
         target = replace(self.target, values=self.target.values[seen])
-        return Training(rows, metric, weights, target, groups), queries
+        known = Training(rows, metric, weights, target, groups)
+        if whole.values is None:
+            return known, queries
+        with stage(0, 0):
+            known = replace(known, values=whole.values[seen])
+            known, preparation, _ = tune(known, self._prepared.preparation, self._params)
+        splines = preparation.splines
+        return known, splines.apply(whole.values[held]) if splines else queries
 
     def _predict(
         self, known: Training, queries: Matrix | None, held: Ints, places: Ints, results: _Results
@@ -217,6 +238,8 @@ class CrossValidation:
             params = params.model_copy(update={"n_neighbors": max(results.counts)})
         with stage(0, 0):
             params, _ = self._algorithm.resolve(known, params)
+            if results.counts:  # a learnt vote has come with a count of its own
+                params = params.model_copy(update={"n_neighbors": max(results.counts)})
             fitted = self._algorithm.fit(known, params)
         wanted = {PROBABILITIES.flag: bool(results.probabilities.size)}
         return fitted.model, {**dict(params), **fitted.chosen, **wanted}

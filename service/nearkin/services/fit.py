@@ -109,6 +109,7 @@ def _train(
     params, notes, fitted = _run(algorithm, params, data)
     found, training = fitted.fit, data.training
     labels = found.row_outputs().get(LABELS.name)
+    shown = training.rows if training.values is None else training.values
     stored = StoredModel(
         model_id=model_id,
         algorithm_name=algorithm.name,
@@ -121,7 +122,7 @@ def _train(
         details=dict(found.details),
         clusters=fitted.clusters,
         training_rows=fitted.training_rows,
-        sample=sample.draw(training.rows, labels, training.target) if model_id else None,
+        sample=sample.draw(shown, labels, training.target) if model_id else None,
     )
     return NewModel(stored, fitted.on_saved)
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from nearkin.algorithms import knn
-from nearkin.base.neighbours import NeighbourParams
+from nearkin.base.neighbours import NeighbourParams, Quantiles
 from nearkin.errors import InvalidInput
 from nearkin.execution.dispatch import backend_for, backend_to_fit
 from nearkin.models.description import describe
@@ -34,6 +34,7 @@ class KnnPredictRequest(_RowFields, TargetFields, WeightFields, NeighbourParams,
     )
     model_id: str | None = Field(None, description="A stored k-NN model, or an alias of one.")
     query: TableField = Field(description="The new rows.")
+    quantiles: Quantiles = None
 
     @model_validator(mode="after")
     def _has_one_model(self) -> Self:

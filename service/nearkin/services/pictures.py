@@ -16,13 +16,14 @@ from nearkin.plots.dendrogram import draw_dendrogram
 from nearkin.plots.groups import Groups
 from nearkin.plots.scatter import Scatter
 from nearkin.plots.silhouettes import draw_silhouettes
+from nearkin.plots.weights import draw_weights
 from nearkin.runtime.memory import reserve
 from nearkin.scores.silhouette import silhouettes
 from nearkin.search.embedding import embed
 from nearkin.services.scoring import renumbered
 from nearkin.tables.table import fold
 
-Kind = Literal["clusters", "history", "dendrogram", "silhouette"]
+Kind = Literal["clusters", "history", "dendrogram", "silhouette", "weights"]
 
 
 def picture(drawing: Drawing, media_type: str) -> bytes:
@@ -40,7 +41,10 @@ def drawing_of(stored: StoredModel, kind: Kind, x: str | None, y: str | None) ->
         view = _plane(stored, sample, [name for name in (x, y) if name is not None])
         return (_rows if kind == "clusters" else _history)(stored, sample, view)
     if x is not None or y is not None:
-        raise InvalidInput(f"A {kind} has axes of its own. Leave `x` and `y` out.")
+        raise InvalidInput(f"The {kind} picture has axes of its own. Leave `x` and `y` out.")
+    if kind == "weights":
+        title, columns = _title(stored, "the columns' weights"), stored.preparation.describe()
+        return lambda figure: draw_weights(figure, title, columns["columns"])
     return _dendrogram(stored) if kind == "dendrogram" else _silhouettes(stored, sample)
 
 
@@ -120,8 +124,13 @@ def _title(stored: StoredModel, subject: str, sample: Sample | None = None) -> s
 
 def _plane(stored: StoredModel, sample: Sample, asked: list[str]) -> plane.Plane:
     """Chooses the axes: features in the caller's units, or components of the prepared rows."""
-    names = list(stored.preparation.features.names)
+    features, splines = stored.preparation.features, stored.preparation.splines
+    names = list(features.sources if splines else features.names)
     if not asked and len(names) > 2:
+        if splines:  # the column of zeros makes a plane of a space that has one coordinate
+            return plane.of_components(
+                sample.rows, lambda rows: np.pad(splines.apply(rows), ((0, 0), (0, 1)))
+            )
         return plane.of_components(sample.rows, partial(embed, stored.metric))
     if len(asked) == 1 < len(names):
         raise InvalidInput("Send both `x` and `y`, or neither.")

@@ -3,8 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from pydantic import ConfigDict, Field
 
+from nearkin.algorithms.knn import join_targets
 from nearkin.algorithms.registry import ALGORITHMS
 from nearkin.base.contract import Shape
 from nearkin.errors import InvalidInput
@@ -104,7 +106,11 @@ def _extended(old: StoredModel, batch: Prepared) -> StoredModel:
         drawn = sample.Sample(rows, labels)
     else:  # a neighbour model keeps every row, and numbers the batch's after the earlier ones
         results = concatenate([old.local_rows, results])
-        drawn = sample.draw(found.model.rows, None, found.model.target)
+        shown, target = found.model.rows, found.model.target
+        if batch.values is not None:  # learnt coordinates cannot be turned back into values
+            shown = np.concatenate([old.sample.rows, batch.values])
+            target = join_targets(old.sample.target, training.target)
+        drawn = sample.draw(shown, None, target)
     return replace(
         old,
         params={**old.params, **found.chosen},

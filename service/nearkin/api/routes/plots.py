@@ -42,6 +42,7 @@ async def plot_model(
 
     `clusters` shows the rows with their centres and noise, or a k-NN model's target. `history` is
     for k-means, `dendrogram` for AGNES and DIANA, and `silhouette` for any clustering.
+    `weights` shows how much each column counts.
     """
 
     def work(call: Call) -> Response:

@@ -60,7 +60,8 @@ class DaskBackend:
 
     def digest(self, fields: PreparationFields, params: Params) -> object:
         """Differs from a local digest, since samples are drawn partition by partition."""
-        return self.source.digest, fields_digest(fields), stated_metric(params)
+        learns = settings_of(fields, params).untuned
+        return self.source.digest, fields_digest(fields, learns), stated_metric(params)
 
     @contextmanager
     def training_set(

@@ -45,7 +45,7 @@ _indexes: WeakKeyDictionary[PartitionedRows, Partitioned[_Indexed]] = WeakKeyDic
 
 @dataclass(frozen=True)
 class FoundNeighbours(NeighbourModel):
-    """A model of only those rows that some queries found. It has none of their coordinates."""
+    """A model of only those rows that some queries found. Its `rows` are just their trend."""
 
     found: Neighbours
     numbers: Ints  # of these rows, as the caller counts them
@@ -86,7 +86,17 @@ def fit(
     if params.class_weight:  # from all rows, where the fit above saw a sample
         totals = indexes.merged(_class_totals, lambda *totals: np.sum(totals, axis=0))
         balance = balancing_weights(totals)
-    model = NeighbourModel(sample.rows[:0], sample.metric, target, None, class_weights=balance)
+    ranges = None
+    if target and not target.classes and len(sample.rows) > 1:  # no rows are kept to do it later
+        ranges = found.model.calibrated(int(params.n_neighbors), params.weights)
+    model = replace(
+        found.model,
+        rows=sample.rows[:0],
+        target=target,
+        row_weights=None,
+        class_weights=balance,
+        ranges=ranges,
+    )
     return Fitted(replace(found, model=model), None, rows)
 
 
@@ -120,9 +130,10 @@ def _search(
         ask = partial(_nearest, queries[batch], count)
         rows[batch], distances[batch] = indexes.merged(ask, partial(_best, count))
     chosen, indices = np.unique(rows, return_inverse=True)
-    values, weights, ids = zip(*indexes.each(partial(_describe, chosen)), strict=True)
+    describe = partial(_describe, chosen, model.adjustment.width if model.adjustment else 0)
+    trends, values, weights, ids = zip(*indexes.each(describe), strict=True)
     return FoundNeighbours(
-        model.rows,
+        np.concatenate(trends),
         model.metric,
         model.target and replace(model.target, values=np.concatenate(values)),
         None if weights[0] is None else np.concatenate(weights),
@@ -130,6 +141,8 @@ def _search(
         chosen,
         None if ids[0] is None else join_columns(ids),
         class_weights=model.class_weights,
+        adjustment=model.adjustment,
+        ranges=model.ranges,
     )
 
 
@@ -158,13 +171,15 @@ def _best(count: int, *found: Neighbours) -> Neighbours:
 
 
 def _describe(
-    chosen: Ints, rows: _Indexed, partition: Partition
-) -> tuple[Floats | None, Floats | None, Column | None]:
-    """Gives the targets, weights and ids of those chosen rows that are in this partition."""
+    chosen: Ints, width: int, rows: _Indexed, partition: Partition
+) -> tuple[Matrix, Floats | None, Floats | None, Column | None]:
+    """Gives the trends, targets, weights and ids of the chosen rows in this partition."""
+    assert rows.tree
     low, high = np.searchsorted(chosen, [partition.start, partition.start + rows.row_map.total])
     sent = chosen[low:high] - partition.start
     own = sent if rows.row_map.rows is None else np.searchsorted(rows.row_map.rows, sent)
     return (
+        rows.tree.rows[own, rows.tree.rows.shape[1] - width :],
         None if rows.target is None else rows.target.values[own],
         None if rows.weights is None else rows.weights[own],
         None if rows.ids is None else rows.ids.excerpt(sent),

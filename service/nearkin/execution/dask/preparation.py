@@ -37,6 +37,7 @@ from nearkin.preprocessing.roles import (
 from nearkin.preprocessing.row_map import restating
 from nearkin.runtime.tasks import stage
 from nearkin.search.metrics import Metric
+from nearkin.selection.learning.learner import tune
 from nearkin.tables.column import Column, join_columns
 from nearkin.tables.statistics import Statistics, medians
 from nearkin.tables.table import Table
@@ -121,14 +122,19 @@ def learn(
         statistics = replace(statistics, median=middles, exact_median=share >= 1)
     preparation, chosen = learn_preparation(features, few, settings, named, statistics, rows, total)
     classes = _classes(summaries, task, total)
-    chosen += lookalike_notes({} if classes is None else {"target": classes})
+    learns = settings.learns(few, bool(features.of_type("vector").any()))
+    values = preparation.values(rows, missing) if learns else None
     rows = preparation.finish(
         np.where(np.isnan(rows), preparation.fills(missing), rows), {}, missing, few
     )
     metric = _metric(tables.only(counts), preparation, params, rows, total)
     pipeline = Pipeline(preparation, metric, classes)
-    every = (*merged_notes(chain.from_iterable(said)), *notes, *chosen)
-    return Learnt(source, pipeline, counts, _sample(pipeline, rows, summaries), every)
+    sample = replace(_sample(pipeline, rows, summaries), values=values)
+    sample, preparation, tuned = tune(sample, preparation, params)
+    notes += tuned if preparation.splines else [*chosen, *tuned]
+    notes += lookalike_notes({} if classes is None else {"target": classes})
+    every = (*merged_notes(chain.from_iterable(said)), *notes)
+    return Learnt(source, Pipeline(preparation, sample.metric, classes), counts, sample, every)
 
 
 def _draw(count: int, share: float, partition: Partition) -> Ints:

@@ -25,7 +25,7 @@ class Basis(NamedTuple):
 def bases_of(values: Matrix, categorical: Flags) -> list[Basis]:
     """Describes every column, in as much detail as the rows can support in a bounded time."""
     budget = int(np.clip(len(values) // 3, 160, 600))
-    most_knots = int(np.clip(budget // max(np.count_nonzero(~categorical), 1), 3, 20))
+    most_knots = int(np.clip(budget // max(int(np.count_nonzero(~categorical)), 1), 3, 20))
     categories = max(int(np.count_nonzero(categorical)), 1)
     most_slots, most_flags = max(2 * budget // categories, 24), min(96 // categories, 12)
     bases = []
@@ -57,7 +57,9 @@ def _category(known: Floats, most: int, most_flags: int) -> Basis:
         flag = _FLAG * np.array([[0.0], [1.0], [counts[1] / len(known)]])
         return Basis(points, flag, none, none, flag)
     each = np.eye(len(none))
-    return Basis(points, none, 1.5 * each, none, each[:, points.searchsorted(codes[common[:most_flags]])])
+    return Basis(
+        points, none, 1.5 * each, none, each[:, points.searchsorted(codes[common[:most_flags]])]
+    )
 
 
 def _number(known: Floats, most: int, has_blanks: bool) -> Basis:

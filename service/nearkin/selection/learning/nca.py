@@ -34,17 +34,16 @@ _LEAST = 1e-3  # at 0 a weight would have no gradient, and could not come back
 
 
 class Examples(NamedTuple):
-    """Rows with their targets. A query never gets the vote of the row with its own number."""
+    """Rows with their targets. A query never gets the vote of a row with its own number."""
 
     rows: Matrix32
     targets: Matrix32
     numbers: Floats32
 
     @classmethod
-    def of(cls, rows: Matrix, targets: Matrix) -> "Examples":
-        """Numbers the rows from 0."""
-        numbers = np.arange(len(rows), dtype=np.float32)
-        return cls(rows.astype(np.float32), targets.astype(np.float32), numbers)
+    def of(cls, rows: Matrix, targets: Matrix, numbers: Ints) -> "Examples":
+        """Rounds to float32, in which numbers below 2**24 stay apart."""
+        return cls(*(values.astype(np.float32) for values in (rows, targets, numbers)))
 
     def take(self, chosen: Ints, weights: Floats32) -> "Examples":
         """Gives some of the rows, with their coordinates weighted."""

@@ -27,7 +27,7 @@ class Scores(NamedTuple):
     def of(self, target: Target, rows: Ints) -> Matrix:
         """Gives the scores of these rows, along a new last axis."""
         if target.classes is None:
-            return (target.values[rows][..., None] - self.centre) * self.directions[0]
+            return np.multiply(target.values[rows][..., None] - self.centre, self.directions[0])
         by_class: Matrix = self.directions - self.centre @ self.directions
         return by_class[target.values[rows].astype(np.int64)]
 
@@ -52,9 +52,17 @@ class _Candidates(NamedTuple):
 
 
 def learn_space(
-    values: Matrix, categorical: Flags, target: Target, usable: Ints, rng: np.random.Generator
+    values: Matrix,
+    categorical: Flags,
+    target: Target,
+    usable: Ints,
+    groups: Ints | None,
+    rng: np.random.Generator,
 ) -> Space:
-    """Learns from a sample of the `usable` rows, whose targets must not all be equal."""
+    """Learns from a sample of the `usable` rows, whose targets must not all be equal.
+
+    Rows of one of the `groups` do not vote on each other.
+    """
     width = min(values.shape[1], _MOST_COLUMNS)
     size = min(len(usable), _MOST_ROWS, 2**27 // (width * max(width, values.shape[1] // 4)) + 512)
     cells = size * (2 * values.shape[1] + 8 * width + 3 * len(target.classes or ()))
@@ -82,7 +90,7 @@ def learn_space(
     def held_out(table: Matrix, of_effects: Cube) -> Matrix:
         """Gives the held rows' coordinates, less what their own targets have added."""
         added = (leverages[:, :, None] * errors[:, None]).reshape(held, -1)
-        return interpolate(positions[:held], table) - added @ np.vstack(list(of_effects))
+        return np.subtract(interpolate(positions[:held], table), added @ np.vstack([*of_effects]))
 
     candidates = [
         _candidates(basis, knots.slots(column), effects, moments)
@@ -90,14 +98,17 @@ def learn_space(
     ]
     table, of_effects = _joined(knots, candidates, effects, np.full(turn.shape[1], 1 / trend_unit))
     own = table.shape[1] - turn.shape[1]
+    numbers = (
+        np.arange(size) if groups is None else np.unique(groups[sample], return_inverse=True)[1]
+    )
     weights = learn_weights(
-        Examples.of(interpolate(positions, table), targets - trend),
-        Examples.of(held_out(table, of_effects), errors),
+        Examples.of(interpolate(positions, table), targets - trend, numbers),
+        Examples.of(held_out(table, of_effects), errors, numbers[:held]),
         np.append(np.full(own, 4.5 / np.sqrt(max(own, 1))), np.full(turn.shape[1], 0.5)),
         rng,
     )
     trend_weights = weights[own:].clip(_LEAST_TREND) / trend_unit
-    least = _least_share(len(usable)) * (weights @ weights)
+    least = _least_share(len(usable)) * float(weights @ weights)
     ends = np.cumsum([each.functions.shape[1] for each in candidates])
     final = [
         _weighted(each, part, least)

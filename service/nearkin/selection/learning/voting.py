@@ -8,11 +8,11 @@ import numpy as np
 
 from nearkin.arrays import Cube, Floats, Ints, Matrix
 from nearkin.base.adjustment import Adjustment, softmax, trends_of
-from nearkin.base.contract import Target
+from nearkin.base.contract import Weighting
 from nearkin.base.neighbours import NeighbourModel
 from nearkin.base.ranges import Ranges
 from nearkin.base.regression import solve_nonnegative
-from nearkin.base.vote import Weighting, vote
+from nearkin.base.vote import vote
 from nearkin.runtime.tasks import checkpoint
 from nearkin.search.index import Neighbours
 from nearkin.selection.learning.space import Space
@@ -29,11 +29,24 @@ class HeldOut(NamedTuple):
     rows: Matrix
     found: Neighbours
 
+    def first(self, count: int) -> "HeldOut":
+        """Gives only so many of the rows."""
+        found = Neighbours(self.found.indices[:count], self.found.distances[:count])
+        return HeldOut(self.numbers[:count], self.rows[:count], found)
+
 
 def choose_count(
-    model: NeighbourModel, space: Space, held: HeldOut, counts: Sequence[int], weighting: Weighting
+    model: NeighbourModel,
+    space: Space,
+    held: HeldOut,
+    counts: Sequence[int],
+    weighting: Weighting,
+    last: bool,
 ) -> tuple[int, float]:
-    """Gives the count and the decay with the least squared error, once adjusted by the trend."""
+    """Gives the count and the decay with the least squared error, once adjusted by the trend.
+
+    With `last`, the count is the last of `counts`.
+    """
     assert model.target
     (indices, distances), width = held.found, len(space.trend_units)
     scores, trends = space.scores.of(model.target, indices), model.rows[:, -width:][indices]
@@ -56,15 +69,21 @@ def choose_count(
             if sums[:, -1].all():  # so few neighbours may all have a weight of 0
                 means = sums[:, :-1] * (np.sqrt(importance) / sums[:, -1])[:, None]
                 errors, trend = means[:, :width].ravel(), means[:, width:].ravel()
-                errors = errors - min(max(errors @ trend / (trend @ trend + 1e-12), 0), 1) * trend
+                errors = errors - np.clip(errors @ trend / (trend @ trend + 1e-12), 0, 1) * trend
                 losses[row, column] = errors @ errors
         weights = np.square(weights).clip(1e-20)
     row = int(np.argmax(losses.min(axis=1) <= losses.min() * (1 + _TOLERANCE)))
+    row = -1 if last else row
     return counts[row], _DECAYS[losses[row].argmin()]
 
 
 def fit_vote(
-    model: NeighbourModel, space: Space, held: HeldOut, count: int, weighting: Weighting, decay: float
+    model: NeighbourModel,
+    space: Space,
+    held: HeldOut,
+    count: int,
+    weighting: Weighting,
+    decay: float,
 ) -> NeighbourModel:
     """Gives the model with the adjustment that predicts the held rows best, and its ranges."""
     assert model.target
@@ -82,7 +101,9 @@ def fit_vote(
     trends = trends_of(held.rows, model.rows, held.found.indices, weights, len(space.trend_units))
     truth, importance = model.target.values[held.numbers], _importance(model, held)
     if shares is not None:
-        priors = np.bincount(model.target.values.astype(np.int64), model.vote_weights, len(shares.T))
+        priors = np.bincount(
+            model.target.values.astype(np.int64), model.vote_weights, len(shares.T)
+        )
         chosen = np.eye(len(priors))[truth.astype(np.int64)]
         adjustment = _for_classes(chosen, shares, trends, priors / priors.sum(), importance)
         return replace(model, adjustment=replace(adjustment, decay=decay))
@@ -92,18 +113,19 @@ def fit_vote(
     return replace(model, ranges=Ranges.fit(truth, adjustment.amounts(values, trends), spreads))
 
 
-def squared_errors(model: NeighbourModel, held: HeldOut, count: int, weighting: Weighting) -> Floats:
+def squared_errors(
+    model: NeighbourModel, held: HeldOut, count: int, weighting: Weighting
+) -> Floats:
     """Gives each held row's weighted squared error: of its amount, or of its probabilities."""
-    target: Target | None = model.target
-    assert target
+    assert model.target
     values, shares, _ = model.vote(held.rows, held.found, count, weighting, probabilities=True)
-    truth = target.values[held.numbers]
+    truth = model.target.values[held.numbers]
     if shares is None:
         errors = np.square((values - truth) / (np.abs(truth).max() or 1.0))
     else:
         shares[np.arange(len(truth)), truth.astype(np.int64)] -= 1
         errors = np.square(shares).sum(axis=1)
-    return errors * _importance(model, held)  # type: ignore[no-any-return]
+    return errors * _importance(model, held)
 
 
 def _importance(model: NeighbourModel, held: HeldOut) -> Floats:

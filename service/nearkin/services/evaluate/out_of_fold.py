@@ -32,7 +32,7 @@ def of_folds(_: Store, table: Table | None, request: EvaluateRequest) -> Scoreca
     inputs, params = kept_columns(table, request.keep), params_of(request, NeighbourParams)
     prepared = prepare_table(table, request, params)
     validation = CrossValidation(prepared, knn.ALGORITHM, params, request.cv)
-    card = Scorecard(validation.notes(), fields=prepared.preparation.describe())
+    card = Scorecard(validation.notes(), fields=validation.preparation.describe())
     tested = validation.tested
     if request.return_probabilities:
         if validation.target.classes is None:
