@@ -43,7 +43,7 @@ def rates(bench, model_id):
     with plain_service() as plain:
         plain.post("/knn/fit", data=ROWS, target=CLASSES)
         theirs = [
-            max(_rate(plain, predictions(f"/predict/{way}")) for way in ("threaded", "inline"))
+            max(rate_of(plain, predictions(f"/predict/{way}")) for way in ("threaded", "inline"))
         ]
     theirs.append(_mlserver_rate())
     title = f"One-row k-NN predictions, 10,000 x 16, one worker, {CONNECTIONS} connections"
@@ -54,7 +54,7 @@ def rates(bench, model_id):
         "/knn/predict": predictions("/knn/predict", model_id=model_id),
         "/models/{id}/predict": predictions(f"/models/{model_id}/predict"),
     }.items():
-        ours = _rate(bench.server, requests)
+        ours = rate_of(bench.server, requests)
         bench.row(route, ours, *(cell for rate in theirs for cell in (rate, f"{ours / rate:.1f}x")))
 
 
@@ -78,7 +78,7 @@ def _mlserver_rate():
         Path("model-settings.json").write_bytes(orjson.dumps(model))
         command = [Path(sys.prefix) / "mlserver/bin/mlserver", "start", "."]
         with running(command, port, "/v2/models/knn/ready") as server:
-            return _rate(server, requests)
+            return rate_of(server, requests)
 
 
 def latencies(bench, model_id):
@@ -95,7 +95,7 @@ def latencies(bench, model_id):
             bench.row(name, seconds, *worst, 1000 * max(map(max, waits)))
 
 
-def _rate(server, requests):
+def rate_of(server, requests):
     async def load():
         end = time.perf_counter() + SECONDS
         callers = (

@@ -45,7 +45,8 @@ class Ranges:
         scales = (terms * self.of_terms).sum(axis=1) + _FLOOR
         count = len(self.errors)  # a new error is as likely to fall in any gap between these
         errors = np.interp(np.multiply(levels, count + 1) - 1, np.arange(count), self.errors)
-        return np.add(predicted[:, None], np.outer(self.unit * np.sqrt(scales), errors))
+        offsets: Matrix = np.outer(self.unit * np.sqrt(scales), errors)
+        return predicted[:, None] + offsets
 
 
 def spreads_of(amounts: Matrix, weights: Matrix | None) -> Floats:

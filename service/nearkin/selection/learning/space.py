@@ -27,7 +27,7 @@ class Scores(NamedTuple):
     def of(self, target: Target, rows: Ints) -> Matrix:
         """Gives the scores of these rows, along a new last axis."""
         if target.classes is None:
-            return np.multiply(target.values[rows][..., None] - self.centre, self.directions[0])
+            return (target.values[rows][..., None] - self.centre) * float(self.directions[0, 0])
         by_class: Matrix = self.directions - self.centre @ self.directions
         return by_class[target.values[rows].astype(np.int64)]
 
@@ -90,7 +90,8 @@ def learn_space(
     def held_out(table: Matrix, of_effects: Cube) -> Matrix:
         """Gives the held rows' coordinates, less what their own targets have added."""
         added = (leverages[:, :, None] * errors[:, None]).reshape(held, -1)
-        return np.subtract(interpolate(positions[:held], table), added @ np.vstack([*of_effects]))
+        shifts: Matrix = added @ np.vstack([*of_effects])
+        return interpolate(positions[:held], table) - shifts
 
     candidates = [
         _candidates(basis, knots.slots(column), effects, moments)
