@@ -65,13 +65,18 @@ def moments_of(positions: Matrix, targets: Matrix, slots: int) -> Moments:
 
 def fit_additive(bases: list[Basis], knots: Knots, moments: Moments) -> Additive:
     """Fits targets that are centred, and whose variances add up to 1."""
-    design, groups, kinds = _design(bases, knots, moments)
-    gram, cross, rows = design.T @ moments.gram @ design, design.T @ moments.cross, moments.rows
+    functions = [
+        moments.centred(knots.slots(column), np.hstack([basis.lines, basis.steps]))
+        for column, basis in enumerate(bases)
+    ]
+    transposed, (groups, kinds) = [block.T for block in functions], _penalty_groups(bases)
+    gram = _by_blocks(transposed, _by_blocks(transposed, moments.gram).T)
+    cross, rows = _by_blocks(transposed, moments.cross), moments.rows
     variances, noise = np.where(kinds, 0.1, 0.5) / len(bases), 0.3
     for remaining in range(_ROUNDS, -1, -1):
         checkpoint()
         penalties = (noise / variances)[groups]
-        inverse = np.linalg.inv(gram + np.diag(penalties))
+        inverse = _inverse(gram + np.diag(penalties))
         weights = inverse @ cross
         if not remaining:
             break
@@ -81,20 +86,33 @@ def fit_additive(bases: list[Basis], knots: Knots, moments: Moments) -> Additive
         noise = max(errors, 1e-4 * rows) / max(rows - freedom.sum(), 1)
         pooled = np.bincount(kinds, sizes)[kinds] / np.bincount(kinds, freedom)[kinds]
         variances = (sizes / freedom + _POOLING * pooled) / (1 + _POOLING) + 1e-9
-    return Additive(design @ weights, design @ inverse @ design.T)
+    influence = _by_blocks(functions, _by_blocks(functions, inverse).T)
+    return Additive(_by_blocks(functions, weights), influence)
 
 
-def _design(bases: list[Basis], knots: Knots, moments: Moments) -> tuple[Matrix, Ints, Ints]:
-    """Gives all functions by slot, the penalty that each shares, and each penalty's kind."""
-    widths = [basis.lines.shape[1] + basis.steps.shape[1] for basis in bases]
-    design, start = np.zeros((len(knots.points), sum(widths))), 0
-    for column, (basis, width) in enumerate(zip(bases, widths, strict=True)):
-        slots, functions = knots.slots(column), np.hstack([basis.lines, basis.steps])
-        design[slots, start : start + width] = moments.centred(slots, functions)
-        start += width
+def _penalty_groups(bases: list[Basis]) -> tuple[Ints, Ints]:
+    """Gives the penalty that each function shares, and each penalty's kind: lines or steps."""
     sizes = np.array([(basis.lines.shape[1], basis.steps.shape[1]) for basis in bases]).ravel()
     used = np.flatnonzero(sizes)
-    return design, np.repeat(np.arange(len(used)), sizes[used]), used % 2
+    return np.repeat(np.arange(len(used)), sizes[used]), used % 2
+
+
+def _by_blocks(blocks: list[Matrix], matrix: Matrix) -> Matrix:
+    """Multiplies a matrix from the left by the block-diagonal matrix of these blocks."""
+    parts = np.split(matrix, np.cumsum([block.shape[1] for block in blocks[:-1]]))
+    return np.vstack([block @ part for block, part in zip(blocks, parts, strict=True)])
+
+
+def _inverse(positive: Matrix) -> Matrix:
+    """Inverts a positive definite matrix, in a quarter of the work of a general one."""
+    from scipy.linalg import lapack  # it is slow to import
+
+    if not len(positive):
+        return positive
+    lower = lapack.dpotri(lapack.dpotrf(positive.T, lower=True)[0], lower=True)[0]
+    inverse: Matrix = lower + lower.T
+    np.fill_diagonal(inverse, lower.diagonal())
+    return inverse
 
 
 @kernel

@@ -24,10 +24,10 @@ class Basis(NamedTuple):
 
 def bases_of(values: Matrix, categorical: Flags) -> list[Basis]:
     """Describes every column, in as much detail as the rows can support in a bounded time."""
-    budget = int(np.clip(len(values) // 3, 160, 600))
+    budget = int(np.clip(len(values) // 5, 100, 600))
     most_knots = int(np.clip(budget // max(int(np.count_nonzero(~categorical)), 1), 3, 20))
     categories = max(int(np.count_nonzero(categorical)), 1)
-    most_slots, most_flags = max(2 * budget // categories, 24), min(96 // categories, 12)
+    most_slots, most_flags = max(3 * budget // categories, 32), min(96 // categories, 12)
     bases = []
     for column, is_category in zip(values.T, categorical, strict=True):
         checkpoint()

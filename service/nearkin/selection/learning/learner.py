@@ -20,9 +20,9 @@ from nearkin.selection.learning.voting import HeldOut, choose_count, fit_vote, s
 from nearkin.selection.leave_out import fewest_outside, nearest_outside
 
 _COUNTS = (3, 5, 8, 12, 16, 24, 32, 48, 64)
-_PLAIN_COUNTS = (3, 5, 12, 24, 48)  # among the above, so that a stated count is judged as before
+_PLAIN_COUNTS = (3, 5, 12, 32)  # among the above, so that a stated count is judged as before
 _FEWEST_ROWS, _MOST_CLASSES = 50, 128
-_HELD_OUT, _COMPARED, _PLAIN_ROWS = 2048, 384, 8192
+_HELD_OUT, _COMPARED, _PLAIN_ROWS = 2048, 256, 8192
 _PLAIN_IS_BETTER = "A learnt distance did not predict better than the plain one, which was kept."
 
 
@@ -161,6 +161,6 @@ def _is_better(plain: Floats, learnt: Floats, usable: Ints) -> bool:
     The weights were learnt on these rows, which flatters them on a small table. So a doubt goes to
     the plain model there, and to the learnt one on a large table.
     """
-    margin = np.interp(np.log(len(usable)), np.log([_FEWEST_ROWS, 1000]), [-1.0, 1.0])
+    margin = np.interp(np.log(len(usable)), np.log([_FEWEST_ROWS, 1000]), [-1.0, 2.0])
     gains = learnt - plain
     return bool(gains.mean() >= margin * gains.std() / np.sqrt(len(gains)))
