@@ -8,6 +8,7 @@ from sklearn.decomposition import PCA
 
 from nearkin.plots import plane
 from tests.helpers import post, problem
+from tests.learnable_tables import houses
 
 SVG = {"Accept": "image/svg+xml"}
 
@@ -132,3 +133,11 @@ def test_an_evaluation_shows_its_predictions(client, predictions, target, shown)
 def test_the_scores_of_a_clustering_have_no_picture(client):
     body = {"data": "iris", "model_id": "example-kmeans"}
     assert "/plot" in problem(client.post("/evaluate", json=body, headers=SVG), 422)["detail"]
+
+
+def test_a_learnt_model_shows_its_weights_and_its_rows(client):
+    plot = path(client, "knn", data=houses(200), target="price")
+    shown = texts(client.get(f"{plot}?kind=weights", headers=SVG))
+    assert {"area", "town", "noise_a", "knn: the columns' weights (200 rows)"} <= shown
+    assert {"age", "area", "80"} <= texts(client.get(f"{plot}?x=age&y=area", headers=SVG))
+    assert any("Principal component 2" in text for text in texts(client.get(plot, headers=SVG)))

@@ -5,6 +5,7 @@ import pytest
 
 from tests.execution.dask.helpers import assert_alike, blobs, customers, joined, upload
 from tests.helpers import eventually, ok, post, problem, refusal
+from tests.learnable_tables import houses
 
 CSV = {"Accept": "text/csv"}
 
@@ -202,3 +203,16 @@ def test_long_results_stay_in_the_store(spread, alone, shop, folder, monkeypatch
     problem(spread.delete(url), 404)
     assert spread.delete(f"/models/{fit['model_id']}").status_code == 204
     assert not [*folder.glob(f"sheets/{model}*"), *folder.glob(f"sheets/{fit['model_id']}*")]
+
+
+@pytest.mark.parametrize("more", [{}, {"n_neighbors": 7}])
+def test_a_learnt_distance_and_quantiles_are_those_of_one_machine(spread, alone, more):
+    parts = [post(spread, "/datasets", data=houses(150, seed))["dataset_id"] for seed in range(3)]
+    found, expected = both(
+        spread, alone, "/knn/predict",
+        data=post(spread, "/datasets", parts=parts)["dataset_id"], target="price",
+        query=houses(20, 9), quantiles=[0.1, 0.9], return_neighbors=True, **more,
+    )  # fmt: skip
+    assert ("feature_weights" in found["params"]) == (not more)
+    without_cluster = post(alone, f"/models/{found['model_id']}/predict", query=houses(20, 9))
+    assert_alike(without_cluster["predictions"], expected["predictions"])
