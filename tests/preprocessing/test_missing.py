@@ -22,7 +22,7 @@ def test_auto_fills_numbers_and_drops_rows_with_no_target_or_features(client):
     ]
     query = [{"age": 2, "fur": None}, {"age": None, "fur": "long"}, {"age": None, "fur": None}]
     found = predict(client, PETS, query, target="kind")["neighbors"]
-    assert found == {"indices": [[1], [3], None], "distances": [[0], [0], None]}
+    assert (found["indices"], found["distances"]) == ([[1], [3], None], [[0], [0], None])
 
 
 @pytest.mark.parametrize("data", [[[0, 1], [None, 1]], split(vector=[[0, 1], [None, 1]])])

@@ -79,6 +79,8 @@ def test_dropped_rows_keep_every_list_aligned(client):
         "indices": [None, [3]],
         "distances": [None, [1]],
         "ids": [None, ["0004"]],
+        "targets": [None, ["tall"]],
+        "weights": [None, [1]],
     }
     table = client.post(
         "/knn/predict", json=sent | {"keep": ["height"]}, headers={"Accept": "text/csv"}

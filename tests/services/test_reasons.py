@@ -32,8 +32,8 @@ def test_classes_are_shown_by_name_and_in_csv(client):
     head, row = client.post(
         "/knn/predict", json=fields, headers={"Accept": "text/csv"}
     ).text.split()
-    assert head.split(",")[1:5] == ["neighbor_1", "distance_1", "target_1", "weight_1"]
-    assert row.split(",")[3:5] == ["'=c", "0.5"]
+    assert head.split(",")[4:] == ["distance_2", "target_1", "weight_1", "target_2", "weight_2"]
+    assert row.split(",")[5:7] == ["'=c", "0.5"]
 
 
 def test_a_learnt_model_shows_real_rows_nearest_first(client):

@@ -17,13 +17,16 @@ LAST_DIGITS = re.compile(r"(?<=\.\d{7})\d+")
 
 
 def is_within(recorded, reply):
-    """A later version may add fields, and another processor may round a last digit otherwise."""
+    """A later version may add fields or last columns, and another processor may round otherwise."""
     if isinstance(recorded, dict):
         return all(name in reply and is_within(recorded[name], reply[name]) for name in recorded)
     if isinstance(recorded, list):
         return len(recorded) == len(reply) and all(map(is_within, recorded, reply))
     if isinstance(recorded, str):
-        return LAST_DIGITS.sub("", recorded) == LAST_DIGITS.sub("", reply)
+        old, new = (LAST_DIGITS.sub("", text).splitlines() for text in (recorded, reply))
+        return len(old) == len(new) and all(
+            f"{line},".startswith(f"{start},") for start, line in zip(old, new, strict=True)
+        )
     return reply == (pytest.approx(recorded, 1e-12) if isinstance(recorded, float) else recorded)
 
 

@@ -55,7 +55,7 @@ class ColumnUse(Reply):
     """How one column counts."""
 
     type: ColumnType
-    weight: float = Field(description="What its differences are multiplied by.")
+    weight: float = Field(description="What its differences are multiplied by; if learnt, up to 1.")
     share: float = Field(description="Its share of the typical distance, from 0 to 1.")
 
 
@@ -99,6 +99,8 @@ class Neighbors(Reply):
     indices: list[list[int] | None] = Field(description="Training rows, nearest first.")
     distances: list[list[float] | None]
     ids: list[list[Id] | None] = _optional("If the model has ids.")
+    targets: list[list[Class] | None] = _optional("Their classes or amounts.")
+    weights: list[list[float] | None] = _optional("Their shares of the vote.")
 
 
 class PredictReply(_OwnPredicted, ModelReply):
@@ -112,6 +114,8 @@ class PredictReply(_OwnPredicted, ModelReply):
     distances: list[float | None] = _optional("Clusterings: to whatever decided the row.")
     classes: list[Class] = _optional("The columns of `probabilities`.")
     probabilities: list[list[float] | None] = _optional("With `return_probabilities`.")
+    quantile_levels: list[float] = _optional("The columns of `quantiles`.")
+    quantiles: list[list[float] | None] = _optional("With `quantiles`.")
     neighbors: Neighbors | None = None
     result_url: str | None = _RESULT_URL
 

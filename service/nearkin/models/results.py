@@ -87,11 +87,12 @@ class RowResults(NamedTuple):
         return fields
 
     def as_csv(self) -> list[tuple[str, Values]]:
-        """Gives the headed columns of a CSV reply. The lists of one JSON object take turns."""
+        """Gives the headed columns of a CSV reply. An object's lists take turns, in pairs."""
         outputs: dict[str, Values] = {}
         for _, group in groupby(self.columns, lambda column: column.name.partition(".")[0]):
             members = [self._headed(column) for column in group if column.heading]
-            outputs.update(chain.from_iterable(zip(*members, strict=True)))
+            for first in range(0, len(members), 2):  # so that adding a pair moves no column
+                outputs.update(chain.from_iterable(zip(*members[first : first + 2], strict=True)))
         inputs = [*([] if self.ids is None else [(self.id_name, self.ids)]), *self.inputs.items()]
         renamed = [(f"input_{name}" if name in outputs else name, cells) for name, cells in inputs]
         return [*renamed, *outputs.items()]

@@ -33,4 +33,5 @@ def test_the_columns_stay_when_every_row_is_dropped(client, target, first):
     sent = {"query": [[None]], "missing": "drop", "return_neighbors": True}
     reply = client.post(f"/models/{model_id}/predict", json=sent, headers=AS_CSV)
     header, row = reply.text.splitlines()
-    assert (header, row) == (f"{first}neighbor_1,distance_1", "," * header.count(","))
+    last = ",target_1,weight_1" if target else ""
+    assert (header, row) == (f"{first}neighbor_1,distance_1{last}", "," * header.count(","))

@@ -133,7 +133,7 @@ def test_a_file_of_two_columns_and_no_features(client, role, score):
 
 
 def test_a_knn_model_finds_its_own_target_column(client):
-    model_id = post(client, "/knn/fit", data="iris", target="species")["model_id"]
+    model_id = post(client, "/knn/fit", data="iris", target="species", n_neighbors=5)["model_id"]
     assert evaluate(client, data="iris", model_id=model_id)["scores"]["accuracy"] == 145 / 150
     assert evaluate(client, data="iris", model_id=model_id, n_neighbors=1)["scores"]["f1"] == 1
     unseen = evaluate(client, data=IRIS[:2].tolist(), model_id=model_id, target=["new", "setosa"])
