@@ -127,7 +127,7 @@ def _tables():
 def _contest(server, split, with_grid=True):
     """Gives the scores, and the seconds, of Nearkin, boosting and the grid search."""
     works = [lambda: split.ours(server), split.boosting, *([split.grid] * with_grid)]
-    seconds, predictions = zip(*(timed(work, patience=0.2, most=2) for work in works), strict=True)
+    seconds, predictions = zip(*(timed(work, patience=0.4, most=2) for work in works), strict=True)
     return [split.score(predicted) for predicted in predictions], seconds
 
 
@@ -176,6 +176,14 @@ def mixed_table(rows, classes=False):
     return frame.assign(y=np.where(amount > 14, "high", "low") if classes else amount.round(3))
 
 
+def tangled_table(rows):
+    """Twenty numbers that all matter, twelve of them only in pairs."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(rows, 20)).round(3)
+    amount = (x[:, :6] * x[:, 6:12]).sum(axis=1) + x[:, 12:].sum(axis=1) / 2 + rng.normal(size=rows)
+    return pd.DataFrame(x).add_prefix("v").assign(y=amount.round(3))
+
+
 def by_size(bench, sizes):
     columns = "Nearkin", "Boosting", "Nearkin, s", "Boosting, s", "Grid, s"
     bench.table("A made-up table of 10 numbers and 2 categories", "Rows", "Target", *columns)
@@ -184,6 +192,9 @@ def by_size(bench, sizes):
             split = Split(mixed_table(rows, kind == "classes"), "y", 0)
             scores, seconds = _contest(bench.server, split, with_grid=rows <= 10_000)
             bench.row(f"{rows:,}", kind, *scores[:2], *(*seconds, "not run")[:3])
+    for rows in (rows for rows in sizes if rows > 10_000):
+        scores, seconds = _contest(bench.server, Split(tangled_table(rows), "y", 0), False)
+        bench.row(f"{rows:,}", "amounts, from 20 numbers", *scores, *seconds, "not run")
 
 
 def latency(bench):

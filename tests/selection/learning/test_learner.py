@@ -209,3 +209,37 @@ def test_tuning_learns_only_when_asked(client):
     )
     assert plain["curve"][0]["score"] < 0.9 < 0.95 < learnt["curve"][0]["score"]
     assert is_learnt(post(client, "/knn/fit", **PRICES, **learnt["best"]))
+
+
+def odd_table(rng, rows):
+    kinds = {
+        "tail": np.exp(9 * rng.normal(size=rows)),
+        "spike": np.arange(rows) // (rows - 1) * 1e9,
+        "close": 1e15 + rng.integers(3, size=rows) / 8,
+        "sparse": np.where(np.arange(rows) % 20, None, rng.normal(size=rows)),
+        "flag": np.where(rng.random(rows) < 0.2, None, rng.random(rows) < 0.5),
+        "pair": rng.choice(["a", "b", None], rows),
+        "each": np.char.add("v", np.arange(rows).astype(str)),
+        "day": (np.datetime64("2024-01-01") + rng.integers(300, size=rows)).astype(str),
+    }
+    names = rng.choice(list(kinds), rng.integers(1, 4), replace=False).tolist()
+    return {name: kinds[name].tolist() for name in names} | {"fixed": [0.5] * rows}
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("seed", range(30))
+def test_any_table_gets_finite_answers(client, seed):
+    rng = np.random.default_rng(seed)
+    rows = int(rng.choice([50, 51, 130, 1100]))
+    table = odd_table(rng, rows)
+    fields = {"data": table, "query": table, "features": list(table), "store": False}
+    if seed % 3 == 0:
+        fields["sample_weight"] = rng.choice([0, 1, 1, 1, 1e6], rows).tolist()
+        fields |= {"feature_weights": "auto", "n_neighbors": 20}
+    if seed % 2:
+        fields |= {"target": np.exp(3 * rng.normal(size=rows)).tolist(), "quantiles": [0.1, 0.9]}
+    else:
+        target = ["lone", *rng.choice(["a", "b"][: 1 + seed % 4 // 2], rows - 1).tolist()]
+        fields |= {"target": target, "return_probabilities": True}
+    reply = post(client, "/knn/predict", **fields)
+    assert np.isfinite(np.array(reply["quantiles" if seed % 2 else "probabilities"], float)).all()

@@ -16,6 +16,7 @@ from nearkin.selection.learning.nca import Examples, learn_weights
 _MOST_ROWS, _MOST_COLUMNS, _MOST_HELD_OUT = 2**16, 128, 4096
 _MOST_TRENDS, _MOST_EFFECTS = 6, 3  # coordinates for all columns together, and for one category
 _LEAST_TREND = 0.1  # the trend's weight; the vote's adjustment reads these coordinates
+_WORK = "Learning the distance", "Send `n_neighbors` for the plain model."
 
 
 class Scores(NamedTuple):
@@ -65,15 +66,16 @@ def learn_space(
     """
     width = min(values.shape[1], _MOST_COLUMNS)
     size = min(len(usable), _MOST_ROWS, 2**27 // (width * max(width, values.shape[1] // 4)) + 512)
-    cells = size * (2 * values.shape[1] + 8 * width + 3 * len(target.classes or ()))
-    slots = min(24 * width + 3 * size // 4, 2400)
-    reserve(8 * (cells + slots * (8 * slots + min(size, _MOST_HELD_OUT))), "Learning the distance")
+    held = min(size, _MOST_HELD_OUT)
+    reserve(8 * size * (values.shape[1] + 2 * width + 2 * len(target.classes or ())), *_WORK)
     sample = rng.choice(usable, size, replace=False)
     values, (scores, targets) = values.take(sample, axis=0), _standardised(target, sample)
     columns = _promising(values, categorical, targets)
     values = values.take(columns, axis=1)
     bases = bases_of(values, categorical[columns])
     knots = knots_of(bases, categorical[columns])
+    slots, offered = len(knots.points), sum(basis.flags.shape[1] + 3 for basis in bases)
+    reserve(8 * (slots * (7 * slots + held) + size * (2 * offered + 24)) + 2**21, *_WORK)
     positions = knots.locate(values)
     moments = moments_of(positions, targets, len(knots.points))
     additive = fit_additive(bases, knots, moments)
@@ -82,7 +84,6 @@ def learn_space(
     effects, targets = additive.effects @ turn, targets @ turn
     trend_unit = np.sqrt(np.trace(turn.T @ covariance @ turn)) + 1e-6
 
-    held = min(size, _MOST_HELD_OUT)
     trend, leverages = interpolate(positions, effects), additive.leverages(positions[:held])
     kept = (1 - leverages.sum(axis=1, keepdims=True)).clip(0.01)
     errors = (targets[:held] - trend[:held]) / kept  # those of a fit without the row
