@@ -175,7 +175,10 @@ def learn_preparation(
 
 def fields_digest(fields: PreparationFields, learns: bool) -> list[Any]:
     """Gives all that a model's id takes from the fields of its preparation."""
-    return [_REVISION, fields.choices(), fields.scale, fields.missing, *(["learns"] * learns)]
+    digest = [_REVISION, fields.choices(), fields.scale, fields.missing]
+    if learns or fields.feature_weights == "auto":  # a stated default is then not learnt
+        digest.append(sorted(fields.model_fields_set & {"n_neighbors", "weights"}))
+    return digest
 
 
 def _statistics(rows: Matrix, settings: FitSettings, known: Statistics | None = None) -> Statistics:

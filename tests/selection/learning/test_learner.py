@@ -112,6 +112,12 @@ def test_params_and_any_thread_count_give_the_same_model(client, fields):
         set_threads(threads)
 
 
+def test_a_stated_default_beside_auto_is_another_model(client):
+    fields = PRICES | {"feature_weights": "auto"}
+    assert post(client, "/knn/fit", **fields)["params"]["weights"] == "exponential"
+    assert post(client, "/knn/fit", **fields, weights="uniform")["params"]["weights"] == "uniform"
+
+
 def test_what_is_stated_beside_auto_is_kept(client):
     stated = {"n_neighbors": 7, "weights": "uniform", "metric": "manhattan"}
     reply = post(client, "/knn/predict", **PRICES, query=NEW, feature_weights="auto", **stated)
