@@ -86,9 +86,9 @@ def test_dropped_rows_keep_every_list_aligned(client):
         "/knn/predict", json=sent | {"keep": ["height"]}, headers={"Accept": "text/csv"}
     )
     assert table.text.splitlines() == [
-        "name,height,prediction,probability_small,probability_tall,neighbor_1,distance_1",
-        "q1,,,,,,",
-        "q2,12,tall,0,1,0004,1",
+        "name,height,prediction,probability_small,probability_tall,neighbor_1,distance_1,target_1,weight_1",
+        "q1,,,,,,,,",
+        "q2,12,tall,0,1,0004,1,tall,1",
     ]
     assert table.headers["Nearkin-Model-Id"] == reply["model_id"]
     assert knn(client, **sent | {"query": query[:1]})["predictions"] == [None]
