@@ -89,6 +89,18 @@ def test_a_models_life(nearkin):
     assert fit.model_id not in [summary["model_id"] for summary in nearkin.models()]
 
 
+def test_reasons_and_scores_have_attributes(nearkin):
+    amounts = np.asarray(ROWS)[:, 0]
+    fields = {"return_neighbors": True, "quantiles": [0.1, 0.9], "task": "regression"}
+    found = nearkin.knn_predict(ROWS, amounts, [[0, 0]], **fields)
+    mean = np.dot(found.neighbors.targets[0], found.neighbors.weights[0])
+    assert found.predictions == pytest.approx([mean])
+    assert found.quantiles[0][0] < found.quantiles[0][1]
+    scored = nearkin.evaluate(target=["a", "a", "b"], predictions=["a", "b", "b"])
+    assert scored.baseline["prediction"] == "a"
+    assert [each["recall"] for each in scored.per_class] == [0.5, 1]
+
+
 def test_a_datasets_life(nearkin):
     joined = nearkin.upload(parts=[nearkin.upload(ROWS[:200]), nearkin.upload(ROWS[200:])])
     assert nearkin.dataset(joined).n_samples == 300

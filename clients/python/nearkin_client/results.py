@@ -70,6 +70,7 @@ class Prediction(Prepared):
     ids: list[Class | None] | None = field(default=None, repr=False)
     distances: list[float | None] | None = field(default=None, repr=False)
     probabilities: list[list[float] | None] | None = field(default=None, repr=False)
+    quantiles: list[list[float] | None] | None = field(default=None, repr=False)
 
     @property
     def neighbors(self) -> Neighbors | None:
@@ -89,6 +90,10 @@ class Evaluation(Prepared):
     notes: list[str]
     classes: list[Class] | None = None
     confusion: list[list[int]] | None = None
+    baseline: dict[str, Class | None] | None = None
+    per_class: list[dict[str, Any]] | None = field(default=None, repr=False)
+    predictions: list[Class | None] | None = field(default=None, repr=False)
+    probabilities: list[list[float] | None] | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, kw_only=True)
