@@ -17,7 +17,7 @@ from tests.execution.dask.conftest import LOOPBACK
 from tests.helpers import ok, post
 
 VERSIONS = Path(__file__).with_name("versions")
-ROWS = [
+MANY = [
     {
         "id": f"{n:03}",
         "x": n % 4 + 20 * (n % 2),
@@ -27,8 +27,9 @@ ROWS = [
         "gap": n % 7 or None,
         "kind": "ab"[n % 2],
     }
-    for n in range(24)
+    for n in range(120)
 ]
+ROWS = MANY[:24]
 QUERY = [row | {"x": row["x"] + 0.25} for row in ROWS[:3]] + [ROWS[4] | {"city": "Pune"}]
 MIXED = {"ids": "id", "features": ["x", "y", "city", "paid", "gap"]}
 VOTES = {"return_neighbors": True, "return_probabilities": True}
@@ -71,6 +72,11 @@ def local_models(client, data):
     amounts = {"target": "y", "features": ["x", "gap"], "sample_weight": [1, 2] * 12}
     yield fit(client, "knn", data, missing="median", metric="mahalanobis", **amounts)["model_id"]
     yield fit(client, "knn", data, target=None, features=["y", "x"], metric="haversine")["model_id"]
+    amounts = [row["y"] + 9 * (row["city"] == "Lima") for row in MANY]
+    for target in (amounts, [amount > 10 for amount in amounts]):
+        learnt = fit(client, "knn", MANY, target=target)
+        assert learnt["params"]["feature_weights"] == "auto"
+        yield learnt["model_id"]
 
 
 def write_store(folder):
