@@ -9,8 +9,9 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from nearkin.algorithms import spectral
 from nearkin.algorithms.spectral.eigenvectors import lowest_eigenpairs
-from nearkin.algorithms.spectral.graph import neighbour_graph, rbf_graph
+from nearkin.algorithms.spectral.rbf import rbf_graph
 from nearkin.base.contract import Training
+from nearkin.base.graph import neighbour_graph
 from nearkin.base.unique_rows import unique_rows
 from nearkin.search.index import Index
 from nearkin.search.metrics import Metric

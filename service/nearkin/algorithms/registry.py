@@ -17,6 +17,7 @@ _MODULES = (
     "birch",
     "mdca",
     "spectral",
+    "leiden",
 )
 
 ALGORITHMS: dict[str, Algorithm[Any, Any]] = {

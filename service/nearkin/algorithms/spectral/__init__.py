@@ -10,13 +10,7 @@ from nearkin.algorithms import kmeans
 from nearkin.algorithms.agnes.single import single_linkage
 from nearkin.algorithms.hierarchy import Merges, cut, first_rows
 from nearkin.algorithms.spectral.eigenvectors import block_width, coarsest_size, lowest_eigenpairs
-from nearkin.algorithms.spectral.graph import (
-    Graph,
-    component_labels,
-    gamma_for,
-    neighbour_graph,
-    rbf_graph,
-)
+from nearkin.algorithms.spectral.rbf import gamma_for, rbf_graph
 from nearkin.arrays import Floats, Ints
 from nearkin.base import contract
 from nearkin.base.annotations import FieldRole
@@ -24,9 +18,15 @@ from nearkin.base.clustering import ClusterFit, ClusteringAlgorithm
 from nearkin.base.clusters import centres_of, numbered
 from nearkin.base.contract import Choice, Shape, Training
 from nearkin.base.fields import Auto, Count, Positive
+from nearkin.base.graph import (
+    Graph,
+    check_neighbour_count,
+    component_labels,
+    neighbour_count,
+    neighbour_graph,
+)
 from nearkin.base.prototypes import Prototypes
 from nearkin.base.unique_rows import UniqueRows, unique_rows
-from nearkin.errors import InvalidInput
 from nearkin.runtime.tasks import stage
 from nearkin.search.embedding import embed
 from nearkin.search.index import Index, index_memory
@@ -35,6 +35,7 @@ from nearkin.selection.cluster_count import choose_count
 
 _MOST_AUTO = 50
 _AUTO_SAMPLE = 4000
+_NEIGHBOURS = 10
 _CLEAR_JUMP = 6.5  # from one eigenvalue to the next; one long thin cluster shows up to about 4
 
 
@@ -76,16 +77,15 @@ def _cluster(
     training: Training, params: Params, counts: list[int]
 ) -> tuple[list[Ints], dict[str, Any]]:
     """Returns the rows' groups for each of `counts`, and the parameters that were chosen."""
-    if params.n_neighbors != "auto" and params.n_neighbors > len(training.rows):
-        raise InvalidInput(
-            f"`n_neighbors` is {params.n_neighbors}, but there are only {len(training.rows)} rows. "
-            "Lower it, or leave it out."
-        )
+    check_neighbour_count(params.n_neighbors, len(training.rows))
     unique = unique_rows(training, max(counts))
     if len(unique.rows) == 1:
         return [unique.inverse], {"n_neighbors": 1, "gamma": None}
     unique = _in_spatial_order(unique)
-    index, neighbours = Index(unique.rows, Metric()), _neighbour_count(params, len(unique.rows))
+    index, neighbours = (
+        Index(unique.rows, Metric()),
+        neighbour_count(params.n_neighbors, _NEIGHBOURS, len(unique.rows)),
+    )
     with stage(0.0, 0.3):
         found = index.nearest_others(neighbours)
     with stage(0.3, 0.4):
@@ -146,22 +146,17 @@ def _clear_count(training: Training, params: Params) -> int | None:
     if len(rows) < 20:
         return None
     with stage(0.0, 0.0):
-        neighbours = _neighbour_count(params, len(rows))
+        neighbours = neighbour_count(params.n_neighbors, _NEIGHBOURS, len(rows))
         graph = neighbour_graph(Index(rows, Metric()).nearest_others(neighbours), neighbours // 3)
         values = lowest_eigenpairs(graph, _MOST_AUTO + 1).values[: _MOST_AUTO + 1].clip(min=1e-10)
     jumps = np.flatnonzero(values[2:] > _CLEAR_JUMP * values[1:-1])
     return int(jumps[-1]) + 2 if len(jumps) else None
 
 
-def _neighbour_count(params: Params, rows: int) -> int:
-    wanted = max(min(rows // 5, 10), 2) if params.n_neighbors == "auto" else params.n_neighbors
-    return min(wanted, rows - 1)
-
-
 def _memory(shape: Shape, params: Params) -> int:
     rows = shape.rows
     count = min(_MOST_AUTO + 1 if params.n_clusters == "auto" else params.n_clusters, rows)
-    edges = rows * _neighbour_count(params, rows)
+    edges = rows * neighbour_count(params.n_neighbors, _NEIGHBOURS, rows)
     graph = 96 * edges + (40 * rows * rows + 2**26 if params.affinity == "rbf" else 0)
     eigenvectors = 32 * rows * block_width(count) + 24 * min(coarsest_size(count), rows) ** 2
     means = kmeans.memory(Shape(rows, count), kmeans.Params(n_clusters=count))

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.algorithms.spectral.graph import Graph
 from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.base.graph import Graph
 from nearkin.kernels.jit import kernel
 from nearkin.kernels.lanes import LANES64, load, multiply_add, splat, store
 from nearkin.runtime.linalg import eigh, product

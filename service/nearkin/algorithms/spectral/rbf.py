@@ -1,44 +1,16 @@
-"""The graphs of affinity between distinct rows, as SciPy's sparse matrices."""
+"""The graph that links every pair of distinct rows, more weakly the farther apart they are."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from nearkin.arrays import Ints
+from nearkin.base.graph import Graph
 from nearkin.base.unique_rows import UniqueRows
 from nearkin.runtime.tasks import checkpoint
 from nearkin.search.metrics import Metric
 from nearkin.search.nearest import Neighbours
 
-Graph = Any  # a symmetric `scipy.sparse.csr_array` in which every node has an edge
-
 _FAINT = 1e-12  # a weight below this is left out, unless it is to one of a row's nearest
-
-
-def neighbour_graph(found: Neighbours, rank: int) -> Graph:
-    """Links rows to their neighbours, weighted by local scaling (Zelnik-Manor and Perona 2004).
-
-    A row's spacing is the distance to its neighbour of this rank. A low one sharpens the gaps.
-    """
-    from scipy.sparse import csr_array
-
-    indices, distances = found
-    rows, count = indices.shape
-    spacing = distances[:, rank]
-    weights = np.exp(-distances / spacing[:, None] * (distances / spacing[indices]))
-    np.maximum(weights, 1e-4, out=weights)  # an outlier hangs on, and does not use up a cluster
-    starts = np.arange(0, indices.size + 1, count)
-    directed = csr_array((weights.ravel(), indices.ravel(), starts), (rows, rows))
-    return directed + directed.T
-
-
-def component_labels(graph: Graph) -> Ints:
-    """Labels each node with its connected component."""
-    from scipy.sparse.csgraph import connected_components
-
-    # The same on a symmetric graph, and it saves SciPy a transpose.
-    return np.asarray(connected_components(graph, connection="strong")[1], np.int64)
 
 
 def gamma_for(found: Neighbours) -> float:

@@ -1,0 +1,139 @@
+"""Finds a graph's communities at many resolutions, and the resolutions at which they are stable.
+
+Where rows have no clusters, twice the resolution gives about twice the communities, with other
+borders: the two partitions differ by log 2 or more in variation of information (Meilă 2007). So a
+resolution is stable if halving and doubling it change the partition by less than that.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.algorithms.leiden.communities import Network, aggregate, leiden, renumbered
+from nearkin.arrays import Ints, Ints32
+from nearkin.runtime.tasks import checkpoint
+from nearkin.runtime.threads import map_items
+
+STABLE = math.exp(-1)  # the stability of a partition that changes by log 2
+
+_LEAST_SCORE = 0.1  # that of a wholly stable partition which sets a fiftieth of the rows apart
+_MOST_LEVELS = 8
+_BISECTIONS = 8
+
+
+class Level(NamedTuple):
+    """Describes the communities at one resolution."""
+
+    resolution: float
+    n_clusters: int
+    stability: float  # from 0 to 1
+    score: float  # the stability, times how much the partition tells
+
+
+class Partitions:
+    """Gives the communities at any resolution. They depend on it, the graph and the seed alone.
+
+    Each search starts from small communities that were found once, which saves most of its work.
+    Neighbouring powers of 2 start from different ones, so that they do not agree for that reason.
+    """
+
+    def __init__(self, network: Network, n_components: int, seed: int) -> None:
+        self.network, self.n_components, self._seed = network, n_components, seed
+        self._finest = max(len(network.degrees) / 240, 32)
+        self._starts = map_items(self._small_communities, (0, 1))
+        self._known: dict[float, Ints32] = {}
+
+    def at(self, resolution: float) -> Ints32:
+        """Gives each node's community."""
+        if resolution in self._known:
+            return self._known[resolution]
+        rng = np.random.default_rng([self._seed, 2, math.frexp(resolution)[1] % 2])
+        if resolution > self._finest:
+            return leiden(self.network, resolution, rng, leiden(self.network, resolution, rng))
+        return leiden(self.network, resolution, rng, self._rough(resolution))
+
+    def levels(self) -> list[Level]:
+        """Rates the powers of 2, from where nothing more will merge up to the finest."""
+        powers = [2.0 ** int(math.log2(self._finest))]
+        nodes = len(self.network.degrees)
+        while powers[0] * nodes > 1 and self._rough(powers[0]).max() >= self.n_components:
+            powers.insert(0, powers[0] / 2)
+        found = map_items(self.at, powers, report=True)
+        self._known = dict(zip(powers, found, strict=True))
+        entropies = [_entropy(communities) for communities in found]
+        changes = [0.0] + [
+            2 * _entropy(found[at] * np.int64(nodes) + found[at + 1]) - sum(entropies[at : at + 2])
+            for at in range(len(found) - 1)
+        ]
+        levels = []
+        for at, entropy in enumerate(entropies[:-1]):
+            stability = math.exp(-((sum(changes[at : at + 2]) / 2 / math.log(2)) ** 4))
+            # One community is stable and tells nothing, and so is one for each node.
+            information = min(entropy, math.log(nodes) - entropy)
+            count = int(found[at].max()) + 1
+            levels.append(Level(powers[at], count, stability, stability * information))
+        return levels
+
+    def exactly(self, count: int) -> Ints32:
+        """Gives `count` communities, or the graph's components if those are more."""
+        counts = {resolution: found.max() + 1 for resolution, found in self._known.items()}
+        high = min((power for power in counts if counts[power] >= count), default=max(counts))
+        while (communities := self.at(high)).max() + 1 < count:
+            high *= 2
+        low = high / 2
+        for _ in range(_BISECTIONS):
+            if communities.max() + 1 <= max(count, self.n_components):
+                break
+            middle = math.sqrt(low * high)
+            if (tried := self.at(middle)).max() + 1 < count:
+                low = middle
+            else:
+                high, communities = middle, tried
+        return _merged(self.network, communities, high, count)
+
+    def _small_communities(self, side: int) -> tuple[Ints32, Network]:
+        small = leiden(self.network, self._finest, np.random.default_rng([self._seed, 0, side]))
+        return small, aggregate(self.network, small)
+
+    def _rough(self, resolution: float) -> Ints32:
+        """Finds communities that keep the small ones whole."""
+        small, network = self._starts[math.frexp(resolution)[1] % 2]
+        rng = np.random.default_rng([self._seed, 1])
+        return leiden(network, resolution, rng, leiden(network, resolution, rng))[small]
+
+
+def best_level(levels: list[Level]) -> Level | None:
+    """Picks the level with the highest score, unless none has one to speak of."""
+    telling = (level for level in levels if level.score >= _LEAST_SCORE)
+    return max(telling, key=lambda level: level.score, default=None)
+
+
+def stable_levels(levels: list[Level]) -> list[Level]:
+    """Lists the best stable levels that differ in their counts, the coarsest first."""
+    by_count: dict[int, Level] = {}
+    for level in sorted(levels, key=lambda level: -level.score):
+        if level.stability >= STABLE and level.score >= _LEAST_SCORE:
+            by_count.setdefault(level.n_clusters, level)
+    return sorted(list(by_count.values())[:_MOST_LEVELS])
+
+
+def _entropy(groups: Ints | Ints32) -> float:
+    shares = np.unique_counts(groups).counts / len(groups)
+    return float(-(shares * np.log(shares)).sum())
+
+
+def _merged(network: Network, communities: Ints32, resolution: float, count: int) -> Ints32:
+    """Merges the pair that costs least modularity, until `count` are left or none is linked."""
+    penalty, network = resolution / network.degrees.sum(), aggregate(network, communities)
+    merged = np.arange(len(network.degrees), dtype=np.int32)
+    while len(network.degrees) > count and len(network.ends):
+        checkpoint()
+        groups = np.arange(len(network.degrees), dtype=np.int32)
+        sources = np.repeat(groups, np.diff(network.starts))
+        expected = penalty * network.degrees[sources] * network.degrees[network.ends]
+        edge = np.argmax(network.weights - expected)
+        groups[sources[edge]] = network.ends[edge]
+        groups = renumbered(groups)
+        network, merged = aggregate(network, groups), groups[merged]
+    return merged[communities]
