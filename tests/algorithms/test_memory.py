@@ -57,6 +57,7 @@ CASES = {
     "birch": [({}, 1), ({"threshold": 1e-9}, 3)],
     "mdca": [({}, 1), ({"n_neighbors": 40, "keep_noise": True}, 3)],
     "spectral": [({}, 5), ({"n_neighbors": 40}, 10), ({"affinity": "rbf"}, 100)],
+    "leiden": [({}, 3), ({"n_neighbors": 60, "metric": "cosine"}, 10)],
 }
 
 

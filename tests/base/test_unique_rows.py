@@ -24,6 +24,7 @@ def test_rows_whose_distance_rounds_to_zero_are_one_unique_row():
         ("agnes", {}),
         ("diana", {}),
         ("birch", {}),
+        ("leiden", {}),
         ("spectral", {}),
         ("spectral", {"affinity": "rbf"}),
     ],

@@ -83,6 +83,13 @@ def leiden(
         communities = inherited
 
 
+def coverage(network: Network, communities: Ints32) -> float:
+    """Gives the share of the edges' weight that lies within communities."""
+    inner = np.empty(len(communities))
+    _sum_inner_edges(network, communities, inner)
+    return float(inner.sum() / network.degrees.sum())
+
+
 def renumbered(groups: Ints32) -> Ints32:
     """Numbers the groups from 0 without gaps, in the same order."""
     numbers: Ints32 = np.cumsum(np.bincount(groups) > 0, dtype=np.int32) - 1

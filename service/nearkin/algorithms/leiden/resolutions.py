@@ -6,18 +6,19 @@ resolution is stable if halving and doubling it change the partition by less tha
 """
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.algorithms.leiden.communities import Network, aggregate, leiden, renumbered
+from nearkin.algorithms.leiden.communities import Network, aggregate, coverage, leiden, renumbered
 from nearkin.arrays import Ints, Ints32
 from nearkin.runtime.tasks import checkpoint
 from nearkin.runtime.threads import map_items
 
 STABLE = math.exp(-1)  # the stability of a partition that changes by log 2
 
-_LEAST_SCORE = 0.1  # that of a wholly stable partition which sets a fiftieth of the rows apart
+_LEAST_INFORMATION = 0.1  # about the entropy of setting a fiftieth of the rows apart
 _MOST_LEVELS = 8
 _BISECTIONS = 8
 
@@ -28,7 +29,16 @@ class Level(NamedTuple):
     resolution: float
     n_clusters: int
     stability: float  # from 0 to 1
-    score: float  # the stability, times how much the partition tells
+    information: float  # what the partition tells about a node, times the stability
+    coverage: float
+
+    @property
+    def score(self) -> float:
+        """Discounts the information by the chance that a walk of three edges leaves its community.
+
+        Communities no larger than a neighbourhood are stable too, but their borders cut many edges.
+        """
+        return self.information * self.coverage**3
 
 
 class Partitions:
@@ -61,19 +71,18 @@ class Partitions:
             powers.insert(0, powers[0] / 2)
         found = map_items(self.at, powers, report=True)
         self._known = dict(zip(powers, found, strict=True))
-        entropies = [_entropy(communities) for communities in found]
-        changes = [0.0] + [
-            2 * _entropy(found[at] * np.int64(nodes) + found[at + 1]) - sum(entropies[at : at + 2])
-            for at in range(len(found) - 1)
-        ]
-        levels = []
-        for at, entropy in enumerate(entropies[:-1]):
+        changes = [0.0, *map_items(lambda pair: _variation(*pair), pairwise(found))]
+
+        def rate(at: int) -> Level:
             stability = math.exp(-((sum(changes[at : at + 2]) / 2 / math.log(2)) ** 4))
+            entropy, count = _entropy(found[at]), int(found[at].max()) + 1
             # One community is stable and tells nothing, and so is one for each node.
-            information = min(entropy, math.log(nodes) - entropy)
-            count = int(found[at].max()) + 1
-            levels.append(Level(powers[at], count, stability, stability * information))
-        return levels
+            information = stability * min(entropy, math.log(nodes) - entropy)
+            return Level(
+                powers[at], count, stability, information, coverage(self.network, found[at])
+            )
+
+        return map_items(rate, range(len(found) - 1))
 
     def exactly(self, count: int) -> Ints32:
         """Gives `count` communities, or the graph's components if those are more."""
@@ -104,8 +113,8 @@ class Partitions:
 
 
 def best_level(levels: list[Level]) -> Level | None:
-    """Picks the level with the highest score, unless none has one to speak of."""
-    telling = (level for level in levels if level.score >= _LEAST_SCORE)
+    """Picks the level with the highest score, unless none tells anything to speak of."""
+    telling = (level for level in levels if level.information >= _LEAST_INFORMATION)
     return max(telling, key=lambda level: level.score, default=None)
 
 
@@ -113,9 +122,14 @@ def stable_levels(levels: list[Level]) -> list[Level]:
     """Lists the best stable levels that differ in their counts, the coarsest first."""
     by_count: dict[int, Level] = {}
     for level in sorted(levels, key=lambda level: -level.score):
-        if level.stability >= STABLE and level.score >= _LEAST_SCORE:
+        if level.stability >= STABLE and level.information >= _LEAST_INFORMATION:
             by_count.setdefault(level.n_clusters, level)
     return sorted(list(by_count.values())[:_MOST_LEVELS])
+
+
+def _variation(one: Ints32, other: Ints32) -> float:
+    """Computes the variation of information between two partitions, in nats."""
+    return 2 * _entropy(one * np.int64(len(one)) + other) - _entropy(one) - _entropy(other)
 
 
 def _entropy(groups: Ints | Ints32) -> float:
