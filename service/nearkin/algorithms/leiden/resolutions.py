@@ -69,6 +69,7 @@ class Partitions:
         nodes = len(self.network.degrees)
         while powers[0] * nodes > 1 and self._rough(powers[0]).max() >= self.n_components:
             powers.insert(0, powers[0] / 2)
+        powers.insert(0, powers[0] / 2)  # the components are judged apart from their first split
         found = map_items(self.at, powers, report=True)
         self._known = dict(zip(powers, found, strict=True))
         changes = [0.0, *map_items(lambda pair: _variation(*pair), pairwise(found))]
@@ -76,8 +77,9 @@ class Partitions:
         def rate(at: int) -> Level:
             stability = math.exp(-((sum(changes[at : at + 2]) / 2 / math.log(2)) ** 4))
             entropy, count = _entropy(found[at]), int(found[at].max()) + 1
-            # One community is stable and tells nothing, and so is one for each node.
-            information = stability * min(entropy, math.log(nodes) - entropy)
+            # Past sqrt(n) communities, detail counts for a tenth. Single nodes tell nothing.
+            detail = entropy - 0.9 * max(entropy - math.log(nodes) / 2, 0)
+            information = stability * detail if 2 * count <= nodes else 0.0
             return Level(
                 powers[at], count, stability, information, coverage(self.network, found[at])
             )
