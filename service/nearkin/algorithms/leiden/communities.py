@@ -98,7 +98,7 @@ def renumbered(groups: Ints32) -> Ints32:
 
 def aggregate(network: Network, groups: Ints32) -> Network:
     """Builds the network that has a node for each group."""
-    degrees = np.bincount(groups, network.degrees)
+    degrees = _totals(network, groups)
     size = min(len(network.ends), len(degrees) ** 2)
     starts, links = np.zeros(len(degrees) + 1, np.int64), Links.among(len(degrees))
     merged = Network(starts, np.empty(size, np.int32), np.empty(size), degrees)
@@ -109,6 +109,11 @@ def aggregate(network: Network, groups: Ints32) -> Network:
         checkpoint()
         done = _merge_edges(network, groups, first, following, done, links, merged)
     return merged._replace(ends=merged.ends[: starts[-1]], weights=merged.weights[: starts[-1]])
+
+
+def _totals(network: Network, groups: Ints32, count: int = 0) -> Floats:
+    """Adds up the degrees in each group, for at least `count` groups."""
+    return np.asarray(np.bincount(groups, network.degrees, count), float)
 
 
 def _shuffled(count: int, rng: np.random.Generator) -> Ints32:
@@ -122,7 +127,7 @@ def _shuffled(count: int, rng: np.random.Generator) -> Ints32:
 def _move_nodes(network: Network, penalty: float, order: Ints32, communities: Ints32) -> None:
     """Moves nodes between `communities` until none that saw a neighbour move can gain."""
     count = len(order)
-    totals, links = np.bincount(communities, network.degrees, count), Links.among(count)
+    totals, links = _totals(network, communities, count), Links.among(count)
     sizes = np.bincount(communities, minlength=count)
     unused = np.argsort(sizes > 0, kind="stable").astype(np.int32)
     state = np.array([0, count, count - np.count_nonzero(sizes)])
@@ -135,7 +140,7 @@ def _move_nodes(network: Network, penalty: float, order: Ints32, communities: In
 def _refine(network: Network, penalty: float, order: Ints32, communities: Ints32) -> Ints32:
     """Splits each community into parts that are well connected, within and to the rest of it."""
     count = len(order)
-    totals, links = np.bincount(communities, network.degrees), Links.among(count)
+    totals, links = _totals(network, communities), Links.among(count)
     parts = Parts(
         np.arange(count, dtype=np.int32),
         network.degrees.copy(),
