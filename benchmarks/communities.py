@@ -23,12 +23,16 @@ def without_noise(rows, labels):
     return labels
 
 
+def fit(server, rows):
+    with server.stored(rows) as dataset:
+        return timed(lambda: server.post("/leiden/fit", data=dataset, store=False), patience=8)
+
+
 def side_by_side(server, rows, classes=None):
     single = rows.astype(np.float32)
     EVoC().fit_predict(single[:3000])  # compiles it
     peer_seconds, theirs = timed(lambda: EVoC().fit_predict(single))
-    with server.stored(rows) as dataset:
-        seconds, reply = timed(lambda: server.post("/leiden/fit", data=dataset, store=False))
+    seconds, reply = fit(server, rows)
     check = f"{reply['n_clusters']} clusters against {theirs.max() + 1}"
     if classes is not None:
         labellings = reply["labels"], without_noise(single, theirs)
@@ -38,10 +42,13 @@ def side_by_side(server, rows, classes=None):
 
 
 def run(bench):
-    comparison = bench.comparison("Leiden on generated embeddings", "Over HTTP")
-    for rows in (20_000, 200_000):
-        if bench.wants(name := f"Leiden, {rows // 1000}k x 384"):
-            comparison.add(name, *side_by_side(bench.server, tables.embeddings(rows, 384)))
+    if bench.wants(name := "Leiden, 20k x 384"):
+        comparison = bench.comparison("Leiden on generated embeddings", "Over HTTP")
+        comparison.add(name, *side_by_side(bench.server, tables.embeddings(20_000, 384)))
+    if bench.wants(name := "Leiden's growth"):
+        bench.table(name, "20k x 384, s", "200k x 384, s", "Ratio")
+        few, many = (fit(bench.server, tables.embeddings(n, 384))[0] for n in (20_000, 200_000))
+        bench.row(few, many, f"{many / few:.1f}x")
 
 
 def main(paths):

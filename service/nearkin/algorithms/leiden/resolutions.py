@@ -50,7 +50,7 @@ class Partitions:
 
     def __init__(self, network: Network, n_components: int, seed: int) -> None:
         self.network, self.n_components, self._seed = network, n_components, seed
-        self._finest = max(len(network.degrees) / 240, 32)
+        self._finest = max(math.sqrt(len(network.degrees)) / 2, 32)
         self._starts = map_items(self._small_communities, (0, 1))
         self._known: dict[float, Ints32] = {}
 
