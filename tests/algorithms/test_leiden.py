@@ -10,7 +10,7 @@ from nearkin.algorithms.leiden import communities, resolutions
 from nearkin.algorithms.leiden.communities import Network, aggregate, coverage
 from nearkin.algorithms.leiden.resolutions import Partitions
 from nearkin.base.contract import Shape
-from nearkin.base.graph import component_labels, neighbour_graph
+from nearkin.base.graph import neighbour_graph
 from nearkin.errors import Cancelled
 from nearkin.runtime import threads
 from nearkin.runtime.tasks import TaskContext, running
@@ -27,10 +27,6 @@ def graph_of(rows, neighbours=10):
     return neighbour_graph(Index(rows.copy(), Metric()).nearest_others(neighbours), neighbours - 1)
 
 
-def partitions_of(graph, seed=0):
-    return Partitions(Network.of(graph), component_labels(graph).max() + 1, seed)
-
-
 def are_connected(graph, labels):
     inner = graph.multiply(labels[:, None] == labels).tocsr()
     inner.eliminate_zeros()
@@ -41,7 +37,7 @@ def are_connected(graph, labels):
 @pytest.mark.parametrize("rows", [DIGITS, table("normal", 1000, 6, 0)], ids=["digits", "ball"])
 def test_the_modularity_is_as_high_as_that_of_networkx(rows, resolution):
     graph = graph_of(rows)
-    labels, peer = partitions_of(graph).at(resolution), nx.from_scipy_sparse_array(graph)
+    labels, peer = Partitions(graph, 0).at(resolution), nx.from_scipy_sparse_array(graph)
     found = [np.flatnonzero(labels == label).tolist() for label in range(labels.max() + 1)]
     louvain = nx.community.louvain_communities(peer, resolution=resolution, seed=0)
     ours, theirs = (
@@ -84,7 +80,7 @@ def test_the_variation_of_information_is_scikit_learns():
 @pytest.mark.parametrize("count", [1, 2, 10, 37, 500, 1797])
 def test_any_count_is_met_with_connected_communities(count):
     graph = graph_of(DIGITS, 15)
-    partitions = partitions_of(graph)
+    partitions = Partitions(graph, 0)
     partitions.levels()
     labels = partitions.exactly(count)
     assert labels.max() + 1 == count

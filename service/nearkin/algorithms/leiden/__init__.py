@@ -6,7 +6,6 @@ import numpy as np
 from pydantic import BaseModel, Field, model_validator
 
 from nearkin.algorithms import kmeans
-from nearkin.algorithms.leiden.communities import Network
 from nearkin.algorithms.leiden.resolutions import (
     STABLE,
     Level,
@@ -22,7 +21,6 @@ from nearkin.base.contract import Shape, Training
 from nearkin.base.fields import Auto, Count, Positive
 from nearkin.base.graph import (
     check_neighbour_count,
-    component_labels,
     neighbour_count,
     neighbour_graph,
 )
@@ -134,8 +132,7 @@ def _partitions(
             found = Index(rows, metric).nearest_others(neighbours)
     graph = neighbour_graph(found, neighbours - 1)
     del found
-    n_components = int(component_labels(graph).max()) + 1
-    return Partitions(Network.of(graph), n_components, params.random_state)
+    return Partitions(graph, params.random_state)
 
 
 def _join_components(rows: Matrix, metric: Metric, groups: Ints, params: Params) -> Ints:
@@ -156,13 +153,14 @@ def _memory(shape: Shape, params: Params) -> int:
     rows, columns = shape
     neighbours = neighbour_count(params.n_neighbors, _NEIGHBOURS, rows)
     edges = rows * neighbours
-    # An approximate search, too, builds an index for rows that it finds too few neighbours for.
+    # An approximate search may need an index too, for rows whose cells are too small.
     search = index_memory(rows, columns) + 48 * edges
     if _is_approximate(shape, params):
         search = max(search, approximate.memory(rows, columns, neighbours))
     searches = min(thread_count(), 2 * rows.bit_length() + 5)  # one a resolution, side by side
-    communities = (48 + 48 * searches) * edges + (400 + 100 * searches) * rows
-    centres = 32 * min(rows, params.n_clusters or rows // 2) * columns
+    communities = (112 + 48 * searches) * edges + (400 + 100 * searches) * rows
+    most = rows if isinstance(params.resolution, float) else rows // (neighbours + 1)
+    centres = 32 * min(rows, max(params.n_clusters or 0, most)) * columns
     return 8 * rows * columns + max(search, communities + centres)
 
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from nearkin.algorithms.leiden.communities import Network, aggregate, coverage, leiden, renumbered
 from nearkin.arrays import Ints, Ints32
+from nearkin.base.graph import Graph, component_labels
 from nearkin.runtime.tasks import checkpoint
 from nearkin.runtime.threads import map_items
 
@@ -48,29 +49,31 @@ class Partitions:
     Neighbouring powers of 2 start from different ones, so that they do not agree for that reason.
     """
 
-    def __init__(self, network: Network, n_components: int, seed: int) -> None:
-        self.network, self.n_components, self._seed = network, n_components, seed
-        self._finest = max(math.sqrt(len(network.degrees)) / 2, 32)
+    def __init__(self, graph: Graph, seed: int) -> None:
+        from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+        # Puts neighbours close together in memory, which speeds up every walk over a large graph.
+        order = reverse_cuthill_mckee(graph, symmetric_mode=True)
+        self._positions, graph = np.argsort(order), graph[order]
+        graph.indices, graph.has_sorted_indices = self._positions[graph.indices], False
+        self._network, self._seed = Network.of(graph), seed
+        self._n_components = int(component_labels(graph).max()) + 1
+        self._finest = max(math.sqrt(len(order)) / 2, 32)
         self._starts = map_items(self._small_communities, (0, 1))
         self._known: dict[float, Ints32] = {}
 
     def at(self, resolution: float) -> Ints32:
         """Gives each node's community."""
-        if resolution in self._known:
-            return self._known[resolution]
-        rng = np.random.default_rng([self._seed, 2, math.frexp(resolution)[1] % 2])
-        if resolution > self._finest:
-            return leiden(self.network, resolution, rng, leiden(self.network, resolution, rng))
-        return leiden(self.network, resolution, rng, self._rough(resolution))
+        return self._search(resolution)[self._positions]
 
     def levels(self) -> list[Level]:
         """Rates the powers of 2, from where nothing more will merge up to the finest."""
         powers = [2.0 ** int(math.log2(self._finest))]
-        nodes = len(self.network.degrees)
-        while powers[0] * nodes > 1 and self._rough(powers[0]).max() >= self.n_components:
+        nodes = len(self._network.degrees)
+        while powers[0] * nodes > 1 and self._rough(powers[0]).max() >= self._n_components:
             powers.insert(0, powers[0] / 2)
         powers.insert(0, powers[0] / 2)  # the components are judged apart from their first split
-        found = map_items(self.at, powers, report=True)
+        found = map_items(self._search, powers, report=True)
         self._known = dict(zip(powers, found, strict=True))
         changes = [0.0, *map_items(lambda pair: _variation(*pair), pairwise(found))]
 
@@ -81,31 +84,40 @@ class Partitions:
             detail = entropy - 0.9 * max(entropy - math.log(nodes) / 2, 0)
             information = stability * detail if 2 * count <= nodes else 0.0
             return Level(
-                powers[at], count, stability, information, coverage(self.network, found[at])
+                powers[at], count, stability, information, coverage(self._network, found[at])
             )
 
         return map_items(rate, range(len(found) - 1))
 
     def exactly(self, count: int) -> Ints32:
-        """Gives `count` communities, or the graph's components if those are more."""
+        """Gives `count` communities, or the components if those are more. It follows `levels`."""
         counts = {resolution: found.max() + 1 for resolution, found in self._known.items()}
         high = min((power for power in counts if counts[power] >= count), default=max(counts))
-        while (communities := self.at(high)).max() + 1 < count:
+        while (communities := self._search(high)).max() + 1 < count:
             high *= 2
         low = high / 2
         for _ in range(_BISECTIONS):
-            if communities.max() + 1 <= max(count, self.n_components):
+            if communities.max() + 1 <= max(count, self._n_components):
                 break
             middle = math.sqrt(low * high)
-            if (tried := self.at(middle)).max() + 1 < count:
+            if (tried := self._search(middle)).max() + 1 < count:
                 low = middle
             else:
                 high, communities = middle, tried
-        return _merged(self.network, communities, high, count)
+        return _merged(self._network, communities, high, count)[self._positions]
+
+    def _search(self, resolution: float) -> Ints32:
+        """Finds the communities of the network's nodes, which are in an order of its own."""
+        if resolution in self._known:
+            return self._known[resolution]
+        rng = np.random.default_rng([self._seed, 2, math.frexp(resolution)[1] % 2])
+        if resolution > self._finest:
+            return leiden(self._network, resolution, rng, leiden(self._network, resolution, rng))
+        return leiden(self._network, resolution, rng, self._rough(resolution))
 
     def _small_communities(self, side: int) -> tuple[Ints32, Network]:
-        small = leiden(self.network, self._finest, np.random.default_rng([self._seed, 0, side]))
-        return small, aggregate(self.network, small)
+        small = leiden(self._network, self._finest, np.random.default_rng([self._seed, 0, side]))
+        return small, aggregate(self._network, small)
 
     def _rough(self, resolution: float) -> Ints32:
         """Finds communities that keep the small ones whole."""
