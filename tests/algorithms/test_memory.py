@@ -43,6 +43,10 @@ CASES = {
     ],
     "bisecting-kmeans": [({}, 1)],
     "dbscan": [({"eps": 0.3}, 1), ({"eps": 0.01, "metric": "cosine"}, 1), ({"eps": 1e-9}, 1)],
+    "hdbscan": [
+        ({"n_clusters": None}, 1),
+        ({"min_samples": 200, "assign_noise": True, "metric": "cosine"}, 3),
+    ],
     "canopy": [
         ({"t1": 1e-9, "t2": 1e-9}, 2),
         ({"t1": 3, "t2": 2, "return_members": True}, 1),

@@ -132,3 +132,23 @@ def test_canopy_says_when_there_are_no_clusters_too(client):
     rows = np.random.default_rng(0).random((400, 2))
     assert "no clear clusters" in post(client, "/canopy/fit", data=rows.tolist())["notes"][0]
     assert not post(client, "/canopy/fit", data=np.vstack([rows, rows + 5]).tolist())["notes"]
+
+
+@pytest.mark.parametrize("name", ["kmeans", "agnes", "spectral"])
+def test_the_count_goes_past_fifty(client, name):
+    rows, _ = make_blobs(2400, 8, centers=120, center_box=(-40, 40), random_state=0)
+    assert fit(client, name, rows)["n_clusters"] == 120
+
+
+def test_the_count_does_not_creep_up_along_a_curve(client):
+    rows, _ = make_circles(3000, random_state=0)
+    assert fit(client, "kmeans", rows)["n_clusters"] < 200
+
+
+def test_repeated_addresses_do_not_shrink_eps_to_a_doorstep(client):
+    rng, towns = np.random.default_rng(0), [[40.6, -74], [40.8, -73.8]]
+    places, labels = make_blobs(3000, centers=towns, cluster_std=0.02, random_state=0)
+    drawn = np.append(np.arange(3000), rng.integers(40, size=600))
+    reply = fit(client, "dbscan", places[drawn], metric="haversine")
+    assert 100 < reply["params"]["eps"] < 10_000
+    assert adjusted_rand_score(labels[drawn], reply["labels"]) > 0.95

@@ -178,4 +178,5 @@ ALGORITHM = ClusteringAlgorithm(
     memory=_memory,
     auto=count_by_silhouette(sweep, _memory),
     leaner="kmeans",
+    revision=2,
 )

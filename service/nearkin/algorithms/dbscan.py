@@ -57,7 +57,7 @@ def fit(training: Training, params: Params) -> ClusterFit[Prototypes]:
     labels, core_rows = numbered(groups), np.flatnonzero(core)
     n_core, n_noise = len(core_rows), int(np.count_nonzero(labels == NOISE))
     amount = "Every row is" if n_noise == len(rows) else "Nearly all rows are"
-    note = f"{amount} noise. Raise `eps` or lower `min_samples`; /dbscan/tune suggests an `eps`."
+    note = f"{amount} noise. Raise `eps` or lower `min_samples`, or let /hdbscan/fit vary it."
     return ClusterFit(
         Prototypes(rows.take(core_rows, axis=0), labels[core_rows], metric, params.eps),
         labels,
@@ -89,4 +89,5 @@ ALGORITHM = ClusteringAlgorithm(
     memory=_memory,
     auto=_auto,
     outputs=(_CORE,),
+    revision=2,
 )

@@ -91,7 +91,7 @@ def cut(merges: Merges, count: int) -> Ints:
 
 def linkage_matrix(merges: Merges, leaf_of_row: Ints) -> Matrix:
     """Writes the tree in SciPy's form. The rows of one leaf merge first, at height 0."""
-    firsts = first_rows(leaf_of_row)
+    firsts = _first_rows(leaf_of_row)
     copies = np.flatnonzero(firsts[leaf_of_row] != np.arange(len(leaf_of_row)))
     among_copies = np.column_stack([firsts[leaf_of_row[copies]], copies])
     _, matrix = _replay(np.vstack([among_copies, firsts[merges.ends]]), len(leaf_of_row))
@@ -121,14 +121,14 @@ def _truncate(merges: Merges, leaf_of_row: Ints, labels: Ints) -> TruncatedDendr
     leaves, top = cut(merges, count), slice(len(merges.heights) + 1 - count, None)
     top_merges = Merges(leaves[merges.ends[top]], merges.heights[top])
     top_leaf = leaves[leaf_of_row]
-    firsts = first_rows(top_leaf)
+    firsts = _first_rows(top_leaf)
     leaf_labels = labels[firsts]
     leaf_labels[top_leaf[labels != leaf_labels[top_leaf]]] = -1
     linkage = linkage_matrix(top_merges, np.arange(count))
     return TruncatedDendrogram(linkage, np.bincount(top_leaf), leaf_labels, firsts)
 
 
-def first_rows(groups: Ints) -> Ints:
+def _first_rows(groups: Ints) -> Ints:
     """Finds the first row of each group."""
     return ClusterCounts.of(groups, int(groups.max()) + 1).first_rows
 

@@ -278,6 +278,6 @@ ALGORITHM = ClusteringAlgorithm(
     memory=memory,
     auto=choose_clusters,
     weighted=True,
-    revision=2,
+    revision=3,
     leaner="birch, which can take the rows in batches through /models/{id}/update",
 )

@@ -126,6 +126,6 @@ ALGORITHM = ClusteringAlgorithm(
     update=update,
     auto=kmeans.choose_clusters,
     weighted=True,
-    revision=2,
+    revision=3,
     leaner="a first batch here, and the rest through /models/{id}/update",
 )

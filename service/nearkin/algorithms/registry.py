@@ -9,6 +9,7 @@ _MODULES = (
     "knn",
     "kmeans",
     "dbscan",
+    "hdbscan",
     "minibatch_kmeans",
     "bisecting_kmeans",
     "canopy",

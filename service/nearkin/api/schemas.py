@@ -93,6 +93,14 @@ class AnyFitReply(FitReply):
     model_config = ConfigDict(extra="allow")
 
 
+class AutoReply(ClusteringReply):
+    """A fitted clustering, with the further fields of the algorithm that was chosen."""
+
+    model_config = ConfigDict(extra="allow")
+
+    labels: list[int | None] = _optional("Each row's cluster. Noise is -1.")
+
+
 class Neighbors(Reply):
     """Each query row's nearest training rows."""
 

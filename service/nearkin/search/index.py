@@ -1,5 +1,6 @@
 """Exact neighbour search under any metric. This is all that an algorithm needs to know of it."""
 
+import copy
 import math
 from functools import partial
 
@@ -68,6 +69,14 @@ class Index:
         others = indices != (np.arange(len(indices)) if of is None else of)[:, None]
         others[others.all(axis=1), -1] = False  # earlier copies have pushed the row itself out
         return Neighbours(indices[others].reshape(-1, count), distances[others].reshape(-1, count))
+
+    def in_tree_order(self) -> "Index":
+        """Gives the same index over a copy of its rows, which must be distinct, in tree order."""
+        ordered, tree = copy.copy(self), self.space.tree
+        ordered.rows, ordered._error_bounds = self.rows.take(tree.order, axis=0), self.error_bounds
+        tree = tree._replace(order=np.arange(len(tree.order)))
+        ordered.space = self.space._replace(rows=ordered.rows, tree=tree)
+        return ordered
 
     @lazy
     def error_bounds(self) -> Floats32:

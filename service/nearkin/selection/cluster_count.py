@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from operator import itemgetter
 
 import numpy as np
 
@@ -14,27 +15,66 @@ from nearkin.search.copies import distinct_rows
 from nearkin.search.embedding import embed
 from nearkin.search.metrics import Metric
 
-MOST_CLUSTERS = 50
+_FIRST_COUNTS = 50  # all of these are tried
+_STEPS = 8  # counts tried in each doubling beyond those
+_RISE = 1.1  # times the silhouette of half as many clusters
+_ROWS_EACH, _LARGEST_SAMPLE = 20, 4000
 _CLEAR = 0.75  # evenly spread rows never reach this silhouette
 _CATEGORICAL = ("hamming", "jaccard")  # under which values must stay as they are
 
 Sweep = Callable[[Training, P, list[int]], list[Ints]]  # the labels for each of several counts
 Memory = Callable[[Shape, P], int]
+_Scored = tuple[float, int]  # a silhouette, and its count
+_SCORE = itemgetter(0)  # as a key, so that the fewest clusters win a tie
 
 
 def choose_count(training: Training, params: P, sweep: Sweep[P], memory: Memory[P]) -> Choice:
     """Chooses the `n_clusters` whose clustering of a sample has the best silhouette."""
-    rng = np.random.default_rng(params.random_state)
     size = int(np.clip(2**18 // training.rows.shape[1], 1000, 2000))
     with scratch():
-        sample = _draw(memory, training, params, size, rng)
-        counts = list(range(2, min(MOST_CLUSTERS, most_clusters(sample)) + 1))
+        sample = _draw(memory, training, params, size, _FIRST_COUNTS)
+        counts = list(range(2, min(_FIRST_COUNTS, most_clusters(sample)) + 1))
         if not counts:
             note = "There are too few different rows to compare clusterings, so there is one."
             return Choice({"n_clusters": 1}, (note,))
-        score, count = _best(sweep, sample, params, counts)
+        scores = _silhouettes(sweep, sample, params, counts)
+    score, count = max(scores, key=_SCORE)
+    if counts[-1] == _FIRST_COUNTS and (more := _many(training, params, sweep, memory, scores)):
+        return Choice({"n_clusters": more})
     notes = evenness_notes(sample, params, sweep, memory, count, score) if count > 1 else []
     return Choice({"n_clusters": count}, tuple(notes))
+
+
+def _many(
+    training: Training, params: P, sweep: Sweep[P], memory: Memory[P], first: list[_Scored]
+) -> int | None:
+    """Doubles the range of counts while the silhouette rises, and gives a clearly better count.
+
+    It creeps up for ever along a curve, and as clusters shrink to a few rows. So a count must
+    score well above half as many, and leave its clusters some size.
+    """
+    top, scores, best = _FIRST_COUNTS, first[len(first) // 2 - 1 :], max(first, key=_SCORE)
+    found = None
+    while max(scores[-len(scores) // 4 :])[0] > max(scores[: len(scores) // 4])[0]:
+        with scratch():
+            size = int(np.clip(2 * top * _ROWS_EACH, 2000, _LARGEST_SAMPLE))
+            sample = _draw(memory, training, params, size, 2 * top)
+            low, top = top, min(2 * top, most_clusters(sample), len(sample.rows) // 2)
+            if top <= low:
+                break
+            counts = np.geomspace(low, top, _STEPS).round().astype(int).tolist()
+            earlier, scores = np.transpose(scores), _silhouettes(sweep, sample, params, counts)
+        for score, count in scores:
+            least = max(best[0], _RISE * np.interp(count / 2, earlier[1], earlier[0]))
+            if score > least and (score > _CLEAR or count * _ROWS_EACH <= len(sample.rows)):
+                best, found = (score, count), sample
+    if not found or evenness_notes(found, params, sweep, memory, best[1], best[0]):
+        return None
+    low, high = int(best[1] / 1.15), min(int(best[1] * 1.15), most_clusters(found))
+    with scratch():
+        _reserve(memory, params, Shape(*found.rows.shape), high)
+        counts = list(range(low, high + 1, 1 + (high - low) // 64))
+        return max(_silhouettes(sweep, found, params, counts), key=_SCORE)[1]
 
 
 def most_clusters(training: Training) -> int:
@@ -51,58 +91,57 @@ def evenness_notes(
         return []
     rng = np.random.default_rng(params.random_state)
     with scratch():
-        rows = _draw(memory, training, params, 600, rng).rows
+        rows = _draw(memory, training, params, max(600, 4 * count), count).rows
         even = Training(_evenly_spread(rows, training.metric, rng), training.metric)
         if most_clusters(even) < count:
             return []
-        chance, _ = _best(sweep, even, params, [count])
+        ((chance, _),) = _silhouettes(sweep, even, params, [count])
     if score > chance + (1 - chance) * (0.03 + 0.5 / len(rows) ** 0.5):
         return []
     return [
         f"The data shows no clear clusters: the best silhouette, {score:.2f} for {count} of them, "
-        "is about what evenly spread rows would get. If they may be long or curved, try DBSCAN."
+        "is about what evenly spread rows would get. If they may be long or curved, try HDBSCAN."
     ]
 
 
-def _draw(
-    memory: Memory[P], training: Training, params: P, size: int, rng: np.random.Generator
-) -> Training:
-    """Draws up to `size` rows that have any weight, and reserves the memory to cluster them."""
-    weights, width = training.weights, training.rows.shape[1]
+def _draw(memory: Memory[P], training: Training, params: P, size: int, count: int) -> Training:
+    """Draws up to `size` rows that have any weight, and reserves memory for `count` clusters."""
+    weights, rng = training.weights, np.random.default_rng(params.random_state)
     pool = len(training.rows) if weights is None else np.flatnonzero(weights)
     size = min(size, pool if isinstance(pool, int) else len(pool))
-    largest = params.model_copy(update={"n_clusters": min(MOST_CLUSTERS, size)})
-    needed = memory(Shape(size, width), largest) + size * (8 * size + 48 * width + 4096)
-    reserve(needed, "Choosing `n_clusters`", "Send it as a number.")
+    _reserve(memory, params, Shape(size, training.rows.shape[1]), count)
     chosen = np.sort(rng.choice(pool, size, replace=False, shuffle=False))
     weights = None if weights is None else weights[chosen]
     return replace(training, rows=training.rows[chosen], weights=weights)
 
 
-def _best(sweep: Sweep[P], sample: Training, params: P, counts: list[int]) -> tuple[float, int]:
-    """Gives the best silhouette, and how many clusters gave it; the fewest, in a tie."""
-    labellings = sweep(sample, params.model_copy(update={"n_clusters": counts[-1]}), counts)
-    distances = Distances(_unrounded(sample.rows, sample.metric), sample.metric)
-    scores = map_items(distances.silhouette, labellings)
-    # A cluster of one row is no finding, unless that row stands clearly apart.
-    lone = [(np.bincount(labels + 1)[1:] == 1).any() for labels in labellings]
-    best = int(
-        np.argmax(
-            [
-                score - 2 * (alone and score < _CLEAR)
-                for score, alone in zip(scores, lone, strict=True)
-            ]
-        )
+def _reserve(memory: Memory[P], params: P, shape: Shape, count: int) -> None:
+    largest = params.model_copy(update={"n_clusters": min(count, shape.rows)})
+    per_row = 8 * shape.rows + 48 * shape.columns + 80 * count
+    reserve(
+        memory(shape, largest) + shape.rows * per_row,
+        "Choosing `n_clusters`",
+        "Send it as a number.",
     )
-    return scores[best], min(counts[best], len(np.unique(labellings[best])))
 
 
-def _unrounded(rows: Matrix, metric: Metric) -> Matrix:
-    """Spreads ratings, counts and the like over the step that they were rounded to.
+def _silhouettes(sweep: Sweep[P], sample: Training, params: P, counts: list[int]) -> list[_Scored]:
+    """Gives the silhouette for each of `counts`, beside the clusters that were really found."""
+    labellings = sweep(sample, params.model_copy(update={"n_clusters": counts[-1]}), counts)
+    rows, metric = sample.rows, sample.metric
+    # Copies are at no distance, so where they abound the silhouette would give each its cluster.
+    if len(distinct_rows(rows).first) <= 0.75 * len(rows):
+        rows = unrounded(rows, metric)
+    distances = Distances(rows, metric)
+    scores = map_items(distances.silhouette, labellings)
+    return [
+        (score, len(np.unique(labels))) for score, labels in zip(scores, labellings, strict=True)
+    ]
 
-    Copies are at no distance, so where they abound the silhouette would give each row its cluster.
-    """
-    if metric.name in _CATEGORICAL or len(distinct_rows(rows).first) > 0.75 * len(rows):
+
+def unrounded(rows: Matrix, metric: Metric) -> Matrix:
+    """Spreads ratings, counts and the like over the step that they were rounded to."""
+    if metric.name in _CATEGORICAL:
         return rows
     gaps = np.diff(np.sort(rows, axis=0), axis=0)
     steps = gaps.min(axis=0, where=gaps > 0, initial=np.inf)

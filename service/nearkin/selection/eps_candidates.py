@@ -11,24 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Floats, Ints, Matrix
-from nearkin.kernels.jit import kernel
-from nearkin.kernels.lanes import (
-    LANES64,
-    at_most,
-    load,
-    maximum,
-    minimum,
-    smallest,
-    splat,
-    store,
-    where_less,
-)
-from nearkin.kernels.masks import first_lane
+from nearkin.arrays import Floats, IntMatrix, Ints, Matrix
 from nearkin.search.copies import distinct_rows
 from nearkin.search.index import Index
 from nearkin.search.metrics import Metric
-from nearkin.search.pairs import Pairs, fill_distances, padded, pairs_of
+from nearkin.search.spanning_tree import spanning_tree
 
 # These were settled on generated tables of many shapes; benchmarks/choosing.py checks them.
 _CONTRAST = 1.3  # how much denser than chance allows a distinct cluster is
@@ -49,11 +36,12 @@ class EpsChoice(NamedTuple):
 
 def best_eps(rows: Matrix, metric: Metric, min_samples: int) -> EpsChoice:
     """Chooses DBSCAN's `eps` for a sample of rows, from `min_samples` up to a few thousand."""
-    # Where copies are the rule each would pass for a cluster, so distinct rows are tried first.
+    # Each much repeated row would pass for a cluster, as a street corner does among addresses.
+    # So copies count only where they are the rule, and the distinct rows show no clusters.
     first = distinct_rows(rows).first
-    if max(_FEW, min_samples) <= len(first) < len(rows) / 2:
+    if max(_FEW, min_samples) <= len(first) < len(rows):
         choice = _best_eps(rows[first], metric, min_samples)
-        if choice.has_clusters:
+        if choice.has_clusters or len(first) >= len(rows) / 2:
             return choice
     return _best_eps(rows, metric, min_samples)
 
@@ -63,36 +51,35 @@ def _best_eps(rows: Matrix, metric: Metric, min_samples: int) -> EpsChoice:
     counted = max(min_samples, min(5, len(rows) // 4), min(2, len(rows)))
     widest = max(counted, min(17, len(rows) // 12 + 1))
     distances = Index(rows, metric).nearest(rows, widest).distances
-    parents, heights = _spanning_tree(pairs_of(metric, rows), distances[:, min_samples - 1])
+    ends, heights = _edges(rows, metric, min_samples)
     if not heights.any():
         return EpsChoice(0.0, False, 0.0)
     resolution = min(float(some[some > 0].min(initial=np.inf)) for some in (heights, distances))
-    dimension = _dimension(distances, min(rows.shape[1], _MOST_DIMENSIONS))
+    dimension = intrinsic_dimension(distances, rows.shape[1])
 
     def level(radii: Floats) -> Floats:
         """Converts radii to log volumes, so a step is the same change of density in any table."""
         return dimension * np.log(np.maximum(radii, resolution))
 
-    order = np.argsort(heights, kind="stable")
-    levels = level(heights[order])
+    levels = level(heights)
     # Chance leaves wider gaps in a line of rows than in a plane, where there is a way round them.
     contrast = _CONTRAST * (1 + 1 / dimension) / (counted - 1)
     forest = _Forest(level(distances[:, counted - 1]), counted, contrast)
-    gains = forest.gains(order + 1, parents[order], levels) / len(rows)
+    gains = forest.gains(ends[:, 0], ends[:, 1], levels) / len(rows)
     has_clusters = bool((gains < 0).any())
     if not has_clusters and np.count_nonzero(heights) < min(len(rows) / 2 / min_samples, _FEW):
         return EpsChoice(resolution / 2, True, resolution)  # a few different rows, with many copies
     return EpsChoice(math.exp(_best_level(levels, gains) / dimension), has_clusters, resolution)
 
 
-def _dimension(distances: Matrix, columns: int) -> float:
+def intrinsic_dimension(distances: Matrix, columns: int) -> float:
     """Estimates the intrinsic dimension of the rows from how fast their neighbourhoods grow."""
     far = distances.shape[1] - 1
     near = max(far // 4, 1)
     apart = distances[distances[:, near] > 0]
     widening = np.median(np.log(apart[:, far] / apart[:, near])) if len(apart) else 0
     growth = sum(1 / rank for rank in range(near, far))
-    return float(np.clip(growth / widening, 1, columns)) if widening else 1.0
+    return float(np.clip(growth / widening, 1, min(columns, _MOST_DIMENSIONS))) if widening else 1.0
 
 
 @dataclass
@@ -180,39 +167,13 @@ def _best_level(levels: Floats, gains: Floats) -> float:
     return float(candidates[np.argmax(held - _CAUTION * change - climb)])
 
 
-def _spanning_tree(pairs: Pairs, cores: Floats) -> tuple[Ints, Floats]:
-    """Builds the minimum spanning tree of mutual reachability, as parents and edge lengths.
-
-    Edge i links row i + 1 to its parent, at any eps from its length on.
-    """
-    count, room = len(cores), len(pairs.tiles) * LANES64
-    heights, parents = np.empty(count), np.zeros(room)
-    _prim(pairs, padded(cores, np.inf), np.full(room, np.inf), np.empty(room), parents, heights)
-    return parents[1:count].astype(np.int64), heights[1:]
-
-
-@kernel
-def _prim(
-    pairs: Pairs, cores: Floats, costs: Floats, distances: Floats, parents: Floats, heights: Floats
-) -> None:
-    """Runs Prim's algorithm, where an edge is no shorter than the core distance of either end.
-
-    A row in the tree has an infinite core distance and cost. `parents` are floats, to fit the
-    lanes.
-    """
-    newest = 0
-    for _ in range(len(heights) - 1):
-        core, link = splat(cores[newest]), splat(float(newest))
-        cores[newest] = costs[newest] = np.inf
-        fill_distances(pairs, newest, 0, len(heights), distances)
-        least = np.inf
-        for first in range(0, len(costs), LANES64):
-            offered = maximum(maximum(load(distances, first), core), load(cores, first))
-            known = load(costs, first)
-            store(parents, first, where_less(offered, known, link, load(parents, first)))
-            known = minimum(offered, known)
-            store(costs, first, known)
-            if at_most(known, splat(least)) and smallest(known) < least:
-                least = smallest(known)
-                newest = first + first_lane(at_most(known, splat(least)))
-        heights[newest] = least
+def _edges(rows: Matrix, metric: Metric, min_samples: int) -> tuple[IntMatrix, Floats]:
+    """Lists the spanning tree's edges from the shortest up. A copy joins at its core distance."""
+    first, inverse = distinct_rows(rows)
+    counts = np.bincount(inverse).astype(float)
+    tree = spanning_tree(Index(rows[first], metric), min_samples, counts)
+    copies = np.delete(np.arange(len(rows)), first)
+    ends = np.vstack([np.column_stack([first[inverse[copies]], copies]), first[tree.ends]])
+    heights = np.append(tree.cores[inverse[copies]], tree.heights)
+    order = np.argsort(heights, kind="stable")
+    return ends[order], heights[order]

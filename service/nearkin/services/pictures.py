@@ -12,6 +12,7 @@ from nearkin.models.sample import Sample
 from nearkin.models.stored import PartitionedRows, StoredModel
 from nearkin.plots import plane
 from nearkin.plots.canvas import Drawing, plain, render
+from nearkin.plots.condensed_tree import draw_condensed_tree
 from nearkin.plots.dendrogram import draw_dendrogram
 from nearkin.plots.groups import Groups
 from nearkin.plots.scatter import Scatter
@@ -78,10 +79,20 @@ def _history(stored: StoredModel, sample: Sample, view: plane.Plane) -> Drawing:
     return partial(draw, groups=_clusters(stored), labels=sample.labels, history=history)
 
 
+def _condensed_tree(stored: StoredModel) -> Drawing:
+    groups, tree, labels = _clusters(stored), stored.model.condensed_tree, stored.model.labels
+    reserve(48 * len(labels), "Drawing the picture")
+    title = _title(stored, f"the condensed tree of {counted(len(groups.sizes), 'cluster')}")
+    measure = f"Mutual reachability distance ({stored.metric.name})"
+    return lambda figure: draw_condensed_tree(figure, title, measure, groups, tree, labels)
+
+
 def _dendrogram(stored: StoredModel) -> Drawing:
+    if hasattr(stored.model, "condensed_tree"):
+        return _condensed_tree(stored)
     if (tree := getattr(stored.model, "dendrogram", None)) is None:
         raise InvalidInput(
-            f"A {stored.algorithm_name} model has no tree to draw. Fit agnes or diana.",
+            f"A {stored.algorithm_name} model has no tree to draw. Fit agnes, diana or hdbscan.",
             code="no_tree",
         )
     rows, ids = stored.local_rows.identify(tree.first_rows)

@@ -2,12 +2,10 @@
 
 from typing import Literal, Self
 
-import numpy as np
 from pydantic import Field, model_validator
 
 from nearkin.algorithms import hierarchy
 from nearkin.algorithms.agnes.greedy import AVERAGE, COMPLETE, merge_by_table
-from nearkin.algorithms.agnes.single import single_linkage
 from nearkin.algorithms.agnes.ward import ward_linkage, ward_memory
 from nearkin.algorithms.counts import count_by_silhouette
 from nearkin.algorithms.hierarchy import Merges, Model, cut, fit_from, linkage_matrix
@@ -16,6 +14,7 @@ from nearkin.base.clustering import ClusterFit, ClusteringAlgorithm
 from nearkin.base.contract import Shape, Training
 from nearkin.base.unique_rows import UniqueRows, unique_rows
 from nearkin.search.index import Index
+from nearkin.search.spanning_tree import spanning_tree, spanning_tree_memory
 
 
 class Params(hierarchy.Params):
@@ -56,14 +55,16 @@ def _merge(unique: UniqueRows, training: Training, params: Params) -> Merges:
     if params.linkage == "ward":
         return ward_linkage(unique.rows, unique.counts)
     if params.linkage == "single":
-        return single_linkage(Index(unique.rows, training.metric), np.arange(len(unique.rows)))
+        tree = spanning_tree(Index(unique.rows, training.metric))
+        return Merges(tree.ends, tree.heights)
     rule = AVERAGE if params.linkage == "average" else COMPLETE
     return merge_by_table(rule, unique.rows, unique.counts, training.metric)
 
 
 def _memory(shape: Shape, params: Params) -> int:
     table = 4 * shape.rows * (shape.rows + 128) if params.linkage in ("average", "complete") else 0
-    return table + ward_memory(shape) + shape.rows * (8 * shape.columns + 32)
+    tree = spanning_tree_memory(*shape) if params.linkage == "single" else ward_memory(shape)
+    return table + tree + shape.rows * (8 * shape.columns + 32)
 
 
 ALGORITHM = ClusteringAlgorithm(
@@ -77,4 +78,5 @@ ALGORITHM = ClusteringAlgorithm(
     memory=_memory,
     auto=count_by_silhouette(sweep, _memory),
     leaner="`linkage` ward or single, which need no distance matrix, or birch",
+    revision=2,
 )

@@ -29,8 +29,8 @@ def ward_linkage(points: Matrix, sizes: Floats) -> Merges:
     rounds: list[Merges] = []
     while len(names) > _FEW and (not rounds or len(rounds[-1].heights) >= _FEW_MERGES):
         checkpoint(1 - len(names) / len(points))
-        slots, to_beat = np.arange(len(names)), np.full(len(names), np.inf)
-        find_partners(Index(centroids, Metric()), slots, sizes, to_beat, partners, pair_off=True)
+        slots = np.arange(len(names))
+        find_partners(Index(centroids, Metric()), sizes, partners)
         a = np.flatnonzero((partners.rows[partners.rows] == slots) & (slots < partners.rows))
         b = partners.rows[a]
         rounds.append(Merges(np.column_stack([names[a], names[b]]), partners.costs[a]))

@@ -193,4 +193,5 @@ ALGORITHM = ClusteringAlgorithm(
     update=update,
     auto=count_by_silhouette(sweep, _memory),
     leaner="`threshold` auto, or the rows in batches through /models/{id}/update",
+    revision=2,
 )

@@ -20,7 +20,7 @@ def descend(
 ) -> list[Ints]:
     """Clusters the rows for each of `counts`, which rise and do not exceed the distinct rows."""
     data = PartitionedPoints.of(partition, spherical=spherical)
-    spare = min(counts[-1] + 14, len(distinct_rows(partition.rows).first))
+    spare = min(counts[-1] + max(14, counts[-1] // 4), len(distinct_rows(partition.rows).first))
     centres = lloyd(data, plus_plus(partition, spare, rng), 2, 0.0).centres
     found = []
     for count in reversed(counts):
@@ -33,13 +33,22 @@ def descend(
 
 def _merged(centres: Matrix, weights: Floats, count: int) -> Matrix:
     """Merges centres down to `count` by Ward's rule: first the pair that adds least inertia."""
+    if len(centres) <= count:
+        return centres
     centres, weights = centres.copy(), weights.copy()
+
+    def costs_of(some: slice) -> Matrix:
+        squares: Matrix = Metric().between(centres[some], centres) ** 2
+        return squares / (1 / weights + 1 / weights[some, None])
+
+    costs = costs_of(slice(None))
     while len(centres) > count:
-        costs = Metric().between(centres, centres) ** 2 / (1 / weights + 1 / weights[:, None])
         np.fill_diagonal(costs, np.inf)
         a, b = sorted(divmod(int(costs.argmin()), len(centres)))
         weights[a] += weights[b]
         centres[a] += (centres[b] - centres[a]) * (weights[b] / weights[a])
-        centres[b], weights[b] = centres[-1], weights[-1]
-        centres, weights = centres[:-1], weights[:-1]
+        costs[a] = costs[:, a] = costs_of(slice(a, a + 1))[0]
+        centres[b], weights[b], costs[b] = centres[-1], weights[-1], costs[-1]
+        costs[:, b] = costs[:, -1]
+        centres, weights, costs = centres[:-1], weights[:-1], costs[:-1, :-1]
     return centres

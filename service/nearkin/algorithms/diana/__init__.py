@@ -98,4 +98,5 @@ ALGORITHM = ClusteringAlgorithm(
     memory=_memory,
     auto=count_by_silhouette(sweep, _memory),
     leaner="bisecting-kmeans",
+    revision=2,
 )

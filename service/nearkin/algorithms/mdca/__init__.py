@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from nearkin.algorithms.mdca.defaults import (
-    choose_merge_distance,
+    choose_radius,
     choose_threshold,
     neighbour_distances,
 )
@@ -66,7 +66,9 @@ def fit(training: Training, params: Params) -> ClusterFit[Prototypes]:
         densities = 1 / distances.mean(axis=1)
     least, radius = params.density_threshold, params.merge_distance
     if least == "auto":
-        least = choose_threshold(densities)
+        eps = choose_radius(training, None, count, params.random_state)
+        least = choose_threshold(densities, distances, eps)
+        radius = eps if radius == "auto" else radius
     dense = densities >= least
     if not (dense.any() or params.keep_noise):
         raise InvalidInput(
@@ -75,7 +77,7 @@ def fit(training: Training, params: Params) -> ClusterFit[Prototypes]:
         )
     if radius == "auto":
         with stage(0.55, 0.6):
-            radius = choose_merge_distance(training, distances, dense)
+            radius = choose_radius(training, dense, count, params.random_state)
     with stage(0.6, 0.85):
         groups = components(index, radius, dense)
     with stage(0.85, 1.0):
@@ -136,4 +138,5 @@ ALGORITHM = ClusteringAlgorithm(
     fit=fit,
     memory=_memory,
     leaner="a smaller `n_neighbors`, or dbscan",
+    revision=2,
 )

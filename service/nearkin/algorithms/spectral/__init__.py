@@ -7,8 +7,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from nearkin.algorithms import kmeans
-from nearkin.algorithms.agnes.single import single_linkage
-from nearkin.algorithms.hierarchy import Merges, cut, first_rows
+from nearkin.algorithms.hierarchy import Merges, cut
 from nearkin.algorithms.spectral.eigenvectors import block_width, coarsest_size, lowest_eigenpairs
 from nearkin.algorithms.spectral.rbf import gamma_for, rbf_graph
 from nearkin.arrays import Floats, Ints
@@ -31,9 +30,10 @@ from nearkin.runtime.tasks import stage
 from nearkin.search.embedding import embed
 from nearkin.search.index import Index, index_memory
 from nearkin.search.metrics import Metric
+from nearkin.search.spanning_tree import spanning_tree
 from nearkin.selection.cluster_count import choose_count
 
-_MOST_AUTO = 50
+_FIRST_COUNTS = 50  # a graph with many components is searched further
 _AUTO_SAMPLE = 4000
 _NEIGHBOURS = 10
 _CLEAR_JUMP = 6.5  # from one eigenvalue to the next; one long thin cluster shows up to about 4
@@ -117,7 +117,7 @@ def _cut_graph(
     n_components = int(components.max()) + 1
     if min(counts) < n_components:  # every cut between components is free, so take the widest
         with stage(0.4, 0.5):
-            ends, heights = single_linkage(index, first_rows(components)[components])
+            ends, heights, _ = spanning_tree(index, groups=components)
     if max(counts) > n_components:
         with stage(0.5, 0.9):
             vectors = lowest_eigenpairs(graph, max(counts)).vectors
@@ -134,7 +134,7 @@ def _cut_graph(
             yield labels
 
 
-def _clear_count(training: Training, params: Params) -> int | None:
+def clear_count(training: Training, params: Params) -> int | None:
     """Counts the graph's nearly disconnected components by the eigengap, if that is clear.
 
     The silhouette misjudges such shapes.
@@ -148,14 +148,15 @@ def _clear_count(training: Training, params: Params) -> int | None:
     with stage(0.0, 0.0):
         neighbours = neighbour_count(params.n_neighbors, _NEIGHBOURS, len(rows))
         graph = neighbour_graph(Index(rows, Metric()).nearest_others(neighbours), neighbours // 3)
-        values = lowest_eigenpairs(graph, _MOST_AUTO + 1).values[: _MOST_AUTO + 1].clip(min=1e-10)
+        most = max(_FIRST_COUNTS, 2 * (int(component_labels(graph).max()) + 1))
+        values = np.maximum(lowest_eigenpairs(graph, most + 1).values[: most + 1], 1e-10)
     jumps = np.flatnonzero(values[2:] > _CLEAR_JUMP * values[1:-1])
     return int(jumps[-1]) + 2 if len(jumps) else None
 
 
 def _memory(shape: Shape, params: Params) -> int:
     rows = shape.rows
-    count = min(_MOST_AUTO + 1 if params.n_clusters == "auto" else params.n_clusters, rows)
+    count = min(_FIRST_COUNTS + 1 if params.n_clusters == "auto" else params.n_clusters, rows)
     edges = rows * neighbour_count(params.n_neighbors, _NEIGHBOURS, rows)
     graph = 96 * edges + (40 * rows * rows + 2**26 if params.affinity == "rbf" else 0)
     eigenvectors = 32 * rows * block_width(count) + 24 * min(coarsest_size(count), rows) ** 2
@@ -166,7 +167,7 @@ def _memory(shape: Shape, params: Params) -> int:
 def _auto(training: Training, params: Params) -> Choice:
     if params.n_clusters != "auto":
         return Choice()
-    if count := _clear_count(training, params):
+    if count := clear_count(training, params):
         return Choice({"n_clusters": count})
     return choose_count(training, params, sweep, _memory)
 
@@ -181,5 +182,5 @@ ALGORITHM = ClusteringAlgorithm(
     memory=_memory,
     auto=_auto,
     leaner="`affinity` nearest_neighbors with few `n_neighbors`, or mdca",
-    revision=2,
+    revision=3,
 )

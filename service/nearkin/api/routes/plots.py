@@ -41,7 +41,7 @@ async def plot_model(
     """Draws the model as a PNG, or as an SVG by `Accept`.
 
     `clusters` shows the rows with their centres and noise, or a k-NN model's target. `history` is
-    for k-means, `dendrogram` for AGNES and DIANA, and `silhouette` for any clustering.
+    for k-means, `dendrogram` for AGNES, DIANA and HDBSCAN, and `silhouette` for any clustering.
     """
 
     def work(call: Call) -> Response:
