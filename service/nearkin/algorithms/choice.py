@@ -150,7 +150,7 @@ def _candidates(trials: _Trials) -> Iterator[Plan]:
 
 def _has_dips(separation: Separation, labels: Ints) -> bool:
     """Tells whether most of k-means' clusters are within a standard error of a real valley."""
-    return bool(np.median(separation.margins(labels, straight=True)) > -1)
+    return bool(np.mean(separation.margins(labels, straight=True) > -1) > 0.5)
 
 
 def _is_even(labels: Ints) -> bool:

@@ -39,6 +39,8 @@ def draw_condensed_tree(
         if cluster != ROOT:
             axes.plot([middle, middles[tree.parents[cluster]]], [top, top], color=GREY, lw=0.8)
     axes.set(yscale="log", xticks=[])
+    axes.yaxis.set_major_formatter("{x:g}")  # the default is mathematical text, which is off
+    axes.yaxis.set_minor_formatter("{x:g}" if ceiling < 30 * floor else "")
     if shown := [style for label, style in styles.items() if label in shared[drawn]]:
         add_legend(figure, [style._replace(marker="s") for style in shown], groups.title)
 

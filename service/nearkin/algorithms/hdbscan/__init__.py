@@ -27,9 +27,11 @@ from nearkin.errors import InvalidInput
 from nearkin.messages import counted
 from nearkin.runtime.tasks import stage
 from nearkin.runtime.threads import looked_up
+from nearkin.search.copies import distinct_rows
 from nearkin.search.index import Index
 from nearkin.search.metrics import Metric
 from nearkin.search.spanning_tree import SpanningTree, spanning_tree, spanning_tree_memory
+from nearkin.selection.separation import Separation
 
 _STRENGTHS = Output(
     "strengths",
@@ -39,6 +41,7 @@ _STRENGTHS = Output(
     "return_strengths",
 )
 _MIN_SAMPLES = 5
+_SAMPLE, _ROWS_EACH = 4000, 20  # rows on which the valleys are judged, and that a cluster needs
 _LEAST_SHARE = 0.25  # of an even split into `n_clusters`; a smaller group counts as outliers
 
 
@@ -130,7 +133,7 @@ def fit(training: Training, params: Params) -> ClusterFit[Model]:
     groups, noise = found.groups, found.groups == NOISE
     strengths = _strengths(looked_up(found.deaths, groups), tree.row_distances)
     strengths[noise] = 0
-    notes = _notes(float(noise.mean()), params)
+    notes = _notes(groups, training, params)
     if params.assign_noise:
         with stage(0.9, 1.0):
             groups = _without_noise(groups, index, unique.inverse)
@@ -213,9 +216,23 @@ def _strengths(deaths: Floats, distances: Floats) -> Floats:
     return np.divide(deaths, distances, out=np.ones(len(deaths)), where=distances > deaths)
 
 
-def _notes(noise_share: float, params: Params) -> tuple[str, ...]:
-    if noise_share < 1:
-        return ()
+def _is_by_chance(groups: Ints, training: Training) -> bool:
+    """Tells from a sample whether the valleys between a few clusters are no deeper than chance."""
+    drawn = np.arange(0, len(groups), 1 + len(groups) // _SAMPLE)
+    drawn = drawn[distinct_rows(training.rows[drawn]).first]
+    rows, groups = training.rows[drawn], groups[drawn]
+    if not 2 <= len(np.unique(groups[groups != NOISE])) <= len(rows) // _ROWS_EACH:
+        return False
+    with stage(0.0, 0.0):
+        groups = _without_noise(groups, Index(rows, training.metric), np.arange(len(rows)))
+        return Separation(rows, training.metric).information(groups) < 0
+
+
+def _notes(groups: Ints, training: Training, params: Params) -> tuple[str, ...]:
+    if (groups != NOISE).any():
+        is_auto = params.min_cluster_size == "auto" and not params.n_clusters
+        doubt = "The data shows no clear clusters: chance could leave the gaps between these."
+        return (doubt,) if is_auto and _is_by_chance(groups, training) else ()
     outcome = "all rows are one cluster" if params.assign_noise else "every row is noise"
     advice = "Send `n_clusters` to split it all the same."
     if params.min_cluster_size != "auto":
@@ -225,7 +242,7 @@ def _notes(noise_share: float, params: Params) -> tuple[str, ...]:
 
 def _memory(shape: Shape, params: Params) -> int:
     tree = spanning_tree_memory(*shape, _min_samples(params, shape.rows))
-    return tree + shape.rows * (8 * shape.columns + 64)
+    return tree + shape.rows * (8 * shape.columns + 64) + min(shape.rows, _SAMPLE) * 2048
 
 
 ALGORITHM = ClusteringAlgorithm(

@@ -19,12 +19,13 @@ def choose_radius(training: Training, among: Flags | None, count: int, seed: int
         if not among.any():
             return 0.0
         training = Training(training.rows[among], training.metric)
-    return float(choose_eps(training, count + 1, seed).values["eps"])
+    return float(choose_eps(training, max(count, 2), seed).values["eps"])
 
 
 def choose_threshold(densities: Floats, distances: Matrix, radius: float) -> float:
-    """Chooses the density that as many rows reach as have all their neighbours within `radius`."""
-    sparse = min(int(np.count_nonzero(distances[:, -1] > radius)), len(densities) - 1)
+    """Chooses the density that as many rows reach as would be DBSCAN's core rows at `radius`."""
+    cores = distances[:, max(distances.shape[1] - 2, 0)]  # there, a row counts itself
+    sparse = min(int(np.count_nonzero(cores > radius)), len(densities) - 1)
     finite = densities[np.isfinite(densities)]  # a row with enough copies is infinitely dense
     if sparse >= len(finite):
         return 2 * float(finite.max(initial=0.0))
