@@ -53,7 +53,7 @@ def test_epsilon_joins_the_clusters_that_part_below_it(client, method):
 
 
 def test_the_auto_size_is_the_one_whose_leaves_last_longest(client):
-    rows, leaves = BLOBS[:150], {}
+    rows, leaves = np.random.default_rng(0).random((150, 3)), {}  # with no clear gap
     for size in range(2, 76):
         peer = HDBSCAN(size, 1, cluster_selection_method="leaf", copy=True)
         labels = peer.fit_predict(rows)
@@ -64,6 +64,11 @@ def test_the_auto_size_is_the_one_whose_leaves_last_longest(client):
 
     expected = max(leaves, key=lambda size: sum(map(lifetime, leaves[size])))
     assert fit(client, rows, min_samples=1)["params"]["min_cluster_size"] == expected
+
+
+def test_the_auto_size_keeps_a_small_cluster_across_a_clear_gap(client):
+    rows, _ = make_blobs([150, 90, 60, 40], 6, random_state=1)
+    assert fit(client, rows)["sizes"] == [150, 90, 60, 40]
 
 
 def test_a_count_spends_no_cluster_on_outliers(client):

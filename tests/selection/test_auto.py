@@ -16,7 +16,7 @@ from tests.helpers import post, refusal
 CLUSTERINGS = [
     name for name, algorithm in ALGORITHMS.items() if isinstance(algorithm, ClusteringAlgorithm)
 ]
-COUNTED = [name for name in CLUSTERINGS if "n_clusters" in ALGORITHMS[name].params.model_fields]
+COUNTED = [n for n in CLUSTERINGS if getattr(ALGORITHMS[n].params(), "n_clusters", None) == "auto"]
 
 
 def fit(client, name, rows, **fields):
@@ -35,11 +35,11 @@ def test_data_alone_gives_the_clusters(client, name):
     rows, labels = make_blobs([150, 90, 60, 40], 6, random_state=1)
     reply = fit(client, name, rows)
     assert adjusted_rand_score(labels, reply["labels"]) > 0.95
-    assert reply["params"].get("n_clusters", 4) == 4
+    assert name not in COUNTED or reply["params"]["n_clusters"] == 4
     assert "auto" not in reply["params"].values()
 
 
-@pytest.mark.parametrize("name", [*COUNTED, "dbscan"])
+@pytest.mark.parametrize("name", [*COUNTED, "dbscan", "hdbscan"])
 def test_a_note_says_when_there_are_no_clusters(client, name):
     reply = fit(client, name, np.random.default_rng(0).random((400, 3)))
     assert any("no clear clusters" in note for note in reply["notes"])
@@ -94,14 +94,14 @@ def test_n_neighbors_is_the_best_by_leave_one_out(client):
 
 @settings(max_examples=150)
 @given(
-    st.sampled_from([*COUNTED, "dbscan"]),
+    st.sampled_from([*COUNTED, "dbscan", "hdbscan"]),
     st.sampled_from(get_args(MetricName)),
     st.sampled_from([1, 2, 3, 4, 7, 30]),
     st.sampled_from([1, 2, 4, 80]),
 )
 def test_any_small_table_gets_an_answer(client, name, metric, count, values):
     rows = np.random.default_rng(count).integers(0, values, (count, 2)) + np.array([1, 100])
-    fields = {"dbscan": {"metric": metric}, "diana": {"metric": metric}}.get(name, {})
+    fields = {"metric": metric} if name in ("dbscan", "hdbscan", "diana") else {}
     if metric == "mahalanobis" and count == 1:
         fields = {}
     assert len(fit(client, name, rows, **fields)["labels"]) == count

@@ -15,6 +15,7 @@ from nearkin.kernels.jit import kernel
 from nearkin.search.spanning_tree import SpanningTree
 
 ROOT = 0
+_GAP = 1.5  # times the longest edge on either side, from which a split is a clear gap
 
 
 class Dendrogram(NamedTuple):
@@ -51,9 +52,11 @@ def most_persistent_size(dendrogram: Dendrogram, least: int) -> int:
 
     A cluster is a leaf of the condensed tree over a range of sizes, whose length is its
     persistence. The size is taken at which the persistence of the leaves adds up to most.
+    Beyond PLSCAN, a cluster outlives its neighbour across a clear gap, to twice that one's size.
+    Otherwise the size would rise just enough to merge the two.
     """
     merges = len(dendrogram.linkage)
-    changes = np.zeros(merges // 2 + 3, np.int64)
+    changes = np.zeros(merges + 3, np.int64)
     _add_persistence(dendrogram, least, np.empty(merges, np.int64), changes)
     return max(int(changes.cumsum().argmax()), least)
 
@@ -88,15 +91,21 @@ def _measure_parts(linkage: Matrix, parts: IntMatrix) -> None:
 def _add_persistence(dendrogram: Dendrogram, least: int, splits: Ints, changes: Ints) -> None:
     """Adds each leaf's persistence to `changes` at its first size, and takes it off past its last.
 
-    `splits` gets, for each merge, the largest size at which it or one below it is a split.
+    `splits` gets, for each merge, the largest size at which some cluster below it is a leaf.
     """
     linkage, parts = dendrogram
+    rows = len(linkage) + 1
     for merge in range(len(linkage)):
-        last = splits[merge] = min(parts[merge, 0], parts[merge, 1])
+        smaller = min(parts[merge, 0], parts[merge, 1])
+        is_gap, splits[merge] = smaller >= least, 0
+        for side in range(2 if is_gap else 0):
+            is_gap &= linkage[merge, 2] > _GAP * linkage[int(linkage[merge, side]) - rows, 2]
         for side in range(2):
-            below = int(linkage[merge, side]) - len(linkage) - 1
+            below = int(linkage[merge, side]) - rows
             inner = splits[below] if below >= 0 else 0
-            splits[merge], first = max(splits[merge], inner), max(inner + 1, least)
+            first = max(inner + 1, least)
+            last = min(parts[merge, side], 2 * smaller) if is_gap else smaller
+            splits[merge] = max(splits[merge], inner, last)
             if first <= last:
                 changes[first] += last + 1 - first
                 changes[last + 1] -= last + 1 - first
