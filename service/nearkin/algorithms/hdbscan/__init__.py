@@ -105,7 +105,8 @@ class Model(Indexed):
 
         Its strength is that row's, or less if it is far from it.
         """
-        nearest, distances = (found[:, 0] for found in self.index.nearest(queries, 1))
+        found = self.index.nearest(queries, 1)
+        nearest, distances = found.indices[:, 0], found.distances[:, 0]
         labels = self.labels[nearest]
         strengths = np.minimum(self.strengths[nearest], _strengths(self.deaths[labels], distances))
         beyond = distances > self.births[labels]

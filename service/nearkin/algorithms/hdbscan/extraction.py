@@ -41,7 +41,7 @@ def _stabilities(tree: CondensedTree) -> Floats:
     with np.errstate(divide="ignore"):  # copies can be infinitely dense
         stays = 1 / tree.row_distances - looked_up(born, tree.row_clusters)
     handed_on = np.bincount(tree.parents, tree.sizes * (born - born[tree.parents]), count)
-    return np.bincount(tree.row_clusters, stays, count) + handed_on
+    return np.asarray(np.bincount(tree.row_clusters, stays, count) + handed_on, float)
 
 
 @kernel
