@@ -9,6 +9,7 @@ _MODULES = (
     "knn",
     "kmeans",
     "dbscan",
+    "hdbscan",
     "minibatch_kmeans",
     "bisecting_kmeans",
     "canopy",
@@ -17,6 +18,7 @@ _MODULES = (
     "birch",
     "mdca",
     "spectral",
+    "leiden",
 )
 
 ALGORITHMS: dict[str, Algorithm[Any, Any]] = {
