@@ -59,6 +59,8 @@ class Neighbors(Result):
     indices: list[list[int] | None]
     distances: list[list[float] | None]
     ids: list[list[Class] | None] | None = None
+    targets: list[list[Class] | None] | None = None
+    weights: list[list[float] | None] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
