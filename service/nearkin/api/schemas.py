@@ -55,7 +55,10 @@ class ColumnUse(Reply):
     """How one column counts."""
 
     type: ColumnType
-    weight: float = Field(description="What its differences are multiplied by; if learnt, up to 1.")
+    weight: float = Field(
+        description="What its differences are multiplied by. If the distance was learnt, how far "
+        "it moves the predictions, up to 1."
+    )
     share: float = Field(description="Its share of the typical distance, from 0 to 1.")
 
 

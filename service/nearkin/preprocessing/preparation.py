@@ -76,17 +76,21 @@ class Preparation:
             "columns": columns,
         }
 
-    def learnt(self, splines: Splines, spreads: Floats) -> "Preparation":
-        """Gives the preparation into a learnt space, where each source column has this spread."""
+    def learnt(self, splines: Splines, explained: Floats, spreads: Floats) -> "Preparation":
+        """Gives the preparation into a learnt space.
+
+        Each source column explains some variance of the targets, and gives the space some.
+        """
         sizes = [len(encoder.sources(name)) for name, encoder, _ in self.features.blocks.values()]
-        squares = np.add.reduceat(spreads**2, np.cumsum([0, *sizes[:-1]]))
-        weights = np.sqrt(squares / (squares.max() or 1)).round(4).tolist()
+        starts = np.cumsum([0, *sizes[:-1]])
+        explained, spreads = np.add.reduceat(explained, starts), np.add.reduceat(spreads, starts)
+        weights = np.sqrt(explained / (explained.max() or 1)).round(4).tolist()
         return replace(
             self,
             splines=splines,
             scaling=None,
             weights=dict(zip(self.features.columns, weights, strict=True)),
-            shares=squares / (squares.sum() or 1),
+            shares=spreads / (spreads.sum() or 1),
             choices={**self.choices, "feature_weights": "auto"},
         )
 

@@ -42,6 +42,15 @@ def test_columns_tell_which_matter(client):
     assert sum(each["share"] for each in columns.values()) == pytest.approx(1, abs=1e-3)
 
 
+def test_a_column_that_the_trend_accounts_for_weighs_most(client):
+    rows = np.random.default_rng(0).normal(size=(1500, 4))
+    target = 3 * rows[:, 0] + rows[:, 1] * rows[:, 2]
+    fields = {"data": rows.tolist(), "target": target.tolist(), "feature_weights": "auto"}
+    weights = [each["weight"] for each in post(client, "/knn/fit", **fields)["columns"].values()]
+    # The product has a variance of 1, which its two columns share; the first column has 9.
+    assert weights == pytest.approx([1, np.sqrt(0.5 / 9), np.sqrt(0.5 / 9), 0], abs=0.07)
+
+
 def test_columns_that_matter_only_together_are_found_among_many(client):
     rows = np.random.default_rng(0).normal(size=(1500, 8))
     target = (rows[:, 0] * rows[:, 1] > 0).tolist()

@@ -16,7 +16,13 @@ from nearkin.runtime.tasks import stage
 from nearkin.search.metrics import Metric
 from nearkin.selection.copies import find_copies
 from nearkin.selection.learning.space import learn_space
-from nearkin.selection.learning.voting import HeldOut, choose_count, fit_vote, squared_errors
+from nearkin.selection.learning.voting import (
+    HeldOut,
+    choose_count,
+    explained_by_column,
+    fit_vote,
+    squared_errors,
+)
 from nearkin.selection.leave_out import fewest_outside, nearest_outside
 
 _COUNTS = (3, 5, 8, 12, 16, 24, 32, 48, 64)
@@ -83,8 +89,10 @@ def tune(training: Training, preparation: Preparation, params: Params) -> Tuned:
         rival = _best_plain(training, params, few.numbers, groups, counts, rng)
         if rival and _is_better(rival.errors, squared_errors(model, few, count, weighting), usable):
             return Tuned(replace(plain[0], tuning=rival.tuning), plain[1], (_PLAIN_IS_BETTER,))
+        explained = explained_by_column(model, space, held, count)
     tuning = Tuning(count, weighting, model.adjustment, model.ranges, index)
-    return Tuned(replace(learnt, tuning=tuning), preparation.learnt(space.splines, space.spreads))
+    preparation = preparation.learnt(space.splines, explained, space.spreads)
+    return Tuned(replace(learnt, tuning=tuning), preparation)
 
 
 def _is_stated(params: NeighbourParams) -> bool:

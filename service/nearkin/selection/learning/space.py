@@ -37,7 +37,8 @@ class Space(NamedTuple):
     """A learnt map of rows. Its last coordinates are the trend."""
 
     splines: Splines
-    spreads: Floats  # how far each column moves the rows: a standard deviation
+    spreads: Floats  # the variance that each column gives the coordinates
+    effects: Floats  # and that which it gives the trend, as a share of the targets'
     scores: Scores
     trend_units: Floats  # multiply the trend's coordinates by these to predict the scores
     held: Ints  # some training rows, in random order
@@ -117,14 +118,20 @@ def learn_space(
         for each, part in zip(candidates, np.split(weights, ends), strict=False)
     ]
     table, of_effects = _joined(knots, final, effects, trend_weights)
-    spreads = np.zeros(len(categorical))
-    for position, column in enumerate(columns):
-        span = knots.slots(position)
-        variance = np.trace(moments.covariance(span, moments.centred(span, table[span])))
-        spreads[column] = np.sqrt(max(variance, 0.0))
+
+    def variances(functions: Matrix) -> Floats:
+        """Gives the variance of each column's part of these functions."""
+        found = np.zeros(len(categorical))
+        for position, column in enumerate(columns):
+            span = knots.slots(position)
+            centred = moments.centred(span, functions[span])
+            found[column] = max(np.trace(moments.covariance(span, centred)), 0.0)
+        return found
+
     return Space(
         _over_all_columns(Splines(knots, table), columns, categorical),
-        spreads,
+        variances(table),
+        variances(effects),
         scores._replace(directions=scores.directions @ turn),
         1 / trend_weights,
         sample[:held],

@@ -77,6 +77,21 @@ def choose_count(
     return counts[row], _DECAYS[losses[row].argmin()]
 
 
+def explained_by_column(model: NeighbourModel, space: Space, held: HeldOut, count: int) -> Floats:
+    """Gives the variance of the targets that each column explains.
+
+    That is its effect in the trend, and its share of what the neighbours add to the trend.
+    """
+    assert model.target
+    width, indices = len(space.trend_units), held.found.indices[:, :count]
+    own = space.scores.of(model.target, held.numbers) - held.rows[:, -width:] * space.trend_units
+    trends = model.rows[:, -width:][indices] * space.trend_units
+    theirs = (space.scores.of(model.target, indices) - trends).mean(axis=1)
+    added = max(np.sum(own * theirs), 0.0) ** 2 / (np.sum(theirs**2) + 1e-12) / len(own)
+    explained: Floats = space.effects + added * space.spreads / (space.spreads.sum() or 1)
+    return explained
+
+
 def fit_vote(
     model: NeighbourModel,
     space: Space,
