@@ -48,6 +48,10 @@ def test_it_says_when_there_are_no_clusters(client, spread, columns):
     assert "no clear clusters" in auto(client, rows)["notes"][0]
 
 
+def test_a_gap_is_followed_where_kmeans_would_shave_rows_off(client):
+    assert post(client, "/auto/fit", data="iris", scale="none")["labels"] == [1] * 50 + [0] * 100
+
+
 def test_a_business_table_gets_segments_of_useful_size(client):
     rng = np.random.default_rng(0)
     table = records(

@@ -22,6 +22,7 @@ _ROWS_EACH = 5  # that a cluster needs in the sample, to be judged
 _LEAST_INFORMATION = 0.15  # about that of parting 4% of the rows from the rest
 _AMPLE_INFORMATION = 0.5  # and of parting a fifth of them
 _SAME = 0.98  # a score or an agreement this close to the best counts as equal to it
+_NEAR = 0.9  # of k-means' score, which is enough for a cleaner cut into as many clusters
 _CLEANER = 0.75  # of k-means' cut, which another algorithm must get below
 _SEGMENTS, _USEFUL_SHARE = range(3, 9), 0.05
 _ROUND_METRICS = ("euclidean", "cosine", "haversine")  # those of k-means
@@ -121,6 +122,11 @@ def _without_count(trials: _Trials, separation: Separation) -> Plan:
     straight = [plan.algorithm is kmeans.ALGORITHM for plan in plans]
     scores = np.array(list(map(separation.information, labellings, straight)))
     best = int(np.argmax(scores >= _SAME * scores.max()))
+    if straight[best]:  # a straight border can shave rows off a cluster, and so seem more even
+        as_many = np.max(labellings, axis=1) == labellings[best].max()
+        cuts = np.array(list(map(separation.cut, labellings)))
+        rivals = as_many & (scores >= _NEAR * scores[best]) & (cuts < _CLEANER * cuts[best])
+        best = int(np.where(rivals, cuts, np.inf).argmin()) if rivals.any() else best
     # Beyond a plane, the columns are traits, and a doubtful sliver is worth less than segments.
     in_doubt = separation.margins(labellings[best], straight[best]).min() < 1
     is_table = trials.sample.rows.shape[1] > 2
