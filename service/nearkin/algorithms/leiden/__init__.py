@@ -38,7 +38,7 @@ _LARGE = Shape(rows=15_000, columns=48)  # from here on, an exact search is most
 
 _APPROXIMATE = (
     "The neighbour graph is approximate, since the table is large and wide. "
-    "Send `exact`: true for the exact one, which is slower."
+    "For the exact one, which is slower, send `exact`: true to /leiden/fit."
 )
 _UNSTABLE = (
     "The communities change much with `resolution`, so these rows may have no distinct clusters."
