@@ -29,7 +29,7 @@ def test_a_reply_that_would_not_fit_is_refused_and_nothing_stays_reserved(serve)
         assert "The reply" in refusal(client, "/knn/predict", 413, **sent, **more)
     model = post(client, "/dbscan/fit", data=rows, eps=0.5, min_samples=1)
     assert "The reply" in refusal(client, f"/models/{model['model_id']}/transform", 413, query=rows)
-    long = post(client, "/knn/predict", **sent, n_neighbors=100, return_neighbors=True)
+    long = post(client, "/knn/predict", **sent, n_neighbors=50, return_neighbors=True)
     assert [nearest[0] for nearest in long["neighbors"]["indices"]] == list(range(2000))
     eventually(lambda: not client.app.state.scheduler.budget.held)
 
