@@ -151,7 +151,8 @@ class NeighbourModel(Indexed):
         assert self.target
         learnt, classes = self.adjustment, len(self.target.classes or ())
         if learnt or weights:
-            reserve(8 * len(queries) * (count + 4 * classes + 8), "The vote")
+            adjusting = 4 * classes + 8 if learnt else 0
+            reserve(8 * len(queries) * (count + adjusting), "The vote")
         cast = vote(
             found,
             self.target,
