@@ -1,11 +1,11 @@
 """What every clustering does with its groups once it has found them: number them, centre them."""
 
 from functools import reduce
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.arrays import Floats, Ints, Ints32, Matrix
 from nearkin.base.clustering import NOISE
 from nearkin.errors import InvalidInput
 from nearkin.kernels.jit import kernel
@@ -15,6 +15,8 @@ from nearkin.search.embedding import embed
 from nearkin.search.metrics import Metric
 
 _NEVER = 2**62  # the first row of an empty group
+
+Groups = TypeVar("Groups", Ints, Ints32)
 
 
 class ClusterCounts(NamedTuple):
@@ -56,6 +58,13 @@ def numbering(groups: Ints, count: int) -> Ints:
 def numbered(groups: Ints) -> Ints:
     """Gives each row its group's cluster number. Noise stays noise."""
     return looked_up(numbering(groups, int(groups.max()) + 1), groups)
+
+
+def renumbered(groups: Groups) -> Groups:
+    """Numbers the groups from 0 without gaps, in the same order. Noise becomes the first group."""
+    shifted = groups - NOISE
+    numbers: Groups = np.cumsum(np.bincount(shifted) > 0, dtype=groups.dtype) - 1
+    return numbers[shifted]
 
 
 def require_distinct(rows: Matrix, clusters: int) -> None:

@@ -21,9 +21,9 @@ def agreement(labels: Ints, target: Ints) -> dict[str, float]:
     if len(cells) == len(clusters) == len(classes):  # the same partition, where ratios may be 0/0
         return dict.fromkeys(("ari", "ami", "homogeneity", "completeness", "v_measure"), 1.0)
 
-    cluster_entropy, class_entropy = _entropy(clusters), _entropy(classes)
+    cluster_entropy, class_entropy = entropy(clusters), entropy(classes)
     mean_entropy = (cluster_entropy + class_entropy) / 2
-    shared = max(cluster_entropy + class_entropy - _entropy(cells), 0.0)
+    shared = max(cluster_entropy + class_entropy - entropy(cells), 0.0)
     by_chance = _expected_information(clusters, classes)
     both, left, right = _pairs(cells), _pairs(clusters), _pairs(classes)
     every = rows * (rows - 1) // 2
@@ -47,7 +47,8 @@ def _pairs(sizes: Ints) -> int:
     return int(sizes @ (sizes - 1)) // 2
 
 
-def _entropy(sizes: Ints) -> float:
+def entropy(sizes: Ints) -> float:
+    """Computes the entropy, in nats, of groups of these sizes. None may be empty."""
     shares = np.sort(sizes) / sizes.sum()
     return float(-(shares * np.log(shares)).sum())
 

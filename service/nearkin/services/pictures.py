@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from nearkin.base.clustering import NOISE
+from nearkin.base.clusters import renumbered
 from nearkin.errors import InvalidInput
 from nearkin.messages import counted, listing, quote
 from nearkin.models.sample import Sample
@@ -21,7 +22,6 @@ from nearkin.plots.weights import draw_weights
 from nearkin.runtime.memory import reserve
 from nearkin.scores.silhouette import silhouettes
 from nearkin.search.embedding import embed
-from nearkin.services.scoring import renumbered
 from nearkin.tables.table import fold
 
 Kind = Literal["clusters", "history", "dendrogram", "silhouette", "weights"]

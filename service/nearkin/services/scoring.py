@@ -22,11 +22,6 @@ class SampleFields(BaseModel):
     )
 
 
-def renumbered(labels: Ints) -> Ints:
-    """Numbers the clusters from 0 with none skipped. Noise becomes a cluster."""
-    return (np.cumsum(np.bincount(labels + 1) > 0) - 1)[labels + 1]
-
-
 def sampled_silhouettes(
     rows: Matrix, labels: Ints, metric: Metric, size: int | None, seed: int
 ) -> Floats:

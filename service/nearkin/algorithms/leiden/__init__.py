@@ -16,7 +16,7 @@ from nearkin.algorithms.leiden.resolutions import (
 from nearkin.arrays import Ints, Matrix
 from nearkin.base import contract
 from nearkin.base.clustering import ClusterFit, ClusteringAlgorithm
-from nearkin.base.clusters import centres_of, numbering
+from nearkin.base.clusters import centres_of, numbered
 from nearkin.base.contract import Shape, Training
 from nearkin.base.fields import Auto, Count, Positive
 from nearkin.base.graph import (
@@ -104,7 +104,7 @@ def fit(training: Training, params: Params) -> ClusterFit[Prototypes]:
         assert isinstance(resolution, float)
         groups = partitions.at(resolution).astype(np.int64)
 
-    labels = numbering(groups[inverse], int(groups.max()) + 1)[groups][inverse]
+    labels = numbered(groups[inverse])
     return ClusterFit(
         Prototypes(training.rows, labels, training.metric),
         labels,

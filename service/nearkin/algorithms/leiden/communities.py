@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.arrays import Flags, Floats, Ints, Ints32
+from nearkin.base.clusters import renumbered
 from nearkin.base.graph import Graph
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.transfer import prefetch
@@ -88,12 +89,6 @@ def coverage(network: Network, communities: Ints32) -> float:
     inner = np.empty(len(communities))
     _sum_inner_edges(network, communities, inner)
     return float(inner.sum() / network.degrees.sum())
-
-
-def renumbered(groups: Ints32) -> Ints32:
-    """Numbers the groups from 0 without gaps, in the same order."""
-    numbers: Ints32 = np.cumsum(np.bincount(groups) > 0, dtype=np.int32) - 1
-    return numbers[groups]
 
 
 def aggregate(network: Network, groups: Ints32) -> Network:

@@ -11,11 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.algorithms.leiden.communities import Network, aggregate, coverage, leiden, renumbered
+from nearkin.algorithms.leiden.communities import Network, aggregate, coverage, leiden
 from nearkin.arrays import Ints, Ints32
+from nearkin.base.clusters import renumbered
 from nearkin.base.graph import Graph, component_labels
 from nearkin.runtime.tasks import checkpoint
 from nearkin.runtime.threads import map_items
+from nearkin.scores.agreement import entropy
 
 STABLE = math.exp(-1)  # the stability of a partition that changes by log 2
 
@@ -79,9 +81,9 @@ class Partitions:
 
         def rate(at: int) -> Level:
             stability = math.exp(-((sum(changes[at : at + 2]) / 2 / math.log(2)) ** 4))
-            entropy, count = _entropy(found[at]), int(found[at].max()) + 1
+            nats, count = _entropy(found[at]), int(found[at].max()) + 1
             # Past sqrt(n) communities, detail counts for a tenth. Single nodes tell nothing.
-            detail = entropy - 0.9 * max(entropy - math.log(nodes) / 2, 0)
+            detail = nats - 0.9 * max(nats - math.log(nodes) / 2, 0)
             information = stability * detail if 2 * count <= nodes else 0.0
             return Level(
                 powers[at], count, stability, information, coverage(self._network, found[at])
@@ -147,8 +149,7 @@ def _variation(one: Ints32, other: Ints32) -> float:
 
 
 def _entropy(groups: Ints | Ints32) -> float:
-    shares = np.unique_counts(groups).counts / len(groups)
-    return float(-(shares * np.log(shares)).sum())
+    return entropy(np.unique_counts(groups).counts)
 
 
 def _merged(network: Network, communities: Ints32, resolution: float, count: int) -> Ints32:

@@ -6,6 +6,7 @@ import numpy as np
 
 from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.base.clustering import NOISE
+from nearkin.base.clusters import renumbered
 from nearkin.base.contract import Task
 from nearkin.errors import InvalidInput
 from nearkin.models.reply_size import NUMBER_BYTES, check_reply
@@ -31,7 +32,7 @@ from nearkin.services.evaluate.request import (
     require,
 )
 from nearkin.services.evaluate.scorecard import Scorecard
-from nearkin.services.scoring import renumbered, sampled_silhouettes, sampling_notes
+from nearkin.services.scoring import sampled_silhouettes, sampling_notes
 from nearkin.store import Store
 from nearkin.tables.column import Column
 from nearkin.tables.table import Table
