@@ -60,6 +60,12 @@ class MethodNotAllowed(NearkinError):
     status, code = 405, "method_not_allowed"
 
 
+class NotAcceptable(NearkinError):
+    """Says that the reply cannot be given in any type that `Accept` allows."""
+
+    status, code = 406, "not_acceptable"
+
+
 class RequestTimeout(NearkinError):
     """Gives up on a body of which nothing more arrives."""
 

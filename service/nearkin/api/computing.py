@@ -8,7 +8,7 @@ import inspect
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar, cast
 
 from fastapi import APIRouter
@@ -21,7 +21,8 @@ from starlette.types import Receive, Scope, Send
 
 from nearkin.api import body_docs, openapi
 from nearkin.api.decoding import bodies
-from nearkin.api.encoding.negotiation import negotiate
+from nearkin.api.encoding.downloads import name_download
+from nearkin.api.encoding.negotiation import negotiate, require
 from nearkin.api.encoding.replies import JSON, SlicedReply, json_reply, long_json_reply
 from nearkin.api.read_only import without_storing
 from nearkin.errors import Fault, InvalidInput, ReadOnly
@@ -47,19 +48,38 @@ class Call:
     settings: Settings
     path: Mapping[str, str]
     accept: str
+    route: str
     negotiated: bool = False  # whether the answer depends on `accept`
 
     @classmethod
     def of(cls, request: Request) -> "Call":
         """Takes the call from a request."""
         state, accept = request.app.state, _header(request, b"accept")
-        return cls(state["store"], state["settings"], request.path_params, accept)
+        route = request.scope["route"].path
+        return cls(state["store"], state["settings"], request.path_params, accept, route)
 
     def prefers(self, *media_types: str, default: str = JSON) -> str | None:
         """Returns the media type that the caller wants most, or None if that is the default."""
         self.negotiated = True
         chosen = negotiate(self.accept, (default, *media_types))
         return None if chosen == default else chosen
+
+
+class NegotiatedRoute(APIRoute):
+    """Refuses, before any work, a request that accepts none of the route's documented types."""
+
+    @cached_property
+    def offers(self) -> tuple[str, ...]:
+        """Lists the media types of the route's success."""
+        success = self.responses.get(200, {})
+        is_json = self.response_model or success.get("model")
+        return (JSON,) * bool(is_json) + tuple(success.get("content", ()))
+
+    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Checks `Accept`, and answers."""
+        if self.offers and scope["method"] in self.methods:
+            require(_header(Request(scope), b"accept"), self.offers)
+        await super().handle(scope, receive, send)
 
 
 class ComputingRoute(APIRoute):
@@ -99,6 +119,7 @@ def computing(
     that are kept for small predictions. A route that `stores`, and has no `store` field to turn
     that off, is closed to the read key.
     """
+    offers = JSON, *also
 
     def add_route(work: Callable[[Call, Body], Answer]) -> None:
         async def endpoint(incoming: Request) -> Response:
@@ -106,6 +127,7 @@ def computing(
             if read_only and stores:
                 raise ReadOnly(f"The read key cannot store, as POST {path} does. Use the API key.")
             call, as_job = Call.of(incoming), _wants_job(incoming, read_only)
+            require(call.accept, offers)
             body = await bodies.receive(incoming, request, table)
             if read_only:
                 body = body.changed_by(without_storing)
@@ -113,7 +135,7 @@ def computing(
                 return await _start_job(incoming, call, body, work)
             if shortcut and body.decoded and (answer := await shortcut(call, body.decoded)):
                 reply = answer if isinstance(answer, Response) else json_reply(answer)
-                return _with_vary(call, reply)
+                return _with_headers(call, reply)
             return await _answer(incoming, call, body, work, is_small)
 
         first_line, _, description = (inspect.getdoc(work) or "").partition("\n\n")
@@ -176,13 +198,13 @@ async def _start_job(
         response = _render(call, lambda call: work(call, body.read()))
         return JobResult(bytes(response.body), response.headers)
 
-    state, route = request.app.state, request.scope["route"].path
+    state = request.app.state
     try:
         if not body.decoded:
             task = state.scheduler.submit(state.scheduler.requests, check)
             await _outcome(request, task)
             task.shrink()
-        job = await asyncio.to_thread(state.jobs.start, outcome, route, body.close)
+        job = await asyncio.to_thread(state.jobs.start, outcome, call.route, body.close)
     except BaseException:
         body.close()
         raise
@@ -240,12 +262,13 @@ def _render(call: Call, work: Callable[[Call], Answer]) -> Response:
         if url := answer.get("result_url"):
             answer = {**answer, "result_url": call.settings.root_path + url}
         answer = long_json_reply(answer)
-    return _with_vary(call, answer)
+    return _with_headers(call, answer)
 
 
-def _with_vary(call: Call, response: Response) -> Response:
+def _with_headers(call: Call, response: Response) -> Response:
     if call.negotiated:
         response.raw_headers.append((b"vary", b"Accept"))
+        name_download(response, call.route)
     return response
 
 

@@ -1,5 +1,7 @@
 """The choice of a reply's media type, and the `Vary` header that admits to it."""
 
+import time
+
 import pytest
 
 from nearkin.api.encoding.negotiation import negotiate
@@ -12,7 +14,7 @@ JSON, CSV = "application/json", "text/csv"
     [
         ("", JSON),
         ("text/html, */*", JSON),
-        ("image/gif", JSON),
+        ("image/gif", None),
         ("Text/CSV; charset=utf-8", CSV),
         ("application/json, text/csv", JSON),
         ("text/csv, application/json", CSV),
@@ -24,9 +26,9 @@ JSON, CSV = "application/json", "text/csv"
         ("application/json;q=0.1, */*", CSV),
         ("application/*;q=0, */*;q=0.1", CSV),
         ("text/*, text/csv;q=0.2, */*;q=0.3", JSON),
-        ("text/csv;q=0", JSON),
-        ("text/csv;q=much", JSON),
-        ("text/csv;q=nan", JSON),
+        ("text/csv;q=0", None),
+        ("text/csv;q=much", None),
+        ("text/csv;q=nan", None),
     ],
 )
 def test_the_accept_header(accept, choice):
@@ -49,4 +51,42 @@ def test_only_negotiated_replies_vary(client, accept):
     replies += [fit, client.get(f"{model}/labels", headers=headers)]
     replies.append(client.post("/knn/tune", json={"data": "iris", "target": "species"}))
     assert [reply.headers["vary"] for reply in replies] == ["Accept"] * 5
-    assert "vary" not in client.get(model, headers=headers).headers
+    assert "vary" not in client.get(model).headers
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "accept", "offered"),
+    [
+        ("/kmeans/fit", {"data": "iris"}, "application/xml", "application/json or text/csv"),
+        ("/knn/fit", {"data": "iris", "target": "species"}, CSV, "gives application/json,"),
+        ("/kmeans/tune", {"data": "iris"}, CSV, "image/png"),
+        ("/evaluate", {"labels": [0, 1], "target": [0, 1]}, CSV, "no result for each row"),
+        ("/datasets", {"data": [[1, 2]]}, "text/html", JSON),
+        ("/models", None, CSV, JSON),
+        ("/models/example-kmeans/plot", None, JSON, "image/png or image/svg+xml"),
+        ("/models/example-kmeans/labels", None, "image/png", CSV),
+    ],
+)
+def test_a_type_that_cannot_be_given_is_refused(client, path, body, accept, offered):
+    reply = client.request("POST" if body else "GET", path, json=body, headers={"Accept": accept})
+    assert (reply.status_code, reply.json()["code"]) == (406, "not_acceptable")
+    assert offered in reply.json()["detail"]
+
+
+def test_a_job_is_followed_with_the_headers_that_started_it(client):
+    headers = {"Accept": CSV}
+    job = client.post("/kmeans/fit?async=true", json={"data": "iris"}, headers=headers)
+    url = job.headers["location"]
+    while client.get(url, headers=headers).json()["status"] in ("queued", "running"):
+        time.sleep(0.01)
+    result = client.get(f"{url}/result", headers=headers)
+    assert result.headers["content-disposition"] == 'attachment; filename="kmeans-fit.csv"'
+    assert client.get(f"{url}/result", headers={"Accept": JSON}).status_code == 406
+
+
+def test_a_file_is_named_after_its_route(client):
+    model = "/models/example-kmeans"
+    replies = client.get(f"{model}/labels", headers={"Accept": CSV}), client.get(f"{model}/plot")
+    names = [reply.headers["content-disposition"] for reply in replies]
+    assert names == ['attachment; filename="labels.csv"', 'inline; filename="plot.png"']
+    assert "content-disposition" not in client.get(f"{model}/labels").headers

@@ -2,16 +2,27 @@
 
 import functools
 
+from nearkin.errors import NotAcceptable
+
+
+def require(accept: str, offers: tuple[str, ...], subject: str = "This route") -> None:
+    """Refuses a caller who accepts none of the offers."""
+    if negotiate(accept, offers) is None:
+        raise NotAcceptable(
+            f"{subject} gives {' or '.join(offers)}, which `Accept` does not allow. "
+            "Change the header, or leave it out."
+        )
+
 
 @functools.lru_cache(64)
-def negotiate(accept: str, offers: tuple[str, ...]) -> str:
-    """Returns the media type that the caller wants most, or the first if it wants none.
+def negotiate(accept: str, offers: tuple[str, ...]) -> str | None:
+    """Returns the media type that the caller wants most, or None if it accepts no offer.
 
     An offer has the weight of the most specific range that covers it. Among equal weights the more
     specific range wins, then the earlier range, then the earlier offer.
     """
     ranges: dict[str, tuple[float, int]] = {}
-    for position, entry in enumerate(accept.lower().split(",")):
+    for position, entry in enumerate((accept.strip(", \t") or "*/*").lower().split(",")):
         media_range, *parameters = (part.strip() for part in entry.split(";"))
         ranges.setdefault(media_range, (_weight(parameters), position))
 
@@ -22,7 +33,7 @@ def negotiate(accept: str, offers: tuple[str, ...]) -> str:
                 return (weight, -wildcards, -position) if weight > 0 else ()
         return ()
 
-    return max(offers, key=rank)
+    return max(filter(rank, offers), key=rank, default=None)
 
 
 def _weight(parameters: list[str]) -> float:

@@ -8,6 +8,8 @@ from starlette.responses import StreamingResponse
 
 from nearkin.api.computing import Answer, Body, Call
 from nearkin.api.encoding.csv_reply import csv_lines, csv_reply
+from nearkin.api.encoding.negotiation import require
+from nearkin.api.encoding.replies import JSON
 from nearkin.base.clustering import LABELS
 from nearkin.execution import paged
 from nearkin.execution.paged import PagedResults, Rows
@@ -23,7 +25,9 @@ _KEEP_NOTE = f"`keep` adds columns to a CSV reply only. Send `Accept: {CSV}` for
 def row_reply(call: Call, reply: RowReply) -> Answer:
     """Writes the reply to a request about rows in the type that the caller prefers."""
     fields, rows, _ = reply
-    if rows is not None and call.prefers(CSV):
+    if rows is None:
+        require(call.accept, (JSON,), "This request has no result for each row, so it")
+    elif call.prefers(CSV):
         return _csv(rows, 0, rows.total, fields.get("model_id"), fields["notes"])
     return json_of(reply)
 
@@ -76,7 +80,7 @@ class CsvStream(StreamingResponse):
                 lines = csv_lines([values for _, values in page.as_csv()])
                 yield from (f"{block}\n".encode() for block in lines)
 
-        super().__init__(blocks(), headers=head.headers)
+        super().__init__(blocks(), headers=head.headers, media_type=CSV)
         self.body = b""  # only now, or it would be announced as the length
 
 

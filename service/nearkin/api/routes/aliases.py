@@ -6,12 +6,12 @@ from fastapi import APIRouter, Path, Request
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.responses import Response
 
-from nearkin.api.computing import Answer, Call, respond
+from nearkin.api.computing import Answer, Call, NegotiatedRoute, respond
 from nearkin.api.decoding import bodies
 from nearkin.api.encoding.replies import JSON
 from nearkin.services import models
 
-router = APIRouter(tags=["Aliases"])
+router = APIRouter(tags=["Aliases"], route_class=NegotiatedRoute)
 
 Name = Annotated[
     str,

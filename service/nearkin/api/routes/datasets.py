@@ -7,14 +7,14 @@ from pydantic import BaseModel
 from starlette.requests import Request
 from starlette.responses import Response
 
-from nearkin.api.computing import Call, computing
+from nearkin.api.computing import Call, NegotiatedRoute, computing
 from nearkin.api.decoding.validation import NO_OTHER_FIELDS
 from nearkin.api.encoding.replies import json_reply
 from nearkin.api.schemas import Paging
 from nearkin.services import datasets
 from nearkin.services.datasets import DatasetRequest, Description
 
-router = APIRouter(tags=["Datasets"])
+router = APIRouter(tags=["Datasets"], route_class=NegotiatedRoute)
 
 DatasetId = Annotated[str, Path(description="An id, or a built-in name.", examples=["iris"])]
 

@@ -9,6 +9,7 @@ from starlette.responses import Response
 from nearkin.api import openapi
 from nearkin.api.computing import Call, respond
 from nearkin.api.decoding.validation import NO_OTHER_FIELDS
+from nearkin.api.encoding.negotiation import require
 from nearkin.api.encoding.replies import json_reply
 from nearkin.api.encoding.row_replies import CsvStream
 from nearkin.api.schemas import Job, JobList
@@ -40,13 +41,16 @@ def get_job(request: Request, job_id: JobId) -> Response:
 @router.get(
     "/jobs/{job_id}/result",
     summary="Fetch a job's result",
-    responses=openapi.replies(None, ["text/csv", "image/png", "image/svg+xml"]),
+    responses=openapi.replies(
+        None, ["text/csv", "image/png", "image/svg+xml", "text/html", "application/geo+json"]
+    ),
 )
 async def get_job_result(request: Request, job_id: JobId) -> Response:
     """Gives what the plain call would have answered, or its error; 409 until the job has ended."""
 
     def work(call: Call) -> Response:
         body, headers = request.app.state.jobs.result(job_id)
+        require(call.accept, (headers["content-type"].partition(";")[0],), "This job")
         if url := headers.get("content-location"):
             rows = PagedResults.at(call.store, url)
             stream = CsvStream(rows, 0, rows.total, ())

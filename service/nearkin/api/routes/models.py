@@ -9,7 +9,7 @@ from starlette.responses import Response
 
 from nearkin.algorithms.registry import own_outputs
 from nearkin.api import openapi, schemas
-from nearkin.api.computing import Answer, Call, computing, respond
+from nearkin.api.computing import Answer, Call, NegotiatedRoute, computing, respond
 from nearkin.api.decoding.validation import NO_OTHER_FIELDS
 from nearkin.api.encoding.replies import json_reply
 from nearkin.api.encoding.row_replies import CSV, page_reply, row_reply, with_labels
@@ -22,7 +22,7 @@ from nearkin.services.requests import flag_fields
 from nearkin.services.update import UpdateRequest, update
 from nearkin.store.datasets import table_of
 
-router = APIRouter(tags=["Models"])
+router = APIRouter(tags=["Models"], route_class=NegotiatedRoute)
 
 ResultId = Annotated[str, Path(description="The end of a reply's `result_url`.")]
 

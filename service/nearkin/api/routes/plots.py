@@ -7,14 +7,14 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from nearkin.api import openapi
-from nearkin.api.computing import Call, respond
+from nearkin.api.computing import Call, NegotiatedRoute, respond
 from nearkin.api.decoding.validation import NO_OTHER_FIELDS
 from nearkin.api.openapi import ModelId
 from nearkin.plots.canvas import PNG, SVG, Drawing
 from nearkin.services import pictures
 from nearkin.services.models import named_model
 
-router = APIRouter(tags=["Models"])
+router = APIRouter(tags=["Models"], route_class=NegotiatedRoute)
 
 Axis = Annotated[str | None, Query(description="A feature; by default a principal component.")]
 
