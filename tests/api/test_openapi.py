@@ -90,8 +90,13 @@ def test_the_docs_page_needs_no_other_host(client):
     links = re.findall(r'(?:src|href)="([^"]+)"', page.text)
     assert len(links) == 3
     for link in links:
-        assert re.match(r"/\w", link)
+        assert re.match(r"[\w-]+/", link)
         assert client.get(link).status_code == 200
+
+
+def test_the_document_has_the_version_of_the_changelog(document):
+    changelog = (Path(__file__).parents[2] / "docs/changelog.md").read_text()
+    assert document["info"]["version"] == re.findall(r"^## (\S+)", changelog, re.MULTILINE)[0]
 
 
 def test_readiness_waits_for_the_kernels(serve, monkeypatch):

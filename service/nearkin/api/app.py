@@ -11,6 +11,7 @@ from fastapi import FastAPI
 from fastapi.middleware.asyncexitstack import AsyncExitStackMiddleware
 from fastapi_offline import FastAPIOffline
 
+from nearkin import __version__
 from nearkin.api import openapi
 from nearkin.api.middleware.metrics import Metrics
 from nearkin.api.middleware.request import RequestMiddleware
@@ -29,12 +30,13 @@ def create_app(settings: Settings) -> FastAPI:
     """Builds the application. Its `state` holds what the requests of one process share."""
     app = FastAPIOffline(
         title="Nearkin",
+        version=__version__,
         description=openapi.DESCRIPTION,
         # One flat list is much quicker to search than included routers.
         routes=[route for router in ROUTERS for route in router.routes],
+        docs_url=None,
         redoc_url=None,
         lifespan=_lifespan,
-        swagger_ui_parameters={"defaultModelsExpandDepth": -1, "validatorUrl": None},
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.state.settings = settings

@@ -13,9 +13,17 @@ from nearkin.api.schemas import Job
 DESCRIPTION = """\
 Exact nearest-neighbour prediction and clustering.
 
-Send a table as JSON, as a file or by a dataset's id; `iris`, `wine` and `digits` are built in.
-A fit is stored under its `model_id`. Wherever one is taken, `example-kmeans`, `example-knn` and so
-on stand for the model of that algorithm's example here.
+**To begin**, open `POST /auto/fit` under Fit, and press Execute. It finds the clusters of the
+built-in `iris` table. If the server has a key, first enter it under Authorize.
+
+**To upload a file**, choose `multipart/form-data` in the menu beside Request body, and pick the
+file under `data`. It may be CSV, Excel, Parquet or JSON, and the other boxes may stay empty.
+
+**To get a CSV or a report**, choose `text/csv` or `text/html` under Responses, Media type, before
+you press Execute. Then press Download file.
+
+**To get a picture**, copy the reply's `model_id` into `GET /models/{model_id}/plot`. Wherever a
+model is taken, `example-kmeans`, `example-knn` and so on stand for that algorithm's example here.
 """
 _MODEL = "A model's id or an alias. `example-kmeans` is the model of the k-means example."
 _PROBES = ("/livez", "/readyz")
@@ -24,6 +32,15 @@ _AS_JOB = {
     "in": "query",
     "description": "Answer 202 at once, with a job to follow. So does `Prefer: respond-async`.",
     "schema": {"type": "boolean", "default": False},
+}
+_FIELDS = {
+    "name": "fields",
+    "in": "query",
+    "description": 'When the body is a file alone: the other fields, such as `{"ids": "name"}`.',
+    "style": "form",
+    "explode": True,  # each field is a parameter of its own
+    "schema": {"type": "object", "additionalProperties": True},
+    "example": {},
 }
 JOB_STARTED = {202: {"description": "The job that was started.", "model": Job}}
 
@@ -43,7 +60,7 @@ def parameters(path: str) -> list[dict[str, Any]]:
     example = "example-knn" if path.endswith("/update") else "example-kmeans"
     model = {"name": "model_id", "in": "path", "required": True, "description": _MODEL}
     described = model | {"schema": {"type": "string"}, "example": example}
-    return [described, _AS_JOB] if "{model_id}" in path else [_AS_JOB]
+    return [described] * ("{model_id}" in path) + [_FIELDS, _AS_JOB]
 
 
 def install(app: FastAPI) -> None:

@@ -39,8 +39,8 @@ def test_a_job_is_found_at_its_location(client, root):
 def test_the_docs_and_the_probes_need_no_key_but_the_rest_does(client, root):
     del client.headers["Authorization"]
     assert client.get(f"{root}/").headers["location"] == "docs"
-    links = re.findall(r"""(?:src="|href="|url: ')([^"']+)""", client.get(f"{root}/docs").text)
-    assert [client.get(link).status_code for link in links] == [200] * 4
+    links = re.findall(r'(?:src=|href=|url: )"([^"]+)', client.get(f"{root}/docs").text)
+    assert [client.get(f"{root}/{link}").status_code for link in links] == [200] * 4
     assert ok(client.get(f"{root}/openapi.json"))["servers"] == [{"url": root}]
     ok(client.get(f"{root}/livez"))
     problem(client.get(f"{root}/models"), 401)

@@ -1,6 +1,7 @@
 """Checks a request's fields, and words what is wrong with them."""
 
 import difflib
+from collections.abc import Collection
 from typing import Any, TypeVar
 
 from fastapi import Depends, Request
@@ -13,6 +14,21 @@ from nearkin.readers.options import FileOptions
 Schema = TypeVar("Schema", bound=BaseModel)
 
 _MAX_ERRORS = 50
+_OTHER_NAMES = {
+    "n_clusters": ("k", "centers", "ncomponents", "segments"),
+    "n_neighbors": ("k", "topk", "limit"),
+    "data": ("x", "file", "table", "rows"),
+    "query": ("x", "data", "file", "rows"),
+    "target": ("y", "label", "class"),
+    "features": ("columns",),
+    "eps": ("epsilon", "radius"),
+    "min_samples": ("minpts",),
+    "metric": ("distance",),
+    "random_state": ("seed",),
+    "sample_weight": ("weight", "weights"),
+    "min_size": ("sizemin",),
+    "max_size": ("sizemax", "capacity"),
+}
 
 
 def validate(schema: type[Schema], fields: dict[str, Any]) -> Schema:
@@ -67,9 +83,16 @@ def _message(entry: Any, schema: type[BaseModel]) -> str:
     name = str(entry["loc"][0])[:60]
     if name in FileOptions.model_fields:
         return "This field is for files, and no file was sent"
-    if close := difflib.get_close_matches(name, schema.model_fields, n=1):
-        return f"Unknown field; perhaps you meant `{close[0]}`"
+    if meant := _meant(name, schema.model_fields):
+        return f"Unknown field; perhaps you meant `{'` or `'.join(meant)}`"
     return f"Unknown field; the fields are {', '.join(schema.model_fields)}"
+
+
+def _meant(name: str, fields: Collection[str]) -> list[str]:
+    """Finds the fields for which other libraries have this name, or else one spelt like it."""
+    plain = name.lower().replace("_", "").replace("-", "")
+    known = [field for field in fields if plain in _OTHER_NAMES.get(field, ())]
+    return known or difflib.get_close_matches(name.lower(), fields, n=1, cutoff=0.8)
 
 
 def _sentence(text: str) -> str:

@@ -42,7 +42,10 @@ class Guards:
                 if scope["method"] not in ("GET", "HEAD", "POST"):  # `computing` judges a POST
                     raise ReadOnly(f"The read key cannot {scope['method']}. Use the API key.")
             elif not hmac.compare_digest(key, self._key):
-                raise Unauthorized("Send this server's API key as `Authorization: Bearer KEY`.")
+                raise Unauthorized(
+                    "Send this server's API key as `Authorization: Bearer KEY`. "
+                    "On the /docs page, enter it under Authorize."
+                )
 
     def limit_body(self, headers: Headers, receive: Receive) -> Receive:
         """Refuses a body that is too large: now if its length is stated, or else as it arrives."""

@@ -1,9 +1,11 @@
-"""The probes, the metrics, and the way from the root to the docs."""
+"""The probes, the metrics, and the interactive docs."""
+
+from importlib.resources import files
 
 from fastapi import APIRouter
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from nearkin.api.encoding.replies import json_reply
 from nearkin.api.schemas import Health
@@ -17,6 +19,12 @@ router = APIRouter(tags=["Service"])
 async def root() -> Response:
     """Sends a browser on to the interactive docs."""
     return RedirectResponse("docs")
+
+
+@router.get("/docs", include_in_schema=False)
+def docs() -> Response:
+    """Gives the page on which every route can be tried."""
+    return HTMLResponse((files("nearkin.api") / "docs.html").read_bytes())
 
 
 @router.get("/livez", summary="Ask whether the process answers", response_model=Health)
