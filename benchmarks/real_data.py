@@ -67,11 +67,11 @@ def _embedded(texts):
     """Embeds each text as the mean of its tokens' vectors, scaled to unit length."""
     from huggingface_hub import hf_hub_download
     from onnxruntime import InferenceSession
-    from tokenizers import Tokenizer
+    from tokenizers import Padding, Tokenizer, Truncation
 
     tokenizer = Tokenizer.from_file(hf_hub_download(_MODEL, "tokenizer.json"))
-    tokenizer.enable_padding()
-    tokenizer.enable_truncation(256)
+    tokenizer.padding, tokenizer.truncation = Padding(), Truncation(max_length=256)
+    tokenizer = tokenizer.compile()
     model = InferenceSession(hf_hub_download(_MODEL, "onnx/model.onnx"))
     rows = np.empty((len(texts), 384), np.float32)
     by_length = np.argsort([len(text) for text in texts])  # so that a batch needs little padding
