@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.spatial.distance import pdist, squareform
 from sklearn.metrics import silhouette_samples
 
 from nearkin.runtime import threads
+from nearkin.scores.products import NO_FACTORS, factors_of
 from nearkin.scores.silhouette import Distances, silhouettes
 from nearkin.search.metrics import Metric, MetricName
 
@@ -58,3 +60,29 @@ def test_same_bytes_at_any_thread_count(monkeypatch):
         monkeypatch.setattr(threads, "_threads", count)
         results.add(silhouettes(rows, labels, Metric()).tobytes())
     assert len(results) == 1
+
+
+@pytest.mark.parametrize("clusters", [2, 40, 100])
+@pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e-30, 0), (1e100, 0), (1, 1.7e9)])
+def test_wide_rows_with_copies_agree_to_seven_digits(clusters, scale, offset):
+    rng = np.random.default_rng(clusters)
+    rows = rng.normal(size=(2200, 8)) @ rng.normal(size=(8, 260)) * scale + offset
+    rows[::9] = rows[1::9]
+    labels, chosen = rng.permutation(2200) % clusters, rng.choice(2200, 200, replace=False)
+    labels[:30] = clusters + np.arange(30) % 20
+    right = silhouette_samples(squareform(pdist(rows)), labels, metric="precomputed")
+
+    assert factors_of(rows, Metric(), np.bincount(labels)[labels]) is not NO_FACTORS
+    assert silhouettes(rows, labels, Metric()) == pytest.approx(right, abs=1e-6)
+    assert silhouettes(rows, labels, Metric(), chosen) == pytest.approx(right[chosen], abs=1e-6)
+    assert silhouettes(rows, labels, Metric()).mean() == pytest.approx(right.mean(), abs=3e-8)
+
+
+@pytest.mark.parametrize("far", [5, 400])
+def test_wide_rows_far_from_the_rest_cost_no_digits(far):
+    rng = np.random.default_rng(0)
+    rows, labels = rng.normal(size=(900, 300)), rng.integers(0, 30, 900)
+    rows[:far] += 1e12
+    labels[:far] = 30 + labels[:far] % 2
+    right = expected(rows, labels, Metric())
+    assert silhouettes(rows, labels, Metric()) == pytest.approx(right, abs=1e-6)

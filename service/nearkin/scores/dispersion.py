@@ -10,8 +10,10 @@ import numpy as np
 from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.base.clusters import anchored_means
 from nearkin.kernels.jit import kernel
+from nearkin.kernels.lanes import LANES64, largest, load, maximum, minimum, smallest, splat
 from nearkin.runtime.threads import map_chunks
 from nearkin.search.metrics import Metric
+from nearkin.search.pairs import Pairs, fill_distances, padded, pairs_of
 
 
 class Dispersion(NamedTuple):
@@ -57,17 +59,32 @@ class Dispersion(NamedTuple):
         if count < 2:
             return None
 
-        def most_alike(start: int, stop: int) -> Floats:
-            distances = Metric().between(self.means[start:stop], self.means)
-            distances[np.arange(stop - start), np.arange(start, stop)] = np.inf
-            with np.errstate(all="ignore"):
-                worst: Floats = ((self.radii[start:stop, None] + self.radii) / distances).max(
-                    axis=1
-                )
-            return worst
+        pairs, worst = pairs_of(Metric(), self.means), np.empty(count)
+        radii = padded(self.radii, 0)
 
-        score = float(np.concatenate(map_chunks(most_alike, count, 1 + 2**16 // count)).mean())
+        def compare(start: int, stop: int) -> None:
+            _most_alike(pairs, radii, start, np.empty(len(radii)), worst[start:stop])
+
+        map_chunks(compare, count, 1 + 2**22 // self.means.size)
+        score = float(worst.mean())
         return score if np.isfinite(score) else None
+
+
+@kernel
+def _most_alike(pairs: Pairs, radii: Floats, start: int, distances: Floats, worst: Floats) -> None:
+    """Finds each cluster's greatest ratio of two radii to the distance between the two means."""
+    count = len(pairs.points)
+    for own in range(start, start + len(worst)):
+        fill_distances(pairs, own, 0, count, distances)
+        distances[own] = np.inf
+        for spare in range(count, len(distances)):
+            distances[spare] = np.inf
+        most, least = splat(0.0), splat(np.inf)
+        for first in range(0, count, LANES64):
+            apart = load(distances, first)
+            most = maximum(most, (splat(radii[own]) + load(radii, first)) / apart)
+            least = minimum(least, apart)
+        worst[own - start] = largest(most) if smallest(least) > 0 else np.inf
 
 
 @kernel
