@@ -41,9 +41,12 @@ class Params(contract.MetricParams):
 class Report(contract.Report):
     """Describes what canopy clustering adds to the reply."""
 
-    members: Annotated[list[list[int]] | None, FieldRole.ROW_NUMBERS, ShownBy("return_members")] = (
-        Field(None, description="The rows of each cluster's canopy. A row may be in several.")
-    )
+    members: Annotated[
+        list[list[int] | None] | None,
+        FieldRole.ROW_NUMBERS,
+        FieldRole.BY_CLUSTER,
+        ShownBy("return_members"),
+    ] = Field(None, description="The rows of each cluster's canopy. A row may be in several.")
 
 
 def fit(training: Training, params: Params) -> ClusterFit[Prototypes]:

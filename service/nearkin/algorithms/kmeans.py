@@ -15,6 +15,7 @@ from nearkin.algorithms.centroids.partition import UNWEIGHTED, PointPartition
 from nearkin.algorithms.centroids.partitioned import PartitionedPoints
 from nearkin.algorithms.centroids.refine import refine
 from nearkin.algorithms.centroids.tracker import bound_gaps_memory
+from nearkin.algorithms.warm_start import warm_start
 from nearkin.arrays import Ints, Matrix
 from nearkin.base import contract
 from nearkin.base.annotations import FieldRole, ShownBy
@@ -33,7 +34,7 @@ from nearkin.selection.cluster_count import choose_count
 
 CentredMetric = Literal["euclidean", "cosine", "haversine"]
 Coordinate = Annotated[float, Field(allow_inf_nan=False), NotBoolean]
-Start = Literal["k-means++", "k-means||", "random", "canopy"]
+Start = Literal["k-means++", "k-means||", "random", "canopy", "previous"]
 Centres = Annotated[list[list[Coordinate]] | list[dict[str, Any]], Field(min_length=1)]
 
 
@@ -42,7 +43,9 @@ class Params(contract.Params):
 
     n_clusters: Count | Auto = Field("auto", description="`auto` chooses by silhouette.")
     init: Annotated[Start | Centres, FieldRole.POINTS] = Field(
-        "k-means++", description="How to start, or the starting centres as lists or records."
+        "k-means++",
+        description="How to start, or the starting centres as lists or records. Beside "
+        "`previous`, the default is that model's centres.",
     )
     n_init: Annotated[Count, Field(le=1000)] = Field(1, description="Starts; the best is kept.")
     max_iter: Count = Field(300, description="The most passes over the rows.")
@@ -50,13 +53,15 @@ class Params(contract.Params):
         1e-4, description="Stops when centres move less, relative to the columns' mean variance."
     )
     refine: bool | None = Field(
-        None, description="Escapes poor local minima. True unless `init` is a list of centres."
+        None, description="Escapes poor local minima. True unless `init` gives the centres."
     )
     metric: CentredMetric = "euclidean"
     return_history: bool = Field(False, description="Adds `history` to the reply.")
 
     @model_validator(mode="after")
     def _centres_agree(self) -> "Params":
+        if self.init == "previous" and getattr(self, "previous", None) is None:
+            raise ValueError("`init` is previous, so send a model's id or alias as `previous`")
         if isinstance(self.init, list):
             if len({len(centre) for centre in self.init if isinstance(centre, list)}) > 1:
                 raise ValueError("the centres in `init` differ in length")
@@ -87,7 +92,10 @@ class Report(contract.Report):
     n_iter: int
     converged: bool
     history: Annotated[
-        list[list[list[float]]] | None, FieldRole.POINTS, ShownBy("return_history")
+        list[list[list[float] | None]] | None,
+        FieldRole.POINTS,
+        FieldRole.BY_CLUSTER,
+        ShownBy("return_history"),
     ] = Field(None, description="The last run's centres, at its start and after each step.")
 
 
@@ -277,6 +285,7 @@ ALGORITHM = ClusteringAlgorithm(
     fit=fit,
     memory=memory,
     auto=choose_clusters,
+    warm_start=warm_start,
     weighted=True,
     revision=3,
     leaner="birch, which can take the rows in batches through /models/{id}/update",

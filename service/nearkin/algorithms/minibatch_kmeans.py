@@ -11,6 +11,7 @@ from nearkin.algorithms import kmeans
 from nearkin.algorithms.centroids.lloyd import History, Run, onto_sphere, without_empty_clusters
 from nearkin.algorithms.centroids.partition import PointPartition
 from nearkin.algorithms.centroids.partitioned import PartitionedPoints
+from nearkin.algorithms.warm_start import warm_start
 from nearkin.arrays import Floats, Matrix
 from nearkin.base.clustering import Assignment, ClusterFit, ClusteringAlgorithm
 from nearkin.base.contract import Shape, Training
@@ -125,6 +126,7 @@ ALGORITHM = ClusteringAlgorithm(
     memory=_memory,
     update=update,
     auto=kmeans.choose_clusters,
+    warm_start=warm_start,
     weighted=True,
     revision=3,
     leaner="a first batch here, and the rest through /models/{id}/update",

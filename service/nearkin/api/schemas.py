@@ -79,15 +79,57 @@ class FitReply(ColumnFields, ModelReply):
     n_samples: int = Field(description="The training rows, without those that were dropped.")
 
 
+class Flow(Reply):
+    """The rows that were in one old cluster and are in one new one. Noise, or none, is -1."""
+
+    source: int = Field(alias="from")
+    to: int
+    rows: int
+
+
+class Split(Reply):
+    """An old cluster from which several new ones have most of their rows."""
+
+    source: int = Field(alias="from")
+    into: list[int]
+
+
+class Merge(Reply):
+    """A new cluster to which several old ones gave most of their rows."""
+
+    sources: list[int] = Field(alias="from")
+    into: int
+
+
+class Transitions(Reply):
+    """What became of the clusters of `previous`."""
+
+    basis: Literal["ids", "model"] = Field(
+        description="What the counts are of: the rows whose ids returned, or all rows as the "
+        "earlier model predicts them."
+    )
+    continued: list[int] = Field(description="The numbers that both models have.")
+    appeared: list[int] = Field(description="The numbers that no earlier model had.")
+    vanished: list[int] = Field(description="The numbers that end here, and are not used again.")
+    split: list[Split]
+    merged: list[Merge]
+    n_kept: int = Field(description="The rows that kept their number.")
+    n_moved: int
+    flows: list[Flow]
+
+
 class ClusteringReply(FitReply):
     """A fitted clustering."""
 
     n_clusters: int
-    sizes: list[int]
-    centers: list[list[float]] = Field(description="In the units of your table.")
-    named_centers: list[dict[str, Any]] = _optional(
+    sizes: list[int] = Field(description="By label; 0 for a number whose cluster has vanished.")
+    centers: list[list[float] | None] = Field(
+        description="By label, in the units of your table; null for a vanished cluster."
+    )
+    named_centers: list[dict[str, Any] | None] = _optional(
         "A record a cluster, unless the table is a bare array."
     )
+    transitions: Transitions | None = Field(None, description="With `previous`: what changed.")
 
 
 class AnyFitReply(FitReply):

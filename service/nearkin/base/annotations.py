@@ -14,6 +14,7 @@ class FieldRole(Enum):
     DISTANCE = auto()  # a number here keeps `scale: auto` from scaling
     POINTS = auto()  # the last axis is the features: scaled on the way in, unscaled on the way out
     ROW_NUMBERS = auto()  # renumbered past the dropped rows
+    BY_CLUSTER = auto()  # has an entry for each cluster; of points, on the last axis but one
 
 
 class ShownBy(NamedTuple):

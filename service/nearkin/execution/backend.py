@@ -8,6 +8,7 @@ from nearkin.base.contract import Algorithm, Fit, Params, Training
 from nearkin.execution.paged import Rows
 from nearkin.messages import Note
 from nearkin.models.partitions import Partition
+from nearkin.models.previous import Previous
 from nearkin.models.results import RowResults
 from nearkin.models.stored import Clusters, StoredModel, TrainingRows
 from nearkin.preprocessing.fields import PreparationFields
@@ -26,6 +27,7 @@ class Fitted(NamedTuple):
     clusters: Clusters | None
     training_rows: TrainingRows
     on_saved: Callable[[str], None] = lambda model_id: None  # stores what belongs to the model
+    after: Callable[[Previous], "Fitted"] | None = None  # gives a clustering the old numbers
 
 
 class TrainingSet(NamedTuple):

@@ -5,9 +5,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from nearkin.base.clustering import ClusterFit
 from nearkin.base.contract import Algorithm, Fit, Params, Shape
 from nearkin.execution.backend import Fitted, TrainingSet, Work
 from nearkin.models.partitions import Partition
+from nearkin.models.previous import Previous
 from nearkin.models.reply_size import check_reply
 from nearkin.models.results import RowResults, columns_of
 from nearkin.models.stored import Clusters, StoredModel, array_bytes
@@ -66,7 +68,17 @@ class LocalBackend:
                 reserve_fit(algorithm, shape, resolved)
                 found = algorithm.fit(training, resolved)
                 keep(array_bytes(found))  # the rest makes room for the reply
-            return Fitted(found, Clusters.of(found), results_of(algorithm, found, prepared))
+            return fitted(found)
+
+        def fitted(found: Fit[Any]) -> Fitted:
+            clusters, results = Clusters.of(found), results_of(algorithm, found, prepared)
+
+            def after(previous: Previous) -> Fitted:
+                assert isinstance(found, ClusterFit) and clusters  # noqa: PT018
+                counts = previous.compare(training.rows, found.labels, results, len(clusters.sizes))
+                return fitted(previous.carry_over(found, algorithm.report, clusters.sizes, counts))
+
+            return Fitted(found, clusters, results, after=after)
 
         with prepared.restating():
             yield TrainingSet(preparation, training, shape.rows, notes, fit)

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from nearkin.base.annotations import FieldRole, fields_with, flags_of
+from nearkin.base.numbering import Numbering
 from nearkin.models.reply_size import NUMBER_BYTES, reserve_reply
 from nearkin.models.stored import StoredModel, array_bytes
 from nearkin.preprocessing.row_map import RowMap
@@ -30,17 +31,19 @@ def describe(stored: StoredModel, request: BaseModel | None = None) -> dict[str,
     }
     if stored.clusters:
         sizes, centers = stored.clusters.sizes, preparation.unscale_points(stored.clusters.centers)
-        reply |= {"n_clusters": len(sizes), "sizes": sizes, "centers": centers}
+        numbers = stored.clusters.numbers
+        reply |= {"n_clusters": len(numbers), "sizes": sizes, "centers": _with_gaps(centers)}
         if (
             preparation.features.named
             or preparation.features.encoders
             or preparation.missing == "auto"
         ):
             reserve_reply(len(sizes) * len(preparation.features.columns) * _NAMED_BYTES)
-            reply["named_centers"] = preparation.features.decode(centers)
+            records = preparation.features.decode(centers[numbers])
+            reply["named_centers"] = Numbering(numbers, len(sizes)).scatter_list(records)
     for name, value in details.items():
         if value is not None and name in fields_with(report, FieldRole.POINTS):
-            value = preparation.unscale_points(np.asarray(value))
+            value = _with_gaps(preparation.unscale_points(np.asarray(value)))
         elif value is not None and name in fields_with(report, FieldRole.ROW_NUMBERS):
             value = _renumbered(value, stored.local_rows.row_map)
         reply[name] = value
@@ -52,7 +55,14 @@ def requested_details(report: type[BaseModel], request: BaseModel | None) -> set
     return {name for name, flag in flags_of(report).items() if getattr(request, flag, False)}
 
 
+def _with_gaps(points: Any) -> Any:
+    """Gives None in place of each point of a number that has no cluster."""
+    if not np.isnan(points).any():
+        return points
+    return None if points.ndim == 1 else [_with_gaps(each) for each in points]
+
+
 def _renumbered(rows: Any, row_map: RowMap) -> Any:
     if isinstance(rows, list | tuple):
         return [_renumbered(each, row_map) for each in rows]
-    return row_map.renumber(rows)
+    return None if rows is None else row_map.renumber(rows)

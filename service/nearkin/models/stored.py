@@ -8,14 +8,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, is_dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
 import orjson
 import xxhash
 
 from nearkin.algorithms.registry import ALGORITHMS
 from nearkin.arrays import Ints, Matrix
-from nearkin.base.clustering import ClusterFit
+from nearkin.base.clustering import ClusterFit, ClusteringAlgorithm
 from nearkin.base.clusters import ClusterCounts
 from nearkin.base.contract import Algorithm, Fit
+from nearkin.base.numbering import Numbering
+from nearkin.lazy import lazy
 from nearkin.messages import Note
 from nearkin.models.partitions import PartitionedTable
 from nearkin.models.results import RowResults
@@ -27,10 +30,18 @@ from nearkin.tables.column import Column
 
 
 class Clusters(NamedTuple):
-    """The size and the centre of each cluster."""
+    """The size and the centre of each cluster, by its number.
+
+    After a fit with `previous` the numbers may have gaps, where the size is 0 and the centre NaN.
+    """
 
     sizes: Ints
     centers: Matrix
+
+    @property
+    def numbers(self) -> Ints:
+        """Gives the numbers that have a cluster, in rising order."""
+        return np.flatnonzero(~np.isnan(self.centers[:, 0]))
 
     @classmethod
     def of(cls, fit: Fit[Any]) -> "Clusters | None":
@@ -75,11 +86,15 @@ class StoredModel:
     clusters: Clusters | None
     training_rows: TrainingRows  # after an update of a clustering, the last batch's
     sample: Sample | None  # for pictures, so only if the model is in the store
+    numbering: Numbering | None = None  # from the labels inside `model` to those everywhere else
 
-    @property
+    @lazy
     def algorithm(self) -> Algorithm[Any, Any]:
-        """Gives the algorithm that fitted the model."""
-        return ALGORITHMS[self.algorithm_name]
+        """Gives the algorithm that fitted the model. It answers in the model's own numbers."""
+        algorithm = ALGORITHMS[self.algorithm_name]
+        if self.numbering and isinstance(algorithm, ClusteringAlgorithm):
+            return algorithm.renumbered(self.numbering)
+        return algorithm
 
     @property
     def local_rows(self) -> RowResults:

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from nearkin.base.clustering import LABELS
+from nearkin.base.clustering import LABELS, ClusterFit
 from nearkin.base.contract import Algorithm, Layout, Output, Params
 from nearkin.errors import Conflict, NotFound
 from nearkin.execution.backend import Backend, Fitted, TrainingSet
@@ -14,12 +14,14 @@ from nearkin.messages import Note
 from nearkin.models import sample
 from nearkin.models.description import describe, requested_details
 from nearkin.models.partitions import Partition
+from nearkin.models.previous import Previous
 from nearkin.models.reply_size import row_bytes
 from nearkin.models.results import RowResults, columns_of
 from nearkin.models.stored import StoredModel, id_of
 from nearkin.preprocessing.training import params_of, points_of, roles_of, scaled, stated_metric
 from nearkin.runtime.tasks import stage
 from nearkin.services.caching import NewModel, find_or_make
+from nearkin.services.previous import as_previous, previous_model, started, with_defaults
 from nearkin.services.replies import RowReply, kept_columns
 from nearkin.services.requests import FitRequest
 from nearkin.store import Store
@@ -49,14 +51,17 @@ def obtain(
     store_if_room: bool = False,
 ) -> tuple[StoredModel, bool]:
     """Gives the model that a request describes, and whether it was in the store already."""
+    if old := previous_model(store, request):
+        request = with_defaults(request, algorithm, old)
     params, model_id = params_of(request, algorithm.params), None
     if request.store:
         inputs = backend.digest(request, params)
-        model_id = id_of(algorithm.name, algorithm.revision, _lasting(params), inputs)
+        model_id = id_of(algorithm.name, algorithm.revision, _lasting(params, old), inputs)
 
     def make() -> NewModel:
         with backend.training_set(algorithm, request, params, request.store) as data:
-            return _train(algorithm, params, data, model_id)
+            previous = old and as_previous(store, old, data.preparation)
+            return _train(algorithm, params, data, model_id, previous)
 
     def is_complete(found: StoredModel) -> bool:
         try:
@@ -103,17 +108,23 @@ def _shown(algorithm: Algorithm[Any, Any], request: BaseModel) -> list[Output]:
 
 
 def _train(
-    algorithm: Algorithm[Any, Any], asked: Params, data: TrainingSet, model_id: str | None
+    algorithm: Algorithm[Any, Any],
+    asked: Params,
+    data: TrainingSet,
+    model_id: str | None,
+    previous: Previous | None,
 ) -> NewModel:
     params, warnings = scaled(asked, data.preparation)
-    params, notes, fitted = _run(algorithm, params, data)
+    params, notes, fitted = _run(algorithm, params, data, previous)
     found, training = fitted.fit, data.training
     labels = found.row_outputs().get(LABELS.name)
     shown = training.rows if training.values is None else training.values
     stored = StoredModel(
         model_id=model_id,
         algorithm_name=algorithm.name,
-        params=_lasting(params) | points_of(asked) | dict(found.chosen),
+        params=_lasting(params, previous and previous.stored)
+        | points_of(asked)
+        | dict(found.chosen),
         preparation=data.preparation,
         metric=training.metric,
         model=found.model,
@@ -123,12 +134,13 @@ def _train(
         clusters=fitted.clusters,
         training_rows=fitted.training_rows,
         sample=sample.draw(shown, labels, training.target) if model_id else None,
+        numbering=found.numbering if isinstance(found, ClusterFit) else None,
     )
     return NewModel(stored, fitted.on_saved)
 
 
 def _run(
-    algorithm: Algorithm[Any, Any], asked: Params, data: TrainingSet
+    algorithm: Algorithm[Any, Any], asked: Params, data: TrainingSet, previous: Previous | None
 ) -> tuple[Params, tuple[Note, ...], Fitted]:
     """Chooses values for `auto`, and fits with them."""
     with stage(0.0, 0.05):
@@ -136,9 +148,15 @@ def _run(
     if params is not asked and (sampled := len(data.training.rows)) < data.n_samples:
         notes = (*notes, f"`auto` chose from a sample of {sampled:,} rows.")
     with stage(0.05, 0.95):
-        return params, notes, data.fit(params)
+        if previous is None:
+            return params, notes, data.fit(params)
+        fitted = data.fit(started(algorithm, params, data.training, previous))
+    assert fitted.after, "every clustering has it"
+    with stage(0.95, 0.95):
+        return params, notes, fitted.after(previous)
 
 
-def _lasting(params: Params) -> dict[str, Any]:
+def _lasting(params: Params, previous: StoredModel | None) -> dict[str, Any]:
     """Gives the parameters that make the model, without those that shape one reply."""
-    return {k: v for k, v in params.model_dump().items() if not k.startswith("return_")}
+    own = {k: v for k, v in params.model_dump().items() if not k.startswith("return_")}
+    return own | {"previous": previous.model_id} if previous else own

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from nearkin.algorithms.registry import ALGORITHMS
+from nearkin.base.clustering import ClusteringAlgorithm
 from nearkin.base.contract import Algorithm, Class, Output
 from nearkin.preprocessing.fields import ColumnField, Missing, PreparationFields, TableField
 
@@ -32,6 +33,16 @@ class TargetFields(BaseModel):
 
     target: ColumnField | None = Field(
         None, description="What to predict. Without it, the model only finds neighbours."
+    )
+
+
+class PreviousFields(BaseModel):
+    """The field of a clustering that carries on an earlier one."""
+
+    previous: str | None = Field(
+        None,
+        description="An earlier clustering's id or alias. Each cluster gets the number of the one "
+        "that it continues, and `transitions` says what changed.",
     )
 
 
@@ -90,6 +101,7 @@ def fit_request(algorithm: Algorithm[Any, Any]) -> type[FitRequest]:
     bases: list[Any] = [
         *([row_fields(algorithm.fit_outputs)] if algorithm.fit_outputs else []),
         *([TargetFields] if algorithm.takes_target else []),
+        *([PreviousFields] if isinstance(algorithm, ClusteringAlgorithm) else []),
         *([WeightFields] if algorithm.weighted else []),
         algorithm.params,
     ]

@@ -51,7 +51,7 @@ class Params(contract.MetricParams):
 class Report(contract.Report):
     """Describes what MDCA adds to the reply."""
 
-    peaks: Annotated[list[int], FieldRole.ROW_NUMBERS] = Field(
+    peaks: Annotated[list[int | None], FieldRole.ROW_NUMBERS, FieldRole.BY_CLUSTER] = Field(
         description="Each cluster's densest row."
     )
 

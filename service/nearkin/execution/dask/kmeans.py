@@ -9,9 +9,10 @@ from nearkin.algorithms import kmeans
 from nearkin.algorithms.centroids.partition import PointPartition
 from nearkin.algorithms.centroids.partitioned import PartitionedPoints
 from nearkin.arrays import Ints, Ints32, Matrix
-from nearkin.base.clustering import LABELS
+from nearkin.base.clustering import LABELS, ClusterFit
 from nearkin.base.clusters import ClusterCounts, too_few_distinct
 from nearkin.base.contract import Shape, Training
+from nearkin.base.prototypes import Prototypes
 from nearkin.execution import paged
 from nearkin.execution.backend import Fitted
 from nearkin.execution.dask.partitioned import Partitioned
@@ -19,6 +20,7 @@ from nearkin.execution.dask.preparation import Learnt, Pipeline
 from nearkin.execution.paged import TRAINING, PagedResults, PageWriter
 from nearkin.models.manifest import Manifest
 from nearkin.models.partitions import Partition
+from nearkin.models.previous import Comparison, Previous
 from nearkin.models.results import RowResults, columns_of, concatenate
 from nearkin.models.stored import Clusters, PagedRows
 from nearkin.runtime.memory import reserve
@@ -71,8 +73,27 @@ def fit(
     sizes, inertia = labelled.merged(partial(_count, len(run.centres)), _sum)
     sampled, _ = kmeans.label(learnt.sample, None, run.centres)
     found = kmeans.report(run._replace(inertia=inertia), sizes, metric, params, sampled)
-    numbers = found.model.labels
-    clusters = Clusters(sizes.sizes[np.argsort(numbers)], found.centers)
+    own = found.model.labels
+
+    def after(previous: Previous) -> Fitted:
+        counts = prepared.merged(partial(_compare, previous, run.centres, own), Comparison.merged)
+        carried = previous.carry_over(found, kmeans.Report, sizes.sizes[np.argsort(own)], counts)
+        return _fitted(store, labelled, total, carried, sizes.sizes)
+
+    return _fitted(store, labelled, total, found, sizes.sizes)._replace(after=after)
+
+
+def _fitted(
+    store: Store | None,
+    labelled: Partitioned[_Labelled],
+    total: int,
+    found: ClusterFit[Prototypes],
+    sizes: Ints,
+) -> Fitted:
+    """Joins a fit with the labels of all rows. `sizes` are in the order of the model's centres."""
+    numbers = found.numbering.apply(found.model.labels) if found.numbering else found.model.labels
+    clusters = Clusters(np.zeros(len(found.centers), np.int64), found.centers)
+    clusters.sizes[numbers] = sizes
     if store is None and total <= paged.IN_REPLY:
         results = labelled.each(lambda rows, _: _results(numbers, rows))
         return Fitted(found, clusters, concatenate(results))
@@ -107,6 +128,13 @@ def _reserve_centres(learnt: Learnt, params: kmeans.Params) -> None:
 def _label(centres: Matrix, rows: _Prepared, _: Partition) -> _Labelled:
     nearest, inertia = kmeans.label(rows.training, rows.points, centres)
     return _Labelled(nearest.astype(np.int32), inertia, rows.results)
+
+
+def _compare(
+    previous: Previous, centres: Matrix, labels: Ints, rows: _Prepared, _: Partition
+) -> Comparison:
+    nearest, _inertia = kmeans.label(rows.training, rows.points, centres)
+    return previous.compare(rows.training.rows, labels[nearest], rows.results, len(centres))
 
 
 def _count(count: int, rows: _Labelled, partition: Partition) -> tuple[ClusterCounts, float]:

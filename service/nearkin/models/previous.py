@@ -1,0 +1,249 @@
+"""An earlier clustering, as a new fit sees it: where its clusters lie among the new rows."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.arrays import Flags, Floats, Ints, Matrix
+from nearkin.base.clustering import LABELS, NOISE, ClusterFit
+from nearkin.base.contract import Report, Training
+from nearkin.base.prototypes import Prototypes
+from nearkin.errors import InvalidInput, InvalidRow
+from nearkin.lazy import lazy
+from nearkin.messages import counted, listing
+from nearkin.models.results import RowResults
+from nearkin.models.stored import Clusters, StoredModel
+from nearkin.preprocessing.preparation import Preparation
+from nearkin.preprocessing.translation import Translation
+from nearkin.runtime.memory import reserve, scratch
+from nearkin.runtime.tasks import checkpoint
+from nearkin.scores.transitions import Overlap, movements, succession
+from nearkin.search.embedding import embed
+from nearkin.search.index import Index
+from nearkin.search.metrics import Metric
+from nearkin.tables.column import Column, join_columns
+
+_CHUNK_VALUES = 2**21
+_REACH = 0.99  # of a cluster's rows are within its reach
+_FAMILIAR = 0.1  # of a new cluster's rows must be within some reach, or it is a stranger
+# Shares of the model's agreement with the new clusters. Ids that agree less than the first are
+# row numbers and the like; below the second, the rows have moved and the clusters have not.
+_MEANINGFUL, _STEADY = 0.15, 0.8
+
+
+class View(NamedTuple):
+    """Holds the old cluster of each new row, and whether the row is within that cluster's reach."""
+
+    labels: Ints
+    familiar: Flags
+
+
+class Comparison(NamedTuple):
+    """Counts new rows by their new cluster and their old one, as ids and the old model tell it."""
+
+    by_ids: Overlap  # of the returning rows
+    returning: Overlap  # the same rows, by the model
+    others: Overlap  # by the model
+    familiar: Ints  # each new cluster's rows that are within reach of their old one
+
+    @classmethod
+    def merged(cls, *several: "Comparison") -> "Comparison":
+        """Adds up the counts of several partitions."""
+        *overlaps, familiar = zip(*several, strict=True)
+        by_ids, returning, others = (Overlap.merged(*each) for each in overlaps)
+        return cls(by_ids, returning, others, np.sum(familiar, axis=0))
+
+
+@dataclass(frozen=True, eq=False)
+class Previous:
+    """Relates an earlier clustering to rows that were prepared by `preparation`."""
+
+    stored: StoredModel
+    preparation: Preparation
+    ids: Column | None  # of the old training rows
+    labels: Ints  # one for each of `ids`
+
+    @classmethod
+    def of(cls, stored: StoredModel, rows: RowResults, preparation: Preparation) -> "Previous":
+        """Keeps what a new fit needs of a model, whose training results are `rows`."""
+        ids, labels = _ids_of(rows), np.empty(0, np.int64)
+        if ids is not None:
+            labels = rows.select({LABELS.name}).columns[0].values.astype(np.int64)
+        return cls(
+            replace(stored, training_rows=RowResults(rows.row_map)), preparation, ids, labels
+        )
+
+    @property
+    def clusters(self) -> Clusters:
+        """Gives the old clusters."""
+        assert self.stored.clusters
+        return self.stored.clusters
+
+    def view(self, rows: Matrix) -> View:
+        """Predicts new rows with the old model."""
+        view = View(np.full(len(rows), NOISE), np.zeros(len(rows), bool))
+        if not (len(self._backward.target_columns) and len(self.clusters.numbers)):
+            return view
+        width = max(rows.shape[1], len(self.stored.preparation.means))
+        size = min(1 + _CHUNK_VALUES // width, max(len(rows), 1))
+        for start in range(0, len(rows), size):
+            checkpoint()
+            with scratch():
+                reserve(size * (48 * width + 64), "Comparing with `previous`")
+                old = self._backward.apply(rows[(span := slice(start, start + size))])
+                view.labels[span] = labels = self._predict(old)
+                view.familiar[span] = self._distances(old, labels) <= self._reaches[labels]
+        return view
+
+    def start(self, training: Training) -> tuple[Matrix, Floats]:
+        """Gives the old centres among the new rows, and how many of those each one wins.
+
+        In a column that the old model lacks, a centre has the mean of the rows that it wins.
+        """
+        rows, numbers = training.rows, self.clusters.numbers
+        forward = Translation.between(self.stored.preparation, self.preparation)
+        centres, labels = forward.apply(self.clusters.centers[numbers]), self.view(rows).labels
+        sizes = np.bincount(labels + 1, minlength=len(self.clusters.sizes) + 1)[numbers + 1]
+        for column in np.setdiff1d(np.arange(rows.shape[1]), forward.target_columns):
+            sums = np.bincount(labels + 1, rows[:, column], len(self.clusters.sizes) + 1)
+            centres[:, column] = sums[numbers + 1] / np.maximum(sizes, 1)
+        return centres, sizes.astype(np.float64)
+
+    def compare(self, rows: Matrix, labels: Ints, results: RowResults, count: int) -> Comparison:
+        """Compares one partition's rows, which a fit has put in `count` clusters, with the old."""
+        with scratch():
+            reserve(96 * (len(rows) + len(self.labels)), "Comparing with `previous`")
+            view, (back, old) = self.view(rows), self._returning(_ids_of(results), len(rows))
+            return Comparison(
+                Overlap.of(old, labels[back]),
+                Overlap.of(view.labels[back], labels[back]),
+                Overlap.of(view.labels[~back], labels[~back]),
+                np.bincount(labels[view.familiar] + 1, minlength=count + 1)[1:],
+            )
+
+    def carry_over(
+        self, found: ClusterFit[Any], report: type[Report], sizes: Ints, comparison: Comparison
+    ) -> ClusterFit[Any]:
+        """Gives a fit's clusters, of these sizes, the old numbers, and adds `transitions`."""
+        by_ids, returning, others, familiar = comparison
+        if not (len(by_ids.rows) or len(self._backward.target_columns)):
+            raise InvalidInput(
+                "The rows cannot be compared with `previous`, as they have none of its ids and "
+                f"none of its features: {listing(self.stored.preparation.features.columns)}.",
+                code="nothing_in_common",
+            )
+        notes = self._notes()
+        # A model gives even a far row its nearest cluster, whose number a stranger must not get.
+        strangers = np.append(familiar < _FAMILIAR * sizes, False)
+        matched = counted_ = _as_noise(Overlap.merged(returning, others), strangers)
+        basis = "model"
+        if len(by_ids.rows):
+            own, model = by_ids.kappa(), returning.kappa()
+            if own < _MEANINGFUL * model:
+                notes.append(
+                    f"{counted(int(by_ids.rows.sum()), 'id')} came in `previous` too, but seem to "
+                    "have named other rows there, so they were not used."
+                )
+            else:
+                basis, counted_ = "ids", by_ids
+            if own >= _STEADY * model:
+                known = np.bincount(by_ids.new + 1, by_ids.rows, len(sizes) + 1)[1:]
+                strangers[:-1] &= known < _FAMILIAR * sizes
+                matched = Overlap.merged(by_ids, _as_noise(others, strangers))
+        if not len(self._backward.target_columns):  # the model has said nothing of the other rows
+            matched, sizes = by_ids, np.bincount(by_ids.new + 1, by_ids.rows, len(sizes) + 1)[1:]
+        numbering, changes = succession(matched, self.clusters.sizes / self.stored.n_samples, sizes)
+        if changes["vanished"] and not changes["continued"]:
+            notes.append("No cluster continues one of `previous`. Are the units still the same?")
+        transitions = {"basis": basis, **changes, **movements(counted_, numbering)}
+        found = found.renumbered(numbering, report)
+        details = {**found.details, "transitions": transitions}
+        return replace(found, details=details, notes=(*found.notes, *notes))
+
+    @lazy
+    def _backward(self) -> Translation:
+        return Translation.between(self.preparation, self.stored.preparation)
+
+    def _notes(self) -> list[str]:
+        if not (absent := self._backward.absent):
+            return []
+        how = "the other features" if len(self._backward.target_columns) else "their ids alone"
+        return [
+            f"`previous` counted {listing(absent, 5)}, which this fit lacks or takes as another "
+            f"type. Rows were compared by {how}."
+        ]
+
+    def _predict(self, old: Matrix) -> Ints:
+        """Labels translated rows: by the model if it can take them, and else by its sample."""
+        stored = self.stored
+        try:
+            if not self._backward.absent:
+                stored.metric.check(old)
+                return stored.algorithm.predict_outputs(stored.model, old, {})["predictions"]
+        except InvalidRow:
+            pass
+        return self._sample.predict(self._shared(old)).labels
+
+    @lazy
+    def _sample(self) -> Prototypes:
+        sample = self.stored.sample
+        assert sample and sample.labels is not None  # noqa: PT018
+        return Prototypes(self._shared(sample.rows), sample.labels, Metric())
+
+    def _shared(self, old: Matrix) -> Matrix:
+        """Keeps what both fits have of old rows, in a space where distance is Euclidean."""
+        if self._backward.absent:
+            return old.take(self._backward.target_columns, axis=1)
+        return embed(self.stored.metric, old)
+
+    @lazy
+    def _centres(self) -> Matrix:
+        return self._shared(np.nan_to_num(self.clusters.centers))
+
+    def _distances(self, old: Matrix, labels: Ints) -> Floats:
+        distances: Floats = np.linalg.norm(self._shared(old) - self._centres[labels], axis=1)
+        return distances
+
+    @lazy
+    def _reaches(self) -> Floats:
+        """Gives how far from its centre each old cluster reaches, and last that noise does not.
+
+        That is as far as nearly all its rows, and at least a third of the way to the next centre.
+        """
+        sample, numbers = self.stored.sample, self.clusters.numbers
+        assert sample and sample.labels is not None  # noqa: PT018
+        distances = self._distances(sample.rows, sample.labels)
+        reaches = np.full(len(self._centres) + 1, -1.0)
+        for number in numbers:
+            own = distances[sample.labels == number]
+            reaches[number] = np.quantile(own, _REACH) * (1 + 1e-9) if len(own) else np.inf
+        if len(numbers) > 1:
+            gaps = Index(centres := self._centres[numbers], Metric()).nearest(centres, 2).distances
+            reaches[numbers] = np.maximum(reaches[numbers], gaps[:, 1] / 3)
+        return reaches
+
+    def _returning(self, ids: Column | None, count: int) -> tuple[Flags, Ints]:
+        """Marks the new rows whose id named just one old row, and gives those rows' old labels."""
+        if ids is None or self.ids is None:
+            return np.zeros(count, bool), self.labels[:0]
+        reserve(4 * (ids.size + self.ids.size), "Comparing with `previous`")
+        both = join_columns([self.ids, ids])
+        keys, filled = np.zeros(len(both), np.int64), np.flatnonzero(~both.blank())
+        keys[filled] = both.take(filled).distinct()[0] + 1
+        old, new = keys[: len(self.ids)], keys[len(self.ids) :]
+        labels = np.empty(len(both) + 1, np.int64)
+        labels[old] = self.labels
+        back = (np.bincount(old, minlength=len(labels))[new] == 1) & (new > 0)
+        return back, labels[new[back]]
+
+
+def _ids_of(results: RowResults) -> Column | None:
+    """Gives the ids of the rows that were not dropped."""
+    ids, kept = results.ids, results.row_map.rows
+    return ids if ids is None or kept is None else ids.take(kept)
+
+
+def _as_noise(overlap: Overlap, strangers: Flags) -> Overlap:
+    """Counts the rows of these new clusters as having been in none."""
+    return Overlap.of(np.where(strangers[overlap.new], NOISE, overlap.old), *overlap[1:])

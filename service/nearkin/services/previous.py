@@ -1,0 +1,82 @@
+"""A fit's `previous`: the earlier clustering whose numbers, count and centres it carries on."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from nearkin.base.clustering import ClusteringAlgorithm
+from nearkin.base.contract import Algorithm, Params, Training
+from nearkin.errors import Conflict, InvalidInput, NotFound
+from nearkin.execution import paged
+from nearkin.models.previous import Previous
+from nearkin.models.stored import StoredModel
+from nearkin.preprocessing.preparation import Preparation
+from nearkin.runtime.memory import reserve, scratch
+from nearkin.services.requests import FitRequest
+from nearkin.store import Store
+from nearkin.store.models import load_model
+
+Request = TypeVar("Request", bound=FitRequest)
+
+_START_ROWS, _ROWS_EACH = 20_000, 50  # that place the starting centres: in all, and for each
+
+
+def previous_model(store: Store, request: FitRequest) -> StoredModel | None:
+    """Loads the clustering that the request names as `previous`, if it names one."""
+    if (name := getattr(request, "previous", None)) is None:
+        return None
+    try:
+        stored = load_model(store, store.aliases.resolve(name))
+    except NotFound as error:
+        error.detail = f"`previous`: {error.detail}"
+        raise
+    if stored.clusters is None:
+        raise InvalidInput(
+            f"`previous` is a {stored.algorithm_name} model, which has no clusters to carry on.",
+            code="no_labels",
+        )
+    return stored
+
+
+def with_defaults(request: Request, algorithm: Algorithm[Any, Any], old: StoredModel) -> Request:
+    """Fills in what a request that has `previous` left out: its count, and a start from it."""
+    assert old.clusters
+    fields, count = algorithm.params.model_fields, len(old.clusters.numbers)
+    unsent, values = fields.keys() - request.model_fields_set, dict[str, Any]()
+    if "init" in unsent:
+        values["init"] = "previous"
+    start, height = getattr(request, "init", None), getattr(request, "distance_threshold", None)
+    is_open = not isinstance(start, list) and start != "canopy" and height is None
+    if "n_clusters" in unsent and fields["n_clusters"].default == "auto" and is_open and count:
+        values["n_clusters"] = count
+    return request.model_copy(update=values)
+
+
+def as_previous(store: Store, old: StoredModel, preparation: Preparation) -> Previous:
+    """Relates the old model to a new preparation. Ids on the cluster count, if they are few."""
+    rows = old.local_rows
+    with suppress(NotFound, Conflict):
+        stored = paged.training_results(store, old)
+        if isinstance(stored, paged.PagedResults) and stored.total <= paged.IN_REPLY:
+            rows = stored.slice(0, stored.total)
+    return Previous.of(old, rows, preparation)
+
+
+def started(
+    algorithm: Algorithm[Any, Any], params: Params, training: Training, previous: Previous
+) -> Params:
+    """Gives resolved parameters with the old centres as their start, if they ask for that."""
+    if getattr(params, "init", None) != "previous":
+        return params
+    assert isinstance(algorithm, ClusteringAlgorithm) and algorithm.warm_start  # noqa: PT018
+    size = _START_ROWS + _ROWS_EACH * len(previous.clusters.numbers)
+    with scratch():
+        if size < len(training.rows):
+            reserve(8 * size * training.rows.shape[1], "The starting centres")
+            chosen = np.random.default_rng(0).choice(len(training.rows), size, replace=False)
+            weights = None if training.weights is None else training.weights[chosen]
+            training = replace(training, rows=training.rows[chosen], weights=weights)
+        warm: Params = algorithm.warm_start(training, params, *previous.start(training))
+    return warm

@@ -1,0 +1,138 @@
+"""`previous`: cluster numbers that last from one fit to the next."""
+
+import csv
+import io
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from nearkin.algorithms.registry import ALGORITHMS
+from nearkin.base.clustering import ClusteringAlgorithm
+from tests.helpers import ok, post, problem, refusal
+
+PLACES = {"a": (0, 0), "b": (20, 0), "c": (0, 20), "d": (20, 20), "far": (60, -40), "e": (-50, 50)}
+CLUSTERINGS = [name for name, a in ALGORITHMS.items() if isinstance(a, ClusteringAlgorithm)]
+SETTINGS = {"dbscan": {"eps": 4}, "canopy": {"t1": 12, "t2": 10, "return_members": True}}
+SETTINGS |= {"mdca": {}, "kmeans": {"n_clusters": 3, "return_history": True}}
+
+
+def blobs(seed=0, **sizes):
+    """Rows around the named places, and each row's place."""
+    names = np.repeat(list(sizes), list(sizes.values()))
+    noise = np.random.default_rng(seed).normal(size=(len(names), 2))
+    return (np.array([PLACES[name] for name in names]) + noise).tolist(), names.tolist()
+
+
+def fit(client, algorithm="kmeans", seed=0, previous=None, fields=(), **sizes):
+    """The reply, and the number that most rows of each place got."""
+    rows, names = blobs(seed, **sizes)
+    sent = dict(fields) | ({"previous": previous["model_id"]} if previous else {})
+    reply = post(client, f"/{algorithm}/fit", data=rows, **sent)
+    pairs = reversed(Counter(zip(names, reply["labels"], strict=True)).most_common())
+    return reply, {name: label for (name, label), _ in pairs}
+
+
+def k(count, **more):
+    return {"n_clusters": count, **more}
+
+
+@pytest.mark.parametrize("algorithm", [*CLUSTERINGS, "auto"])
+def test_every_clustering_carries_on_the_numbers_and_shows_them_everywhere(client, algorithm):
+    old, before = fit(client, fields=k(4), a=90, b=80, c=70, d=60)
+    fields = SETTINGS.get(algorithm, k(3))
+    new, after = fit(client, algorithm, 1, old, fields, a=60, c=70, d=80)
+    assert after == {"a": before["a"], "c": before["c"], "d": before["d"]} == dict(a=0, c=2, d=3)
+    assert new["transitions"]["vanished"] == [1]
+    assert new["params"]["previous"] == old["model_id"]
+    labels, path, (rows, _) = new["labels"], f"/models/{new['model_id']}", blobs(1, a=60, c=70, d=80)
+    assert new["n_clusters"] == 3
+    assert new["sizes"] == [labels.count(number) for number in range(4)]
+    assert new["centers"][1] is None
+    for name, number in after.items():
+        assert new["centers"][number] == pytest.approx(PLACES[name], abs=3)
+    for number, peak in enumerate(new.get("peaks", [])):
+        assert peak is None if number == 1 else labels[peak] == number
+    for number, members in enumerate(new.get("members", [])):
+        assert members is None if number == 1 else {labels[row] for row in members} == {number}
+    assert new.get("history", [new["centers"]])[-1] == new["centers"]
+
+    assert client.delete(f"/models/{old['model_id']}").is_success
+    assert post(client, f"{path}/predict", query=rows)["predictions"] == labels
+    assert ok(client.get(f"{path}/labels"))["labels"] == labels
+    assert ok(client.get(path))["transitions"] == new["transitions"]
+    sheet = client.get(f"{path}/labels", headers={"accept": "text/csv"}).content.decode("utf-8-sig")
+    assert [int(row["label"]) for row in csv.DictReader(io.StringIO(sheet))] == labels
+    scores = post(client, "/evaluate", model_id=new["model_id"], data=rows, target=labels)["scores"]
+    assert scores["ari"] == 1
+    distances = post(client, f"{path}/transform", query=rows[:1])["center_distances"][0]
+    assert [distance is None for distance in distances] == [False, True, False, False]
+
+
+@pytest.mark.parametrize(("algorithm", "fields"), [("kmeans", k("auto")), ("dbscan", {"eps": 4})])
+def test_a_vanished_number_never_goes_to_a_stranger(client, algorithm, fields):
+    first, _ = fit(client, algorithm, fields=fields, a=90, c=80, b=70)
+    # The old model gives the far rows to b, whose own rows are gone.
+    second, numbers = fit(client, algorithm, 1, first, fields, a=90, c=80, far=70)
+    assert numbers == {"a": 0, "c": 1, "far": 3}
+    assert (second["transitions"]["appeared"], second["transitions"]["vanished"]) == ([3], [2])
+    assert {"from": -1, "to": 3, "rows": 70} in second["transitions"]["flows"]
+    third, _ = fit(client, algorithm, 2, second, fields, a=90, c=80)
+    assert third["sizes"] == [90, 80, 0, 0]
+    assert third["transitions"]["vanished"] == [3]
+    _, numbers = fit(client, algorithm, 3, third, fields, e=200, a=90, c=80)
+    assert numbers == {"a": 0, "c": 1, "e": 4}
+
+
+def test_the_larger_part_keeps_the_number_in_a_split_and_in_a_merge(client):
+    whole, before = fit(client, fields=k(2), far=200, a=60, b=90)
+    parts, numbers = fit(client, "kmeans", 1, whole, k(3), far=200, a=60, b=90)
+    assert numbers == {"far": 0, "b": before["b"], "a": 2}
+    assert parts["transitions"]["split"] == [{"from": 1, "into": [1, 2]}]
+    assert (parts["transitions"]["n_kept"], parts["transitions"]["n_moved"]) == (290, 60)
+    joined, numbers = fit(client, "kmeans", 2, parts, k(2), far=200, a=90, b=60)
+    assert numbers == {"far": 0, "a": 2, "b": 2}
+    assert joined["transitions"]["merged"] == [{"from": [1, 2], "into": 2}]
+    assert joined["transitions"]["vanished"] == [1]
+
+
+@pytest.mark.parametrize("algorithm", ["minibatch-kmeans", "birch"])
+def test_an_update_keeps_the_numbers(client, algorithm):
+    old, _ = fit(client, fields=k(4), a=90, b=80, c=70, d=60)
+    new, _ = fit(client, algorithm, 1, old, k(2), c=70, b=60)
+    updated = post(client, f"/models/{new['model_id']}/update", data=blobs(2, b=3, c=4)[0])
+    assert updated["labels"] == [1] * 3 + [2] * 4
+    assert updated["sizes"] == [0, 63, 74, 0]
+    assert updated["centers"][2] == pytest.approx(PLACES["c"], abs=1)
+    predicted = post(client, f"/models/{updated['model_id']}/predict", query=[PLACES["c"]])
+    assert predicted["predictions"] == [2]
+
+
+def test_a_subcluster_that_an_update_adds_gets_an_unused_number(client):
+    old, _ = fit(client, fields=k(3), a=90, b=80, c=70)
+    new, _ = fit(client, "birch", 1, old, k(None, threshold=4), a=70, b=60)
+    updated = post(client, f"/models/{new['model_id']}/update", data=blobs(2, e=3)[0])
+    assert (updated["labels"], updated["sizes"]) == ([3] * 3, [70, 60, 0, 3])
+
+
+def test_the_id_follows_the_model_that_an_alias_stands_for(client):
+    first, _ = fit(client, fields=k(2), a=90, b=80)
+    second, _ = fit(client, fields=k(2), a=80, b=90)
+    request = {"data": blobs(5, a=50, b=50)[0]}
+    for old, label in (first, 0), (second, 1):
+        ok(client.put("/aliases/last-month", json={"model_id": old["model_id"]}))
+        by_alias = post(client, "/kmeans/fit", previous="last-month", **request)
+        assert (by_alias["cached"], by_alias["labels"][0]) == (False, label)
+        again = post(client, "/kmeans/fit", **by_alias["params"], **request)
+        assert again["labels"] == by_alias["labels"]
+        assert post(client, "/kmeans/fit", previous=old["model_id"], **request)["cached"]
+
+
+def test_what_cannot_be_carried_on_is_refused(client):
+    knn = post(client, "/knn/fit", data="iris", target="species")["model_id"]
+    assert "no clusters" in refusal(client, "/kmeans/fit", data="iris", previous=knn)
+    assert "`previous`" in refusal(client, "/kmeans/fit", 404, data="iris", previous="nothing")
+    assert "`previous`" in refusal(client, "/kmeans/fit", data="iris", init="previous")
+    other = post(client, "/kmeans/fit", data=[{"x": 1}, {"x": 2}], n_clusters=2)["model_id"]
+    response = client.post("/kmeans/fit", json={"data": "iris", "previous": other})
+    assert problem(response, 422)["code"] == "nothing_in_common"
