@@ -45,7 +45,11 @@ def test_every_clustering_carries_on_the_numbers_and_shows_them_everywhere(clien
     assert after == {"a": before["a"], "c": before["c"], "d": before["d"]} == dict(a=0, c=2, d=3)
     assert new["transitions"]["vanished"] == [1]
     assert new["params"]["previous"] == old["model_id"]
-    labels, path, (rows, _) = new["labels"], f"/models/{new['model_id']}", blobs(1, a=60, c=70, d=80)
+    labels, path, (rows, _) = (
+        new["labels"],
+        f"/models/{new['model_id']}",
+        blobs(1, a=60, c=70, d=80),
+    )
     assert new["n_clusters"] == 3
     assert new["sizes"] == [labels.count(number) for number in range(4)]
     assert new["centers"][1] is None

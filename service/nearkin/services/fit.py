@@ -60,7 +60,7 @@ def obtain(
 
     def make() -> NewModel:
         with backend.training_set(algorithm, request, params, request.store) as data:
-            previous = old and as_previous(store, old, data.preparation)
+            previous = as_previous(store, old, data.preparation) if old else None
             return _train(algorithm, params, data, model_id, previous)
 
     def is_complete(found: StoredModel) -> bool:
@@ -122,7 +122,7 @@ def _train(
     stored = StoredModel(
         model_id=model_id,
         algorithm_name=algorithm.name,
-        params=_lasting(params, previous and previous.stored)
+        params=_lasting(params, previous.stored if previous else None)
         | points_of(asked)
         | dict(found.chosen),
         preparation=data.preparation,
