@@ -42,7 +42,7 @@ def test_every_clustering_carries_on_the_numbers_and_shows_them_everywhere(clien
     old, before = fit(client, fields=k(4), a=90, b=80, c=70, d=60)
     fields = SETTINGS.get(algorithm, k(3))
     new, after = fit(client, algorithm, 1, old, fields, a=60, c=70, d=80)
-    assert after == {"a": before["a"], "c": before["c"], "d": before["d"]} == dict(a=0, c=2, d=3)
+    assert after == {name: before[name] for name in "acd"} == {"a": 0, "c": 2, "d": 3}
     assert new["transitions"]["vanished"] == [1]
     assert new["params"]["previous"] == old["model_id"]
     labels, path, (rows, _) = (
