@@ -15,6 +15,7 @@ from nearkin.messages import counted, listing
 from nearkin.models.results import RowResults
 from nearkin.models.stored import Clusters, StoredModel
 from nearkin.preprocessing.preparation import Preparation
+from nearkin.preprocessing.row_map import RowMap
 from nearkin.preprocessing.translation import Translation
 from nearkin.runtime.memory import reserve, scratch
 from nearkin.runtime.tasks import checkpoint
@@ -27,6 +28,7 @@ from nearkin.tables.column import Column, join_columns
 _CHUNK_VALUES = 2**21
 _REACH = 0.99  # of a cluster's rows are within its reach
 _FAMILIAR = 0.1  # of a new cluster's rows must be within some reach, or it is a stranger
+_STILL_WITHIN = 0.9  # of the rows; with fewer within reach, the old clusters leave something out
 # Shares of the model's agreement with the new clusters. Ids that agree less than the first are
 # row numbers and the like; below the second, the rows have moved and the clusters have not.
 _MEANINGFUL, _STEADY = 0.15, 0.8
@@ -65,14 +67,15 @@ class Previous:
     labels: Ints  # one for each of `ids`
 
     @classmethod
-    def of(cls, stored: StoredModel, rows: RowResults, preparation: Preparation) -> "Previous":
-        """Keeps what a new fit needs of a model, whose training results are `rows`."""
-        ids, labels = _ids_of(rows), np.empty(0, np.int64)
-        if ids is not None:
-            labels = rows.select({LABELS.name}).columns[0].values.astype(np.int64)
-        return cls(
-            replace(stored, training_rows=RowResults(rows.row_map)), preparation, ids, labels
-        )
+    def of(
+        cls, stored: StoredModel, preparation: Preparation, rows: RowResults | None = None
+    ) -> "Previous":
+        """Keeps what a new fit needs of a model, and of its training results if ids matter."""
+        lean = replace(stored, training_rows=RowResults(RowMap(0)))  # it may be sent to workers
+        if rows is None or rows.ids is None:
+            return cls(lean, preparation, None, np.empty(0, np.int64))
+        (labels,) = rows.select({LABELS.name}).columns
+        return cls(lean, preparation, _ids_of(rows), labels.values.astype(np.int64))
 
     @property
     def clusters(self) -> Clusters:
@@ -95,6 +98,14 @@ class Previous:
                 view.labels[span] = labels = self._predict(old)
                 view.familiar[span] = self._distances(old, labels) <= self._reaches[labels]
         return view
+
+    def still_fits(self, rows: Matrix) -> bool:
+        """Tells whether each old cluster is among these rows, and few lie beyond them all."""
+        labels, familiar = self.view(rows)
+        expected = self.clusters.sizes * (len(rows) / self.stored.n_samples)
+        found = np.bincount(labels[familiar], minlength=len(expected))
+        is_gone = found < np.floor(_FAMILIAR * expected)
+        return not is_gone.any() and bool(found.sum() >= _STILL_WITHIN * expected.sum())
 
     def start(self, training: Training) -> tuple[Matrix, Floats]:
         """Gives the old centres among the new rows, and how many of those each one wins.

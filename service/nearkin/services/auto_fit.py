@@ -9,6 +9,7 @@ from nearkin.algorithms.choice import WIDE, Plan, choose_algorithm
 from nearkin.base.clustering import ClusteringAlgorithm
 from nearkin.base.contract import MetricParams, Params
 from nearkin.base.fields import Auto, Count
+from nearkin.models.stored import StoredModel
 from nearkin.preprocessing.coordinates import typed_pair
 from nearkin.preprocessing.preparation import Prepared
 from nearkin.preprocessing.training import prepare_table, training_of
@@ -17,6 +18,7 @@ from nearkin.runtime.tasks import stage
 from nearkin.search.metrics import MetricName
 from nearkin.search.projection import spaced_sample
 from nearkin.services.fit import fit
+from nearkin.services.previous import plan_as_before, previous_model
 from nearkin.services.replies import RowReply
 from nearkin.services.requests import FitRequest, PreviousFields, fit_request, row_fields
 from nearkin.store import Store
@@ -39,8 +41,11 @@ class AutoRequest(_RowFields, PreviousFields, Params, FitRequest):  # type: igno
 
 def auto_fit(store: Store, request: AutoRequest) -> RowReply:
     """Chooses an algorithm, and gives the reply of its own fit with notes on the choice."""
+    # An `auto` that is sent in so many words asks for a choice anew.
+    anew = "n_clusters" in request.model_fields_set and request.n_clusters == "auto"
     with scratch(), stage(0.0, 0.0):
-        plan, fields, notes = _choose(table_of(store, request.data), request)
+        old = None if anew else previous_model(store, request)
+        plan, fields, notes = _choose(table_of(store, request.data), request, old)
     schema = fit_request(plan.algorithm)
     sent = {name: getattr(request, name) for name in request.model_fields_set - {"n_clusters"}}
     sent |= fields | plan.params
@@ -50,7 +55,9 @@ def auto_fit(store: Store, request: AutoRequest) -> RowReply:
     return reply._replace(fields=reply.fields | {"notes": (*notes, *reply.fields["notes"])})
 
 
-def _choose(table: Table, request: AutoRequest) -> tuple[Plan, dict[str, Any], list[str]]:
+def _choose(
+    table: Table, request: AutoRequest, old: StoredModel | None
+) -> tuple[Plan, dict[str, Any], list[str]]:
     """Gives the plan, the fields that were chosen for the preparation, and the notes on both."""
     params = MetricParams(metric="euclidean" if request.metric == "auto" else request.metric)
     prepared = prepare_table(table, request, params)
@@ -63,7 +70,8 @@ def _choose(table: Table, request: AutoRequest) -> tuple[Plan, dict[str, Any], l
     count = request.n_clusters if isinstance(request.n_clusters, int) else None
     training, wide = training_of(prepared, params), wide and params.metric != "haversine"
     with prepared.restating():
-        plan = choose_algorithm(training, count, request.random_state, wide)
+        plan = plan_as_before(old, prepared.preparation, training, count) if old else None
+        plan = plan or choose_algorithm(training, count, request.random_state, wide)
     return plan, fields, [plan.reason, *notes]
 
 

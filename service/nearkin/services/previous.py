@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from nearkin.algorithms.choice import Plan
+from nearkin.algorithms.registry import ALGORITHMS
 from nearkin.base.clustering import ClusteringAlgorithm
 from nearkin.base.contract import Algorithm, Params, Training
 from nearkin.errors import Conflict, InvalidInput, NotFound
@@ -20,7 +22,8 @@ from nearkin.store.models import load_model
 
 Request = TypeVar("Request", bound=FitRequest)
 
-_START_ROWS, _ROWS_EACH = 20_000, 50  # that place the starting centres: in all, and for each
+_SAMPLE, _ROWS_EACH = 20_000, 50  # rows in all, and more for each cluster
+_PLANNED = ("kmeans", "hdbscan", "spectral", "leiden")  # those that /auto/fit chooses among
 
 
 def previous_model(store: Store, request: FitRequest) -> StoredModel | None:
@@ -61,7 +64,7 @@ def as_previous(store: Store, old: StoredModel, preparation: Preparation) -> Pre
         stored = paged.training_results(store, old)
         if isinstance(stored, paged.PagedResults) and stored.total <= paged.IN_REPLY:
             rows = stored.slice(0, stored.total)
-    return Previous.of(old, rows, preparation)
+    return Previous.of(old, preparation, rows)
 
 
 def started(
@@ -71,12 +74,36 @@ def started(
     if getattr(params, "init", None) != "previous":
         return params
     assert isinstance(algorithm, ClusteringAlgorithm) and algorithm.warm_start  # noqa: PT018
-    size = _START_ROWS + _ROWS_EACH * len(previous.clusters.numbers)
     with scratch():
-        if size < len(training.rows):
-            reserve(8 * size * training.rows.shape[1], "The starting centres")
-            chosen = np.random.default_rng(0).choice(len(training.rows), size, replace=False)
-            weights = None if training.weights is None else training.weights[chosen]
-            training = replace(training, rows=training.rows[chosen], weights=weights)
-        warm: Params = algorithm.warm_start(training, params, *previous.start(training))
+        sample = _sample(training, previous)
+        warm: Params = algorithm.warm_start(sample, params, *previous.start(sample))
     return warm
+
+
+def plan_as_before(
+    old: StoredModel, preparation: Preparation, training: Training, count: int | None
+) -> Plan | None:
+    """Plans the old model's algorithm again, unless its clusters no longer suit the rows."""
+    algorithm, previous = ALGORITHMS[old.algorithm_name], Previous.of(old, preparation)
+    if algorithm.name not in _PLANNED or old.metric.name != training.metric.name:
+        return None
+    if not (count or previous.still_fits(_sample(training, previous).rows)):
+        return None
+    names = (
+        ("assign_noise",) if count else ("assign_noise", "cluster_selection_method", "n_clusters")
+    )
+    params = {name: old.params[name] for name in names if name in old.params}
+    reason = f"{algorithm.name} was kept from `previous`. Send `n_clusters` auto to choose anew."
+    assert isinstance(algorithm, ClusteringAlgorithm)
+    return Plan(algorithm, params | ({"n_clusters": count} if count else {}), reason)
+
+
+def _sample(training: Training, previous: Previous) -> Training:
+    """Draws enough rows to tell where the old clusters lie."""
+    size = _SAMPLE + _ROWS_EACH * len(previous.clusters.numbers)
+    if size >= len(training.rows):
+        return training
+    reserve(8 * size * training.rows.shape[1], "Comparing with `previous`")
+    chosen = np.random.default_rng(0).choice(len(training.rows), size, replace=False)
+    weights = None if training.weights is None else training.weights[chosen]
+    return replace(training, rows=training.rows[chosen], weights=weights)
