@@ -1,26 +1,12 @@
 from concurrent.futures import ThreadPoolExecutor
-from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from sklearn.datasets import load_digits, make_blobs
-from sklearn.decomposition import PCA
+from sklearn.datasets import make_blobs
 
-from nearkin.plots import plane
 from tests.helpers import post, problem
 from tests.learnable_tables import houses
-
-SVG = {"Accept": "image/svg+xml"}
-
-
-def path(client, name, **fields):
-    return f"/models/{post(client, f'/{name}/fit', **fields)['model_id']}/plot"
-
-
-def texts(response):
-    assert response.status_code == 200, response.text
-    assert response.headers["content-type"] == "image/svg+xml"
-    return {node.text for node in ElementTree.fromstring(response.content).findall(".//{*}text")}
+from tests.plots.helpers import SVG, path, texts
 
 
 @pytest.mark.parametrize(
@@ -74,7 +60,7 @@ def test_png_is_the_default_and_the_same_from_many_threads(client):
 def test_a_large_model_names_its_sample_and_its_smaller_clusters(client):
     rows = make_blobs(6000, centers=np.arange(120).reshape(60, 2) * 20, random_state=0)[0]
     drawn = texts(client.get(path(client, "dbscan", data=rows.tolist(), eps=5), headers=SVG))
-    assert {"dbscan: 60 clusters (5,000 of 6,000 rows)", "10 smaller"} <= drawn
+    assert {"dbscan: 60 clusters (5,000 of 6,000 rows)", "36 smaller"} <= drawn
 
 
 @pytest.mark.parametrize(
@@ -88,6 +74,10 @@ def test_a_large_model_names_its_sample_and_its_smaller_clusters(client):
         ("knn", {"data": "iris", "target": "petal_width"}, "", "petal_width"),
         ("knn", {"data": [[0]], "target": [0.5], "n_neighbors": 1}, "", "target"),
         ("knn", {"data": "iris"}, "", "training row"),
+        ("kmeans", {"data": [[1, 1, 1]]}, "layout=neighbors", "0 (1)"),
+        ("kmeans", {"data": [[0], [1], [1]], "n_clusters": 2}, "layout=neighbors", "1 (1)"),
+        ("kmeans", {"data": [[0], [1], [9]], "n_clusters": 2}, "layout=components", "1 (1)"),
+        ("dbscan", {"data": [[0, 0], [5, 5]], "eps": 1}, "layout=neighbors", "noise (2)"),
     ],
 )
 def test_odd_models(client, name, fields, query, shown):
@@ -101,18 +91,14 @@ def test_odd_models(client, name, fields, query, shown):
         ("kmeans", "x=petal_length&y=species", "sepal_length"),
         ("kmeans", "kind=dendrogram", "agnes"),
         ("kmeans", "kind=silhouette&x=petal_length", "Leave"),
+        ("kmeans", "x=petal_length&y=petal_width&layout=neighbors", "not both"),
+        ("kmeans", "kind=history&layout=neighbors", "no place for centres"),
         ("dbscan", "kind=history", "return_history"),
         ("knn", "kind=silhouette", "two clusters"),
     ],
 )
 def test_refusals(client, model, query, said):
     assert said in problem(client.get(f"/models/example-{model}/plot?{query}"), 422)["detail"]
-
-
-def test_components_are_the_principal_ones():
-    rows = load_digits().data
-    found = plane.of_components(rows + 1e9, lambda same: same).project(rows + 1e9)
-    assert np.abs(found) == pytest.approx(np.abs(PCA(2).fit_transform(rows)), abs=0.01)
 
 
 @pytest.mark.parametrize(

@@ -49,8 +49,8 @@ def draw_dendrogram(
     ticks = [plain(names[leaf], 18) if sizes[leaf] == 1 else f"({sizes[leaf]:,})" for leaf in order]
     axes.set_xticks(range(len(order)), ticks, rotation=90, size=7)
     axes.set(xlim=(-1, len(order)), ylim=(0, max(ys) * 1.04 or 1))
-    keys, merged = [], len(order) - len(groups.sizes)
-    if merged >= 0 and len(groups.sizes) > 1:
+    keys, merged = [], len(order) - groups.count
+    if merged >= 0 and groups.count > 1:
         cut = np.mean(ys[len(order) + merged - 1 :][:2])
         keys = [axes.axhline(float(cut), color=INK, ls="--", lw=1, label="cut")]
     if subsets or keys:

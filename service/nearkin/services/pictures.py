@@ -8,21 +8,20 @@ import numpy as np
 from nearkin.base.clustering import NOISE
 from nearkin.base.clusters import renumbered
 from nearkin.errors import InvalidInput
-from nearkin.messages import counted, listing, quote
+from nearkin.messages import counted
 from nearkin.models.sample import Sample
 from nearkin.models.stored import PartitionedRows, StoredModel
-from nearkin.plots import plane
 from nearkin.plots.canvas import Drawing, plain, render
 from nearkin.plots.condensed_tree import draw_condensed_tree
 from nearkin.plots.dendrogram import draw_dendrogram
 from nearkin.plots.groups import Groups
+from nearkin.plots.plane import Plane
 from nearkin.plots.scatter import Scatter
 from nearkin.plots.silhouettes import draw_silhouettes
 from nearkin.plots.weights import draw_weights
 from nearkin.runtime.memory import reserve
 from nearkin.scores.silhouette import silhouettes
-from nearkin.search.embedding import embed
-from nearkin.tables.table import fold
+from nearkin.services.picture_axes import Layout, plane_of
 
 Kind = Literal["clusters", "history", "dendrogram", "silhouette", "weights"]
 
@@ -33,29 +32,33 @@ def picture(drawing: Drawing, media_type: str) -> bytes:
     return render(drawing, media_type)
 
 
-def drawing_of(stored: StoredModel, kind: Kind, x: str | None, y: str | None) -> Drawing:
-    """Works out a picture of this kind, with `x` and `y` as its axes if they are given."""
+def drawing_of(
+    stored: StoredModel, kind: Kind, x: str | None, y: str | None, layout: Layout = "auto"
+) -> Drawing:
+    """Works out a picture of this kind, with `x` and `y` as its axes or else in this layout."""
     sample = stored.sample
     assert sample, "every model in the store has one"
     reserve(4 * sample.rows.nbytes, "Drawing the picture")
     if kind in ("clusters", "history"):
-        view = _plane(stored, sample, [name for name in (x, y) if name is not None])
+        view = plane_of(stored, sample, x, y, layout, needs_centres=kind == "history")
         return (_rows if kind == "clusters" else _history)(stored, sample, view)
-    if x is not None or y is not None:
-        raise InvalidInput(f"The {kind} picture has axes of its own. Leave `x` and `y` out.")
+    if x is not None or y is not None or layout != "auto":
+        raise InvalidInput(
+            f"The {kind} picture has axes of its own. Leave `x`, `y` and `layout` out."
+        )
     if kind == "weights":
         title, columns = _title(stored, "the columns' weights"), stored.preparation.describe()
         return lambda figure: draw_weights(figure, title, columns["columns"])
     return _dendrogram(stored) if kind == "dendrogram" else _silhouettes(stored, sample)
 
 
-def _rows(stored: StoredModel, sample: Sample, view: plane.Plane) -> Drawing:
+def _rows(stored: StoredModel, sample: Sample, view: Plane) -> Drawing:
     def scatter(subject: str) -> Scatter:
         return Scatter(_title(stored, subject, sample), view, sample.rows)
 
     if sample.labels is not None and stored.clusters:
         groups = _clusters(stored)
-        draw = scatter(counted(len(groups.sizes), "cluster")).of_groups
+        draw = scatter(counted(groups.count, "cluster")).of_groups
         return partial(draw, groups=groups, labels=sample.labels, centres=stored.clusters.centers)
     if sample.target is None:
         return scatter("the training rows").of_rows
@@ -70,7 +73,7 @@ def _rows(stored: StoredModel, sample: Sample, view: plane.Plane) -> Drawing:
     return partial(draw, groups=groups, labels=labels, centres=sample.rows[:0])
 
 
-def _history(stored: StoredModel, sample: Sample, view: plane.Plane) -> Drawing:
+def _history(stored: StoredModel, sample: Sample, view: Plane) -> Drawing:
     if (history := stored.details.get("history")) is None or sample.labels is None:
         keeps = "history" in stored.algorithm.report.model_fields
         raise InvalidInput(
@@ -86,7 +89,7 @@ def _history(stored: StoredModel, sample: Sample, view: plane.Plane) -> Drawing:
 def _condensed_tree(stored: StoredModel) -> Drawing:
     groups, tree, labels = _clusters(stored), stored.model.condensed_tree, stored.model.labels
     reserve(48 * len(labels), "Drawing the picture")
-    title = _title(stored, f"the condensed tree of {counted(len(groups.sizes), 'cluster')}")
+    title = _title(stored, f"the condensed tree of {counted(groups.count, 'cluster')}")
     measure = f"Mutual reachability distance ({stored.metric.name})"
     return lambda figure: draw_condensed_tree(figure, title, measure, groups, tree, labels)
 
@@ -102,7 +105,7 @@ def _dendrogram(stored: StoredModel) -> Drawing:
     rows, ids = stored.local_rows.identify(tree.first_rows)
     names = [f"row {row}" for row in rows] if ids is None else ids.tolist()
     groups = _clusters(stored)
-    title = _title(stored, f"the tree, cut into {counted(len(groups.sizes), 'cluster')}")
+    title = _title(stored, f"the tree, cut into {counted(groups.count, 'cluster')}")
     linkage = stored.params.get("linkage")
     measure = f"{f'{linkage.title()} linkage' if linkage else 'Diameter'} ({stored.metric.name})"
     return lambda figure: draw_dendrogram(figure, title, measure, groups, tree, names)
@@ -131,30 +134,3 @@ def _title(stored: StoredModel, subject: str, sample: Sample | None = None) -> s
     if sample and len(sample.rows) < stored.n_samples:
         rows = f"{len(sample.rows):,} of {rows}"
     return f"{stored.algorithm_name}: {subject} ({rows})"
-
-
-def _plane(stored: StoredModel, sample: Sample, asked: list[str]) -> plane.Plane:
-    """Chooses the axes: features in the caller's units, or components of the prepared rows."""
-    features, splines = stored.preparation.features, stored.preparation.splines
-    names = list(features.sources if splines else features.names)
-    if not asked and len(names) > 2:
-        if splines:  # the column of zeros makes a plane of a space that has one coordinate
-            return plane.of_components(
-                sample.rows, lambda rows: np.pad(splines.apply(rows), ((0, 0), (0, 1)))
-            )
-        return plane.of_components(sample.rows, partial(embed, stored.metric))
-    if len(asked) == 1 < len(names):
-        raise InvalidInput("Send both `x` and `y`, or neither.")
-    as_map = [1, 0] if stored.metric.name == "haversine" else list(range(len(names)))
-    axes = [_column(names, name) for name in asked] or as_map
-    return plane.of_columns(names, axes, stored.preparation.unscale_points)
-
-
-def _column(names: list[str], name: str) -> int:
-    alike = [name] if name in names else [other for other in names if fold(other) == fold(name)]
-    if len(alike) != 1:
-        raise InvalidInput(
-            f"An axis is {quote(name)}, but the model's features are {listing(names)}.",
-            code="unknown_column",
-        )
-    return names.index(alike[0])

@@ -13,10 +13,15 @@ from nearkin.api.openapi import ModelId
 from nearkin.plots.canvas import PNG, SVG, Drawing
 from nearkin.services import pictures
 from nearkin.services.models import named_model
+from nearkin.services.picture_axes import Layout
 
 router = APIRouter(tags=["Models"], route_class=NegotiatedRoute)
 
-Axis = Annotated[str | None, Query(description="A feature; by default a principal component.")]
+Axis = Annotated[str | None, Query(description="A feature; by default `layout` decides.")]
+_LAYOUT = (
+    "How rows of many columns are flattened: onto two principal `components`, or so that "
+    "`neighbors` stay together, as in UMAP. `auto` takes the second where the first shows little."
+)
 
 
 def picture_reply(drawing: Drawing, media_type: str) -> Response:
@@ -37,6 +42,7 @@ async def plot_model(
     kind: pictures.Kind = "clusters",
     x: Axis = None,
     y: Axis = None,
+    layout: Annotated[Layout, Query(description=_LAYOUT)] = "auto",
 ) -> Response:
     """Draws the model as a PNG, or as an SVG by `Accept`.
 
@@ -46,7 +52,7 @@ async def plot_model(
     """
 
     def work(call: Call) -> Response:
-        drawing = pictures.drawing_of(named_model(call.store, model_id), kind, x, y)
+        drawing = pictures.drawing_of(named_model(call.store, model_id), kind, x, y, layout)
         return picture_reply(drawing, call.prefers(SVG, default=PNG) or PNG)
 
     return await respond(request, work)
