@@ -1,9 +1,18 @@
 """The service's replies. A field that a reply does not have is None."""
 
 from dataclasses import dataclass, field, fields
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
+
+from nearkin_client import frames
+
+if TYPE_CHECKING:
+    import pandas
+    import polars
 
 Class = str | int | float | bool
+
+# What a frame shows of a reply that has no result for each row.
+_MAIN_FIELDS = ("neighbors", "profile", "top", "curve", "scores", "named_centers", "columns")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,6 +28,31 @@ class Result:
     def of(cls, reply: dict[str, Any]) -> Self:
         known = {each.name: reply[each.name] for each in fields(cls) if each.name in reply}
         return cls(**known, reply=reply)
+
+    def to_pandas(self, name: str | None = None) -> "pandas.DataFrame":
+        """The results for each row, or the field with this name, such as "profile"."""
+        import pandas
+
+        columns = self._columns(name)
+        # With a blank among them, whole numbers would become floats, and long ids lose digits.
+        whole = {k for k, v in columns.items() if set(map(type, v)) == {int, type(None)}}
+        return pandas.DataFrame(
+            {k: pandas.array(v, "Int64") if k in whole else v for k, v in columns.items()}
+        )
+
+    def to_polars(self, name: str | None = None) -> "polars.DataFrame":
+        """The same table as `to_pandas` gives."""
+        import polars
+
+        return polars.DataFrame(self._columns(name), strict=False)
+
+    def _columns(self, name: str | None) -> frames.Columns:
+        if name is None and "indices" in self.reply:
+            return frames.of_neighbors(self.reply)
+        if name is None and (rows := frames.of_rows(self.reply)).keys() - {"id"}:
+            return rows
+        name = name or next(each for each in _MAIN_FIELDS if self.reply.get(each) is not None)
+        return (frames.of_neighbors if name == "neighbors" else frames.of_records)(self.reply[name])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,3 +151,7 @@ class Dataset(Result):
     kinds: dict[str, str] = field(repr=False)
     blanks: dict[str, int]
     parts: list[str] | None = None
+
+    def _columns(self, name: str | None) -> frames.Columns:
+        described = {k: {"kind": v, "blanks": self.blanks.get(k, 0)} for k, v in self.kinds.items()}
+        return frames.of_records(described)
