@@ -43,9 +43,7 @@ log = logging.getLogger("nearkin")
 def serve(settings: Settings, host: str, port: int) -> None:
     """Runs the service until a signal stops it."""
     store = Store(settings)  # fails here, in one sentence, if its folder cannot be used
-    if settings.expire_after:
-        pause = min(600, settings.expire_after / 10)
-        threading.Thread(target=_expire_periodically, args=(store, pause), daemon=True).start()
+    threading.Thread(target=_tidy, args=[store], daemon=True).start()
     with _writable_folders(settings) as scratch:
         if settings.workers > 1:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = tempfile.mkdtemp(dir=scratch)
@@ -120,9 +118,12 @@ def _stop_with_parent(parent: multiprocessing.process.BaseProcess) -> None:
     os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _expire_periodically(store: Store, pause: float) -> None:
-    while True:
-        time.sleep(pause)
+def _tidy(store: Store) -> None:
+    """Deletes the segments that a crash has left behind, and from then on what expires."""
+    with suppress(NearkinError):  # the next start tries again
+        store.models.segments.sweep()
+    while period := store.settings.expire_after:
+        time.sleep(min(600, period / 10))
         try:
             store.expire()
         except NearkinError as error:

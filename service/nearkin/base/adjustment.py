@@ -31,6 +31,11 @@ class Adjustment:
         none = np.zeros((len(self.of_trends), classes))
         return Adjustment(self.decay, 1.0, none, np.zeros(classes), np.full(classes, 1e-300))
 
+    def among(self, classes: list[int]) -> "Adjustment":
+        """Gives the adjustment of a vote that only these of its classes can win."""
+        of_trends, offsets = self.of_trends.take(classes, axis=1), self.offsets[classes]
+        return Adjustment(self.decay, self.of_vote, of_trends, offsets, self.smoothing[classes])
+
     def amounts(self, votes: Floats, trends: Matrix) -> Floats:
         """Adjusts the neighbours' mean amounts."""
         return self._linear(votes[:, None], trends).ravel()

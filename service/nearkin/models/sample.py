@@ -19,6 +19,7 @@ class Sample:
     rows: Matrix  # in the order of the table; prepared, or the `values` of a learnt distance
     labels: Ints | None = None
     target: Target | None = None
+    numbers: Ints | None = None  # of `rows` among those that they were drawn from, unless all were
 
 
 def draw(rows: Matrix, labels: Ints | None, target: Target | None) -> Sample:
@@ -33,7 +34,7 @@ def draw(rows: Matrix, labels: Ints | None, target: Target | None) -> Sample:
     elif target and target.classes:
         chosen = _topped_up(chosen, target.values.astype(np.int64), random)
     target = target and replace(target, values=target.values[chosen])
-    return Sample(rows[chosen], None if labels is None else labels[chosen], target)
+    return Sample(rows[chosen], None if labels is None else labels[chosen], target, chosen)
 
 
 def blend(old: Matrix, old_total: int, batch: Matrix) -> Matrix:

@@ -17,12 +17,14 @@ from nearkin.arrays import Ints, Matrix
 from nearkin.base.clustering import ClusterFit, ClusteringAlgorithm
 from nearkin.base.clusters import ClusterCounts
 from nearkin.base.contract import Algorithm, Fit
+from nearkin.base.neighbours import NeighbourModel
 from nearkin.base.numbering import Numbering
 from nearkin.lazy import lazy
 from nearkin.messages import Note
 from nearkin.models.partitions import PartitionedTable
 from nearkin.models.results import RowResults
 from nearkin.models.sample import Sample
+from nearkin.models.segments import Segment, SegmentedRows
 from nearkin.preprocessing.preparation import Preparation
 from nearkin.preprocessing.row_map import RowMap
 from nearkin.search.metrics import Metric
@@ -67,7 +69,7 @@ class PartitionedRows:
     class_sizes: Ints | None
 
 
-TrainingRows = RowResults | PagedRows | PartitionedRows
+TrainingRows = RowResults | PagedRows | PartitionedRows | SegmentedRows
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,9 +98,18 @@ class StoredModel:
             return algorithm.renumbered(self.numbering)
         return algorithm
 
+    @lazy
+    def segmented(self) -> SegmentedRows | None:
+        """Gives the segments of a neighbour model that holds its own rows, or else None."""
+        rows = self.training_rows
+        if isinstance(rows, RowResults) and isinstance(self.model, NeighbourModel):
+            sample = self.sample if self.preparation.splines else None
+            return SegmentedRows((Segment(self.model, rows, sample),))
+        return rows if isinstance(rows, SegmentedRows) else None
+
     @property
     def local_rows(self) -> RowResults:
-        """Gives what the model itself holds of its training rows: nothing, if Dask fitted it."""
+        """Gives what the model itself holds of its training rows, unless they lie elsewhere."""
         rows = self.training_rows
         return rows if isinstance(rows, RowResults) else _NO_ROWS
 

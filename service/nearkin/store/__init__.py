@@ -9,6 +9,7 @@ from nearkin.store.backend import StorageBackend
 from nearkin.store.cache import Cache
 from nearkin.store.folder import FolderBackend
 from nearkin.store.jobs import JobRecords
+from nearkin.store.model_repository import ModelRepository
 from nearkin.store.quota import Quota
 from nearkin.store.repository import Page, Repository
 from nearkin.store.result_pages import ResultPages
@@ -27,7 +28,7 @@ class Store:
         self._cache = cache = Cache(settings.worker_cache, budget)
         self._quota = quota = Quota(backend, settings.max_store)
         self.results = ResultPages(backend, quota)
-        self.models = Repository("model", backend, cache, quota, settings, self.results.delete)
+        self.models = ModelRepository(backend, cache, quota, settings, self.results.delete)
         self.datasets = Repository("dataset", backend, cache, quota, settings)
         self.aliases = Aliases(backend)
         self.jobs = JobRecords(backend, quota)

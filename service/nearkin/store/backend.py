@@ -7,6 +7,8 @@ from typing import NamedTuple, Protocol
 
 Chunk = bytes | memoryview
 
+STORE_LOCK = "lock"  # guards deletions and new references. Take no other lock while holding it
+
 
 class Entry(NamedTuple):
     """Describes one stored file."""
@@ -35,8 +37,8 @@ class StorageBackend(Protocol):
     def delete(self, key: str) -> None:
         """Deletes the file, if there is one."""
 
-    def lock(self) -> AbstractContextManager[None]:
-        """Holds the store's one lock, against all threads and replicas. It is not reentrant."""
+    def lock(self, key: str = STORE_LOCK) -> AbstractContextManager[None]:
+        """Holds the lock with this key, against all threads and replicas. It is not reentrant."""
 
 
 def read(backend: StorageBackend, key: str) -> bytes | None:

@@ -14,7 +14,7 @@ from obstore.exceptions import AlreadyExistsError, BaseError, PreconditionError
 from obstore.store import S3Store
 
 from nearkin.errors import StoreFull, Unavailable
-from nearkin.store.backend import Chunk, Entry
+from nearkin.store.backend import STORE_LOCK, Chunk, Entry
 from nearkin.store.bucket_lock import BucketLock, Versioned
 
 if TYPE_CHECKING:
@@ -32,14 +32,14 @@ class BucketBackend:
     def __init__(self, url: str) -> None:
         self._client = functools.cache(functools.partial(_client, url))
         self._s3 = self._client(0)
-        self._lock = BucketLock(self, "lock")
+        self._locks: dict[str, BucketLock] = {}
 
     def write(self, key: str, chunks: Iterable[Chunk]) -> None:
         """Uploads the object, in parts if it is large."""
         parts = _parts(chunks)
         first = next(parts)
         content = first if len(first) < _PART else itertools.chain([first], parts)
-        self._lock.check()
+        self._check_locks()
         with _translated():
             client = self._client(_upload_seconds(min(len(first), _PART)))
             client.put(key, content, chunk_size=_PART, max_concurrency=4)
@@ -66,13 +66,13 @@ class BucketBackend:
 
     def delete(self, key: str) -> None:
         """Deletes the object, if there is one."""
-        self._lock.check()
+        self._check_locks()
         with _translated(), suppress(FileNotFoundError):
             self._s3.delete(key)
 
-    def lock(self) -> AbstractContextManager[None]:
-        """Holds the lock, which is the object `lock`. A holder that loses it can write no more."""
-        return self._lock.held()
+    def lock(self, key: str = STORE_LOCK) -> AbstractContextManager[None]:
+        """Holds a lock, which is the key's object. A holder that loses it can write no more."""
+        return self._locks.setdefault(key, BucketLock(self, key)).held()
 
     def fetch(self, key: str) -> Versioned | None:
         """Reads a small object with its version, or returns None if there is none."""
@@ -86,6 +86,10 @@ class BucketBackend:
         with _translated(), suppress(AlreadyExistsError, PreconditionError):
             return self._s3.put(key, content, mode=mode)["e_tag"]
         return None
+
+    def _check_locks(self) -> None:
+        for lock in list(self._locks.values()):
+            lock.check()
 
 
 def _client(url: str, upload_seconds: int) -> S3Store:

@@ -5,6 +5,7 @@ import math
 import threading
 import time
 from collections import OrderedDict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ TTL = 0.5
 
 _THRASHING = 60.0  # seconds within which a second load of one file shows a lack of memory
 _LOADS_REMEMBERED = 1000
+_MOST_SHARERS = 32  # of one part, so that a model's old versions do not push other models out
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +27,7 @@ class _Slot:
     value: Any
     version: str
     size: int
+    shared: dict[int, int]  # the bytes of each part that other values may hold too, by its `id`
     checked: float
 
 
@@ -42,6 +45,7 @@ class Cache:
         self._budget = budget or Budget(0)
         self._slots: OrderedDict[str, _Slot] = OrderedDict()
         self._size = 0
+        self._sharers: dict[int, set[str]] = {}  # the keys whose values hold each shared part
         self._loaded_at: dict[tuple[str, str], float] = {}
         self._warned_at = -math.inf
         self._changing = threading.Lock()
@@ -66,34 +70,64 @@ class Cache:
             self.hits += 1
             return slot.value
 
-    def put(self, key: str, value: Any, version: str, size: int, *, missed: bool = False) -> None:
-        """Keeps a value of `size` bytes, if it can. `missed` says that a lookup had to load it."""
+    def put(
+        self,
+        key: str,
+        value: Any,
+        version: str,
+        size: int,
+        shared: Iterable[tuple[object, int]] = (),
+        *,
+        missed: bool = False,
+    ) -> None:
+        """Keeps a value of `size` bytes, if it can. `missed` says that a lookup had to load it.
+
+        `shared` lists further parts of it with their bytes. Each counts once, whoever holds it.
+        """
         size += 1024  # for the Python objects of even the smallest value
-        slot = _Slot(value, version, size, time.monotonic())
+        parts = {id(part): part_size for part, part_size in shared}
+        slot, whole = (
+            _Slot(value, version, size, parts, time.monotonic()),
+            size + sum(parts.values()),
+        )
         with self._changing:
             self._remove(key)
             if missed:
-                self._count_miss(key, slot)
-            if size > self._capacity:
-                self._budget.keep_while_idle(key, slot, size)
+                self._count_miss(key, slot, whole)
+            if whole > self._capacity:
+                self._budget.keep_while_idle(key, slot, whole)
                 return
-            while self._size + size > self._capacity:
+            self._add(key, slot)
+            while self._size > self._capacity:
                 self._remove(next(iter(self._slots)))
-            self._slots[key] = slot
-            self._size += size
 
     def drop(self, key: str) -> None:
         """Removes the key's value, if there is one."""
         with self._changing:
             self._remove(key)
 
-    def _remove(self, key: str) -> None:
-        if slot := self._slots.pop(key, None):
-            self._size -= slot.size
-        else:
-            self._budget.discard(key)
+    def _add(self, key: str, slot: _Slot) -> None:
+        for part, size in slot.shared.items():
+            if not (sharers := self._sharers.setdefault(part, set())):
+                self._size += size
+            elif len(sharers) >= _MOST_SHARERS:
+                self._remove(min(sharers, key=lambda other: self._slots[other].checked))
+            sharers.add(key)
+        self._slots[key] = slot
+        self._size += slot.size
 
-    def _count_miss(self, key: str, slot: _Slot) -> None:
+    def _remove(self, key: str) -> None:
+        if not (slot := self._slots.pop(key, None)):
+            self._budget.discard(key)
+            return
+        self._size -= slot.size
+        for part, size in slot.shared.items():
+            self._sharers[part].remove(key)
+            if not self._sharers[part]:
+                del self._sharers[part]
+                self._size -= size
+
+    def _count_miss(self, key: str, slot: _Slot, size: int) -> None:
         self.misses += 1
         now, before = slot.checked, self._loaded_at.pop((key, slot.version), -math.inf)
         self._loaded_at[key, slot.version] = now
@@ -105,6 +139,6 @@ class Cache:
                 "%s was loaded twice within a minute, which is slow. It takes %s of this worker's "
                 "cache of %s, and could not stay in memory. Raise NEARKIN_MAX_CACHE.",
                 key,
-                byte_size(slot.size),
+                byte_size(size),
                 byte_size(self._capacity),
             )

@@ -11,7 +11,7 @@ from io import BufferedIOBase
 from pathlib import Path
 
 from nearkin.errors import StoreFull, Unavailable
-from nearkin.store.backend import Chunk, Entry
+from nearkin.store.backend import STORE_LOCK, Chunk, Entry
 
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -24,7 +24,7 @@ class FolderBackend:
         self._drafts = self._root / "drafts"
         with _translated():
             _make(self._drafts)
-            (self._root / "lock").touch()  # now, so that a full disk does not stop a deletion
+            (self._root / STORE_LOCK).touch()  # now, so that a full disk does not stop a deletion
             self._remove_abandoned_drafts()
 
     def write(self, key: str, chunks: Iterable[Chunk]) -> None:
@@ -74,11 +74,14 @@ class FolderBackend:
             _sync(path.parent)
 
     @contextmanager
-    def lock(self) -> Iterator[None]:
-        """Holds an `flock` on the file `lock`, which ends with its process."""
-        with _translated(), (self._root / "lock").open("ab") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            yield
+    def lock(self, key: str = STORE_LOCK) -> Iterator[None]:
+        """Holds an `flock` on the key's file, which ends with its process."""
+        path = self._root / key
+        with _translated():
+            _make(path.parent)
+            with path.open("ab") as file:
+                fcntl.flock(file, fcntl.LOCK_EX)
+                yield
 
     def _remove_abandoned_drafts(self) -> None:
         for draft in self._drafts.iterdir():

@@ -10,7 +10,7 @@ from nearkin.errors import StoreFull
 from nearkin.messages import byte_size
 from nearkin.store.backend import StorageBackend
 
-_COUNTED = ("models", "datasets", "results", "sheets")
+_COUNTED = ("models", "segments", "datasets", "results", "sheets")
 _DUTY = 1 / 20  # the most of the time that goes to counting, however many files there are
 _NEGLIGIBLE = 1 / 1000  # the share of the free room that a write may take on an outdated count
 _REPORT_AGE = 60.0  # seconds for which a count is good enough to report

@@ -58,15 +58,9 @@ class Repository:
     ) -> None:
         """Stores or replaces a record. It keeps the datasets that it `needs` from deletion."""
         address = address_of(self._noun, id)
-        file = Writer(record, summary)
-        targets = [address_of("dataset", needed) for needed in dict.fromkeys(needs)]
-        with (
-            self._quota.reserve(address.key, file.size),
-            referring(self._backend, address, targets),
-        ):
-            self._backend.write(address.key, file)
+        self._write(address, record, summary, needs)
         if entry := self._backend.stat(address.key):
-            self._cache.put(address.key, record, entry.version, _IN_MEMORY * file.size)
+            self._keep(address.key, record, entry)
             self._uses[id] = time.monotonic()
 
     def peek(self, id: str) -> Any:
@@ -125,13 +119,37 @@ class Repository:
                     if max(self._stat(id).modified, self._last_use(id)) < cutoff:
                         self._remove(id)
 
+    def _write(
+        self, address: Address, record: object, summary: Mapping[str, Any], needs: Sequence[str]
+    ) -> None:
+        file = Writer(record, summary)
+        targets = [address_of("dataset", needed) for needed in dict.fromkeys(needs)]
+        with (
+            self._quota.reserve(address.key, file.size),
+            referring(self._backend, address, targets),
+        ):
+            self._backend.write(address.key, file)
+
     def _load(self, id: str, cls: type, inner: type | None) -> Any:
         key = Address(self._noun, id).key
         self._cache.drop(key)
         with self._opened(id) as (reader, entry):
             record = reader.record(cls, inner)
-        self._cache.put(key, record, entry.version, _IN_MEMORY * entry.size, missed=True)
+        record = self._completed(id, record, reader.summary)
+        self._keep(key, record, entry, missed=True)
         return record
+
+    def _completed(self, id: str, record: Any, summary: Summary) -> Any:
+        """Adds to a record the parts that other files hold."""
+        return record
+
+    def _shared_parts(self, record: Any) -> list[tuple[object, int]]:
+        """Lists the parts of a record that other files hold, with those files' sizes."""
+        return []
+
+    def _keep(self, key: str, record: object, entry: Entry, *, missed: bool = False) -> None:
+        shared = [(part, _IN_MEMORY * size) for part, size in self._shared_parts(record)]
+        self._cache.put(key, record, entry.version, _IN_MEMORY * entry.size, shared, missed=missed)
 
     def _remove(self, id: str) -> None:
         key = Address(self._noun, id).key

@@ -1,0 +1,86 @@
+"""The repository of models, which keeps a k-NN model's rows in segments that versions share."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from nearkin.errors import Conflict, NotFound
+from nearkin.models.segments import SMALL, Segment, SegmentedRows
+from nearkin.models.stored import StoredModel
+from nearkin.models.versions import as_record, assembled
+from nearkin.settings import Settings
+from nearkin.store.backend import StorageBackend
+from nearkin.store.cache import Cache
+from nearkin.store.quota import Quota
+from nearkin.store.references import Address
+from nearkin.store.repository import Repository, Summary
+from nearkin.store.segments import SegmentFile, SegmentFiles
+from nearkin.store.tensors import Damaged, Writer
+
+_SEGMENTS = "segments"  # in a file's summary: the names of the segments that it does not hold
+
+
+class ModelRepository(Repository):
+    """Keeps models. A last segment that is small stays in its model's file, to save a write."""
+
+    def __init__(
+        self,
+        backend: StorageBackend,
+        cache: Cache,
+        quota: Quota,
+        settings: Settings,
+        remove_belongings: Callable[[str], None],
+    ) -> None:
+        super().__init__("model", backend, cache, quota, settings, remove_belongings)
+        self.segments = SegmentFiles(backend, quota)
+
+    def summary(self, id: str) -> Summary:
+        """Reads a model's summary, without its arrays."""
+        return {name: value for name, value in super().summary(id).items() if name != _SEGMENTS}
+
+    def _write(
+        self, address: Address, record: object, summary: Mapping[str, Any], needs: Sequence[str]
+    ) -> None:
+        if not (isinstance(record, StoredModel) and (shared := _shared_segments(record))):
+            super()._write(address, record, summary, needs)
+            return
+        assert record.segmented
+        own = record.segmented.segments[len(shared) :]
+        with self.segments.storing(address.name, shared) as names:
+            file = Writer(as_record(record, own), {**summary, _SEGMENTS: names})
+            with (
+                self._quota.reserve(address.key, file.size),
+                self.segments.committing(address.name, shared),
+            ):
+                self._backend.write(address.key, file)
+
+    def _completed(self, id: str, record: Any, summary: Summary) -> Any:
+        if _SEGMENTS not in summary:
+            return record
+        try:
+            shared = tuple(map(self.segments.read, SegmentFile.chain(summary[_SEGMENTS])))
+        except (FileNotFoundError, Damaged) as error:
+            self._stat(id)  # which raises if the model was deleted meanwhile
+            cause = error.detail if isinstance(error, Damaged) else "it is gone"
+            raise Damaged(
+                f"A file with rows of the model `{id}` is damaged: {cause}. Send the same fit, and "
+                "any updates, again to mend it, or delete the model."
+            ) from None
+        return assembled(record, SegmentedRows(shared + record.training_rows.segments))
+
+    def _shared_parts(self, record: Any) -> list[tuple[object, int]]:
+        segments = _shared_segments(record) if isinstance(record, StoredModel) else ()
+        return [(each, size) for each in segments if (size := self.segments.size(each))]
+
+    def _remove(self, id: str) -> None:
+        names = []
+        with suppress(Conflict, NotFound):  # a damaged file's segments are left to the next sweep
+            names = super().summary(id).get(_SEGMENTS, [])
+        super()._remove(id)
+        if names:
+            self.segments.release(id, names)
+
+
+def _shared_segments(stored: StoredModel) -> tuple[Segment, ...]:
+    segments = stored.segmented.segments if stored.segmented else ()
+    return segments[:-1] if segments and segments[-1].size < SMALL else segments
