@@ -147,13 +147,16 @@ class AutoReply(ClusteringReply):
 
 
 class Neighbors(Reply):
-    """Each query row's nearest training rows."""
+    """Each query row's nearest training rows. A filter may leave a list short, or empty."""
 
     indices: list[list[int] | None] = Field(description="Training rows, nearest first.")
     distances: list[list[float] | None]
     ids: list[list[Id] | None] = _optional("If the model has ids.")
     targets: list[list[Class] | None] = _optional("Their classes or amounts.")
     weights: list[list[float] | None] = _optional("Their shares of the vote.")
+    attributes: dict[str, list[list[Any] | None]] = Field(
+        {}, description="Their values in each column that the fit's `attributes` named."
+    )
 
 
 class PredictReply(_OwnPredicted, ModelReply):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from nearkin.arrays import Floats, Matrix
 from nearkin.base.adjustment import Adjustment, trends_of
@@ -24,6 +24,7 @@ from nearkin.base.contract import (
     Weighting,
 )
 from nearkin.base.fields import Auto, Count, NotBoolean
+from nearkin.base.filter_fields import FilterFields
 from nearkin.base.indexed import Indexed
 from nearkin.base.ranges import Ranges, spreads_of
 from nearkin.base.vote import Vote, vote
@@ -84,7 +85,7 @@ Quantiles = Annotated[
 ]
 
 
-class VoteOverrides(BaseModel):
+class VoteOverrides(FilterFields):
     """What one prediction may change, or ask for."""
 
     n_neighbors: Count | None = Field(None, description="k-NN: in place of the model's.")
@@ -252,8 +253,9 @@ class NeighbourAlgorithm(Algorithm[P, NeighbourModel]):
         if target := model.target:
             wanted, listed = bool(options.get(PROBABILITIES.flag)), bool(options.get(_INDICES.flag))
             weighting, count = options["weights"], options["n_neighbors"]
+            voters = min(count, found.indices.shape[1])
             values, probabilities, weights = model.vote(
-                rows, found, count, weighting, probabilities=wanted, weights=listed
+                rows, found, voters, weighting, probabilities=wanted, weights=listed
             )
             outputs[VOTES], outputs[PREDICTIONS.name] = values, target.decode(values)
             if probabilities is not None:
@@ -262,7 +264,7 @@ class NeighbourAlgorithm(Algorithm[P, NeighbourModel]):
                 outputs[_TARGETS.name] = target.decode(target.values[found.indices])
                 outputs[_WEIGHTS.name] = weights
             if levels := options.get(_QUANTILES.name):
-                ranges, spreads = model.calibrated(count, weighting), model.spreads(found, count)
+                ranges, spreads = model.calibrated(count, weighting), model.spreads(found, voters)
                 outputs[_QUANTILES.name] = ranges.quantiles(values, spreads, levels)
         return outputs
 

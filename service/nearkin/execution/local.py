@@ -101,4 +101,5 @@ def reserve_fit(algorithm: Algorithm[Any, Any], shape: Shape, params: Params) ->
 def results_of(algorithm: Algorithm[Any, Any], fit: Fit[Any], prepared: Prepared) -> RowResults:
     """Makes the table of what a fit found about each of the prepared rows."""
     columns = columns_of(algorithm.fit_outputs, fit.row_outputs())
-    return RowResults(prepared.row_map, prepared.ids, prepared.preparation.id_name, columns)
+    id_name, attributes = prepared.preparation.id_name, prepared.attributes()
+    return RowResults(prepared.row_map, prepared.ids, id_name, columns, inputs=attributes)

@@ -1,13 +1,16 @@
 """Brings a model's training rows to this process, where a cluster holds them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from nearkin.arrays import Ints, Matrix
 from nearkin.base.contract import Options
 from nearkin.execution.dask import neighbours
 from nearkin.execution.dask.preparation import Pipeline
+from nearkin.filters.filter import Filter, Queries
+from nearkin.filters.search import Columns, FilteredIndex, Found
 from nearkin.models.results import RowResults
 from nearkin.models.stored import PartitionedRows, StoredModel
 from nearkin.store import Store
@@ -21,16 +24,43 @@ class ReadyModel(NamedTuple):
 
     model: Any
     identify: Callable[[Ints], tuple[Ints, Column | None]]  # its rows' numbers and ids, as sent
+    attributes_of: Callable[[Ints], Mapping[str, Column]]
+
+
+_filtered_indexes: WeakKeyDictionary[StoredModel, FilteredIndex] = WeakKeyDictionary()
 
 
 def ready_for(store: Store, stored: StoredModel, queries: Matrix, options: Options) -> ReadyModel:
     """Gives the model, or just these queries' neighbours if its rows are on the cluster."""
-    rows = stored.training_rows
-    if isinstance(rows, PartitionedRows) and store.settings.dask_scheduler:
-        found = neighbours.search(store, stored, rows, queries, options["n_neighbors"])
-        return ReadyModel(found, found.identify)
+    if isinstance(stored.training_rows, PartitionedRows) and store.settings.dask_scheduler:
+        return filtered(store, stored, Queries(queries), options["n_neighbors"], Filter())[0]
+    return _as_it_is(with_all_rows(store, stored))
+
+
+def filtered(
+    store: Store, stored: StoredModel, queries: Queries, count: int, filter: Filter
+) -> tuple[ReadyModel, Found]:
+    """Finds the queries' neighbours that pass a filter, and gives a model that has those rows."""
+    if isinstance(rows := stored.training_rows, PartitionedRows) and store.settings.dask_scheduler:
+        few = neighbours.search(store, stored, rows, queries, count, filter)
+        return ReadyModel(few, few.identify, few.attributes_of), Found(few.found, few.seen)
     stored = with_all_rows(store, stored)
-    return ReadyModel(stored.model, stored.local_rows.identify)
+    if not (index := _filtered_indexes.get(stored)):
+        own = stored.local_rows
+        columns = Columns(own.row_map, own.ids, own.inputs, stored.model.target)
+        index = _filtered_indexes[stored] = FilteredIndex(stored.model.index, columns)
+    return _as_it_is(stored), index.nearest(queries, count, filter)
+
+
+def has_ids(stored: StoredModel) -> bool:
+    """Tells whether the model's training rows have ids, wherever they are."""
+    if isinstance(rows := stored.training_rows, PartitionedRows):
+        return "ids" in rows.source.roles
+    return stored.local_rows.ids is not None
+
+
+def _as_it_is(stored: StoredModel) -> ReadyModel:
+    return ReadyModel(stored.model, stored.local_rows.identify, stored.local_rows.inputs_of)
 
 
 def with_all_rows(store: Store, stored: StoredModel) -> StoredModel:
@@ -43,5 +73,6 @@ def with_all_rows(store: Store, stored: StoredModel) -> StoredModel:
     model = replace(
         stored.model, rows=training.rows, target=training.target, row_weights=training.weights
     )
-    results = RowResults(prepared.row_map, prepared.ids, stored.preparation.id_name)
+    id_name, attributes = stored.preparation.id_name, prepared.attributes()
+    results = RowResults(prepared.row_map, prepared.ids, id_name, inputs=attributes)
     return replace(stored, model=model, training_rows=results)

@@ -11,13 +11,13 @@ OBJECT_BYTES = 80  # a Python value in a list
 _SAMPLE = 64  # values from which the length of text is estimated
 
 
-def row_bytes(layout: Layout, training_ids: Column | None = None) -> int:
-    """Estimates the bytes of one row of a reply with this layout."""
+def row_bytes(layout: Layout, *of_training_rows: Column | None) -> int:
+    """Estimates the bytes of one row of a reply, in which training rows come with these columns."""
     size = 2 * layout.text_length
     for output, width in layout.widths.items():
         size += width * (INTEGER_BYTES if output.type is int else NUMBER_BYTES)
         if output.refers_to_rows:
-            size += width * _cell_bytes(training_ids)
+            size += width * sum(map(_cell_bytes, of_training_rows))
     return size
 
 
@@ -38,8 +38,8 @@ def reserve_results(results: RowResults, advice: str = "", *, inputs: bool = Fal
         return
     columns = [results.ids, *(results.inputs.values() if inputs else ())]
     size = results.total * sum(map(_cell_bytes, columns))
-    # Beside a dropped row's None, all values become Python objects.
-    boxed = 0 if results.row_map.rows is None else OBJECT_BYTES
+    # Beside a dropped row's None or a short list, all values become Python objects.
+    boxed = 0 if results.row_map.rows is None and results.lengths is None else OBJECT_BYTES
     for _, _, values, _ in results.columns:
         written = INTEGER_BYTES if values.dtype.kind == "i" else NUMBER_BYTES
         size += values.size * (boxed + written)

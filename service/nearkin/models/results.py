@@ -40,8 +40,10 @@ class RowResults(NamedTuple):
     id_name: str = "id"  # the heading of `ids` in CSV
     columns: tuple[ResultColumn, ...] = ()
     constants: Mapping[str, Any] = {}  # the same for all rows, such as `classes`
-    inputs: Mapping[str, Column] = {}  # the caller's columns that `keep` repeats in CSV
+    inputs: Mapping[str, Column] = {}  # the caller's columns: `keep`'s, or a model's attributes
     notes: tuple[Note, ...] = ()
+    # Each row's neighbours, if some have too few. A list ends there; with none, the rest is null.
+    lengths: Ints | None = None
 
     @property
     def total(self) -> int:
@@ -61,12 +63,19 @@ class RowResults(NamedTuple):
         # Not `_replace`, which would slow each member of a micro-batch.
         columns = tuple([ResultColumn(n, h, v[remaining], k) for n, h, v, k in self.columns])
         inputs = self.inputs and {name: column.take(rows) for name, column in self.inputs.items()}
-        return RowResults(row_map, ids, self.id_name, columns, self.constants, inputs, self.notes)
+        lengths = None if self.lengths is None else self.lengths[remaining]
+        return RowResults(
+            row_map, ids, self.id_name, columns, self.constants, inputs, self.notes, lengths
+        )
 
     def identify(self, indices: Ints) -> tuple[Ints, Column | None]:
         """Gives the caller's numbers of these prepared rows, and their ids in one flat column."""
         numbers = self.row_map.renumber(indices)
         return numbers, None if self.ids is None else self.ids.take(numbers.ravel())
+
+    def inputs_of(self, indices: Ints) -> dict[str, Column]:
+        """Gives the input columns of these prepared rows."""
+        return {name: c.take(self.row_map.renumber(indices)) for name, c in self.inputs.items()}
 
     def compacted(self) -> "RowResults":
         """Lets go of the strings of all other rows, which a slice still holds."""
@@ -78,10 +87,15 @@ class RowResults(NamedTuple):
     def as_json(self) -> dict[str, Any]:
         """Gives the fields of a JSON reply, without the notes."""
         fields = dict(self.constants)
-        for name, _, values, _ in self.columns:
-            group, _, member = name.rpartition(".")
-            parent = fields.setdefault(group, {}) if group else fields
-            parent[member] = self.row_map.scatter(values)
+        for name, _, values, keys in self.columns:
+            parent, (*groups, member) = fields, name.split(".", 2)  # an attribute may have dots
+            for group in groups:
+                parent = parent.setdefault(group, {})
+            if self.lengths is None or values.ndim == 1 or keys:
+                parent[member] = self._scattered(values)
+            else:
+                lists = zip(values.tolist(), self.lengths.tolist(), strict=True)
+                parent[member] = self.row_map.scatter([items[:length] for items, length in lists])
         if self.ids is not None:
             fields["ids"] = self.ids.tolist()
         return fields
@@ -106,11 +120,17 @@ class RowResults(NamedTuple):
 
     def _headed(self, column: ResultColumn) -> Iterator[tuple[str, Values]]:
         if column.values.ndim == 1:
-            yield column.heading, self.row_map.scatter(column.values)
+            yield column.heading, self._scattered(column.values)
             return
         keys = self.constants.get(column.keys) or range(1, column.values.shape[1] + 1)
-        for key, values in zip(keys, column.values.T, strict=True):
-            yield f"{column.heading}_{key}", self.row_map.scatter(values)
+        for rank, (key, values) in enumerate(zip(keys, column.values.T, strict=True)):
+            yield f"{column.heading}_{key}", self._scattered(values, 0 if column.keys else rank)
+
+    def _scattered(self, values: NDArray[Any], rank: int = 0) -> Any:
+        """Gives each of the caller's rows its value, or None if it lacks this rank's neighbour."""
+        if self.lengths is None or (has := self.lengths > rank).all():
+            return self.row_map.scatter(values)
+        return RowMap(self.total, self.row_map.renumber(np.flatnonzero(has))).scatter(values[has])
 
 
 def concatenate(results: Sequence[RowResults]) -> RowResults:
@@ -127,6 +147,17 @@ def concatenate(results: Sequence[RowResults]) -> RowResults:
         columns=tuple(columns),
         inputs={name: join_columns([r.inputs[name] for r in results]) for name in first.inputs},
         notes=merged_notes(chain.from_iterable(each.notes for each in results)),
+        lengths=_joined_lengths(results),
+    )
+
+
+def _joined_lengths(results: Sequence[RowResults]) -> Ints | None:
+    if all(each.lengths is None for each in results):
+        return None
+    full = (np.full(len(each.columns[0].values), 2**31) for each in results)
+    both = zip(results, full, strict=True)
+    return np.concatenate(
+        [no_end if each.lengths is None else each.lengths for each, no_end in both]
     )
 
 

@@ -112,6 +112,22 @@ def day_orders(texts: Iterable[str]) -> set[bool]:
     return {True} if all(found["mark"] == "." for found in fields) else {True, False}
 
 
+def is_day_order_needed(text: str) -> bool:
+    """Tells whether `day_first` changes how this date is read."""
+    found = _fields(text)
+    return "first" in found and int(found["first"]) != int(found["next"])
+
+
+def days_named(text: str, start: float) -> int:
+    """Counts the days of the day or month that begins at `start`. A moment has none."""
+    if not (found := _fields(text)) or found.get("hour"):
+        return 0
+    if found.get("day") or "first" in found:
+        return 1
+    first = _EPOCH + start * _DAY
+    return calendar.monthrange(first.year, first.month)[1]
+
+
 def format_date(days: float, with_time: bool) -> str:
     """Writes days as an ISO 8601 date, to the nearest day or second."""
     seconds = np.datetime64(round(days * 86_400), "s")

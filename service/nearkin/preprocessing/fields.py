@@ -121,7 +121,18 @@ class PreparationFields(BaseModel):
 
     def choices(self) -> dict[str, Any]:
         """Gives those of the fields about columns that were sent."""
-        return {name: value for name in COLUMN_FIELDS if (value := getattr(self, name)) is not None}
+        sent = {name: getattr(self, name, None) for name in (*COLUMN_FIELDS, "attributes")}
+        return {name: value for name, value in sent.items() if value is not None}
+
+
+class AttributeFields(BaseModel):
+    """The field of an algorithm whose predictions show training rows."""
+
+    attributes: list[str] | None = Field(
+        None,
+        description="Columns to keep with the model, to filter neighbours by and to return with "
+        "them. Whether they count as features does not change.",
+    )
 
 
 COLUMN_FIELDS = ("features", "include", "exclude", "column_types", "feature_weights", "day_first")

@@ -10,6 +10,7 @@ from nearkin.arrays import Ints, Matrix
 from nearkin.errors import InvalidInput
 from nearkin.lazy import lazy
 from nearkin.messages import Note, listing, quote
+from nearkin.preprocessing.attributes import learn_attributes
 from nearkin.preprocessing.auto_scale import FindExtreme, choose_scale
 from nearkin.preprocessing.column_types import Survey
 from nearkin.preprocessing.diagnostics import distance_shares, dominance_notes, matrix_notes
@@ -169,8 +170,14 @@ def learn_preparation(
     shares = distance_shares(features, rows, settings.metric, settings.power)
     if (fields.scale, scale) == ("auto", "none") and not weights and settings.is_scalable:
         notes += dominance_notes(features, shares)
-    learnt = {"scale": scale, "scaling": scaling, "weights": weights, "shares": shares}
-    return replace(unscaled, **learnt, na_values=table.na_values, choices=fields.choices()), notes  # type: ignore[arg-type]
+    learnt: dict[str, Any] = {
+        "scale": scale,
+        "scaling": scaling,
+        "weights": weights,
+        "shares": shares,
+    }
+    learnt["attributes"] = learn_attributes(table, fields)
+    return replace(unscaled, **learnt, na_values=table.na_values, choices=fields.choices()), notes
 
 
 def fields_digest(fields: PreparationFields, learns: bool) -> list[Any]:

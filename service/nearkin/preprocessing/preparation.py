@@ -12,7 +12,8 @@ from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.base.contract import Target, Task
 from nearkin.errors import InvalidInput
 from nearkin.lazy import lazy
-from nearkin.messages import Note, counted, listing
+from nearkin.messages import Note, counted, listing, quote
+from nearkin.preprocessing.attributes import Attribute
 from nearkin.preprocessing.encoders import NUMBER
 from nearkin.preprocessing.features import Features
 from nearkin.preprocessing.fields import Missing, Scale
@@ -45,6 +46,7 @@ class Preparation:
     na_values: NaValues = field(default_factory=dict)
     choices: Mapping[str, Any] = field(default_factory=dict)  # the request's fields about columns
     splines: Splines | None = None  # a learnt distance, which takes the place of the scaling
+    attributes: Mapping[str, Attribute] = field(default_factory=dict)
 
     @property
     def id_name(self) -> str:
@@ -233,6 +235,28 @@ class Prepared:
         with self.restating():
             column = self.roles.get("sample_weight")
             return None if column is None else to_weights(column)
+
+    def attributes(self) -> dict[str, Column]:
+        """Gives the attributes of all the caller's rows, dropped or not."""
+        names = self.preparation.attributes
+        reserve(8 * len(self.table) * len(names), "The attributes")
+        return {name: self.column(name, "The model's `attributes`") for name in names}
+
+    def column(self, name: str, needed_by: str) -> Column:
+        """Gives the table's counterpart of a training column, or refuses a table without one."""
+        features, table = self.preparation.features, self.table
+        found = (features.counterpart if name in features.table_columns else Table.find)(
+            table, name
+        )
+        if found is None and name in features.sources:  # it is matched by position
+            found = features.match(table)[features.sources.index(name)]
+        if found is None:
+            raise InvalidInput(
+                f"{needed_by} names {quote(name)}, but the columns sent are "
+                f"{listing(table.names)}.",
+                code="unknown_column",
+            )
+        return table.column(found)
 
     def restating(self, subset: Ints | None = None) -> AbstractContextManager[None]:
         """Words any error inside about one of `rows`, or of `rows[subset]`, by the caller's row."""

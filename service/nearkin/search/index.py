@@ -46,6 +46,10 @@ class Index:
         If fewer are within `radius`, the remaining indices are NO_ROW.
         """
         space = self.space if among is None else self.among(among)
+        return self.search(space, queries, count, radius)
+
+    def search(self, space: Space, queries: Matrix, count: int, radius: float) -> Neighbours:
+        """Does `nearest` in a space that `among` or `only` has made."""
         shape = len(queries), count
         found = Neighbours(np.empty(shape, np.int64), np.empty(shape))
         search = Search(queries, self.sketcher.sketch(queries), float(radius), found)
@@ -91,12 +95,39 @@ class Index:
         return self._error_bounds.take(self.space.tree.order)
 
     def among(self, chosen: Flags) -> Space:
-        """Restricts the search space to the chosen rows. Copies must be chosen alike."""
-        tree = self.space.tree
+        """Restricts the search space to the chosen rows, by masking the others in the same tree."""
+        tree, next_copy, order = self.space.tree, self.space.next_copy, self.space.tree.order
+        if self._distinct:  # the first chosen copy takes the place of the first copy
+            next_copy, inverse = next_copy.copy(), self._distinct.inverse
+            leaders, firsts = (
+                self._distinct.first.copy(),
+                self._link(chosen.nonzero()[0], next_copy),
+            )
+            leaders[inverse[firsts]] = firsts
+            order = leaders[inverse[order]]
         flags = np.zeros(len(tree.tiles) * LANES, bool)
-        flags[: len(tree.order)] = chosen[tree.order]
+        flags[: len(order)] = chosen.take(order)
         live = np.packbits(flags, bitorder="little").view("<i8")
-        return self.space._replace(tree=tree._replace(live=live))
+        return self.space._replace(tree=tree._replace(order=order, live=live), next_copy=next_copy)
+
+    def only(self, members: Ints, next_copy: Ints) -> Space:
+        """Restricts the search space to some rows, in rising order, by a tree of their own.
+
+        It links their copies in `next_copy`, which spaces with no row in common can share.
+        """
+        members = self._link(members, next_copy)
+        points = self.sketcher.sketch(self.rows.take(members, axis=0)).points
+        tree = build_tree(points, self.sketcher.plain_columns)
+        tree = tree._replace(order=members[tree.order])
+        return self.space._replace(tree=tree, next_copy=next_copy)
+
+    def _link(self, members: Ints, next_copy: Ints) -> Ints:
+        """Links each of some rows to its next copy among them, and gives the first of each."""
+        if self._distinct is None:
+            return members
+        distinct = distinct_rows(self._distinct.inverse[members, None].astype(float))
+        next_copy[members] = np.append(members, -1)[next_copies(distinct)]
+        return members[distinct.first]
 
     def by_row(self, values: Ints) -> Ints:
         """Puts values from the tree's order into the rows'. A copy gets its first row's value."""

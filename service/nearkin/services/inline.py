@@ -17,6 +17,7 @@ from nearkin.models.partitions import Partition
 from nearkin.models.results import RowResults
 from nearkin.models.stored import PartitionedRows, StoredModel
 from nearkin.preprocessing.roles import Roles
+from nearkin.runtime.event_loop import NeedsThread, on_event_loop
 from nearkin.services.predict import Plan, PredictOptions, plan_for, predict_partition
 from nearkin.services.replies import RowReply
 from nearkin.store import Store
@@ -88,7 +89,10 @@ async def predict_inline(
         rows = await turn
     if rows is None:
         start = time.thread_time()
-        rows = predict_partition(timed.plan, store, stored, Partition(roles), table)
+        try:
+            rows = _predict(timed.plan, store, stored, Partition(roles), table)
+        except NeedsThread:
+            return None
         timed.seconds_a_row = (time.thread_time() - start) / len(table)
     return RowReply({"model_id": stored.model_id, "notes": rows.notes}, rows, asked.keep)
 
@@ -98,6 +102,17 @@ def is_small(query: Table | str) -> bool:
     if isinstance(query, str):
         return False
     return len(query) <= 1 or (len(query) <= _MOST_ROWS and query.numbers.size <= _MOST_VALUES)
+
+
+def _predict(
+    plan: Plan, store: Store, stored: StoredModel, part: Partition, table: Table
+) -> RowResults:
+    """Predicts on the event loop, or raises `NeedsThread` if something must be built first."""
+    token = on_event_loop.set(True)
+    try:
+        return predict_partition(plan, store, stored, part, table)
+    finally:
+        on_event_loop.reset(token)
 
 
 def _answer(batch: _Batch) -> None:
@@ -115,7 +130,7 @@ def _answer(batch: _Batch) -> None:
 def _together(batch: _Batch, tables: list[Table]) -> RowResults | None:
     try:
         joined = Table(np.concatenate([table.numbers for table in tables]), batch.header)
-        whole = predict_partition(batch.timed.plan, batch.store, batch.stored, _NO_ROLES, joined)
+        whole = _predict(batch.timed.plan, batch.store, batch.stored, _NO_ROLES, joined)
     except Exception:  # it will come again, to the one request that caused it
         return None
     # Notes, and whether ids are whole numbers, depend on all the rows of a table.

@@ -7,26 +7,40 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from nearkin.algorithms import knn
+from nearkin.base.filter_fields import FilterFields
 from nearkin.base.neighbours import NeighbourParams, Quantiles
 from nearkin.errors import InvalidInput
 from nearkin.execution.dispatch import backend_for, backend_to_fit
 from nearkin.models.description import describe
 from nearkin.models.stored import StoredModel
-from nearkin.preprocessing.fields import TableField
+from nearkin.preprocessing.fields import AttributeFields, TableField
 from nearkin.preprocessing.training import roles_of
 from nearkin.services.fit import obtain
 from nearkin.services.predict import PredictOptions, predict
 from nearkin.services.replies import RowReply
 from nearkin.services.requests import FitRequest, TargetFields, WeightFields, row_fields
 from nearkin.store import Store
+from nearkin.tables.table import Table
 
 _WITH_MODEL_ID = knn.ALGORITHM.prediction_fields | {"model_id", "query", "ids", "missing", "keep"}
 _ABOUT_CELLS = ("invalid_row", "missing_values", "not_a_number", "not_a_date")
 _NO_TARGET = "No `target` was sent, so there are neighbours but no predictions."
+_SCALED_RADIUS = (
+    "`radius` is compared with `neighbors.distances`, which are between scaled columns. For "
+    "distances in the columns' own units, send `scale`: none."
+)
 _RowFields: Any = row_fields(knn.ALGORITHM.prediction_outputs)
 
 
-class KnnPredictRequest(_RowFields, TargetFields, WeightFields, NeighbourParams, FitRequest):  # type: ignore[misc]
+class KnnPredictRequest(
+    _RowFields,  # type: ignore[misc]
+    FilterFields,
+    AttributeFields,
+    TargetFields,
+    WeightFields,
+    NeighbourParams,
+    FitRequest,
+):
     """The fields of a k-NN fit, or a `model_id`, and those of a prediction."""
 
     data: TableField | None = Field(  # type: ignore[assignment]
@@ -59,18 +73,41 @@ def fit_and_predict(store: Store, request: KnnPredictRequest) -> RowReply:
         _about("data"),
         backend_to_fit(store, knn.ALGORITHM, request.data, roles_of(request)) as data,
     ):
-        stored, cached = obtain(store, knn.ALGORITHM, request, data, store_if_room=True)
+        fit = _keeping_filtered_columns(request, data.header())
+        stored, cached = obtain(store, knn.ALGORITHM, fit, data, store_if_room=True)
     sent, _, keep = PredictOptions.of(request)
     flags = tuple(pair for pair in sent if pair[0] not in NeighbourParams.model_fields)
     with _about("query"):
         reply = predict(stored, query, PredictOptions(flags, None, keep))
     fitted, hints = describe(stored), [] if stored.model.target else [_NO_TARGET]
+    if request.radius is not None and (stored.preparation.scaling or stored.preparation.splines):
+        hints.append(_SCALED_RADIUS)
     reply.fields.update(
         {name: fitted[name] for name in ("params", "features", "ignored", "columns")},
         cached=cached,
         notes=(*stored.notes, *reply.fields["notes"], *hints),
     )
     return reply
+
+
+def _keeping_filtered_columns(request: KnnPredictRequest, header: Table) -> KnnPredictRequest:
+    """Adds to `attributes` the columns that the filter names, but for the target and the ids."""
+    kept = header.expand(request.attributes or (), "attributes")
+    always = {  # under the names that a filter knows them by
+        header.find(sent) if isinstance(sent, str) else None if header.find(name) else name
+        for name, sent in (("target", request.target), ("id", request.ids))
+        if sent is not None
+    }
+    named = [
+        name
+        for field in ("where", "match")
+        for name in header.expand(
+            [n for n in getattr(request, field) or () if n not in always], field
+        )
+    ]
+    if not (more := sorted(set(named) - always - set(kept))):
+        return request
+    return request.model_copy(update={"attributes": [*kept, *more]})
 
 
 def require_knn(stored: StoredModel) -> StoredModel:

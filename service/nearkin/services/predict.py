@@ -5,13 +5,19 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import orjson
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from nearkin.algorithms.registry import ALGORITHMS
+from nearkin.arrays import Ints
 from nearkin.base.contract import Layout, Options, Outputs
+from nearkin.base.neighbours import NeighbourAlgorithm
 from nearkin.errors import InvalidInput
 from nearkin.execution.backend import Backend
-from nearkin.execution.training_rows import ReadyModel, ready_for
+from nearkin.execution.training_rows import ReadyModel, filtered, has_ids, ready_for
+from nearkin.filters.filter import Filter
+from nearkin.filters.short_lists import outputs_and_lengths
 from nearkin.models.partitions import Partition
 from nearkin.models.reply_size import NUMBER_BYTES, check_reply, row_bytes
 from nearkin.models.results import ResultColumn, RowResults
@@ -23,6 +29,7 @@ from nearkin.runtime.memory import reserve, scratch
 from nearkin.services.replies import RowReply, kept_columns
 from nearkin.services.requests import QueryRequest
 from nearkin.store import Store
+from nearkin.tables.column import Column
 from nearkin.tables.table import Table
 
 OPTION_FIELDS = sorted({name for each in ALGORITHMS.values() for name in each.prediction_fields})
@@ -37,11 +44,21 @@ class PredictOptions(NamedTuple):
 
     @classmethod
     def of(cls, request: BaseModel) -> "PredictOptions":
-        """Takes the fields that a request has sent, and that are not null or false."""
+        """Takes the fields that a request has sent, but for those that are null, false or empty."""
         given, fields = request.model_fields_set, vars(request)
-        sent = tuple([(k, fields[k]) for k in OPTION_FIELDS if k in given and fields[k]])
+        sent = tuple(
+            [(k, v) for k in OPTION_FIELDS if k in given and (v := _option(fields[k])) is not None]
+        )
         missing = fields["missing"] if "missing" in given else None
         return cls(sent, missing, tuple(fields["keep"] or ()))
+
+
+def _option(value: Any) -> Any:
+    """Gives a field's value in a form that can be hashed, or None if it asks for nothing."""
+    if not value and not isinstance(value, float):
+        return None
+    # As JSON, in which true is not 1.
+    return orjson.dumps(value).decode() if isinstance(value, dict) else value
 
 
 class Plan(NamedTuple):
@@ -51,6 +68,7 @@ class Plan(NamedTuple):
     options: Options
     layout: Layout
     row_bytes: int
+    filter: Filter | None
 
 
 def predict(stored: StoredModel, backend: Backend, asked: PredictOptions) -> RowReply:
@@ -73,7 +91,11 @@ def plan_for(stored: StoredModel, asked: PredictOptions) -> Plan:
             )
     options = {**stored.params, **dict(asked.sent)}
     layout = algorithm.layout(stored.model, stored.n_samples, options)
-    return Plan(asked, options, layout, row_bytes(layout, stored.local_rows.ids))
+    size = row_bytes(layout, stored.local_rows.ids, *stored.local_rows.inputs.values())
+    filter = None
+    if isinstance(algorithm, NeighbourAlgorithm):
+        filter = Filter.of(options, stored.preparation, stored.model.target, has_ids(stored))
+    return Plan(asked, options, layout, size, filter)
 
 
 def predict_partition(
@@ -82,13 +104,26 @@ def predict_partition(
     """Prepares and predicts the rows of one table."""
     inputs = kept_columns(table, plan.asked.keep)
     query = prepare_query(stored, table, partition.roles, plan.asked.missing)
+    algorithm, options, notes = stored.algorithm, plan.options, query.notes
     with query.restating():
-        ready = ready_for(store, stored, query.rows, plan.options)
-        outputs = stored.algorithm.predict_outputs(ready.model, query.rows, plan.options)
+        if plan.filter:
+            assert isinstance(algorithm, NeighbourAlgorithm)
+            queries, count = plan.filter.queries(query), options["n_neighbors"]
+            ready, (found, seen) = filtered(store, stored, queries, count, plan.filter)
+            notes += plan.filter.notes(found, seen)
+            outputs, lengths = outputs_and_lengths(
+                algorithm, ready.model, query.rows, found, options
+            )
+        else:
+            ready, lengths = ready_for(store, stored, query.rows, options), None
+            outputs = algorithm.predict_outputs(ready.model, query.rows, options)
     ids = partition.roles.get("ids")
     id_name = ids if isinstance(ids, str) else stored.preparation.id_name
-    columns, constants = tuple(_columns(plan.layout, outputs, ready)), plan.layout.constants
-    return RowResults(query.row_map, query.ids, id_name, columns, constants, inputs, query.notes)
+    columns, constants = (
+        tuple(_columns(plan.layout, outputs, ready, lengths)),
+        plan.layout.constants,
+    )
+    return RowResults(query.row_map, query.ids, id_name, columns, constants, inputs, notes, lengths)
 
 
 def transform(stored: StoredModel, table: Table, request: QueryRequest) -> RowReply:
@@ -119,13 +154,41 @@ def prepare_query(
     return query
 
 
-def _columns(layout: Layout, outputs: Outputs, ready: ReadyModel) -> Iterator[ResultColumn]:
-    """Makes the layout's columns. Training rows get the caller's numbers, and their ids too."""
+def _columns(
+    layout: Layout, outputs: Outputs, ready: ReadyModel, lengths: Ints | None
+) -> Iterator[ResultColumn]:
+    """Makes the layout's columns. Training rows get the caller's numbers, ids and attributes."""
+    attributes = []
     for output in layout.widths:
-        values, ids = outputs[output.name], None
-        if output.refers_to_rows:
-            values, ids = ready.identify(values)
-        yield ResultColumn(output.name, output.heading * (ids is None), values, output.keys)
+        name, heading, values = output.name, output.heading, outputs[output.name]
+        if not output.refers_to_rows:
+            yield ResultColumn(name, heading, values, output.keys)
+            continue
+        listed = None if lengths is None else np.arange(values.shape[1]) < lengths[:, None]
+        indices, group = (
+            values.ravel() if listed is None else values[listed],
+            name.partition(".")[0],
+        )
+        numbers, ids = ready.identify(indices)
+        yield ResultColumn(name, heading * (ids is None), _in_lists(numbers, values, listed))
         if ids is not None:
-            names = np.array(ids.tolist(), dtype=object).reshape(values.shape)
-            yield ResultColumn(f"{output.name.partition('.')[0]}.ids", output.heading, names)
+            yield ResultColumn(f"{group}.ids", heading, _in_lists(_objects(ids), values, listed))
+        for column_name, column in ready.attributes_of(indices).items():
+            cells = _objects(column)
+            cells[column.blank()] = None
+            named = f"{group}.attributes.{column_name}", f"{heading}_{column_name}"
+            attributes.append(ResultColumn(*named, _in_lists(cells, values, listed)))
+    yield from attributes  # last, so that they move no other column of a CSV reply
+
+
+def _objects(column: Column) -> NDArray[Any]:
+    return np.fromiter(column.tolist(), object, len(column))
+
+
+def _in_lists(cells: NDArray[Any], like: NDArray[Any], listed: NDArray[Any] | None) -> NDArray[Any]:
+    """Lays cells out in the shape of `like`: in all its places, or in those that are `listed`."""
+    if listed is None:
+        return cells.reshape(like.shape)
+    lists = np.zeros(like.shape, cells.dtype)
+    lists[listed] = cells
+    return lists

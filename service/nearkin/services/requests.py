@@ -9,7 +9,13 @@ from pydantic import BaseModel, ConfigDict, Field, create_model
 from nearkin.algorithms.registry import ALGORITHMS
 from nearkin.base.clustering import ClusteringAlgorithm
 from nearkin.base.contract import Algorithm, Class, Output
-from nearkin.preprocessing.fields import ColumnField, Missing, PreparationFields, TableField
+from nearkin.preprocessing.fields import (
+    AttributeFields,
+    ColumnField,
+    Missing,
+    PreparationFields,
+    TableField,
+)
 
 Keep = Annotated[
     list[str] | None, Field(description="Input columns to repeat in a `text/csv` reply.")
@@ -100,7 +106,7 @@ def fit_request(algorithm: Algorithm[Any, Any]) -> type[FitRequest]:
     """Makes the schema of this algorithm's fit."""
     bases: list[Any] = [
         *([row_fields(algorithm.fit_outputs)] if algorithm.fit_outputs else []),
-        *([TargetFields] if algorithm.takes_target else []),
+        *([AttributeFields, TargetFields] if algorithm.takes_target else []),
         *([PreviousFields] if isinstance(algorithm, ClusteringAlgorithm) else []),
         *([WeightFields] if algorithm.weighted else []),
         algorithm.params,

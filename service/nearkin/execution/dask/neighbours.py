@@ -1,5 +1,6 @@
 """Neighbour search on partitions: each is searched where it lives, and the best are merged."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from nearkin.algorithms import knn
-from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.arrays import Flags, Floats, Ints, Matrix
 from nearkin.base.class_weights import balancing_weights, class_totals
 from nearkin.base.contract import Target
 from nearkin.base.neighbours import NeighbourModel, NeighbourParams, check_count
@@ -17,13 +18,14 @@ from nearkin.execution.backend import Fitted
 from nearkin.execution.dask.client import DaskClient
 from nearkin.execution.dask.partitioned import Partitioned
 from nearkin.execution.dask.preparation import Learnt, Pipeline
+from nearkin.filters.filter import Filter, Queries
+from nearkin.filters.search import Columns, FilteredIndex, Found
 from nearkin.models.partitions import Partition
 from nearkin.models.stored import PartitionedRows, StoredModel
-from nearkin.preprocessing.row_map import RowMap
 from nearkin.runtime.locks import one_at_a_time
 from nearkin.runtime.memory import reserve
 from nearkin.runtime.tasks import checkpoint
-from nearkin.search.index import Index, Neighbours, index_memory, reserve_search
+from nearkin.search.index import NO_ROW, Index, Neighbours, index_memory, reserve_search
 from nearkin.store import Store
 from nearkin.tables.column import Column, join_columns
 from nearkin.tables.table import Table
@@ -33,10 +35,9 @@ _BATCH = 2**19  # numbers in the queries of one round, and in one partition's an
 
 class _Indexed(NamedTuple):
     tree: Index | None  # None if every row was dropped
-    target: Target | None
     weights: Floats | None
-    row_map: RowMap
-    ids: Column | None
+    columns: Columns
+    filtered: FilteredIndex | None
 
 
 # The workers keep a model's indexes for as long as this process keeps the model in memory.
@@ -50,6 +51,8 @@ class FoundNeighbours(NeighbourModel):
     found: Neighbours
     numbers: Ints  # of these rows, as the caller counts them
     ids: Column | None
+    attributes: Mapping[str, Column]
+    seen: Sequence[Flags]  # as in `Found`
 
     def nearest(self, queries: Matrix, count: int) -> Neighbours:
         """Gives the neighbours of the queries that this was made for."""
@@ -59,6 +62,10 @@ class FoundNeighbours(NeighbourModel):
         """Gives the caller's numbers of these rows, and their ids."""
         return self.numbers[indices], None if self.ids is None else self.ids.take(indices.ravel())
 
+    def attributes_of(self, indices: Ints) -> dict[str, Column]:
+        """Gives the attributes of these rows."""
+        return {name: column.take(indices) for name, column in self.attributes.items()}
+
 
 def prepare(pipeline: Pipeline, table: Table, partition: Partition) -> _Indexed:
     """Turns a partition's table into a search index."""
@@ -66,7 +73,8 @@ def prepare(pipeline: Pipeline, table: Table, partition: Partition) -> _Indexed:
     training = pipeline.training(prepared)
     reserve(index_memory(*training.rows.shape), "The search index")
     tree = Index(training.rows, pipeline.metric) if len(training.rows) else None
-    return _Indexed(tree, training.target, training.weights, prepared.row_map, prepared.ids)
+    columns = Columns(prepared.row_map, prepared.ids, prepared.attributes(), training.target)
+    return _Indexed(tree, training.weights, columns, FilteredIndex(tree, columns) if tree else None)
 
 
 def fit(
@@ -101,11 +109,16 @@ def fit(
 
 
 def search(
-    store: Store, stored: StoredModel, rows: PartitionedRows, queries: Matrix, count: int
+    store: Store,
+    stored: StoredModel,
+    rows: PartitionedRows,
+    queries: Queries,
+    count: int,
+    filter: Filter,
 ) -> FoundNeighbours:
-    """Finds each query's `count` nearest rows in all partitions."""
+    """Finds each query's `count` nearest rows in all partitions, of those that pass the filter."""
     check_count(count, stored.n_samples)
-    reserve_search(queries, 4 * count)
+    reserve_search(queries.rows, 4 * count)
     client = DaskClient(store.settings)
     with one_at_a_time(rows):
         if (indexes := _indexes.get(rows)) is None or indexes.is_lost():
@@ -113,33 +126,39 @@ def search(
             indexes = Partitioned.read(client, rows.source).only(rows.counts).then(index)
             _indexes[rows] = indexes
     try:
-        return _search(indexes, stored.model, queries, count)
+        return _search(indexes, stored.model, queries, count, filter)
     except (Unavailable, TooLarge):  # the workers may hold the failure in place of an index
         _indexes.pop(rows, None)
         raise
 
 
 def _search(
-    indexes: Partitioned[_Indexed], model: NeighbourModel, queries: Matrix, count: int
+    indexes: Partitioned[_Indexed],
+    model: NeighbourModel,
+    queries: Queries,
+    count: int,
+    filter: Filter,
 ) -> FoundNeighbours:
-    shape, step = (len(queries), count), 1 + _BATCH // max(queries.shape[1], 2 * count)
-    rows, distances = np.empty(shape, np.int64), np.empty(shape)
-    for start in range(0, len(queries), step):
-        checkpoint(start / len(queries))
+    (total, width), seen = queries.rows.shape, list[Flags]()
+    rows, distances = np.empty((total, count), np.int64), np.empty((total, count))
+    for start in range(0, total, step := 1 + _BATCH // max(width, 2 * count)):
+        checkpoint(start / total)
         batch = slice(start, start + step)
-        ask = partial(_nearest, queries[batch], count)
-        rows[batch], distances[batch] = indexes.merged(ask, partial(_best, count))
-    chosen, indices = np.unique(rows, return_inverse=True)
+        ask = partial(_nearest, queries.part(batch), count, filter)
+        (rows[batch], distances[batch]), seen[:] = indexes.merged(ask, partial(_best, count))
+    chosen = np.unique(rows[rows != NO_ROW])
     describe = partial(_describe, chosen, model.adjustment.width if model.adjustment else 0)
-    trends, values, weights, ids = zip(*indexes.each(describe), strict=True)
+    trends, values, weights, ids, attributes = zip(*indexes.each(describe), strict=True)
     return FoundNeighbours(
         np.concatenate(trends),
         model.metric,
         model.target and replace(model.target, values=np.concatenate(values)),
         None if weights[0] is None else np.concatenate(weights),
-        Neighbours(indices.reshape(shape), distances),
+        Neighbours(np.where(rows == NO_ROW, NO_ROW, chosen.searchsorted(rows)), distances),
         chosen,
         None if ids[0] is None else join_columns(ids),
+        {name: join_columns([each[name] for each in attributes]) for name in attributes[0]},
+        seen,
         class_weights=model.class_weights,
         adjustment=model.adjustment,
         ranges=model.ranges,
@@ -147,40 +166,49 @@ def _search(
 
 
 def _class_sizes(count: int, rows: _Indexed, _: Partition) -> Ints:
-    assert rows.target
-    return np.bincount(rows.target.values.astype(np.int64), minlength=count)
+    assert rows.columns.target
+    return np.bincount(rows.columns.target.values.astype(np.int64), minlength=count)
 
 
 def _class_totals(rows: _Indexed, _: Partition) -> Floats:
-    assert rows.target
-    return class_totals(rows.target, rows.weights)
+    assert rows.columns.target
+    return class_totals(rows.columns.target, rows.weights)
 
 
-def _nearest(queries: Matrix, count: int, rows: _Indexed, partition: Partition) -> Neighbours:
-    assert rows.tree
-    queries = np.require(queries, requirements="W")  # kernels take no other
-    indices, distances = rows.tree.nearest(queries, min(count, len(rows.tree.rows)))
-    return Neighbours(partition.start + rows.row_map.renumber(indices), distances)
+def _nearest(
+    queries: Queries, count: int, filter: Filter, rows: _Indexed, partition: Partition
+) -> Found:
+    assert rows.tree and rows.filtered  # noqa: PT018
+    queries = queries._replace(rows=np.require(queries.rows, requirements="W"))  # for the kernels
+    found = rows.filtered.nearest(queries, min(count, len(rows.tree.rows)), filter)
+    indices = found.neighbours.indices
+    listed = indices != NO_ROW
+    indices[listed] = partition.start + rows.columns.row_map.renumber(indices[listed])
+    return found
 
 
-def _best(count: int, *found: Neighbours) -> Neighbours:
+def _best(count: int, *found: Found) -> Found:
     """Merges answers. They come in order, so a stable sort gives a tie to the earlier row."""
-    indices, distances = map(np.hstack, zip(*found, strict=True))
+    indices, distances = map(np.hstack, zip(*(each.neighbours for each in found), strict=True))
     order = np.argsort(distances, axis=1, kind="stable")[:, :count]
-    return Neighbours(*(np.take_along_axis(values, order, 1) for values in (indices, distances)))
+    best = Neighbours(*(np.take_along_axis(values, order, 1) for values in (indices, distances)))
+    seen = zip(*(each.seen for each in found), strict=True)
+    return Found(best, [np.logical_or.reduce(flags) for flags in seen])
 
 
 def _describe(
     chosen: Ints, width: int, rows: _Indexed, partition: Partition
-) -> tuple[Matrix, Floats | None, Floats | None, Column | None]:
-    """Gives the trends, targets, weights and ids of the chosen rows in this partition."""
+) -> tuple[Matrix, Floats | None, Floats | None, Column | None, dict[str, Column]]:
+    """Gives the trends, targets, weights, ids and attributes of this partition's chosen rows."""
     assert rows.tree
-    low, high = np.searchsorted(chosen, [partition.start, partition.start + rows.row_map.total])
+    row_map, ids, attributes, target = rows.columns
+    low, high = np.searchsorted(chosen, [partition.start, partition.start + row_map.total])
     sent = chosen[low:high] - partition.start
-    own = sent if rows.row_map.rows is None else np.searchsorted(rows.row_map.rows, sent)
+    own = sent if row_map.rows is None else np.searchsorted(row_map.rows, sent)
     return (
         rows.tree.rows[own, rows.tree.rows.shape[1] - width :],
-        None if rows.target is None else rows.target.values[own],
+        None if target is None else target.values[own],
         None if rows.weights is None else rows.weights[own],
-        None if rows.ids is None else rows.ids.excerpt(sent),
+        None if ids is None else ids.excerpt(sent),
+        {name: column.excerpt(sent) for name, column in attributes.items()},
     )
