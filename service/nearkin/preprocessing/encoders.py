@@ -142,7 +142,7 @@ class Boolean(Encoder):
         """Takes numbers too."""
         if (column := table.column(name)).kind != "boolean":
             return super().encode(table, name)
-        codes, values = _distinct(column)
+        codes, values = distinct_values(column)
         return _amounts(np.array([value == "true" for value in values] + [np.nan])[codes])
 
     def fill(self, medians: Floats) -> Floats:
@@ -170,7 +170,7 @@ class OneHot(Encoder):
 
     def encode(self, table: Table, name: str) -> Encoded:
         """Leaves the block 0 for a value that no training row had, with a note."""
-        codes, values = _distinct(table.column(name))
+        codes, values = distinct_values(table.column(name))
         known = [self._positions.get(v if self.exact else category_key(v), -1) for v in values]
         positions, blank = np.array([*known, -1])[codes], codes < 0
 
@@ -220,7 +220,7 @@ class Hashed(Encoder):
 
     def encode(self, table: Table, name: str) -> Encoded:
         """Hashes each distinct value once."""
-        codes, values = _distinct(table.column(name))
+        codes, values = distinct_values(table.column(name))
         bits, blank = _hash_bits([*values, BLANK]), codes < 0
 
         def write(rows: slice, block: Matrix) -> None:
@@ -254,7 +254,7 @@ def category_key(value: str) -> str:
 
 def count_values(column: Column) -> Counter[str]:
     """Counts the rows of each value, with `BLANK` for the blank ones."""
-    codes, values = _distinct(column)
+    codes, values = distinct_values(column)
     counts = np.bincount(codes + 1, minlength=len(values) + 1).tolist()
     found: Counter[str] = Counter()
     for value, count in zip([BLANK, *values], counts, strict=True):
@@ -281,7 +281,7 @@ def _amounts(values: Floats) -> Encoded:
     return Encoded(write, np.isnan(values))
 
 
-def _distinct(column: Column) -> tuple[Ints, list[str]]:
+def distinct_values(column: Column) -> tuple[Ints, list[str]]:
     """Gives each row's index among the distinct values, or -1 if it is blank, and their text."""
     if (blank := column.blank()).any():
         codes = np.full(len(column), -1)

@@ -23,6 +23,7 @@ class Dispersion(NamedTuple):
     means: Matrix  # less the first row of the table
     radii: Floats  # each cluster's mean distance to its mean
     scatters: Floats  # and its sum of squared distances
+    errors: Floats  # each row's squared distance to its cluster's mean
 
     @classmethod
     def of(cls, rows: Matrix, labels: Ints) -> "Dispersion":
@@ -37,21 +38,29 @@ class Dispersion(NamedTuple):
         )
         scatters = np.bincount(labels, squares).astype(np.float64)
         radii = np.bincount(labels, np.sqrt(squares)) / sizes
-        return cls(sizes, anchors - rows[0] + offsets, radii, scatters)
+        return cls(sizes, anchors - rows[0] + offsets, radii, scatters, squares)
 
     @property
     def inertia(self) -> float:
         """Gives the sum of squared distances from the rows to their clusters' means."""
         return float(self.scatters.sum())
 
+    @property
+    def between(self) -> float:
+        """Gives the sum of squared distances from the rows' clusters' means to the overall mean."""
+        diffs = self.means - self.sizes @ self.means / self.sizes.sum()
+        return float(self.sizes @ np.einsum("ij,ij->i", diffs, diffs))
+
+    def explained(self) -> float | None:
+        """Gives the share of the variance that is between clusters; None if there is none."""
+        return self.between / total if (total := self.between + self.inertia) else None
+
     def calinski_harabasz(self) -> float | None:
         """Divides the variance between clusters by that within them; None if that is undefined."""
         rows, count = int(self.sizes.sum()), len(self.sizes)
         if count < 2 or self.inertia == 0:
             return None
-        diffs = self.means - self.sizes @ self.means / rows
-        between = float(self.sizes @ np.einsum("ij,ij->i", diffs, diffs))
-        return between / self.inertia * (rows - count) / (count - 1)
+        return self.between / self.inertia * (rows - count) / (count - 1)
 
     def davies_bouldin(self) -> float | None:
         """Averages each cluster's similarity to its most similar; None if that is undefined."""

@@ -10,6 +10,7 @@ from nearkin.api.routes import (
     models,
     plots,
     predictions,
+    profiles,
     tuning,
 )
 
@@ -19,6 +20,7 @@ ROUTERS = (
     evaluation.router,
     tuning.router,
     models.router,
+    profiles.router,
     plots.router,
     datasets.router,
     aliases.router,

@@ -1,0 +1,209 @@
+"""Builds the profile of a clustering: for each cluster, its size, its traits and typical rows."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.arrays import Flags, Floats, Ints, Matrix
+from nearkin.base.clustering import NOISE
+from nearkin.base.clusters import centres_of
+from nearkin.messages import Note
+from nearkin.plots.canvas import plain
+from nearkin.preprocessing.preparation import Prepared
+from nearkin.profiles import wording
+from nearkin.profiles.columns import Columns
+from nearkin.profiles.contrast import Comparison, Trait
+from nearkin.profiles.membership import Membership
+from nearkin.profiles.traits import TraitChooser
+from nearkin.runtime.memory import reserve, scratch
+from nearkin.scores.dispersion import Dispersion
+from nearkin.search.embedding import embed
+from nearkin.search.metrics import Metric
+
+_TYPICAL_ROWS = 3
+_ROW_BYTES, _CLUSTER_BYTES = 80, 12_000
+_EXAMPLE_LENGTH = 200
+_OPAQUE_NOTE = (
+    "No readable column tells the clusters apart, so the profile names coordinates or codes. "
+    "Send text or other columns beside them, and it uses those."
+)
+
+
+class Place(NamedTuple):
+    """Where a cluster of places lies."""
+
+    latitude: float
+    longitude: float
+    radius: float  # metres from there, within which half of its rows are
+
+    def text(self) -> str:
+        """Words the place."""
+        where = wording.position(*self)
+        if self.radius < 0.5:
+            return f"At {where}"
+        return f"Around {where}, half within {wording.length(self.radius)}"
+
+
+class ClusterProfile(NamedTuple):
+    """What one cluster, or the noise, is like."""
+
+    cluster: int
+    size: int
+    share: float  # of the weight, if the rows have weights
+    weight: float | None
+    name: str
+    summary: str
+    distinguishing: list[Trait]
+    place: Place | None
+    typical_rows: list[int]  # as the caller numbers them
+    typical_ids: list[Any]
+    examples: list[str]  # the typical rows' text, if the cluster has words
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """The profiles of all clusters that have rows, by their number, and then of the noise."""
+
+    clusters: list[ClusterProfile]
+    comparisons: Callable[[], list[Comparison]]  # in the order of `clusters`
+    id_name: str | None  # None if the rows' numbers stand for ids
+    notes: tuple[Note, ...]
+
+
+def profile_of(
+    prepared: Prepared, labels: Ints, metric: Metric, roles: Mapping[str, str]
+) -> Profile:
+    """Profiles the clusters of prepared rows, by every column of their table that has no role."""
+    table, weights = prepared.table, prepared.weights()
+    numbers, groups = _grouped(labels)
+    reserve(_ROW_BYTES * len(table) + _CLUSTER_BYTES * len(numbers), "The profile")
+    # The largest weight becomes 1, so that their squares stay finite.
+    relative = np.ones(len(labels)) if weights is None else weights / weights.max()
+    members = Membership(groups, len(numbers), relative)
+    on_globe = metric.name == "haversine"
+    coordinates = prepared.preparation.features.match(table) if on_globe else ()
+    everyone = _with_dropped_rows(members, prepared)
+    columns = Columns(table, everyone, prepared.preparation, {*roles.values(), *coordinates})
+    meaningful, opaque = columns.by_preference()
+    contrasts, notes = columns.contrasts(meaningful), list[Note]()
+    if not (contrasts or on_globe) and (contrasts := columns.contrasts(opaque)):
+        notes += [_OPAQUE_NOTE] if table.header else []
+    chooser = TraitChooser(contrasts)
+    ids, id_name = prepared.ids, roles.get("ids", "id")
+    if ids is None and (id_name := columns.id_column or ""):
+        ids = table.column(id_name)
+    oddness = _oddness(prepared, members, metric)
+    centres = centres_of(prepared.rows, groups, metric, relative) if on_globe else None
+
+    def describe(group: int, number: int) -> ClusterProfile:
+        rows, traits = members.members(group), chooser.choose(group)
+        typical = prepared.row_map.renumber(_least(rows[: len(rows) * (number != NOISE)], oddness))
+        place = None
+        if centres is not None and number != NOISE and members.totals[group]:
+            place = _place(prepared.rows[rows], centres[group], metric)
+        text = next((each.column for each in traits.distinguishing if each.words), None)
+        examples = dict.fromkeys(columns.texts(text, typical) if text else ())
+        return ClusterProfile(
+            number,
+            len(rows),
+            float(members.totals[group] / members.totals.sum()),
+            None if weights is None else float(weights[rows].sum()),
+            _name(number, place, traits.leading),
+            _summary(number, len(numbers), place, traits.leading),
+            traits.distinguishing,
+            place,
+            typical.tolist(),
+            typical.tolist() if ids is None else ids.take(typical).tolist(),
+            [_excerpt(example) for example in examples if example],
+        )
+
+    clusters = [describe(group, number) for group, number in enumerate(numbers)]
+    return Profile(clusters, chooser.comparisons, id_name or None, tuple(notes))
+
+
+def points_of(rows: Matrix, metric: Metric) -> Matrix:
+    """Gives the rows as points whose plain distances follow the metric's."""
+    if metric.name not in ("euclidean", "manhattan"):
+        reserve(2 * rows.nbytes, "The profile")
+    return embed(metric, rows) if metric.whitening is None else rows @ metric.whitening.T
+
+
+def _grouped(labels: Ints) -> tuple[list[int], Ints]:
+    """Gives the labels that occur, with noise last, and each row's position among them."""
+    numbers = np.flatnonzero(np.bincount(labels - NOISE)) + NOISE
+    numbers = np.roll(numbers, -int(NOISE in numbers))
+    positions = np.zeros(int(labels.max(initial=0)) + 2, np.int64)
+    positions[numbers] = np.arange(len(numbers))
+    return numbers.tolist(), positions[labels]
+
+
+def _with_dropped_rows(members: Membership, prepared: Prepared) -> Membership:
+    """Gives the membership of all the table's rows, in which a dropped one has no weight."""
+    total, kept = prepared.row_map.total, prepared.row_map.rows
+    if kept is None:
+        return members
+    groups, weights = np.zeros(total, np.int64), np.zeros(total)
+    groups[kept], weights[kept] = members.groups, members.weights
+    return Membership(groups, members.count, weights)
+
+
+def _oddness(prepared: Prepared, members: Membership, metric: Metric) -> Floats:
+    """Orders the rows by their distance to their cluster's mean.
+
+    Those with a blank feature come last, as filling it in is what has made them look usual.
+    """
+    with scratch():
+        errors = Dispersion.of(points_of(prepared.rows, metric), members.groups).errors
+        unfit: Flags = members.weights == 0
+        if not (table := prepared.table).complete:
+            reserve(2 * table.numbers.size, "The profile")
+            names = prepared.preparation.features.match(table)
+            is_feature = np.isin(list(table.slots), names)
+            blank = np.isnan(table.numbers) @ is_feature
+            unfit |= blank if prepared.row_map.rows is None else blank[prepared.row_map.rows]
+    return np.where(unfit, errors + 2 * errors.max() + 1, errors)
+
+
+def _least(rows: Ints, oddness: Floats) -> Ints:
+    """Gives the few rows that are least odd, in order, and the earlier of two that tie."""
+    values = oddness[rows]
+    if len(rows) > _TYPICAL_ROWS:
+        near = values <= np.partition(values, _TYPICAL_ROWS)[_TYPICAL_ROWS]
+        rows, values = rows[near], values[near]
+    return rows[np.argsort(values, kind="stable")[:_TYPICAL_ROWS]]
+
+
+def _place(rows: Matrix, centre: Floats, metric: Metric) -> Place:
+    latitude, longitude = centre.tolist()
+    return Place(latitude, longitude, float(np.median(metric.between(rows, centre[None]))))
+
+
+def _name(number: int, place: Place | None, traits: list[Trait]) -> str:
+    """Names a cluster in a few words without figures, as in "Low Age, high Income"."""
+    if number == NOISE:
+        return "Noise"
+    if place:
+        return wording.position(*place)
+    labels = [trait.label for trait in traits[: 1 if traits and traits[0].words else 2]]
+    name = ", ".join(labels) or "like the rest"
+    # A column's own name keeps its case.
+    return name if traits and name.startswith(traits[0].column) else name[0].upper() + name[1:]
+
+
+def _summary(number: int, count: int, place: Place | None, traits: list[Trait]) -> str:
+    """Writes one line about a cluster. Only its first comparison says "overall"."""
+    compared = next((trait for trait in traits if trait.baseline), None)
+    phrases = [place.text()] if place else []
+    phrases += [trait.text() if trait is compared else trait.text("") for trait in traits]
+    if number == NOISE:
+        return "; ".join(["Rows that fit no cluster", *phrases])
+    if not phrases:
+        return "All the rows" if count == 1 else "No column sets these rows clearly apart"
+    return "; ".join(phrases)
+
+
+def _excerpt(text: str) -> str:
+    cut = text if len(text) <= _EXAMPLE_LENGTH else f"{text[: _EXAMPLE_LENGTH - 1]}…"
+    return plain(cut, _EXAMPLE_LENGTH).strip()

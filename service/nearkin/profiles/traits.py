@@ -1,0 +1,88 @@
+"""Chooses the traits of each cluster from the contrasts of all columns."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.arrays import Floats
+from nearkin.profiles.contrast import Comparison, Contrast, Trait
+from nearkin.runtime.tasks import checkpoint
+
+_MOST_TRAITS, _IN_SUMMARY = 8, 3
+_MOST_TRIED = 40  # columns for one cluster, however many of them repeat another
+# Traits that are correlated so closely are one fact, or are too alike to share a summary.
+_SAME, _ALIKE = 0.97, 0.85
+_AFTERTHOUGHT = 0.25  # of the first trait's strength, below which one stays out of the summary
+_MOST_COMPARISONS = 100
+
+Aspect = tuple[int, Hashable]  # a contrast's position, and one of its aspects
+
+
+class Traits(NamedTuple):
+    """What sets one cluster apart."""
+
+    distinguishing: list[Trait]  # the strongest first, with each column once
+    leading: list[Trait]  # those of them that the summary tells
+
+
+class TraitChooser:
+    """Chooses each cluster's traits, and remembers them for the comparison of all clusters."""
+
+    def __init__(self, contrasts: Sequence[Contrast]) -> None:
+        self._contrasts = contrasts
+        self._strengths = np.array([contrast.strengths for contrast in contrasts])
+        # Of two columns that say the same, every cluster is then told by the same one.
+        self._favour = np.ones(len(contrasts))
+        self._scores: dict[Aspect, Floats] = {}
+        self._best_places: dict[Aspect, int] = {}
+
+    def choose(self, group: int) -> Traits:
+        """Takes a cluster's traits by falling strength, and passes over those that repeat one."""
+        checkpoint()
+        traits = Traits([], [])
+        told: list[Floats] = []
+        strengths = self._strengths[:, group] if self._contrasts else np.empty(0)
+        for index in np.argsort(-strengths * self._favour, kind="stable")[:_MOST_TRIED].tolist():
+            contrast = self._contrasts[index]
+            if not strengths[index] or len(told) == _MOST_TRAITS:
+                break
+            if any(contrast.name == other.column for other in traits.distinguishing):
+                continue
+            aspect = index, contrast.aspect(group)
+            scores = self._standardised(aspect)
+            likeness = max((abs(float(scores @ other)) for other in told), default=0.0)
+            if likeness >= _SAME or (trait := contrast.trait(group)) is None:
+                continue
+            is_minor = strengths[index] < _AFTERTHOUGHT * strengths.max()
+            if not told or not (
+                is_minor or likeness >= _ALIKE or len(traits.leading) == _IN_SUMMARY
+            ):
+                traits.leading.append(trait)
+            self._best_places[aspect] = min(len(told), self._best_places.get(aspect, len(told)))
+            self._favour[index] = 1.01
+            traits.distinguishing.append(trait)
+            told.append(scores)
+        return traits
+
+    def comparisons(self) -> list[Comparison]:
+        """Compares all clusters in what the chosen traits are about, the foremost first."""
+        aspects = sorted(self._best_places, key=self._best_places.__getitem__)
+        found: list[Comparison] = []
+        for index, aspect in aspects:
+            checkpoint()
+            if len(found) < _MOST_COMPARISONS and (
+                one := self._contrasts[index].comparison(aspect)
+            ):
+                found.append(one)
+        return found
+
+    def _standardised(self, aspect: Aspect) -> Any:
+        """Gives an aspect's scores such that the product of two is their correlation."""
+        if (scores := self._scores.get(aspect)) is None:
+            scores = self._contrasts[aspect[0]].scores(aspect[1])
+            scores = scores - scores.mean()
+            scores /= np.sqrt(scores @ scores) or 1
+            if len(self._scores) < 256:
+                self._scores[aspect] = scores
+        return scores

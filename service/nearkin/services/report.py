@@ -1,0 +1,92 @@
+"""Gathers what the report on a clustering shows: its profile, pictures and its scores."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from nearkin.arrays import Ints
+from nearkin.base.clustering import NOISE
+from nearkin.base.clusters import renumbered
+from nearkin.messages import Note
+from nearkin.models import sample
+from nearkin.models.stored import Clusters
+from nearkin.plots.canvas import SVG
+from nearkin.profiles.profile import points_of
+from nearkin.reports.page import Picture, Report, render
+from nearkin.reports.quality import Quality
+from nearkin.runtime.memory import reserve, scratch
+from nearkin.scores.dispersion import Dispersion
+from nearkin.services import pictures
+from nearkin.services.profile import Profiled
+from nearkin.services.scoring import sampled_silhouettes
+
+_PAIRS, _FEWEST_SCORED = 10**8, 300  # of rows for the silhouette, and the rows that get one
+
+
+def report_of(profiled: Profiled, notes: tuple[Note, ...]) -> bytes:
+    """Writes the report on a profile as one HTML page. `notes` are those of the whole reply."""
+    stored, prepared = profiled.stored, profiled.prepared
+    assert stored.clusters
+    sizes = np.bincount(profiled.labels - NOISE, minlength=len(stored.clusters.sizes) + 1)[1:]
+    report = Report(
+        profile=profiled.profile,
+        model_id=stored.model_id,
+        algorithm=stored.algorithm_name,
+        metric=stored.metric.name,
+        preparation=stored.preparation,
+        dropped=prepared.row_map.total - len(prepared.rows),
+        quality=_quality(profiled),
+        pictures=_pictures(profiled, sizes),
+        sizes=sizes,
+        transitions=stored.details.get("transitions") if profiled.is_training else None,
+        notes=tuple(dict.fromkeys(map(str, notes))),
+    )
+    return render(report)
+
+
+def _pictures(profiled: Profiled, sizes: Ints) -> list[Picture]:
+    """Draws the rows that were profiled, which need not be those that the model has kept."""
+    stored, rows, labels = profiled.stored, profiled.prepared.rows, profiled.labels
+    assert stored.clusters
+    shown = replace(
+        stored,
+        n_samples=len(rows),
+        clusters=Clusters(sizes, stored.clusters.centers),
+        sample=sample.draw(rows, labels, None),
+    )
+    views = [None, *filter(None, [_telling_axes(profiled)])]
+    drawings = (pictures.drawing_of(shown, "clusters", *(axes or (None, None))) for axes in views)
+    return [
+        Picture(pictures.picture(d, SVG), axes) for d, axes in zip(drawings, views, strict=True)
+    ]
+
+
+def _telling_axes(profiled: Profiled) -> tuple[str, str] | None:
+    """Chooses the two features that part the clusters best, if there are more than two."""
+    features, scores = profiled.stored.preparation.features, defaultdict[str, float](float)
+    if len(features.names) <= 2:
+        return None
+    amounts = set(features.columns) - features.encoders.keys()
+    for cluster in profiled.profile.clusters:
+        for place, trait in enumerate(cluster.distinguishing, 1):
+            if trait.kind == "mean" and trait.column in amounts:
+                scores[trait.column] += cluster.share * abs(trait.effect) / place
+    best = sorted(scores, key=scores.__getitem__, reverse=True)
+    return (best[0], best[1]) if len(best) > 1 else None
+
+
+def _quality(profiled: Profiled) -> Quality | None:
+    """Scores the rows that are in a cluster, if there are two clusters and one has two rows."""
+    rows, labels, metric = profiled.prepared.rows, profiled.labels, profiled.stored.metric
+    with scratch():
+        reserve(64 * len(rows), "Scoring the clusters")
+        if not (clustered := labels != NOISE).all():
+            reserve(rows.nbytes, "Leaving out the noise")
+            rows, labels = rows[clustered], labels[clustered]
+        if not 2 <= len(np.unique(labels)) < len(rows):
+            return None
+        groups, size = renumbered(labels), max(_PAIRS // len(rows), _FEWEST_SCORED)
+        silhouettes = sampled_silhouettes(rows, groups, metric, size, 0)
+        explained = Dispersion.of(points_of(rows, metric), groups).explained()
+        return Quality.of(labels, silhouettes, explained)
