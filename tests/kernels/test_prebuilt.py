@@ -33,9 +33,10 @@ def test_a_start_takes_the_best_prebuilt_kernels_or_else_compiles(tmp_path):
         return subprocess.check_output(command, env=variables, cwd=tmp_path, text=True)
 
     run("-m", "nearkin.kernels.prebuilt", prebuilt)
-    has_avx512 = binding.get_host_cpu_features()["avx512vl"]
-    for level in ["x86-64-v4"] * has_avx512 + ["x86-64-v3"]:
-        assert level in run("-c", f"{READ_ONLY}{START}print(jit.cache_folder())")
+    has = binding.get_host_cpu_features()
+    best = ["x86-64-v4+avx512vnni"] * has["avx512vnni"] + ["x86-64-v4"] * has["avx512vl"]
+    for level in [*best, "x86-64-v3"]:
+        assert f"/{level}/" in run("-c", f"{READ_ONLY}{START}print(jit.cache_folder())")
         assert not cache.exists()
         shutil.rmtree(prebuilt / level)
     assert str(cache) in run("-c", f"{START}print(jit.cache_folder())")

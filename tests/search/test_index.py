@@ -1,10 +1,13 @@
 """The search must equal measuring every pair, to the bit and in every tie."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nearkin.search import sketch
 from nearkin.search.copies import distinct_rows
 from nearkin.search.index import NO_ROW, Index
 from nearkin.search.metrics import Metric
@@ -32,9 +35,17 @@ def test_nearest_equals_measuring_every_pair(name, data, count):
 def test_a_projection_loses_no_neighbour(name, far):
     rows, metric = table("decimals", 4300, 4, 0) @ table("normal", 4, 48, 1), Metric(name)
     rows[1::400] += far * np.random.default_rng(0).normal(size=48)
-    index = Index(rows[:4200], metric)
-    assert index.sketcher.axes is not None
+    axes = np.linalg.svd(rows[2:10], full_matrices=False)[2][:4].T.copy()
+    with mock.patch.object(sketch, "choose_compression", return_value=(axes, None)):
+        index = Index(rows[:4200], metric)
     assert_exact(index, metric, rows[-330:], 12)
+
+
+def test_rows_that_vary_in_a_few_directions_are_projected_on_them():
+    rows = table("normal", 4300, 4, 0) @ table("normal", 4, 48, 1)
+    index = Index(rows[:4200], Metric())
+    assert index.sketcher.axes.shape == (48, 4)
+    assert_exact(index, Metric(), rows[-200:], 12)
 
 
 def test_a_deep_tree_with_a_ragged_edge():

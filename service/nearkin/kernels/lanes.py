@@ -121,17 +121,21 @@ def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @instruction(same_types)
-def add_pair_products(builder: Any, sums: Any, a: Any, b: Any) -> Any:
-    """Adds the dot product of each lane's two int16 in `a` and `b` to `sums`, read as int32.
+def negated(builder: Any, a: Any) -> Any:
+    """Changes the sign of each lane."""
+    return builder.fneg(a)
 
-    This is x86's `pmaddwd`.
-    """
-    halves, wide = (ir.VectorType(ir.IntType(bits), 2 * LANES) for bits in (16, 32))
-    products = builder.mul(*(builder.sext(builder.bitcast(x, halves), wide) for x in (a, b)))
-    even = builder.shuffle_vector(products, products, _WORDS(list(range(0, 2 * LANES, 2))))
-    odd = builder.shuffle_vector(products, products, _WORDS(list(range(1, 2 * LANES, 2))))
-    total = builder.add(builder.bitcast(sums, _WORDS), builder.add(even, odd))
-    return builder.bitcast(total, sums.type)
+
+@instruction(same_types)
+def swap_pairs(builder: Any, a: Any) -> Any:
+    """Swaps each even lane of a float32 vector with the next."""
+    return builder.shuffle_vector(a, a, _WORDS([lane ^ 1 for lane in range(LANES)]))
+
+
+@instruction(same_types)
+def nearest_whole(builder: Any, a: Any) -> Any:
+    """Rounds each lane to the nearest whole number."""
+    return _call(builder, "llvm.rint", a)
 
 
 @instruction(same_types)

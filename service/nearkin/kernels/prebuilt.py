@@ -17,7 +17,8 @@ from numba.core.caching import UserProvidedCacheLocator
 
 _V3 = ("avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe", "xsave")
 _V4 = (*_V3, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl")
-_LEVELS = {"x86-64-v4": _V4, "x86-64-v3": _V3}  # with the features that each needs, best first
+# Each with the features that it needs, best first. A name lists what it adds to a standard level.
+LEVELS = {"x86-64-v4+avx512vnni": (*_V4, "avx512vnni"), "x86-64-v4": _V4, "x86-64-v3": _V3}
 
 
 class ReadOnlyLocator(UserProvidedCacheLocator):  # type: ignore[misc]
@@ -36,20 +37,26 @@ def use_prebuilt(version: str) -> Path | None:
     if not root or {"NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES"} & os.environ.keys():
         return None
     features = binding.get_host_cpu_features()
-    for level, needed in _LEVELS.items():
+    for level, needed in LEVELS.items():
         folder = Path(root, level, version)
         if folder.is_dir() and all(features.get(name) for name in needed):
-            numba.config.CPU_NAME, numba.config.CPU_FEATURES = level, ""
+            numba.config.CPU_NAME, numba.config.CPU_FEATURES = _target(level)
             numba.config.CACHE_LOCATOR_CLASSES = f"{__name__}.{ReadOnlyLocator.__name__}"
             return folder
     return None
 
 
+def _target(level: str) -> tuple[str, str]:
+    """Splits a level into Numba's name of a processor and its further features."""
+    name, plus, feature = level.partition("+")
+    return name, plus + feature
+
+
 def build(root: Path) -> None:
     """Compiles every kernel for each level. It runs none, so any x86-64 machine can build all."""
     root.mkdir(parents=True, exist_ok=True)
-    for level in _LEVELS if platform.machine() == "x86_64" else ():
-        target = {"NUMBA_CPU_NAME": level, "NUMBA_CPU_FEATURES": ""}
+    for level in LEVELS if platform.machine() == "x86_64" else ():
+        target = dict(zip(("NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES"), _target(level), strict=True))
         subprocess.run(
             [sys.executable, "-c", "from nearkin.kernels.warmup import warm_up; warm_up()"],
             env=os.environ | target | {"NEARKIN_KERNEL_CACHE": str(root / level)},

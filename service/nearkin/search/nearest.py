@@ -5,16 +5,19 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.arrays import IntMatrix, Ints, Matrix
-from nearkin.kernels.jit import inline, kernel
+from nearkin.kernels.jit import inline, kernel, subroutine
 from nearkin.kernels.lanes import LANES, Lanes, at_most, largest, load, smallest, splat
 from nearkin.kernels.masks import first_lane, lane_count, lanes_below, without_first
 from nearkin.kernels.transfer import gather, prefetch, prefetch_row
+from nearkin.search.candidates import Candidates, add, clear, drop_beyond, last_key, new_candidates
 from nearkin.search.metrics import distance_up_to
+from nearkin.search.quantisation import farthest_apart
 from nearkin.search.shortlist import precedes, put_nearest_first, replace_worst
-from nearkin.search.sketch import Sketch, outer_bound
+from nearkin.search.sketch import Sketch, distance_ceiling, outer_bound
 from nearkin.search.walk import Space, Walk, rows_within, visit
 
 NO_ROW = 2**62  # sorts after every row
+_ROW_BITS = 2**32 - 1
 
 
 class Neighbours(NamedTuple):
@@ -33,9 +36,17 @@ class Search(NamedTuple):
     found: Neighbours
 
 
-@kernel
 def search_packets(walk: Walk, search: Search, order: Ints, leaves: Ints) -> None:
-    """Finds the neighbours of the queries in `order`, which is sorted by the leaves they fall in.
+    """Finds the neighbours of the queries in `order`, which is sorted by their `leaves`."""
+    waiting = new_candidates(walk.space.distance_bounds, search.found.indices.shape[1])
+    _search_packets(walk, waiting, search, order, leaves)
+
+
+@kernel
+def _search_packets(
+    walk: Walk, waiting: Candidates, search: Search, order: Ints, leaves: Ints
+) -> None:
+    """Finds the neighbours of the queries in `order`, 64 at a time.
 
     A query starts in its own leaf and widens to the sibling of each ancestor in turn, so its bound
     is tight before it meets the bulk of the tree. Queries that share an ancestor go together.
@@ -54,6 +65,8 @@ def search_packets(walk: Walk, search: Search, order: Ints, leaves: Ints) -> Non
             walk.bounds[lane] = outer_bound(walk.space.distance_bounds, radius, error_bounds[query])
             for rank in range(found.indices.shape[1]):
                 found.indices[query, rank], found.distances[query, rank] = NO_ROW, radius
+            if len(waiting.counts):
+                clear(waiting, lane)
 
         for level in range(first_lane(len(walk.space.tree.split_columns)) + 1):
             climb, first = max(level - 1, 0), 0
@@ -63,11 +76,12 @@ def search_packets(walk: Walk, search: Search, order: Ints, leaves: Ints) -> Non
                     if not level:
                         _prefetch_next_leaf(walk, leaves[start + stop :], found.indices.shape[1])
                     group, first = lanes_below(stop) & ~lanes_below(first), stop
-                    _search_subtree(
-                        walk, search, ancestor ^ 1 if level else ancestor, group, members
-                    )
+                    root = ancestor ^ 1 if level else ancestor
+                    _search_subtree(walk, waiting, search, root, group, members)
 
-        for query in members:
+        for lane, query in enumerate(members):
+            if len(waiting.counts):
+                _settle(walk, waiting, search, lane, query)
             put_nearest_first(found.distances[query], found.indices[query])
 
 
@@ -86,37 +100,86 @@ def _prefetch_next_leaf(walk: Walk, leaves: Ints, count: int) -> None:
 
 
 @inline
-def _search_subtree(walk: Walk, search: Search, root: int, group: int, members: Ints) -> None:
+def _search_subtree(
+    walk: Walk, waiting: Candidates, search: Search, root: int, group: int, members: Ints
+) -> None:
     """Searches the subtree under `root` for the queries in the lanes of `group`."""
     walk.stack[0], top = root, 1
     while top:
         leaf, active, top = visit(walk, walk.packet, group, top)
         while active:
             lane, active = first_lane(active), without_first(active)
-            _scan_leaf(walk, search, leaf, lane, members[lane])
+            _scan_leaf(walk, waiting, search, leaf, lane, members[lane])
 
 
 @inline
-def _scan_leaf(walk: Walk, search: Search, leaf: int, lane: int, query: int) -> None:
-    """Measures the leaf's rows that pass the lane's bound, the likeliest first, and tightens it."""
-    space, point, error_bound = walk.space, search.queries[query], search.sketch.error_bounds[query]
-    indices, distances = search.found.indices[query], search.found.distances[query]
+def _scan_leaf(
+    walk: Walk, waiting: Candidates, search: Search, leaf: int, lane: int, query: int
+) -> None:
+    """Takes the leaf's rows that pass the lane's bound, the likeliest first, and tightens it."""
+    space, sought = walk.space, search.found.indices.shape[1]
     left = space.tree.live[leaf] & rows_within(walk, lane, walk.bounds[lane])
     while left:
-        batch = _closest_lanes(load(walk.sums, lane * LANES), left, len(indices), walk.bounds[lane])
+        batch = _closest_lanes(load(walk.sums, lane * LANES), left, sought, walk.bounds[lane])
         left &= ~batch
-        rows = walk.rows[: _fetch(space, leaf, batch, walk.rows)]
-        # Apart from the next loop, whose branches would keep these from overlapping.
-        for slot, row in enumerate(rows):
-            other = space.rows[np.uint64(row)]
-            walk.distances[slot] = distance_up_to(space.formula, point, other, distances[0])
-        for slot, row in enumerate(rows):
-            while row >= 0 and precedes(walk.distances[slot], row, distances[0], indices[0]):
-                replace_worst(distances, indices, walk.distances[slot], row)
-                row = space.next_copy[row] if len(space.next_copy) else -1
-        walk.bounds[lane] = bound = outer_bound(space.distance_bounds, distances[0], error_bound)
+        if len(waiting.counts):
+            _postpone(walk, waiting, search, leaf, batch, lane, query)
+        else:
+            _measure(walk, search, _fetch(space, leaf, batch, walk.rows), lane, query)
         if left:
-            left &= rows_within(walk, lane, bound)
+            left &= rows_within(walk, lane, walk.bounds[lane])
+
+
+@inline
+def _measure(walk: Walk, search: Search, count: int, lane: int, query: int) -> None:
+    """Measures the first `count` of `walk.rows` exactly, and keeps those that are near enough."""
+    space, point, rows = walk.space, search.queries[query], walk.rows[:count]
+    indices, distances = search.found.indices[query], search.found.distances[query]
+    # Apart from the next loop, whose branches would keep these from overlapping.
+    for slot, row in enumerate(rows):
+        other = space.rows[np.uint64(row)]
+        walk.distances[slot] = distance_up_to(space.formula, point, other, distances[0])
+    for slot, row in enumerate(rows):
+        while row >= 0 and precedes(walk.distances[slot], row, distances[0], indices[0]):
+            replace_worst(distances, indices, walk.distances[slot], row)
+            row = space.next_copy[row] if len(space.next_copy) else -1
+    _tighten(walk, search, lane, query, distances[0])
+
+
+@inline
+def _tighten(walk: Walk, search: Search, lane: int, query: int, distance: float) -> None:
+    bound = outer_bound(walk.space.distance_bounds, distance, search.sketch.error_bounds[query])
+    walk.bounds[lane] = min(bound, walk.bounds[lane])
+
+
+@inline
+def _postpone(
+    walk: Walk, waiting: Candidates, search: Search, leaf: int, batch: int, lane: int, query: int
+) -> None:
+    """Lists these rows of a leaf as candidates, and keeps room for a whole leaf more."""
+    terms, tree = walk.space.distance_bounds, walk.space.tree
+    while batch:
+        other, batch = first_lane(batch), without_first(batch)
+        total, row = walk.sums[lane, other], tree.order[leaf * LANES + other]
+        apart = farthest_apart(terms.codes, tree.tiles[leaf], other, walk.packet, lane, total)
+        add(waiting, lane, row, total, distance_ceiling(terms, apart))
+    _tighten(walk, search, lane, query, waiting.ceilings[lane, 0])
+    if waiting.counts[lane] > waiting.keys.shape[1] - LANES:
+        _settle(walk, waiting, search, lane, query)
+
+
+@subroutine
+def _settle(walk: Walk, waiting: Candidates, search: Search, lane: int, query: int) -> None:
+    """Measures a lane's candidates, the likeliest first, until the rest are beyond its bound."""
+    drop_beyond(waiting, lane, walk.bounds[lane])
+    keys, left = waiting.keys[lane], waiting.counts[lane]
+    while left and keys[left - 1] <= last_key(walk.bounds[lane]):
+        left -= 1
+        walk.rows[0], following = keys[left] & _ROW_BITS, keys[max(left - 1, 0)] & _ROW_BITS
+        for column in range(0, walk.space.rows.shape[1], 8):
+            prefetch(walk.space.rows[following], column)
+        _measure(walk, search, 1, lane, query)
+    waiting.counts[lane] = 0
 
 
 @inline

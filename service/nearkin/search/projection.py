@@ -1,21 +1,20 @@
-"""Finds the few directions, if there are any, along which wide rows tell their neighbours apart.
+"""Chooses from a sample how to compress wide rows: project them, quantise them, or neither.
 
 Distances only shrink in a projection, so a search may filter in it and lose no neighbour.
 """
 
-from operator import itemgetter
-from typing import NamedTuple
+import math
 
 import numpy as np
 
-from nearkin.arrays import Floats, Ints, Matrix, Matrix32
+from nearkin.arrays import Floats, Matrix, Matrix32
 from nearkin.search.embedding import embed
 from nearkin.search.metrics import Metric
-from nearkin.search.quantisation import PCA_PREFIX
+from nearkin.search.quantisation import MOST_COLUMNS, PCA_PREFIX, USUAL_ERROR, Quantiser
 
-_PROBES = 64
-_FEW, _MANY = (4, 8, 12, 16, 24, 32), (48, 64, 96, 128, 192, 256)
-_EXACT_COST = 24  # measuring a row exactly, over filtering it at full width
+_HELD_OUT, _PROBES = 512, 64  # rows of the sample that the axes are tried on, and queries of these
+_WIDTHS = (4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384)
+_EXACT_COST, _BYTE_COST = 24, 0.2  # of a column measured exactly or in 8 bits, over one in float32
 
 
 def spaced_sample(rows: Matrix, count: int) -> Matrix:
@@ -27,72 +26,90 @@ def spaced_sample(rows: Matrix, count: int) -> Matrix:
     return rows[steps * len(rows) // count + (steps * 0.6180339887 % 1 * stride).astype(np.int64)]
 
 
-class Directions(NamedTuple):
-    """Describes the principal axes of a sample, and how well a search could filter on them."""
+def choose_compression(
+    metric: Metric, rows: Matrix, origin: Floats
+) -> tuple[Matrix | None, Quantiser | None]:
+    """Chooses the fastest for these rows: orthonormal axes to project on, a quantiser, or neither.
 
-    axes: Matrix  # orthonormal, by falling variance
-    kept: int  # how many of them make a search cheapest
-    cost: float  # of that search, as a share of one on all columns
-    variance: float  # the share of it that lies along all the axes
-    closeness: float  # for the more crowded rows: squared distance to another over squared length
-
-
-def find_directions(metric: Metric, rows: Matrix, origin: Floats) -> Directions | None:
-    """Estimates the principal axes of wide rows. Returns None if the table is too small to gain."""
-    if rows.shape[1] < 24 or len(rows) < 4096:
-        return None
-    found = _evaluate_axes(metric, rows, 1024, origin, _FEW)
-    many = tuple(kept for kept in _MANY if 4 * kept <= rows.shape[1])
-    # If a few axes hold little more than an even share of the variance, many will not do either.
-    if many and found and found.cost > 0.2 and found.variance * rows.shape[1] > 3 * _FEW[-1]:
-        more = _evaluate_axes(metric, rows, 2048, origin, many)
-        if more:  # whose axes are better, even if fewer of them are enough
-            kept, cost = min((found.kept, found.cost), (more.kept, more.cost), key=itemgetter(1))
-            return more._replace(kept=kept, cost=cost)
-    return found
-
-
-def _evaluate_axes(
-    metric: Metric, rows: Matrix, count: int, origin: Floats, widths: tuple[int, ...]
-) -> Directions | None:
-    """Finds the axes of a sample of `count` rows, and which of `widths` makes a search cheapest."""
+    A cost is the work for one pair of rows, in float32 columns.
+    """
     width = rows.shape[1]
-    widths = tuple(kept for kept in widths if 2 * kept <= width)
-    offsets = embed(metric, spaced_sample(rows, count))  # a copy, as `rows` are more
+    if width < 24 or len(rows) < 4096 or (sample := _centred_sample(metric, rows, origin)) is None:
+        return None, None
+    most = max(min(width // 2, len(sample) // 8), width // 4, PCA_PREFIX)
+    widths = [kept for kept in _WIDTHS if kept <= most]
+    axes = _leading_axes(sample[_HELD_OUT:], widths[-1])
+    passing, blurred = _try_filters(sample[:_HELD_OUT], axes, widths)
+    # Among all rows the neighbours are nearer than in the sample, so fewer rows pass.
+    exact = _EXACT_COST * (width + 32) * math.sqrt(min(5000 / len(rows), 1))
+    visited = min(2 * passing[4] + 0.1, 1)  # a tree is too shallow to split on many more axes
+    projected = {kept: visited * kept + exact * share for kept, share in passing.items()}
+    heads = {0: visited * width} | {  # a whole tile goes on if one of its rows passes
+        kept: visited * kept + min(math.sqrt(share), visited) * width
+        for kept, share in passing.items()
+        if kept % 64 == 0
+    }
+    kept, head = min(projected, key=projected.__getitem__), min(heads, key=heads.__getitem__)
+    quantised = _BYTE_COST * heads[head] + 6 * visited + exact * blurred
+    # A projection is quicker to build, and has smaller boxes.
+    if quantised < min(0.6 * projected[kept], visited * width) and width <= MOST_COLUMNS:
+        return None, Quantiser.of(axes, head)
+    if projected[kept] < 0.6 * visited * width:
+        return np.ascontiguousarray(np.linalg.qr(axes[:, :kept])[0]), None
+    return None, None
+
+
+def _centred_sample(metric: Metric, rows: Matrix, origin: Floats) -> Matrix32 | None:
+    """Draws rows in a mixed order, and scales them to at most 1. Gives None if most are alike."""
+    parts = 2 if len(rows) < 2**15 else 3  # a small table would not repay better axes
+    mixed = spaced_sample(np.arange(len(rows)), parts * _HELD_OUT).reshape(-1, parts).T.ravel()
+    offsets = embed(metric, rows.take(mixed, axis=0))
     offsets -= origin
-    lengths = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
+    lengths = np.sqrt(np.vecdot(offsets, offsets))
     if not (typical := np.median(lengths)):
         return None
     # Far rows are pulled in, so that they neither take the axes nor overflow float32.
     offsets *= 1 / np.maximum(lengths, 4 * typical)[:, None]
-    train, held_out = offsets[::2].astype(np.float32), offsets[1::2].astype(np.float32)
-    axes = _leading_axes(train, max(widths[-1], PCA_PREFIX))
-    projected = held_out @ axes.astype(np.float32)
-    probes = np.arange(_PROBES) * (len(held_out) // _PROBES)
-    nearest = _probe_distances(held_out, probes).min(axis=1)
-    # Slightly inside the nearest row, which itself, like its ties, passes any filter.
-    cutoff = nearest[:, None] * np.float32(0.99)
-    passing = [np.mean(_probe_distances(projected[:, :kept], probes) < cutoff) for kept in widths]
-    costs = np.array(widths) / width + _EXACT_COST * np.array(passing)
-    squares = np.vecdot(held_out, held_out) + 1e-20
-    variance = np.vecdot(projected, projected).sum() / squares.sum()
-    closeness = np.quantile(nearest / squares[probes], 0.04)
-    best = widths[costs.argmin()]
-    return Directions(axes, best, float(costs.min()), float(variance), float(closeness))
+    return offsets.astype(np.float32)
 
 
 def _leading_axes(points: Matrix32, count: int) -> Matrix:
-    """Finds principal axes by randomised PCA (Halko, Martinsson and Tropp 2011)."""
-    mixed = np.random.default_rng(0).standard_normal((len(points), count), np.float32)
-    basis = np.linalg.qr((points.T @ (points @ (points.T @ mixed))).astype(np.float64))[0]
-    along = (points @ basis.astype(np.float32)).astype(np.float64)
-    axes: Matrix = basis @ np.linalg.eigh(along.T @ along)[1][:, ::-1]
+    """Estimates principal axes by one step of subspace iteration, from some of the points.
+
+    They come by falling variance, and are close to orthonormal, or else 0.
+    """
+    mixed = (points.T @ (points @ points[:: len(points) // count][:count].T)).astype(np.float64)
+    squares, turns = np.linalg.eigh(mixed.T @ mixed)
+    lengths = np.sqrt(np.where(squares > 1e-13 * squares[-1], squares, np.inf))
+    axes: Matrix = (mixed @ (turns / lengths))[:, ::-1]
     return axes
 
 
-def _probe_distances(points: Matrix32, probes: Ints) -> Matrix32:
+def _try_filters(
+    points: Matrix32, axes: Matrix, widths: list[int]
+) -> tuple[dict[int, float], float]:
+    """Finds the share of points that a search for the nearest would measure in vain.
+
+    Returns it for a projection on each number of axes, and for quantisation.
+    """
+    projected, squared = points @ axes.astype(np.float32), _probe_distances(points)
+    nearest = np.maximum(squared, 0).min(axis=1, keepdims=True)
+    # Slightly inside the nearest row, which itself, like its ties, passes any filter.
+    cutoff = 0.99 * nearest - 1e-6
+    passing = {
+        kept: np.count_nonzero(_probe_distances(projected[:, :kept]) < cutoff) / squared.size
+        for kept in widths
+    }
+    errors = USUAL_ERROR * np.sqrt(np.vecdot(points, points))
+    reach = np.sqrt(nearest) + errors + errors[:: len(points) // _PROBES, None]
+    return passing, float(np.mean((squared > nearest) & (squared < reach * reach)))
+
+
+def _probe_distances(points: Matrix32) -> Matrix32:
     """Computes the squared distances from a few of the points to all the others."""
-    squares = np.einsum("ij,ij->i", points, points)
-    table: Matrix32 = squares[probes, None] + squares - 2 * (points[probes] @ points.T)
+    probes, squares = np.arange(0, len(points), len(points) // _PROBES), np.vecdot(points, points)
+    table: Matrix32 = -2 * points[probes] @ points.T
+    table += squares
+    table += squares[probes, None]
     table[np.arange(_PROBES), probes] = np.inf
     return table

@@ -1,148 +1,267 @@
-"""Wide sketches as 16-bit integers, which a processor multiplies twice as fast as float32.
+"""Wide sketches as 8-bit integers, which a processor multiplies four times as fast as float32.
 
 A quantised point is still a row of float32 words, so it is gathered and tiled like any other:
 
-- a few principal coordinates, the *PCA prefix*, for the tree to split on;
-- its unit, the step of the quantisation;
-- blocks of coordinates as whole numbers of that unit, two to a word. Each block starts with the
-  point's squared length up to the block's end, so a measurement can be given up after any.
+- a few principal coordinates, the *PCA prefix*, for the tree to split on, and its error;
+- if that pays, a *code* of its leading principal coordinates, the *head*, to rule it out sooner;
+- a code of all its coordinates.
 
-The invariant: a measured sum is never above the squared distance of the two points. It is below by
-at most `quantisation_error` times the product of their lengths, so one far point does little harm.
+A code holds coordinates as whole numbers of a unit, with their squared length and their
+*quantisation error*: how far rounding has in fact moved this point.
+
+The invariant: the root of a measured sum is never above the distance of the two points plus the
+query's error bound. An error is about 1% of the point's own length, so a far point does no harm.
 """
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Floats, Floats32, Matrix, Matrix32, Shorts
-from nearkin.kernels.jit import inline, kernel, reordered, subroutine
+from nearkin.arrays import Cube32, Floats32, Matrix, Matrix32
+from nearkin.kernels.byte_products import (
+    HAS_VNNI,
+    PAIR_LIMIT,
+    RUN,
+    RUN_LIMIT,
+    TOGETHER,
+    byte_products,
+    store_bytes,
+)
+from nearkin.kernels.jit import inline, kernel, subroutine
 from nearkin.kernels.lanes import (
     LANES,
-    add_pair_products,
+    absolute,
     from_int32,
+    largest,
     load,
+    maximum,
     multiply_add,
+    nearest_whole,
+    negated,
     smallest,
     splat,
+    square_root,
     store,
+    summed,
+    swap_pairs,
 )
 from nearkin.kernels.masks import first_lane, without_first
-from nearkin.kernels.transfer import prefetch
+from nearkin.search.norms import aligned
 
 PCA_PREFIX = 16
-_BLOCK = 64  # coordinates
-_STRIDE = 1 + _BLOCK // 2  # words
-_UNITS = 32_000  # in a point's length, so that neither a coordinate nor a dot product overflows
+_FIRST = PCA_PREFIX + 1  # where the first code starts
+MOST_COLUMNS = 2**16  # so that a dot product fits 32 bits
+USUAL_ERROR = 0.008 if HAS_VNNI else 0.012  # as a share of a point's length
+_ERROR, _UNIT, _SQUARED, _BYTES = range(4)  # where these start in a code
+_LOW_HALVES = np.tile(np.array([1, 1, 0, 0], np.float32), RUN)
 
 
-@dataclass(frozen=True)
-class Quantiser:
-    """Converts float32 sketches to the quantised layout."""
+class Codes(NamedTuple):
+    """Says how many words of bytes each code of a point has. Both are 0 for plain sketches."""
 
-    axes: Matrix32  # orthonormal, by falling variance
-    head: int  # how many of them are split off a point and stored first, to rule it out sooner
+    head: int
+    whole: int
+
+
+class Quantiser(NamedTuple):
+    """Converts float32 sketches to the quantised layout.
+
+    It projects the quantised point, on axes that are quantised too, and so in integers.
+    """
+
+    codes: Codes
+    axes: Cube32  # the codes of the principal axes, as tiles
+    gains: Floats32  # their units, shrunk until no distance can grow in the projection
 
     @classmethod
-    def of(cls, axes: Matrix) -> "Quantiser":
-        """Builds a quantiser for rows with these principal axes."""
-        width, known = axes.shape
-        head = _BLOCK if known >= _BLOCK and width >= 4 * _BLOCK else 0
-        return cls(axes[:, : head or PCA_PREFIX].astype(np.float32), head)
+    def of(cls, axes: Matrix, head: int) -> "Quantiser":
+        """Builds a quantiser whose head holds `head` of these axes, a multiple of 64 or 0."""
+        width, count = len(axes), max(head, LANES)
+        codes = Codes(head // 4, -(-width // 4))
+        points = np.zeros((count, padded(width)), np.float32)
+        points[: axes.shape[1], :width] = axes.T[:count]
+        coded = np.zeros((count, _size(codes.whole)), np.float32)
+        _encode_rows(points, codes.whole, coded)
+        units = coded[:, _UNIT].astype(np.float64)
+        rounded = coded[:, _BYTES:].view(np.int8)[:, :width] * units[:, None]
+        stretch = math.sqrt(max(np.linalg.eigvalsh(rounded @ rounded.T)[-1], 1))
+        tiles = aligned(count // LANES, coded.shape[1], LANES)
+        tiles[:] = coded.reshape(len(tiles), LANES, -1).transpose(0, 2, 1)
+        return cls(codes, tiles, (units / stretch * (1 - 2.0**-22)).astype(np.float32))
 
     @property
     def words(self) -> int:
         """Counts the float32 words of one quantised point."""
-        coordinates = self.head + len(self.axes)
-        return PCA_PREFIX + 1 + -(-coordinates // _BLOCK) + -(-coordinates // 2)
-
-    @property
-    def quantisation_error(self) -> float:
-        """Bounds how far a measured sum falls short, per product of the two points' lengths."""
-        return 4 * self.dot_error / _UNITS**2
-
-    @property
-    def dot_error(self) -> int:
-        """Bounds what rounding can take from the dot product of two points' integers."""
-        error = math.sqrt(self.head + len(self.axes)) / (2 * _UNITS) + self._head_error
-        return math.ceil(2.1 * error * _UNITS**2)
-
-    @property
-    def _head_error(self) -> float:
-        """Bounds the float32 error of splitting off the head, as a share of a point's length."""
-        return 1.5 * math.sqrt(self.head) * (self.head + len(self.axes) + 8) * 2.0**-24
+        return _FIRST + _size(self.codes.head) + _size(self.codes.whole)
 
     def quantise(self, points: Matrix32, quantised: Matrix32, error_bounds: Floats32) -> None:
-        """Fills `quantised`, widens `error_bounds` for the PCA prefix, and overwrites `points`."""
-        exact = points.astype(np.float64)
-        quantised[:, :PCA_PREFIX] = exact @ self.axes[:, :PCA_PREFIX]
-        squares = np.vecdot(exact, exact)
-        error_bounds += np.sqrt(squares) * 2.0**-22
-        heads = points @ self.axes[:, : self.head]
-        if self.head:
-            points -= heads @ self.axes.T
-        _quantise(heads, points, squares, self._head_error, quantised, quantised.view(np.int16))
+        """Fills `quantised` from points that are `padded` with 0, and widens `error_bounds`."""
+        scratch = aligned(TOGETHER * (LANES + len(self.gains)))
+        dots, heads = scratch[: TOGETHER * LANES], scratch[TOGETHER * LANES :]
+        _quantise(self, points, quantised, error_bounds, dots, heads.reshape(TOGETHER, -1))
+
+
+def padded(width: int) -> int:
+    """Rounds a count of columns up to whole vectors."""
+    return width + -width % LANES
+
+
+def _size(words: int) -> int:
+    """Counts the words of a code with this many words of bytes, and so of whole runs."""
+    runs = -(-words // RUN)
+    return _BYTES + runs * RUN + (1 if HAS_VNNI else runs) if words else 0
+
+
+_code_size = inline(_size)
 
 
 @kernel
 def _quantise(
-    heads: Matrix32, tails: Matrix32, squares: Floats, error: float, words: Matrix32, shorts: Shorts
+    quantiser: Quantiser,
+    points: Matrix32,
+    quantised: Matrix32,
+    error_bounds: Floats32,
+    dots: Floats32,
+    heads: Matrix32,
 ) -> None:
-    for row, squared in enumerate(squares):
-        words[row, PCA_PREFIX] = unit = np.float32(max(math.sqrt(squared) / _UNITS, 1e-30))
-        shorts[row, -1] = 0  # in case half of the last word is spare
-        per_unit, so_far, word = np.float32(1) / unit, -2.1 * error * squared, PCA_PREFIX + 1
-        for start in range(-heads.shape[1], tails.shape[1], _BLOCK):
-            block = heads[row] if start < 0 else tails[row, start : start + _BLOCK]
-            integers = shorts[row, 2 * word + 2 :]
-            for column in range(len(block)):
-                integers[column] = np.int32(np.rint(block[column] * per_unit))
-            is_last = start + _BLOCK >= tails.shape[1]
-            so_far = squared if is_last else so_far + _squared_length(block)
-            words[row, word] = so_far * (1 - 2.0**-20)  # for the rounding of a measured sum
-            word += _STRIDE
+    """Encodes each point, projects its code, and encodes that. A head's error includes both."""
+    (head, whole), axes, gains = quantiser
+    start, last, size = _FIRST + _code_size(head), len(points) - 1, quantised.shape[1]
+    for first in range(0, len(points), TOGETHER):
+        rows = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
+        for row in range(first, rows[-1] + 1):
+            _encode(points[row], whole, 0.0, quantised[row, start:])
+        at = start + _BYTES
+        starts = rows[0] * size + at, rows[1] * size + at, rows[2] * size + at, rows[3] * size + at
+        for tile in range(len(axes)):
+            byte_products(axes[tile, _BYTES:], whole, quantised, starts, 1, 0, dots)
+            for slot in range(TOGETHER):
+                units = load(gains, tile * LANES) * splat(quantised[rows[slot], start + _UNIT])
+                store(heads[slot], tile * LANES, from_int32(load(dots, slot * LANES)) * units)
+        for row in range(first, rows[-1] + 1):
+            quantised[row, PCA_PREFIX] = error = quantised[row, start + _ERROR]
+            error_bounds[row] += error
+            for column in range(PCA_PREFIX):
+                quantised[row, column] = heads[row - first, column]
+            if head:
+                _encode(heads[row - first], head, np.float64(error), quantised[row, _FIRST:])
 
 
-@reordered
+@kernel
+def _encode_rows(points: Matrix32, words: int, coded: Matrix32) -> None:
+    """Writes the code of each point."""
+    for row in range(len(points)):
+        _encode(points[row], words, 0.0, coded[row])
+
+
+@subroutine
+def _encode(point: Floats32, words: int, error: float, code: Floats32) -> None:
+    """Writes the code of a point that is `error` from the truth already."""
+    unit = _finest_unit(point)
+    per_unit = splat(np.float32(1) / unit)
+    squares = misses = totals = splat(np.float32(0))
+    for column in range(0, len(point), LANES):
+        exact = load(point, column) * per_unit
+        whole = nearest_whole(exact)
+        store_bytes(code, _BYTES + column // 4, whole)
+        squares, totals = multiply_add(whole, whole, squares), totals + whole
+        misses = multiply_add(exact - whole, exact - whole, misses)
+    if HAS_VNNI:
+        code[_BYTES + words] = np.int32(-128 * np.int64(summed(totals))).view(np.float32)
+    else:
+        for run in range(len(point) // LANES):
+            whole = nearest_whole(load(point, run * LANES) * per_unit)
+            low = np.int64(summed(whole * load(_LOW_HALVES, 0)))
+            offsets = -128 * (np.int64(summed(whole)) - low) << 16 | -128 * low & 0xFFFF
+            code[_BYTES + words + run] = np.int32(offsets).view(np.float32)
+    # The small terms cover all float32 rounding: of the point, of its projection and of a sum.
+    missed = math.sqrt(summed(misses)) + 2e-4 * math.sqrt(len(point))
+    code[_ERROR], code[_UNIT] = error + unit * missed, unit
+    code[_SQUARED] = summed(squares) * (1 - 2.0**-18) * unit * unit
+
+
 @inline
-def _squared_length(point: Floats32) -> float:
-    total = 0.0
-    for column in range(len(point)):
-        total += np.float64(point[column]) * point[column]
-    return total
+def _finest_unit(point: Floats32) -> np.float32:
+    """Finds the least unit in which the rounded point keeps the limits of `byte_products`."""
+    sizes, squared = splat(np.float32(0)), np.float32(0)
+    for column in range(0, len(point), LANES):
+        values = absolute(load(point, column))
+        sizes = maximum(sizes, values if HAS_VNNI else values + swap_pairs(values))
+        if not HAS_VNNI:
+            squares = values * values
+            low = squares * load(_LOW_HALVES, 0)
+            squared = max(squared, summed(low), summed(squares - low))
+    # Rounding adds up to 1 to a pair, and up to 2.83 to the length of 32 bytes.
+    unit = max(largest(sizes) / (PAIR_LIMIT - 1), math.sqrt(squared) / (RUN_LIMIT - 3))
+    return np.float32(max(unit, 1e-17))
 
 
 @subroutine
 def measure_quantised(
-    dot_error: int, tile: Matrix32, packet: Matrix32, active: int, bounds: Floats32, sums: Matrix32
+    codes: Codes,
+    tile: Matrix32,
+    packet: Matrix32,
+    active: int,
+    bounds: Floats32,
+    sums: Matrix32,
+    ahead: int,
 ) -> int:
-    """Does `norms.measure` under L2, as the squared lengths less twice the dot product.
+    """Does `norms.measure` under L2: on the heads, and for the lanes that are left on the whole.
 
-    A sum can be negative, and the sums of a lane that is given up mean nothing.
+    `sums` has four more rows, for scratch. It prefetches the tile that is `ahead` words on.
     """
-    initial = np.int32(dot_error).view(np.float32)
-    for start in range(PCA_PREFIX + 1, len(tile), _STRIDE):
-        theirs, mine = tile[start : start + _STRIDE], packet[start : start + _STRIDE]
-        is_last, lanes, ahead = start + _STRIDE >= len(tile), active, theirs.size
+    last, dots, fetched = _FIRST + _code_size(codes.head), sums[LANES:], _FIRST * LANES
+    for start in range(_FIRST, last + 1, max(last - _FIRST, 1)):
+        words, lanes = codes.whole if start == last else codes.head, active
+        theirs, mine = tile[start:], packet[start:]
         while lanes:
-            lane, lanes = first_lane(lanes), without_first(lanes)
-            own = np.uint64(lane)
-            prefetch(theirs, ahead)  # the next block
-            prefetch(theirs, ahead + 16)
-            ahead += 32
-            dots = load(sums, lane * LANES) if start > PCA_PREFIX + 1 else splat(initial)
-            for word in range(1, len(theirs)):
-                dots = add_pair_products(dots, splat(mine[word, own]), load(theirs, word * LANES))
-            if not is_last:
-                store(sums, lane * LANES, dots)
-                if mine[0, own] + theirs[0, 0] < bounds[own]:  # even an unrelated row may be within
-                    continue
-            scaled = from_int32(dots) * load(tile, PCA_PREFIX * LANES)
-            factor = splat(np.float32(-2) * packet[PCA_PREFIX, own])
-            rest = multiply_add(scaled, factor, load(theirs, 0))
-            is_beyond = smallest(rest) + mine[0, own] > bounds[own]
-            active &= ~(is_beyond << lane)
-            if is_last and not is_beyond:
-                store(sums, lane * LANES, rest + splat(mine[0, own]))
+            group, later = _next_four(lanes)
+            line = ahead + fetched - (start + _BYTES) * LANES if fetched < tile.size else 0
+            byte_products(theirs[_BYTES:], words, mine[_BYTES:], group, LANES, line, dots)
+            fetched, slot = fetched + 16 * words, 0
+            while lanes != later:
+                lane, own = first_lane(lanes), np.uint64(first_lane(lanes))
+                scaled = from_int32(load(dots, slot * LANES)) * load(theirs, _UNIT * LANES)
+                factor, squared = np.float32(-2) * mine[_UNIT, own], mine[_SQUARED, own]
+                rest = multiply_add(scaled, splat(factor), load(theirs, _SQUARED * LANES))
+                # The bound allows for the error of the lane's whole code already.
+                error = mine[_ERROR, own] - packet[PCA_PREFIX, own]
+                reach = load(theirs, _ERROR * LANES) + splat(np.sqrt(bounds[own]) + error)
+                if smallest(multiply_add(negated(reach), reach, rest)) + squared > 0:
+                    active &= ~(1 << lane)
+                elif start == last:
+                    zero = splat(np.float32(0))
+                    apart = square_root(maximum(rest + splat(squared), zero))
+                    least = maximum(apart - load(theirs, _ERROR * LANES), zero)
+                    store(sums, lane * LANES, least * least)
+                lanes, slot = without_first(lanes), slot + 1
     return active
+
+
+@inline
+def farthest_apart(
+    codes: Codes, tile: Matrix32, other: int, packet: Matrix32, lane: int, total: float
+) -> float:
+    """Bounds from above the distance of two points whose measured sum is `total`."""
+    squared = _FIRST + _code_size(codes.head) + _SQUARED
+    rounding = 2.0**-16 * (tile[squared, other] + packet[squared, lane])
+    error = np.float64(tile[PCA_PREFIX, other])
+    return float(
+        math.sqrt((math.sqrt(total) + error) ** 2 + rounding) + error + packet[PCA_PREFIX, lane]
+    )
+
+
+@inline
+def _next_four(lanes: int) -> tuple[tuple[int, int, int, int], int]:
+    """Takes four lanes out of a mask. If it has fewer, the first of them is repeated."""
+    first, second = first_lane(lanes), without_first(lanes)
+    third = without_first(second)
+    fourth = without_first(third)
+    group = (
+        first,
+        first_lane(second) if second else first,
+        first_lane(third) if third else first,
+        first_lane(fourth) if fourth else first,
+    )
+    return group, without_first(fourth)

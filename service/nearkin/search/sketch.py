@@ -19,8 +19,8 @@ from nearkin.search import metrics
 from nearkin.search.embedding import embed, norm_at, norm_of
 from nearkin.search.metrics import Metric
 from nearkin.search.norms import L0, L1, L2, L_INF, UNBOUNDED
-from nearkin.search.projection import find_directions, spaced_sample
-from nearkin.search.quantisation import PCA_PREFIX, Quantiser
+from nearkin.search.projection import choose_compression, spaced_sample
+from nearkin.search.quantisation import PCA_PREFIX, Codes, Quantiser, padded
 
 _CLAMP = 1e15  # squared differences stay finite in float32; clamping only brings points closer
 _ROUNDING = 2.0**-24
@@ -35,7 +35,7 @@ class DistanceBounds(NamedTuple):
     scale: float
     relative_error: float  # of a float32 sum, with room to spare
     two_sided: bool  # a small norm also proves a small distance
-    dot_error: int  # that of the quantiser, or 0 if sketches are not quantised
+    codes: Codes
 
 
 class Sketch(NamedTuple):
@@ -69,7 +69,7 @@ class Sketcher:
             axes = np.ascontiguousarray(metric.whitening.T)
             offsets = offsets @ axes
         elif project and norm == L2:
-            axes, quantiser = _choose_compression(metric, rows, origin)
+            axes, quantiser = choose_compression(metric, rows, origin)
         sizes = np.sort(np.abs(offsets[offsets != 0]))
         scale = 2.0 ** -max(math.frexp(sizes[len(sizes) // 2])[1], -500) if len(sizes) else 1.0
 
@@ -80,9 +80,9 @@ class Sketcher:
         loose = formula.code in (metrics.MINKOWSKI, metrics.HAMMING, metrics.JACCARD)
         shrinks = quantiser is not None or (axes is not None and metric.whitening is None)
         relative_error = (width + 16) * 2 * _ROUNDING
-        dot_error = quantiser.dot_error if quantiser else 0
+        codes = quantiser.codes if quantiser else Codes(0, 0)
         distance_bounds = DistanceBounds(
-            formula.code, norm, width, stretch, relative_error, not (loose or shrinks), dot_error
+            formula.code, norm, width, stretch, relative_error, not (loose or shrinks), codes
         )
         return cls(metric, distance_bounds, origin, scale, axes, quantiser)
 
@@ -108,7 +108,8 @@ class Sketcher:
 
     def _fill(self, rows: Matrix, points: Matrix32, error_bounds: Floats32) -> None:
         if self.quantiser:
-            rounded = np.empty(rows.shape, np.float32)
+            rounded = np.empty((len(rows), padded(rows.shape[1])), np.float32)
+            rounded[:, rows.shape[1] :] = 0
             _round(L2, rows, self.origin, self.scale, rounded, error_bounds)
             self.quantiser.quantise(rounded, points, error_bounds)
         elif self.axes is None:
@@ -126,18 +127,6 @@ class Sketcher:
         assert self.axes is not None
         gains: Floats = np.abs(self.axes).sum(axis=1)
         return gains * (self.scale * (len(self.origin) + 2) * 2.0**-50)
-
-
-def _choose_compression(
-    metric: Metric, rows: Matrix, origin: Floats
-) -> tuple[Matrix | None, Quantiser | None]:
-    """Chooses the fastest for these rows: axes to project them on, a quantiser, or neither."""
-    if (found := find_directions(metric, rows, origin)) is None:
-        return None, None
-    quantiser = Quantiser.of(found.axes)
-    if found.cost > 0.3 and 10 * quantiser.quantisation_error < found.closeness:
-        return None, quantiser
-    return np.ascontiguousarray(found.axes[:, : found.kept]) if found.cost < 0.6 else None, None
 
 
 @inline
@@ -158,6 +147,15 @@ def inner_bound(terms: DistanceBounds, distance: float, error_bound: float) -> f
     if not (terms.two_sided and bound > 0):
         return -math.inf
     return bound * bound if terms.norm == L2 else bound
+
+
+@inline
+def distance_ceiling(terms: DistanceBounds, norm: float) -> float:
+    """Returns a Euclidean, cosine or correlation distance that rows this far apart are within."""
+    if norm > _CLAMP / 100:
+        return math.inf
+    apart = norm / terms.scale * (1 + terms.relative_error)
+    return apart if terms.code == metrics.EUCLIDEAN else apart * apart / 2 + terms.width * 4e-15
 
 
 @kernel

@@ -14,7 +14,7 @@ import numpy as np
 from nearkin.arrays import Cube32, Floats, Floats32, Ints, Ints32, Matrix32
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import LANES, largest, load, smallest
-from nearkin.kernels.transfer import gather, prefetch
+from nearkin.kernels.transfer import gather, prefetch, prefetch_row
 from nearkin.runtime.threads import map_chunks
 from nearkin.search.norms import aligned
 
@@ -37,7 +37,8 @@ class Tree(NamedTuple):
 def build_tree(points: Matrix32, columns: int) -> Tree:
     """Builds the tree by median splits, a level at a time, with NumPy's vectorised `partition`.
 
-    Only the first `columns` are split on, and have boxes.
+    Only the first `columns` are split on, and have boxes. If there are more, the next is a margin:
+    a box also holds all that is within a point's margin of it.
     """
     count, width = points.shape
     leaves = -(-count // LANES)
@@ -65,16 +66,19 @@ def build_tree(points: Matrix32, columns: int) -> Tree:
     def finish(start: int, stop: int) -> None:
         order = tree.order[start:stop]
         rows = order & _ROW_BITS
-        nearby, order[:] = points.take(rows, axis=0), np.arange(len(rows))  # these fit the cache
+        nearby, order[:] = leading.take(rows, axis=0), np.arange(len(rows))  # these fit the cache
         for level in range(size.bit_length() - LANES.bit_length()):
             split(nearby, size >> level, level > 0, start, stop)
         order &= _ROW_BITS
-        _fill_leaves(tree, nearby, start, stop)
+        if columns == width:
+            _fill_leaves(tree, nearby, start, stop)
         order[:] = rows.take(order)
+        if columns < width:
+            _fill_leaves(tree, points, start, stop)
 
-    size = first_leaf * LANES
+    leading, size = np.ascontiguousarray(points[:, :columns]), first_leaf * LANES
     while size > min(_BLOCK, max(2**20 // width, LANES)):
-        map_chunks(partial(split, points, size, size < first_leaf * LANES), count, size)
+        map_chunks(partial(split, leading, size, size < first_leaf * LANES), count, size)
         size //= 2
     map_chunks(finish, count, size)
     fold_upward(tree.low, np.minimum)
@@ -166,10 +170,17 @@ def _note_splits(tree: Tree, points: Matrix32, start: int, stop: int, size: int)
 def _fill_leaves(tree: Tree, points: Matrix32, start: int, stop: int) -> None:
     for first in range(start, stop, LANES):
         tile, node = tree.tiles[first // LANES], _node_at(tree, first, LANES)
+        columns, margin = tree.low.shape[1], np.float32(0)
+        if len(tile) > columns:  # these are not in the cache
+            for row in tree.order[first + LANES : min(first + 2 * LANES, stop)]:
+                prefetch_row(points, row)
         gather(points, tree.order[first : min(first + LANES, stop)], tile)
-        for column in range(tree.low.shape[1]):
+        if len(tile) > columns:
+            margin = largest(load(tile, columns * LANES))
+        for column in range(columns):
             values = load(tile, column * LANES)
-            tree.low[node, column], tree.high[node, column] = smallest(values), largest(values)
+            tree.low[node, column] = smallest(values) - margin
+            tree.high[node, column] = largest(values) + margin
 
 
 def fold_upward(nodes: np.ndarray, fold: np.ufunc) -> None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.arrays import Floats, Floats32, Ints, Matrix, Matrix32
+from nearkin.kernels.byte_products import TOGETHER
 from nearkin.kernels.jit import inline
 from nearkin.kernels.lanes import LANES, at_most, load, splat
 from nearkin.kernels.masks import first_lane
@@ -18,6 +19,8 @@ from nearkin.search.norms import aligned, lanes_near_box, measure
 from nearkin.search.quantisation import measure_quantised
 from nearkin.search.sketch import DistanceBounds
 from nearkin.search.tree import Tree, child_towards
+
+_SUMS = LANES + TOGETHER
 
 
 class Space(NamedTuple):
@@ -45,8 +48,8 @@ class Walk(NamedTuple):
 
 def new_walk(space: Space) -> Walk:
     """Allocates one thread's working arrays for searches of this index."""
-    block = aligned(LANES + 2 + space.tree.tiles.shape[1], LANES)
-    sums, bounds, limits, packet = block[:LANES], block[LANES], block[LANES + 1], block[LANES + 2 :]
+    block = aligned(_SUMS + 2 + space.tree.tiles.shape[1], LANES)
+    sums, bounds, limits, packet = block[:_SUMS], block[_SUMS], block[_SUMS + 1], block[_SUMS + 2 :]
     limits[:] = 0  # leftover bits in unused lanes may be slow
     stack, rows = np.empty((2, LANES), np.int64)  # no tree is that deep
     return Walk(space, packet, sums, bounds, limits, stack, rows, np.empty(LANES))
@@ -89,15 +92,32 @@ def visit(walk: Walk, packet: Matrix32, lanes: int, top: int) -> tuple[int, int,
         return leaf, 0, top + 1
     for line in range(0, LANES, 8):
         prefetch(tree.order, leaf * LANES + line)
-    return leaf, measure_leaf(walk, leaf, packet, lanes) if tree.live[leaf] else 0, top - 1
+    if not tree.live[leaf]:
+        return leaf, 0, top - 1
+    following = node
+    if walk.space.distance_bounds.codes.whole and top > 1:
+        following = _nearest_leaf(tree, walk.stack[top - 2], packet[:, first_lane(lanes)])
+    return leaf, measure_leaf(walk, leaf, packet, lanes, following - node), top - 1
 
 
 @inline
-def measure_leaf(walk: Walk, leaf: int, packet: Matrix32, lanes: int) -> int:
-    """Does `norms.measure` for the sketches in a leaf, whether they are quantised or not."""
+def _nearest_leaf(tree: Tree, node: int, point: Floats32) -> int:
+    """Descends from a node to the leaf that a point falls in, and returns that node."""
+    while node < len(tree.split_columns):
+        node = child_towards(tree, node, point[tree.split_columns[node]])
+    return node
+
+
+@inline
+def measure_leaf(walk: Walk, leaf: int, packet: Matrix32, lanes: int, ahead: int) -> int:
+    """Does `norms.measure` for the sketches in a leaf, whether they are quantised or not.
+
+    The leaf that is likely to come next is `ahead` leaves on.
+    """
     terms, tile = walk.space.distance_bounds, walk.space.tree.tiles[leaf]
-    if terms.dot_error:
-        return measure_quantised(terms.dot_error, tile, packet, lanes, walk.bounds, walk.sums)
+    if terms.codes.whole:
+        ahead *= tile.size
+        return measure_quantised(terms.codes, tile, packet, lanes, walk.bounds, walk.sums, ahead)
     return int(measure(terms.norm, tile, packet, lanes, walk.bounds, walk.sums))
 
 

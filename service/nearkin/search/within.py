@@ -107,7 +107,7 @@ def _join_inside(walk: Walk, radius: _Radius, start: int, stop: int, sets: _Sets
             free &= ~members
             while frontier and free:
                 lane = first_lane(frontier)
-                measure_leaf(walk, leaf, tree.tiles[leaf], 1 << lane)
+                measure_leaf(walk, leaf, tree.tiles[leaf], 1 << lane, 0)
                 near = _near(walk, radius, leaf * LANES + lane, leaf, free, LANES)
                 frontier = without_first(frontier) | near
                 members, free = members | near, free & ~near
