@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from nearkin.arrays import Floats, Matrix, Matrix32
+from nearkin.arrays import Floats, Ints, Matrix, Matrix32
 from nearkin.search.embedding import embed
 from nearkin.search.metrics import Metric
 from nearkin.search.quantisation import MOST_COLUMNS, PCA_PREFIX, USUAL_ERROR, Quantiser
@@ -19,11 +19,12 @@ _EXACT_COST, _BYTE_COST = 24, 0.2  # of a column measured exactly or in 8 bits, 
 
 def spaced_sample(rows: Matrix, count: int) -> Matrix:
     """Picks up to `count` rows from all over the table, in step with no period that it has."""
-    if len(rows) <= count:
-        return rows
+    return rows if len(rows) <= count else rows[_spaced(len(rows), count)]
+
+
+def _spaced(total: int, count: int) -> Ints:
     steps = np.arange(count)
-    stride = len(rows) // count
-    return rows[steps * len(rows) // count + (steps * 0.6180339887 % 1 * stride).astype(np.int64)]
+    return steps * total // count + (steps * 0.6180339887 % 1 * (total // count)).astype(np.int64)
 
 
 def choose_compression(
@@ -62,7 +63,7 @@ def choose_compression(
 def _centred_sample(metric: Metric, rows: Matrix, origin: Floats) -> Matrix32 | None:
     """Draws rows in a mixed order, and scales them to at most 1. Gives None if most are alike."""
     parts = 2 if len(rows) < 2**15 else 3  # a small table would not repay better axes
-    mixed = spaced_sample(np.arange(len(rows)), parts * _HELD_OUT).reshape(-1, parts).T.ravel()
+    mixed = _spaced(len(rows), parts * _HELD_OUT).reshape(-1, parts).T.ravel()
     offsets = embed(metric, rows.take(mixed, axis=0))
     offsets -= origin
     lengths = np.sqrt(np.vecdot(offsets, offsets))
@@ -97,8 +98,7 @@ def _try_filters(
     # Slightly inside the nearest row, which itself, like its ties, passes any filter.
     cutoff = 0.99 * nearest - 1e-6
     passing = {
-        kept: np.count_nonzero(_probe_distances(projected[:, :kept]) < cutoff) / squared.size
-        for kept in widths
+        kept: float(np.mean(_probe_distances(projected[:, :kept]) < cutoff)) for kept in widths
     }
     errors = USUAL_ERROR * np.sqrt(np.vecdot(points, points))
     reach = np.sqrt(nearest) + errors + errors[:: len(points) // _PROBES, None]
