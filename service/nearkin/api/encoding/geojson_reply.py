@@ -1,0 +1,148 @@
+"""A clustering of places as a GeoJSON FeatureCollection (RFC 7946)."""
+
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import orjson
+from starlette.responses import Response
+
+from nearkin.api.computing import Call
+from nearkin.api.encoding.negotiation import negotiate
+from nearkin.api.encoding.replies import JSON, long_json_reply
+from nearkin.arrays import Matrix
+from nearkin.base.clustering import LABELS
+from nearkin.errors import NotAcceptable
+from nearkin.execution.paged import Rows
+from nearkin.models.reply_size import NUMBER_BYTES, reserve_reply, reserve_results
+from nearkin.models.stored import StoredModel
+from nearkin.plots.outlines import Rings, longitude_range
+from nearkin.runtime.tasks import checkpoint
+from nearkin.services.maps import Points, outlines_of, points_of
+from nearkin.store import Store
+
+GEOJSON = "application/geo+json"
+
+Feature = dict[str, Any]
+
+_BLOCK = 4096  # features that are written at once
+_CLUSTER_BYTES, _POINT_BYTES = 1500, 330  # of a feature's fixed text and its box
+_NO_MAP = (
+    f"Only a clustering of places can be given as {GEOJSON}. Fit one with `metric`: haversine on "
+    f"a latitude and a longitude, or send `Accept: {JSON}`."
+)
+_LAST_BATCH = "The points are those of the last update. The outlines hold the rows of all batches."
+
+
+def wants_map(call: Call, is_possible: bool, others: Sequence[str] = ()) -> bool:
+    """Tells whether to give a map. If none is possible, JSON or one of `others` must be welcome."""
+    if call.prefers(*others, GEOJSON) != GEOJSON:
+        return False
+    fallbacks = (JSON, *(other for other in others if other != GEOJSON))
+    if not is_possible and negotiate(call.accept, fallbacks) is None:
+        raise NotAcceptable(_NO_MAP)
+    return is_possible
+
+
+def map_reply(
+    store: Store, stored: StoredModel, fields: Mapping[str, Any], rows: Rows | None
+) -> Response:
+    """Writes each cluster's outline and centre, and a point for each of `rows`.
+
+    `fields` are those of the JSON reply, and become the foreign member `model`.
+    """
+    assert stored.clusters
+    outlines = outlines_of(store, stored)
+    corners = sum(len(ring) for rings in outlines.values() for ring in rings)
+    reserve_reply(_CLUSTER_BYTES * len(outlines) + 2 * NUMBER_BYTES * corners)
+    centres = _positions(stored.clusters.centers[list(outlines)])
+    boxes = [_boxes_of(rings) for rings in outlines.values()]
+    features, extents = [_cluster_features(stored, outlines, boxes, centres)], [centres]
+    if rows is not None:
+        points = points_of(store, stored, rows)
+        _reserve_points(points)
+        extents.append(positions := _positions(points.places))
+        features.append(_row_features(points, positions))
+        if stored.earlier_places:
+            fields = {**fields, "notes": (*fields["notes"], _LAST_BATCH)}
+    box = _bbox(np.concatenate([*boxes, *(np.tile(each, 2) for each in extents)]))
+    head = {"type": "FeatureCollection", **({"bbox": box} if box else {}), "model": fields}
+    text = io.BytesIO()
+    text.write(bytes(long_json_reply(head).body)[:-1] + b',"features":[')
+    comma = b""
+    for some in features:
+        while block := list(islice(some, _BLOCK)):
+            checkpoint()
+            text.write(comma + orjson.dumps(block, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1])
+            comma = b","
+    text.write(b"]}")
+    headers = {"Nearkin-Model-Id": stored.model_id} if stored.model_id else {}
+    return Response(text.getvalue(), headers=headers, media_type=GEOJSON)
+
+
+def _cluster_features(
+    stored: StoredModel, outlines: Mapping[int, Rings], boxes: list[Matrix], centres: Matrix
+) -> Iterator[Feature]:
+    """Gives the outlines and then the centres, which a viewer thus draws on top."""
+    assert stored.clusters
+    sizes = stored.clusters.sizes.tolist()
+    counts = [
+        {"cluster": n, "size": sizes[n], "share": sizes[n] / stored.n_samples} for n in outlines
+    ]
+    for rings, box, count in zip(outlines.values(), boxes, counts, strict=True):
+        polygons = [[np.ascontiguousarray(ring)] for ring in rings]
+        shape = ("Polygon", polygons[0]) if len(rings) == 1 else ("MultiPolygon", polygons)
+        yield _feature(*shape, {"kind": "outline", **count}) | {"bbox": _bbox(box)}
+    for centre, count in zip(centres.tolist(), counts, strict=True):
+        yield _feature("Point", centre, {"kind": "center", **count})
+
+
+def _row_features(points: Points, positions: Matrix) -> Iterator[Feature]:
+    """Gives a point with the columns of a CSV reply for each row. A dropped row has no geometry."""
+    results = points.results
+    columns = [
+        c._replace(heading="cluster") if c.name == LABELS.name else c for c in results.columns
+    ]
+    results = results._replace(columns=tuple(columns))
+    for start in range(0, results.total, _BLOCK):
+        stop = min(start + _BLOCK, results.total)
+        row_map, kept = results.row_map.slice(start, stop)
+        headings, values = zip(*results.slice(start, stop).as_csv(), strict=True)
+        names = ["kind", *("input_kind" if name == "kind" else name for name in headings)]
+        cells = [each if isinstance(each, list) else each.tolist() for each in values]
+        for position, *row in zip(row_map.scatter(positions[kept].tolist()), *cells, strict=True):
+            yield _feature("Point", position, dict(zip(names, ("row", *row), strict=True)))
+
+
+def _reserve_points(points: Points) -> None:
+    results = points.results
+    names = [results.id_name, *results.inputs, *(column.heading for column in results.columns)]
+    size = results.total * (_POINT_BYTES + 2 * len(orjson.dumps(names)))
+    reserve_reply(size, advice := "Leave `return_points` out, or ask for text/csv.")
+    reserve_results(results, advice, inputs=True)
+
+
+def _feature(shape: str, coordinates: Any, properties: dict[str, Any]) -> Feature:
+    geometry = None if coordinates is None else {"type": shape, "coordinates": coordinates}
+    return {"type": "Feature", "geometry": geometry, "properties": properties}
+
+
+def _positions(places: Matrix) -> Matrix:
+    """Puts the longitude first, and from -180 to 180."""
+    north, east = places.T
+    turned = (east - np.copysign(360, east)).round(12)  # without the noise of the subtraction
+    return np.column_stack([np.where(np.abs(east) > 180, turned, east), north])
+
+
+def _boxes_of(rings: Rings) -> Matrix:
+    return np.array([[*ring.min(axis=0), *ring.max(axis=0)] for ring in rings])
+
+
+def _bbox(boxes: Matrix) -> list[float]:
+    """Gives the smallest box around these: west, south, east and north."""
+    if len(boxes) < 2:
+        return list(boxes.ravel().tolist())
+    west, east = longitude_range(boxes[:, 0], boxes[:, 2])
+    return [west, float(boxes[:, 1].min()), east, float(boxes[:, 3].max())]
