@@ -104,6 +104,12 @@ class Client:
         path = _model_path(model, "plot")
         return self._session.send("GET", path, params=fields, headers=headers).content
 
+    def geojson(self, model: Model, return_points: bool = False) -> dict[str, Any]:
+        """A haversine clustering's outlines and centres, as a GeoJSON FeatureCollection."""
+        query, headers = {"return_points": return_points}, {"accept": "application/geo+json"}
+        reply = self._session.send("GET", _model_path(model), params=query, headers=headers)
+        return cast(dict[str, Any], orjson.loads(reply.content))
+
     def model(self, model: Model) -> Fit:
         """The fit's reply, without its per-row lists."""
         return Fit.of(self._get(_model_path(model)))

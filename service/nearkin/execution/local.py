@@ -9,6 +9,7 @@ from nearkin.base.clustering import ClusterFit
 from nearkin.base.contract import Algorithm, Fit, Params, Shape
 from nearkin.execution.backend import Fitted, TrainingSet, Work
 from nearkin.models.partitions import Partition
+from nearkin.models.places import places_of
 from nearkin.models.previous import Previous
 from nearkin.models.reply_size import check_reply
 from nearkin.models.results import RowResults, columns_of
@@ -101,5 +102,6 @@ def reserve_fit(algorithm: Algorithm[Any, Any], shape: Shape, params: Params) ->
 def results_of(algorithm: Algorithm[Any, Any], fit: Fit[Any], prepared: Prepared) -> RowResults:
     """Makes the table of what a fit found about each of the prepared rows."""
     columns = columns_of(algorithm.fit_outputs, fit.row_outputs())
+    columns += places_of(prepared) if isinstance(fit, ClusterFit) else ()
     id_name, attributes = prepared.preparation.id_name, prepared.attributes()
     return RowResults(prepared.row_map, prepared.ids, id_name, columns, inputs=attributes)

@@ -89,6 +89,7 @@ class StoredModel:
     training_rows: TrainingRows  # after an update of a clustering, the last batch's
     sample: Sample | None  # for pictures, so only if the model is in the store
     numbering: Numbering | None = None  # from the labels inside `model` to those everywhere else
+    earlier_places: Sample | None = None  # rows that span the outlines of the forgotten batches
 
     @lazy
     def algorithm(self) -> Algorithm[Any, Any]:

@@ -63,7 +63,8 @@ def lay_out(index: Index, start: Matrix) -> Matrix:
     # Small islands drift far out, and would leave most of the picture empty.
     low, high = np.quantile(layout, [0.01, 0.99], axis=0)
     inner, margin = layout.clip(low, high), (high - low) / 25
-    return inner + margin * np.arcsinh((layout - inner) / margin)
+    drawn_in: Matrix = inner + margin * np.arcsinh((layout - inner) / margin)
+    return drawn_in
 
 
 def _frame(axes: "Axes", points: Matrix) -> None:

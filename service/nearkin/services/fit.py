@@ -39,7 +39,7 @@ def fit(store: Store, algorithm: Algorithm[Any, Any], request: FitRequest) -> Ro
         stored, cached = obtain(store, algorithm, request, backend)
         with stage(0.95, 1.0):
             rows = training_reply(store, stored, request, backend)
-    return RowReply(describe(stored, request) | {"cached": cached}, rows, keep)
+    return RowReply(describe(stored, request) | {"cached": cached}, rows, keep, stored)
 
 
 def obtain(

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from nearkin.execution.paged import Rows
+from nearkin.models.stored import StoredModel
 from nearkin.runtime.memory import reserve
 from nearkin.tables.column import Column
 from nearkin.tables.table import Table
@@ -15,6 +16,7 @@ class RowReply(NamedTuple):
     fields: dict[str, Any]  # all that is not per row; `notes` is among them
     rows: Rows | None = None
     keep: Sequence[str] | None = None  # as the request sent it
+    stored: StoredModel | None = None  # the model that a fit has made
 
 
 def kept_columns(table: Table, keep: Sequence[str] | None) -> dict[str, Column]:

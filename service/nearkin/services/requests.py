@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
@@ -18,7 +18,8 @@ from nearkin.preprocessing.fields import (
 )
 
 Keep = Annotated[
-    list[str] | None, Field(description="Input columns to repeat in a `text/csv` reply.")
+    list[str] | None,
+    Field(description="Input columns to repeat in a CSV reply, or in a map's points."),
 ]
 
 
@@ -49,6 +50,14 @@ class PreviousFields(BaseModel):
         None,
         description="An earlier clustering's id or alias. Each cluster gets the number of the one "
         "that it continues, and `transitions` says what changed.",
+    )
+
+
+class MapFields(BaseModel):
+    """The field of a request that can be answered with a map."""
+
+    return_points: bool = Field(
+        False, description="Add a point for each row to an `application/geo+json` reply."
     )
 
 
@@ -101,6 +110,13 @@ def row_fields(outputs: Iterable[Output]) -> Any:
     return create_model("RowFields", **flag_fields(outputs), keep=(Keep, None))
 
 
+def can_map(algorithm: Algorithm[Any, Any]) -> bool:
+    """Tells whether the algorithm can find clusters of places on the globe."""
+    metric = algorithm.params.model_fields.get("metric")
+    takes_places = metric is not None and "haversine" in get_args(metric.annotation)
+    return takes_places and isinstance(algorithm, ClusteringAlgorithm)
+
+
 @functools.cache
 def fit_request(algorithm: Algorithm[Any, Any]) -> type[FitRequest]:
     """Makes the schema of this algorithm's fit."""
@@ -108,6 +124,7 @@ def fit_request(algorithm: Algorithm[Any, Any]) -> type[FitRequest]:
         *([row_fields(algorithm.fit_outputs)] if algorithm.fit_outputs else []),
         *([AttributeFields, TargetFields] if algorithm.takes_target else []),
         *([PreviousFields] if isinstance(algorithm, ClusteringAlgorithm) else []),
+        *([MapFields] if can_map(algorithm) else []),
         *([WeightFields] if algorithm.weighted else []),
         algorithm.params,
     ]

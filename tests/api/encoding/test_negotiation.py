@@ -51,7 +51,7 @@ def test_only_negotiated_replies_vary(client, accept):
     replies += [fit, client.get(f"{model}/labels", headers=headers)]
     replies.append(client.post("/knn/tune", json={"data": "iris", "target": "species"}))
     assert [reply.headers["vary"] for reply in replies] == ["Accept"] * 5
-    assert "vary" not in client.get(model).headers
+    assert "vary" not in client.get("/models").headers
 
 
 @pytest.mark.parametrize(

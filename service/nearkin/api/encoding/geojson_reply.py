@@ -33,6 +33,7 @@ _NO_MAP = (
     f"Only a clustering of places can be given as {GEOJSON}. Fit one with `metric`: haversine on "
     f"a latitude and a longitude, or send `Accept: {JSON}`."
 )
+_NO_POINTS = f"`return_points` adds to a map only. Send `Accept: {GEOJSON}` for one."
 _LAST_BATCH = "The points are those of the last update. The outlines hold the rows of all batches."
 
 
@@ -44,6 +45,11 @@ def wants_map(call: Call, is_possible: bool, others: Sequence[str] = ()) -> bool
     if not is_possible and negotiate(call.accept, fallbacks) is None:
         raise NotAcceptable(_NO_MAP)
     return is_possible
+
+
+def without_map(fields: dict[str, Any], points: bool) -> dict[str, Any]:
+    """Gives the fields of a reply that is no map, with a note if `points` were asked for."""
+    return fields | {"notes": (*fields["notes"], _NO_POINTS)} if points else fields
 
 
 def map_reply(
@@ -93,8 +99,10 @@ def _cluster_features(
     ]
     for rings, box, count in zip(outlines.values(), boxes, counts, strict=True):
         polygons = [[np.ascontiguousarray(ring)] for ring in rings]
-        shape = ("Polygon", polygons[0]) if len(rings) == 1 else ("MultiPolygon", polygons)
-        yield _feature(*shape, {"kind": "outline", **count}) | {"bbox": _bbox(box)}
+        shape, coordinates = (
+            ("Polygon", polygons[0]) if len(rings) == 1 else ("MultiPolygon", polygons)
+        )
+        yield _feature(shape, coordinates, {"kind": "outline", **count}) | {"bbox": _bbox(box)}
     for centre, count in zip(centres.tolist(), counts, strict=True):
         yield _feature("Point", centre, {"kind": "center", **count})
 

@@ -24,7 +24,7 @@ _KEEP_NOTE = f"`keep` adds columns to a CSV reply only. Send `Accept: {CSV}` for
 
 def row_reply(call: Call, reply: RowReply) -> Answer:
     """Writes the reply to a request about rows in the type that the caller prefers."""
-    fields, rows, _ = reply
+    fields, rows = reply.fields, reply.rows
     if rows is None:
         require(call.accept, (JSON,), "This request has no result for each row, so it")
     elif call.prefers(CSV):
@@ -34,7 +34,7 @@ def row_reply(call: Call, reply: RowReply) -> Answer:
 
 def json_of(reply: RowReply) -> dict[str, Any]:
     """Gives the fields of a JSON reply. A very long result's address stands for its lists."""
-    fields, rows, keep = reply
+    fields, rows, keep = reply.fields, reply.rows, reply.keep
     if isinstance(rows, PagedResults):
         if rows.total > paged.IN_REPLY:
             note = f"The {rows.total:,} rows' results are at `result_url`, by page or as text/csv."

@@ -1,19 +1,27 @@
 """One route for each algorithm of the registry, and one that chooses among them."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter
 
 from nearkin.algorithms.registry import ALGORITHMS
 from nearkin.api import schemas
-from nearkin.api.computing import Answer, Call, computing
+from nearkin.api.computing import Answer, Body, Call, computing
+from nearkin.api.encoding.geojson_reply import GEOJSON, map_reply, wants_map, without_map
 from nearkin.api.encoding.row_replies import CSV, row_reply, with_labels
+from nearkin.base.clustering import LABELS
 from nearkin.base.contract import Algorithm
 from nearkin.services.auto_fit import AutoRequest, auto_fit
 from nearkin.services.fit import fit
-from nearkin.services.requests import FitRequest, fit_request
+from nearkin.services.maps import is_mappable
+from nearkin.services.replies import RowReply
+from nearkin.services.requests import FitRequest, can_map, fit_request
 
 router = APIRouter(tags=["Fit"])
+
+_CLUSTERS_AS = (CSV, GEOJSON)  # the types that a clustering is given in, beside JSON
 
 
 @computing(
@@ -22,7 +30,7 @@ router = APIRouter(tags=["Fit"])
     request=AutoRequest,
     reply=schemas.AutoReply,
     example={"data": "iris"},
-    also=[CSV],
+    also=_CLUSTERS_AS,
 )
 def fit_auto(call: Call, body: AutoRequest) -> Answer:
     """Find the clusters, with an algorithm that is chosen for the table.
@@ -30,17 +38,19 @@ def fit_auto(call: Call, body: AutoRequest) -> Answer:
     The reply is that of the `algorithm`'s own fit, to which its `params` can be sent. The first
     note says why it was chosen.
     """
-    return row_reply(call, auto_fit(call.store, with_labels(call, body)))
+    return _answer(call, body, partial(auto_fit, call.store))
 
 
 def _add_route(algorithm: Algorithm[Any, Any]) -> None:
+    also = [kind for kind in _CLUSTERS_AS if kind != GEOJSON or can_map(algorithm)]
+
     @computing(
         router,
         f"/{algorithm.name}/fit",
         request=fit_request(algorithm),
         reply=schemas.fit_reply(algorithm),
         example=algorithm.example,
-        also=[CSV] if algorithm.fit_outputs else [],
+        also=also if algorithm.fit_outputs else [],
         name=f"fit_{algorithm.name.replace('-', '_')}",
         summary=algorithm.summary,
     )
@@ -49,7 +59,20 @@ def _add_route(algorithm: Algorithm[Any, Any]) -> None:
 
         The model is stored under its `model_id`, and the same fit again is answered from the store.
         """
-        return row_reply(call, fit(call.store, algorithm, with_labels(call, body)))
+        return _answer(call, body, partial(fit, call.store, algorithm))
+
+
+def _answer(call: Call, body: Body, run: Callable[[Body], RowReply]) -> Answer:
+    """Runs a fit, and writes its reply in the type that the caller prefers."""
+    may_map = getattr(body, "metric", None) in ("haversine", "auto")
+    points = getattr(body, "return_points", False)
+    if wants_map(call, may_map, _CLUSTERS_AS) and points:  # a refusal comes before the work
+        body = body.model_copy(update={LABELS.flag: True})
+    reply = run(with_labels(call, body))
+    assert reply.stored
+    if wants_map(call, is_mappable(reply.stored), _CLUSTERS_AS):
+        return map_reply(call.store, reply.stored, reply.fields, reply.rows if points else None)
+    return row_reply(call, reply._replace(fields=without_map(reply.fields, points)))
 
 
 for _algorithm in ALGORITHMS.values():

@@ -11,14 +11,16 @@ from nearkin.algorithms.registry import own_outputs
 from nearkin.api import openapi, schemas
 from nearkin.api.computing import Answer, Call, NegotiatedRoute, computing, respond
 from nearkin.api.decoding.validation import NO_OTHER_FIELDS
+from nearkin.api.encoding.geojson_reply import GEOJSON, map_reply, wants_map, without_map
 from nearkin.api.encoding.replies import json_reply
 from nearkin.api.encoding.row_replies import CSV, page_reply, row_reply, with_labels
 from nearkin.api.openapi import ModelId
 from nearkin.api.schemas import Paging
 from nearkin.execution.paged import PagedResults
 from nearkin.models.description import describe
+from nearkin.services.maps import before_update, is_mappable
 from nearkin.services.models import labels_of, named_model, resolve
-from nearkin.services.requests import flag_fields
+from nearkin.services.requests import MapFields, flag_fields
 from nearkin.services.update import UpdateRequest, update
 from nearkin.store.datasets import table_of
 
@@ -50,10 +52,27 @@ def list_models(request: Request, asked: Annotated[Paging, Query()]) -> Response
     return json_reply({"models": page.summaries, "next_page_token": page.next_token})
 
 
-@router.get("/models/{model_id}", summary="Describe a model", response_model=schemas.AnyFitReply)
-async def get_model(request: Request, model_id: ModelId) -> Response:
-    """Gives the reply of its fit, without the lists that have one value a row."""
-    return await respond(request, lambda call: describe(named_model(call.store, model_id)))
+@router.get(
+    "/models/{model_id}",
+    summary="Describe or map a model",
+    responses=openapi.replies(schemas.AnyFitReply, [GEOJSON]),
+)
+async def get_model(
+    request: Request, model_id: ModelId, asked: Annotated[MapFields, Query()]
+) -> Response:
+    """Gives the reply of its fit, without the lists that have one value a row.
+
+    With `Accept: application/geo+json`, a haversine clustering gives its outlines and centres.
+    """
+
+    def work(call: Call) -> Answer:
+        store, stored = call.store, named_model(call.store, model_id)
+        if not wants_map(call, is_mappable(stored)):
+            return without_map(describe(stored), asked.return_points)
+        rows = labels_of(store, stored, ()) if asked.return_points else None
+        return map_reply(store, stored, describe(stored), rows)
+
+    return await respond(request, work)
 
 
 @router.delete("/models/{model_id}", summary="Delete a model", status_code=204)
@@ -124,4 +143,5 @@ def update_model(call: Call, body: UpdateRequest) -> Answer:
     this batch.
     """
     old, table = named_model(call.store, call.path["model_id"]), table_of(call.store, body.data)
+    old = before_update(call.store, old)
     return row_reply(call, update(call.store, old, table, with_labels(call, body)))

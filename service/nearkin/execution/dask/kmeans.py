@@ -20,6 +20,7 @@ from nearkin.execution.dask.preparation import Learnt, Pipeline
 from nearkin.execution.paged import TRAINING, PagedResults, PageWriter
 from nearkin.models.manifest import Manifest
 from nearkin.models.partitions import Partition
+from nearkin.models.places import places_of
 from nearkin.models.previous import Comparison, Previous
 from nearkin.models.results import RowResults, columns_of, concatenate
 from nearkin.models.stored import Clusters, PagedRows
@@ -32,7 +33,7 @@ from nearkin.tables.table import Table
 class _Prepared(NamedTuple):
     training: Training
     points: PointPartition | None  # None if no row has any weight
-    results: RowResults  # with no columns yet
+    results: RowResults  # with no labels yet
 
 
 class _Labelled(NamedTuple):
@@ -46,7 +47,9 @@ def prepare(pipeline: Pipeline, table: Table, partition: Partition) -> _Prepared
     prepared = partition.prepare(table, pipeline.preparation)
     training = pipeline.training(prepared)
     counts = len(training.rows) if training.weights is None else training.weights.any()
-    results = RowResults(prepared.row_map, prepared.ids, pipeline.preparation.id_name)
+    results = RowResults(
+        prepared.row_map, prepared.ids, pipeline.preparation.id_name, places_of(prepared)
+    )
     return _Prepared(training, kmeans.partition_of(training) if counts else None, results)
 
 
@@ -148,4 +151,6 @@ def _sum(*answers: tuple[ClusterCounts, float]) -> tuple[ClusterCounts, float]:
 
 def _results(numbers: Ints, rows: _Labelled) -> RowResults:
     labels = numbers.astype(np.int32)[rows.nearest]
-    return rows.results._replace(columns=columns_of([LABELS], {LABELS.name: labels}))
+    return rows.results._replace(
+        columns=columns_of([LABELS], {LABELS.name: labels}) + rows.results.columns
+    )
