@@ -33,11 +33,19 @@ def test_one_subset_is_searched_alike_however_large_and_however_often(table, met
     radius = float(np.median(index.nearest(queries, 50).distances[:, -1]))
     for share in (0, 0.0003, 0.05, 0.3, 0.9, 1):
         chosen = rng.random(len(rows)) < share
-        subsets = Subsets(index, chosen)
+        subsets = Subsets(index, np.flatnonzero(chosen), np.array([chosen.sum()]))
         for reach in (np.inf, radius):
             check(index.nearest(queries, 7, reach, chosen), index, queries, [chosen] * 8, reach)
-            check(subsets.nearest(queries, 7, reach), index, queries, [chosen] * 8, reach)
-            subsets.nearest(rows[:300], 1, 0.0)  # enough queries for a tree of its own
+            check(
+                subsets.nearest(queries, 7, reach, np.zeros(8, int)),
+                index,
+                queries,
+                [chosen] * 8,
+                reach,
+            )
+            subsets.nearest(
+                rows[:300], 1, 0.0, np.zeros(300, int)
+            )  # enough queries for a tree of its own
 
 
 @pytest.mark.parametrize("table", TABLES)
@@ -45,7 +53,8 @@ def test_each_query_is_searched_in_its_own_group(table):
     rows, rng = TABLES[table], np.random.default_rng(2)
     index, chosen = Index(rows, Metric()), rng.random(len(rows)) < 0.9
     groups = np.minimum(rng.zipf(1.5, len(rows)), 400) - 1  # a few large, and many tiny
-    subsets = Subsets(index, chosen, groups)
+    members = np.flatnonzero(chosen)[np.argsort(groups[chosen], kind="stable")]
+    subsets = Subsets(index, members, np.bincount(groups[chosen], minlength=400))
     for count in (0, 1, 12, 400, 12):
         queries, own = rows[:count], np.where(np.arange(count) % 9 == 5, -1, groups[:count])
         passing = chosen & (groups == own[:, None])

@@ -1,12 +1,13 @@
-"""The conditions of a `where`: each takes a column's keys, and flags the rows that pass."""
+"""The conditions of a `where`: each takes a column's keys, and tells which rows pass."""
 
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from nearkin.arrays import Flags
+from nearkin.arrays import Flags, Ints
 from nearkin.base.filter_fields import RANGES
 from nearkin.errors import InvalidInput
 from nearkin.filters.keys import DAY, Key, Keys, key_of
@@ -34,17 +35,20 @@ class Condition(NamedTuple):
     lows: tuple[Key, ...]
     highs: tuple[Key, ...]
 
-    def test(self, keys: Keys) -> tuple[Flags, Flags]:
-        """Flags the rows that pass, and those of the values that the column has."""
+    def test(self, keys: Keys) -> "Passing":
+        """Finds the codes of a column that pass."""
         starts, stops = keys.spans(self.lows, self.highs)
-        passing, last = np.zeros(keys.blank + 1, bool), len(keys.numbers)
+        seen = starts < stops
         if self.operator in RANGES:
-            edge = starts[0] if self.operator in ("gte", "lt") else stops[0]
-            passing[slice(edge, last) if self.operator in ("gt", "gte") else slice(edge)] = True
-            return passing.take(keys.codes), np.ones(1, bool)
-        for start, stop in zip(starts.tolist(), stops.tolist(), strict=True):
-            passing[start:stop] = True
-        return (passing ^ (self.operator == "ne")).take(keys.codes), starts < stops
+            edge, seen[:] = starts if self.operator in ("gte", "lt") else stops, True
+            ends = np.array([len(keys.numbers) if self.operator in ("gt", "gte") else 0])
+            starts, stops = np.minimum(edge, ends), np.maximum(edge, ends)
+        # Sorted apart, they still cover the same codes. A day within a month is not listed twice.
+        starts, stops = np.sort(starts), np.sort(stops)
+        starts[1:] = np.maximum(starts[1:], stops[:-1])
+        if self.operator == "ne":
+            starts, stops = np.append(0, stops), np.append(starts, keys.blank + 1)
+        return Passing(keys, np.column_stack([starts, stops]).ravel(), seen)
 
     def notes(self, found: Flags) -> list[str]:
         """Names the values that no training row has, and refuses one that none could have."""
@@ -55,6 +59,32 @@ class Condition(NamedTuple):
         if not (values := [self.values[place] for place in absent]):
             return []
         return [f"No training row has {listing(values, 5)} in {quote(self.name)}."]
+
+
+class Passing(NamedTuple):
+    """Holds the codes of a column that pass a condition."""
+
+    keys: Keys
+    edges: Ints  # rising: where each run of such codes starts, and where it stops
+    seen: Flags  # of the condition's values, those that the column has
+
+    @property
+    def total(self) -> int:
+        """Counts the rows that pass."""
+        below = self.keys.totals[self.edges]
+        return int(below[1::2].sum() - below[::2].sum())
+
+    def rows(self) -> Ints:
+        """Lists the rows that pass, in rising order, without looking at any other."""
+        runs, order = self.keys.totals[self.edges].reshape(-1, 2).tolist(), self.keys.order
+        return np.sort(np.concatenate([order[:0], *(order[start:stop] for start, stop in runs)]))
+
+    def flags(self, rows: NDArray[np.int64] | None = None) -> Flags:
+        """Marks those of the rows that pass; by default, of all. NO_ROW may or may not."""
+        if rows is not None:
+            return self.edges.searchsorted(self.keys.codes.take(rows, mode="clip"), "right") % 2 > 0
+        lengths = np.diff(self.edges, prepend=0, append=self.keys.blank + 1)
+        return np.repeat(np.arange(len(lengths)) % 2 > 0, lengths).take(self.keys.codes)
 
 
 def conditions_on(name: str, attribute: Attribute, sent: Any) -> Iterator[Condition]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import orjson
 
-from nearkin.arrays import Flags, Matrix
+from nearkin.arrays import Flags, Ints, Matrix
 from nearkin.base.contract import Options, Target
 from nearkin.base.filter_fields import FilterFields
 from nearkin.errors import InvalidInput
@@ -18,7 +18,6 @@ from nearkin.messages import CountNote, Note, listing
 from nearkin.preprocessing.attributes import Attribute
 from nearkin.preprocessing.preparation import Preparation, Prepared
 from nearkin.search.index import NO_ROW, Neighbours
-from nearkin.tables.column import Column
 from nearkin.tables.table import Table
 
 ID = Attribute("id")
@@ -31,7 +30,7 @@ class Queries(NamedTuple):
     matched: tuple[Keys, ...] = ()
     ids: Keys | None = None
 
-    def part(self, rows: slice) -> "Queries":
+    def part(self, rows: Ints | slice) -> "Queries":
         """Gives some of the queries."""
         matched = tuple(keys.take(rows) for keys in self.matched)
         return Queries(self.rows[rows], matched, self.ids and self.ids.take(rows))
@@ -70,12 +69,10 @@ class Filter:
 
     def queries(self, prepared: Prepared) -> Queries:
         """Reads from the caller's rows what `match` and `exclude_self` need."""
-
-        def keys(name: str, column: Column, attribute: Attribute) -> Keys:
-            kept = prepared.row_map.rows
-            return Keys.of(name, column if kept is None else column.take(kept), attribute)
-
-        matched = (keys(name, prepared.column(name, "`match`"), each) for name, each in self.match)
+        row_map = prepared.row_map
+        matched = (
+            Keys.of(n, prepared.column(n, "`match`"), each, row_map) for n, each in self.match
+        )
         ids = None
         if self.exclude_self:
             if prepared.ids is None:
@@ -83,7 +80,7 @@ class Filter:
                     "`exclude_self` needs each query's id. Send the model's id column among the "
                     "query's columns or, to a stored model, `ids`."
                 )
-            ids = keys("", prepared.ids, ID)
+            ids = Keys.of("", prepared.ids, ID, row_map)
         return Queries(prepared.rows, tuple(matched), ids)
 
     def notes(self, found: Neighbours, seen: Sequence[Flags]) -> tuple[Note, ...]:

@@ -19,6 +19,8 @@ from nearkin.lazy import lazy
 from nearkin.preprocessing.attributes import Attribute, day_order
 from nearkin.preprocessing.dates import dates_of_numbers, parse_date
 from nearkin.preprocessing.encoders import category_key, days_of
+from nearkin.preprocessing.row_map import RowMap
+from nearkin.runtime.event_loop import require_thread
 from nearkin.runtime.memory import reserve
 from nearkin.tables import numerals
 from nearkin.tables.column import EXACT_INTEGERS, Column
@@ -39,8 +41,12 @@ class Keys:
     words: dict[str, int]  # the code of each
 
     @classmethod
-    def of(cls, name: str, column: Column, attribute: Attribute) -> "Keys":
-        """Reads a column's cells as its attribute's type says."""
+    def of(
+        cls, name: str, column: Column, attribute: Attribute, row_map: RowMap | None = None
+    ) -> "Keys":
+        """Reads a column's cells as its attribute's type says, but for rows that were dropped."""
+        if row_map and row_map.rows is not None:
+            column = column.take(row_map.rows)
         reserve(40 * len(column) + 8 * column.size, "Reading the filter's columns")
         if attribute.type == "date":
             texts = column.strings.tolist() if column.strings else []
@@ -73,6 +79,18 @@ class Keys:
         """Counts the rows that have each code."""
         return np.bincount(self.codes, minlength=self.blank + 1)
 
+    @lazy
+    def totals(self) -> Ints:
+        """Counts the rows below each code, and then all."""
+        return np.append(0, self.counts.cumsum())
+
+    @lazy
+    def order(self) -> Ints:
+        """Gives the rows by their codes, and those of one code in rising order."""
+        require_thread()
+        reserve(32 * len(self.codes), "The filter")
+        return grouped(np.arange(len(self.codes)), self.codes)
+
     def spans(self, lows: Sequence[Key], highs: Sequence[Key]) -> tuple[Ints, Ints]:
         """Gives the first code from each low key on, and the first beyond each high key.
 
@@ -98,6 +116,11 @@ class Keys:
         codes[self.counts[codes] == 0] = -1
         own: Ints = codes[other.codes]
         return own
+
+
+def grouped(rows: Ints, groups: Ints) -> Ints:
+    """Sorts rows by their groups, and then by their numbers."""
+    return np.sort(groups << 32 | rows) & 0xFFFFFFFF
 
 
 def key_of(cell: Any, attribute: Attribute) -> Key:

@@ -12,10 +12,11 @@ from nearkin.lazy import lazy
 from nearkin.runtime.memory import reserve
 from nearkin.runtime.threads import map_chunks, run_paced
 from nearkin.search.copies import distinct_rows, has_many_copies, next_copies
+from nearkin.search.forest import find_leaves_under
 from nearkin.search.metrics import Metric
 from nearkin.search.nearest import NO_ROW, Neighbours, Search, search_packets
 from nearkin.search.sketch import Sketcher
-from nearkin.search.tree import build_tree, find_leaves
+from nearkin.search.tree import Tree, build_tree, find_leaves
 from nearkin.search.walk import Space, new_walk
 
 __all__ = ["NO_ROW", "Index", "Neighbours", "index_memory", "reserve_search", "search_memory"]
@@ -48,13 +49,16 @@ class Index:
         space = self.space if among is None else self.among(among)
         return self.search(space, queries, count, radius)
 
-    def search(self, space: Space, queries: Matrix, count: int, radius: float) -> Neighbours:
-        """Does `nearest` in a space that `among` or `only` has made."""
+    def search(
+        self, space: Space, queries: Matrix, count: int, radius: float, roots: Ints | None = None
+    ) -> Neighbours:
+        """Does `nearest` in a space made from its own. In a forest, each query has its root."""
         shape = len(queries), count
         found = Neighbours(np.empty(shape, np.int64), np.empty(shape))
         search = Search(queries, self.sketcher.sketch(queries), float(radius), found)
         keys = np.empty(len(queries), np.int64)
-        map_chunks(partial(find_leaves, space.tree, search.sketch.points, keys), len(keys), 2**15)
+        descend = find_leaves if roots is None else partial(find_leaves_under, roots)
+        map_chunks(partial(descend, space.tree, search.sketch.points, keys), len(keys), 2**15)
         keys.sort()
 
         # A packet cannot be cancelled, so it is one query where distances are very dear.
@@ -110,16 +114,12 @@ class Index:
         live = np.packbits(flags, bitorder="little").view("<i8")
         return self.space._replace(tree=tree._replace(order=order, live=live), next_copy=next_copy)
 
-    def only(self, members: Ints, next_copy: Ints) -> Space:
-        """Restricts the search space to some rows, in rising order, by a tree of their own.
-
-        It links their copies in `next_copy`, which spaces with no row in common can share.
-        """
+    def tree_of(self, members: Ints, next_copy: Ints) -> Tree:
+        """Builds a tree of these rising rows alone, and links their copies in `next_copy`."""
         members = self._link(members, next_copy)
         points = self.sketcher.sketch(self.rows.take(members, axis=0)).points
         tree = build_tree(points, self.sketcher.plain_columns)
-        tree = tree._replace(order=members[tree.order])
-        return self.space._replace(tree=tree, next_copy=next_copy)
+        return tree._replace(order=members[tree.order])
 
     def _link(self, members: Ints, next_copy: Ints) -> Ints:
         """Links each of some rows to its next copy among them, and gives the first of each."""

@@ -76,6 +76,8 @@ def _search_packets(
                     if not level:
                         _prefetch_next_leaf(walk, leaves[start + stop :], found.indices.shape[1])
                     group, first = lanes_below(stop) & ~lanes_below(first), stop
+                    if level and walk.space.tree.low[ancestor >> 1, 0] == np.inf:
+                        continue  # above the root of its own tree in a forest
                     root = ancestor ^ 1 if level else ancestor
                     _search_subtree(walk, waiting, search, root, group, members)
 

@@ -10,105 +10,115 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Flags, Ints, Matrix
+from nearkin.arrays import Ints, Matrix
+from nearkin.errors import TooLarge
 from nearkin.kernels.jit import kernel
+from nearkin.kernels.lanes import LANES
 from nearkin.kernels.transfer import prefetch_row
 from nearkin.runtime.event_loop import require_thread
+from nearkin.runtime.locks import one_at_a_time
 from nearkin.runtime.memory import reserve
+from nearkin.runtime.tasks import checkpoint
 from nearkin.runtime.threads import run_paced
+from nearkin.search.forest import Forest
 from nearkin.search.index import NO_ROW, Index, Neighbours, index_memory
 from nearkin.search.metrics import Formula, distance_up_to
 from nearkin.search.shortlist import precedes, put_nearest_first, replace_worst
 from nearkin.search.walk import Space
 
-_CALL = 2**16  # steps of a scan that take as long as starting any search of a tree
 _FEW, _MOST = 1 / 16, 0.6  # shares of the rows: a scan beats a mask; a tree gains nothing
-_PAYBACK = 16  # scans of a subset that take as long as building its tree
+_SMALLEST_TREE = 2 * LANES
+# Building a tree takes as long as so many scans of its rows, and so many more multiplications.
+_BUILD_SCANS, _BUILD_STEPS = 12, 2**17
 
 
 class Subsets:
     """Finds nearest rows within disjoint subsets of an index's rows, numbered from 0."""
 
-    def __init__(self, index: Index, chosen: Flags | None, groups: Ints | None = None) -> None:
-        """Takes the `chosen` rows, or else all, as one subset or as one for each of `groups`."""
-        self.index, total = index, len(index.rows)
-        reserve(40 * total, "The filter")
-        members = np.arange(total) if chosen is None else np.flatnonzero(chosen)
-        sizes = np.array([len(members)])
-        if groups is not None:
-            sizes = np.bincount(own := groups[members], minlength=groups.max() + 1)
-            members = np.sort(own << 32 | members) & 0xFFFFFFFF
-        self._members, self._sizes = members, np.append(sizes, 0)  # subset -1 is empty
-        self._starts = np.cumsum(self._sizes) - self._sizes
-        self._asked: dict[int, int] = {}  # the queries that each larger subset has had
-        self._masks: dict[int, Space] = {}
-        self._trees: dict[int, Space] = {}
-        self._next_copy = np.empty_like(index.space.next_copy)  # shared by all the trees
+    def __init__(self, index: Index, members: Ints, sizes: Ints) -> None:
+        """Takes the rising rows of one subset after another, and how many each subset has."""
+        self._index, sizes = index, np.append(sizes, 0)  # subset -1 is empty
+        self._scan = _Scan(index.space.formula, index.rows, members, sizes.cumsum() - sizes, sizes)
+        steps = sizes * (index.sketcher.metric.cost(index.rows.shape[1]) + 8)
+        # The queries that each subset has yet to get before a tree has paid for itself.
+        self._owed = np.where(
+            sizes < _SMALLEST_TREE, np.inf, _BUILD_SCANS + _BUILD_STEPS / (steps + 1)
+        )
+        self._share = len(members) / len(index.rows)
+        self._mask: Space | None = None
+        self._forest: tuple[Forest, Space] | None = None
+        self.size = members.nbytes + 24 * len(sizes)  # the bytes that it holds so far
+        if len(sizes) == 2 and self._share > _FEW:
+            # Among narrow rows a mask costs a query little, so a tree takes longer to pay.
+            payback = len(members) / (8 * index.rows.shape[1]) if self._share < _MOST else np.inf
+            self._owed[0] = max(self._owed[0], payback)
 
-    @property
-    def size(self) -> int:
-        """Estimates the most bytes that it will come to hold."""
-        row = self.index.space.tree.tiles.nbytes // len(self.index.space.tree.order) + 24
-        in_trees = self._sizes[self._sizes <= _MOST * len(self.index.rows)].sum()
-        return int(self._members.nbytes + 3 * self._next_copy.nbytes + row * in_trees)
-
-    def nearest(
-        self, queries: Matrix, count: int, radius: float, subsets: Ints | None = None
-    ) -> Neighbours:
-        """Does `Index.nearest` within each query's own subset, which is by default the first."""
-        if subsets is None:
-            if space := self._space(0, len(queries)):
-                return self.index.search(space, queries, count, radius)
-            subsets = np.zeros(len(queries), np.int64)
+    def nearest(self, queries: Matrix, count: int, radius: float, subsets: Ints) -> Neighbours:
+        """Does `Index.nearest` within each query's own subset."""
+        roots = self._roots(subsets)
+        if self._forest and roots.all():
+            return self._index.search(self._forest[1], queries, count, radius, roots)
+        if len(self._owed) == 2 and self._share > _FEW and not subsets.any():
+            return self._index.search(self._masked(), queries, count, radius)
         shape = len(queries), count
         found = Neighbours(np.empty(shape, np.int64), np.empty(shape))
-        order = subsets.argsort()
-        ordered, scanned = subsets[order], np.ones(len(order), bool)
-        firsts, lasts = ordered.searchsorted(ordered), ordered.searchsorted(ordered, "right")
-        is_dear = (lasts - firsts) * self._sizes[ordered] * self._steps > _CALL
-        for first in set(firsts[is_dear].tolist()):
-            span = slice(first, lasts[first])
-            if space := self._space(int(ordered[first]), len(own := order[span])):
-                some = self.index.search(space, queries[own], count, radius)
-                found.indices[own], found.distances[own], scanned[span] = *some, False
-        rows, order = self.index.space.rows, order[scanned]
-        scan = _Scan(self.index.space.formula, rows, self._members, self._starts, self._sizes)
+        if self._forest and len(some := roots.nonzero()[0]):
+            lists = self._index.search(self._forest[1], queries[some], count, radius, roots[some])
+            found.indices[some], found.distances[some] = lists
+        rest = (roots == 0).nonzero()[0]
+        rest = rest[subsets[rest].argsort()]  # so that a subset's rows are fetched once
 
         def scan_chunk(start: int, stop: int) -> None:
-            _scan(scan, queries, subsets, order[start:stop], radius, found)
+            _scan(self._scan, queries, subsets, rest[start:stop], radius, found)
 
-        run_paced(scan_chunk, len(order))
+        run_paced(scan_chunk, len(rest))
         return found
 
-    @property
-    def _steps(self) -> int:
-        """Estimates the cost of scanning one row, in multiplications."""
-        return self.index.sketcher.metric.cost(self.index.rows.shape[1]) + 8
+    def _roots(self, subsets: Ints) -> Ints:
+        """Builds the trees that these queries make worthwhile, and gives each one's root or 0."""
+        if self._forest and (roots := self._forest[0].roots[subsets]).all():
+            return roots
+        np.subtract.at(self._owed, subsets, 1)
+        if len(due := subsets[self._owed[subsets] <= 0]):
+            require_thread()
+            with one_at_a_time(self):
+                self._build(np.unique(due))
+        return self._forest[0].roots[subsets] if self._forest else np.zeros_like(subsets)
 
-    def _space(self, subset: int, queries: int) -> Space | None:
-        """Gives the tree or the mask for so many more queries, or None if a scan is quicker."""
-        (total, width), size = self.index.rows.shape, int(self._sizes[subset])
-        if queries * size * self._steps <= _CALL:
-            return None
-        if space := self._trees.get(subset):
-            return space
-        self._asked[subset] = asked = self._asked.get(subset, 0) + queries
-        is_few = size <= _FEW * total
-        # Among narrow rows a mask costs a query little, so a tree takes longer to pay for itself.
-        payback = _PAYBACK if is_few else max(_PAYBACK, size // (8 * width))
-        members = self._members[self._starts[subset] :][:size]
-        if asked >= payback and size <= _MOST * total:
+    def _build(self, due: Ints) -> None:
+        index, (*_, members, starts, sizes) = self._index, self._scan
+        due = due[np.isfinite(self._owed[due])]  # another request may have built some meanwhile
+        tree, next_copy = index.space.tree, index.space.next_copy
+        row_bytes = 2 * (tree.tiles[0].nbytes // LANES + 8)  # with room up to a power of two
+        try:
+            building = index_memory(int(sizes[due].max(initial=0)), index.rows.shape[1])
+            reserve(row_bytes * int(sizes[due].sum()) + 2 * building, "The filter's index")
+        except TooLarge:  # the search is only slower without them
+            self._owed[due] = np.inf
+            return
+        if self._forest is None:
+            forest = Forest(np.where(sizes < _SMALLEST_TREE, 0, sizes), tree)
+            space = index.space._replace(tree=forest.tree, next_copy=np.empty_like(next_copy))
+            self._forest = forest, space
+            self.size += 2 * forest.tree.low.nbytes + next_copy.nbytes
+        forest, space = self._forest
+        for subset in due.tolist():
+            checkpoint()
+            own = index.tree_of(members[starts[subset] :][: sizes[subset]], space.next_copy)
+            forest.add(subset, own)
+            self._owed[subset] = np.inf
+            self.size += own.tiles.nbytes + own.order.nbytes
+
+    def _masked(self) -> Space:
+        if self._mask is None:
             require_thread()
-            reserve(index_memory(size, width) - index_memory(0, 0), "The filter's index")
-            self._trees[subset] = self.index.only(members, self._next_copy)
-            self._masks.pop(subset, None)
-            return self._trees[subset]
-        if not (is_few or (space := self._masks.get(subset))):
-            require_thread()
+            total, copies = len(self._index.rows), self._index.space.next_copy.nbytes
+            reserve(3 * total + 8 * copies, "The filter")
             chosen = np.zeros(total, bool)
-            chosen[members] = True
-            self._masks[subset] = space = self.index.among(chosen)
-        return space
+            chosen[self._scan.members] = True
+            self._mask = self._index.among(chosen)
+            self.size += total // 8 + copies
+        return self._mask
 
 
 class _Scan(NamedTuple):

@@ -145,7 +145,7 @@ def _search(
         checkpoint(start / total)
         batch = slice(start, start + step)
         ask = partial(_nearest, queries.part(batch), count, filter)
-        (rows[batch], distances[batch]), seen[:] = indexes.merged(ask, partial(_best, count))
+        (rows[batch], distances[batch]), seen[:] = indexes.merged(ask, partial(Found.best, count))
     chosen = np.unique(rows[rows != NO_ROW])
     describe = partial(_describe, chosen, model.adjustment.width if model.adjustment else 0)
     trends, values, weights, ids, attributes = zip(*indexes.each(describe), strict=True)
@@ -187,21 +187,12 @@ def _nearest(
     return found
 
 
-def _best(count: int, *found: Found) -> Found:
-    """Merges answers. They come in order, so a stable sort gives a tie to the earlier row."""
-    indices, distances = map(np.hstack, zip(*(each.neighbours for each in found), strict=True))
-    order = np.argsort(distances, axis=1, kind="stable")[:, :count]
-    best = Neighbours(*(np.take_along_axis(values, order, 1) for values in (indices, distances)))
-    seen = zip(*(each.seen for each in found), strict=True)
-    return Found(best, [np.logical_or.reduce(flags) for flags in seen])
-
-
 def _describe(
     chosen: Ints, width: int, rows: _Indexed, partition: Partition
 ) -> tuple[Matrix, Floats | None, Floats | None, Column | None, dict[str, Column]]:
     """Gives the trends, targets, weights, ids and attributes of this partition's chosen rows."""
     assert rows.tree
-    row_map, ids, attributes, target = rows.columns
+    row_map, ids, target = rows.columns.row_map, rows.columns.ids, rows.columns.target
     low, high = np.searchsorted(chosen, [partition.start, partition.start + row_map.total])
     sent = chosen[low:high] - partition.start
     own = sent if row_map.rows is None else np.searchsorted(row_map.rows, sent)
@@ -210,5 +201,5 @@ def _describe(
         None if target is None else target.values[own],
         None if rows.weights is None else rows.weights[own],
         None if ids is None else ids.excerpt(sent),
-        {name: column.excerpt(sent) for name, column in attributes.items()},
+        {name: column.excerpt(sent) for name, column in rows.columns.attributes.items()},
     )
