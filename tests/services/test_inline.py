@@ -75,3 +75,41 @@ def test_a_bad_row_fails_its_own_request_alone(client, calls):
     assert good == expected
     assert isinstance(bad, InvalidInput)
     assert bad.detail.startswith("Row 0 ")
+
+
+def test_callers_with_different_filters_are_not_batched_together(client, calls):
+    tags = ["true", "1"] * 20
+    data = [{"x": x, "y": y, "tag": tag} for (x, y), tag in zip(ROWS.tolist(), tags, strict=True)]
+    fields = {"features": ["x", "y"], "attributes": ["tag"], "column_types": {"tag": "category"}}
+    model_id = post(client, "/knn/fit", data=data, **fields)["model_id"]
+    store = client.app.state.store
+    stored, path = named_model(store, model_id), f"/models/{model_id}/predict"
+    filters = [{"where": {"tag": True}}, {"where": {"tag": 1}}, {"radius": 0.5}, {}]
+    sent = [(query, fields) for query in QUERIES[:2] for fields in filters]
+    alone = [post(client, path, query=query.tolist(), **fields) for query, fields in sent]
+    assert [reply["neighbors"]["indices"][0][0] % 2 for reply in alone[:2]] == [0, 1]
+
+    async def one(query, fields):
+        asked = PredictOptions.of(PredictRequest(query="", **fields))
+        reply = await inline.predict_inline(store, stored, Table(query), {"ids": None}, asked)
+        return json.loads(json_reply(json_of(reply)).body)
+
+    async def gathered():
+        return await asyncio.gather(*(one(*each) for each in sent))
+
+    calls.clear()
+    assert asyncio.run(gathered()) == alone
+    assert calls == [2] * 4
+
+
+def test_a_filter_that_must_be_built_again_leaves_the_event_loop(client, calls, monkeypatch):
+    monkeypatch.setattr("nearkin.filters.search._MOST_FILTERS", 1)
+    model_id = post(client, "/knn/fit", data=ROWS.tolist(), attributes=["x1"])["model_id"]
+    path, query = f"/models/{model_id}/predict", QUERIES[0].tolist()
+    first, _ = (post(client, path, query=query, where={"x1": {side: 0}}) for side in ("gt", "lt"))
+    store, request = client.app.state.store, PredictRequest(query="", where={"x1": {"gt": 0}})
+    arguments = named_model(store, model_id), Table(QUERIES[0]), {"ids": None}
+    asked = PredictOptions.of(request)
+    assert asyncio.run(inline.predict_inline(store, *arguments, asked)) is None
+    assert calls == [1]
+    assert post(client, path, query=query, where=request.where) == first
