@@ -65,12 +65,12 @@ def test_k_means_outlines_on_the_globe_hardly_overlap(client):
 
 def test_points_have_their_ids_and_kept_columns_with_noise_and_dropped_rows(client):
     rows = [["a", 1, 181.62, "<b>"], ["b", None, 5, "x"], ["c", 1, 181.6, "y"], ["d", 50, 9, None]]
-    sent = {"data": {"columns": ["stop", "lat", "lon", "kind"], "data": rows}, "ids": "stop"}
+    sent = {"data": {"columns": ["stop %s", "lat", "lon", "kind"], "data": rows}, "ids": "stop %s"}
     sent |= {"metric": "haversine", "eps": 5000, "min_samples": 2, "missing": "drop"}
     found = mapped(client, "dbscan", sent | {"return_points": True, "keep": ["kind"]})
     points = of_kind(found, "row")
     assert [point["properties"] for point in points] == [
-        {"kind": "row", "stop": stop, "input_kind": kind, "cluster": cluster}
+        {"kind": "row", "stop %s": stop, "input_kind": kind, "cluster": cluster}
         for (stop, *_, kind), cluster in zip(rows, [0, None, 0, -1], strict=True)
     ]
     geometries = [point["geometry"] and point["geometry"]["coordinates"] for point in points]

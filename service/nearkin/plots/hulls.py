@@ -5,6 +5,11 @@ import numpy as np
 from nearkin.arrays import Ints, Matrix
 from nearkin.kernels.jit import inline, kernel
 
+_SECTORS = 24
+CELL_CENTRES = np.array(
+    [(north, (sector + 0.5) * 360 / _SECTORS) for north in (45, -45) for sector in range(_SECTORS)]
+)
+
 
 def planar_hulls(points: Matrix, groups: Ints) -> Ints:
     """Lists the corners of each group's hull anticlockwise, with the groups in rising order."""
@@ -13,23 +18,21 @@ def planar_hulls(points: Matrix, groups: Ints) -> Ints:
     return order[corners[: _monotone_chains(points[order], groups[order], corners)]]
 
 
-def cube_faces(vectors: Matrix) -> tuple[Ints, Matrix]:
-    """Gives the face of a cube, from 0 to 5, that each vector passes through, and where it does.
-
-    A great circle is a straight line on a face. Faces 0 to 2 are those of +x, +y and +z.
-    """
-    axis = np.abs(vectors).argmax(axis=1)
-    turned = np.take_along_axis(vectors, (axis[:, None] + np.arange(3)) % 3, axis=1)
-    return axis + 3 * (turned[:, 0] < 0), turned[:, 1:] / turned[:, :1]
+def cells_of(vectors: Matrix) -> Ints:
+    """Gives each unit vector its cell, which lies between two meridians, the equator and a pole."""
+    turns = np.arctan2(vectors[:, 1], vectors[:, 0]) / (2 * np.pi)
+    cells: Ints = np.floor(turns * _SECTORS).astype(np.int64) % _SECTORS
+    return cells + _SECTORS * (vectors[:, 2] < 0)
 
 
 def spanning_points(vectors: Matrix, groups: Ints) -> Ints:
-    """Finds a few unit vectors of each group that have the same hull on the sphere as all of them.
+    """Finds a few unit vectors of each group that have the same hull in each cell as all of them.
 
     Those of several tables can be joined and thinned again, however wide the groups are.
     """
-    faces, points = cube_faces(vectors)
-    return planar_hulls(points, 6 * groups + faces)
+    # A cell lies in one face of an octahedron, on which great circles are straight.
+    flat = vectors[:, :2] / np.abs(vectors).sum(axis=1, keepdims=True)
+    return planar_hulls(flat, len(CELL_CENTRES) * groups + cells_of(vectors))
 
 
 @kernel

@@ -12,7 +12,7 @@ import numpy as np
 
 from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.base.clusters import to_degrees
-from nearkin.plots.hulls import cube_faces, planar_hulls
+from nearkin.plots.hulls import CELL_CENTRES, cells_of, planar_hulls
 from nearkin.search.embedding import embed
 from nearkin.search.metrics import EARTH_RADIUS, Metric
 
@@ -20,10 +20,10 @@ Rings = list[Matrix]  # polygons without holes: closed, anticlockwise, and longi
 
 _DECIMALS = 6  # about 10 cm
 _MARGIN, _LEAST_MARGIN = 0.001, 1 / EARTH_RADIUS  # a share of a cluster's radius, and a metre
-_WIDEST = 2 * np.sin(np.radians(88) / 2)  # a chord from the centre, just short of a hemisphere's
+# Chords from a centre. Beyond the first a hull may swell to a pole; beyond 90° there is none.
+_WIDE, _WIDEST = 2 * np.sin(np.radians([60, 88]) / 2)
 _OCTAGON = np.exp(2j * np.pi * np.arange(8) / 8).view(float).reshape(8, 2)
 _LAP = np.array([360, 0])  # once around the globe
-_FACES = np.vstack([np.eye(3), -np.eye(3)])
 
 
 def unit_vectors(places: Matrix) -> Matrix:
@@ -37,8 +37,11 @@ def outlines(vectors: Matrix, labels: Ints, centres: Matrix) -> dict[int, Rings]
     np.maximum.at(reaches, labels, np.linalg.norm(vectors - centres[labels], axis=1))
     narrow = reaches[labels] < _WIDEST
     margins = np.maximum(_MARGIN * reaches, _LEAST_MARGIN)
-    found = dict(_convex(vectors[narrow], labels[narrow], centres, margins))
-    return found | {int(n): _wide(vectors[labels == n]) for n in np.unique(labels[~narrow])}
+    found = dict(_convex_on_sphere(vectors[narrow], labels[narrow], centres, margins))
+    for label in np.flatnonzero(reaches > _WIDE).tolist():
+        flat = _convex_on_map(vectors[labels == label])
+        found[label] = min(flat, found.get(label, flat), key=_area)
+    return found
 
 
 def longitude_range(wests: Floats, easts: Floats) -> tuple[float, float]:
@@ -52,7 +55,7 @@ def longitude_range(wests: Floats, easts: Floats) -> tuple[float, float]:
     return float(starts[widest]), float(before[widest])
 
 
-def _convex(
+def _convex_on_sphere(
     vectors: Matrix, labels: Ints, centres: Matrix, margins: Floats
 ) -> Iterator[tuple[int, Rings]]:
     """Outlines groups that each lie within a hemisphere, on which it can be seen as flat."""
@@ -67,16 +70,17 @@ def _convex(
         yield int(labels[start]), _cut(ring)
 
 
-def _wide(vectors: Matrix) -> Rings:
-    """Outlines rows that fill more than a hemisphere, whose hull on the sphere would be all of it.
-
-    The outlines of its parts on each face of a cube are joined by a hull in longitude and latitude.
-    """
-    parts = outlines(vectors, cube_faces(vectors)[0], _FACES)
+def _convex_on_map(vectors: Matrix) -> Rings:
+    """Outlines rows of any extent by a hull, in longitude and latitude, of their cells."""
+    parts = outlines(vectors, cells_of(vectors), unit_vectors(CELL_CENTRES))
     rings = [ring for part in parts.values() for ring in part]
     west, _ = longitude_range(*np.transpose([[r[:, 0].min(), r[:, 0].max()] for r in rings]))
     points = np.concatenate([ring + _LAP * (ring[:, 0].min() < west) for ring in rings])
     return _split(points[planar_hulls(points, np.zeros(len(points), np.int64))])
+
+
+def _area(rings: Rings) -> float:
+    return sum(float(np.trapezoid(ring[:, 0], ring[:, 1])) for ring in rings)
 
 
 def _tangents(vectors: Matrix) -> Any:

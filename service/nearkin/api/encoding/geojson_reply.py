@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -24,8 +24,6 @@ from nearkin.services.maps import Points, outlines_of, points_of
 from nearkin.store import Store
 
 GEOJSON = "application/geo+json"
-
-Feature = dict[str, Any]
 
 _BLOCK = 4096  # features that are written at once
 _CLUSTER_BYTES, _POINT_BYTES = 1500, 330  # of a feature's fixed text and its box
@@ -75,14 +73,11 @@ def map_reply(
             fields = {**fields, "notes": (*fields["notes"], _LAST_BATCH)}
     box = _bbox(np.concatenate([*boxes, *(np.tile(each, 2) for each in extents)]))
     head = {"type": "FeatureCollection", **({"bbox": box} if box else {}), "model": fields}
-    text = io.BytesIO()
+    text, texts = io.BytesIO(), chain(*features)
     text.write(bytes(long_json_reply(head).body)[:-1] + b',"features":[')
-    comma = b""
-    for some in features:
-        while block := list(islice(some, _BLOCK)):
-            checkpoint()
-            text.write(comma + orjson.dumps(block, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1])
-            comma = b","
+    for at, block in enumerate(iter(lambda: b",".join(islice(texts, _BLOCK)), b"")):
+        checkpoint()
+        text.write(b"," + block if at else block)
     text.write(b"]}")
     headers = {"Nearkin-Model-Id": stored.model_id} if stored.model_id else {}
     return Response(text.getvalue(), headers=headers, media_type=GEOJSON)
@@ -90,7 +85,7 @@ def map_reply(
 
 def _cluster_features(
     stored: StoredModel, outlines: Mapping[int, Rings], boxes: list[Matrix], centres: Matrix
-) -> Iterator[Feature]:
+) -> Iterator[bytes]:
     """Gives the outlines and then the centres, which a viewer thus draws on top."""
     assert stored.clusters
     sizes = stored.clusters.sizes.tolist()
@@ -102,12 +97,12 @@ def _cluster_features(
         shape, coordinates = (
             ("Polygon", polygons[0]) if len(rings) == 1 else ("MultiPolygon", polygons)
         )
-        yield _feature(shape, coordinates, {"kind": "outline", **count}) | {"bbox": _bbox(box)}
+        yield _feature(shape, coordinates, {"kind": "outline", **count}, bbox=_bbox(box))
     for centre, count in zip(centres.tolist(), counts, strict=True):
         yield _feature("Point", centre, {"kind": "center", **count})
 
 
-def _row_features(points: Points, positions: Matrix) -> Iterator[Feature]:
+def _row_features(points: Points, positions: Matrix) -> Iterator[bytes]:
     """Gives a point with the columns of a CSV reply for each row. A dropped row has no geometry."""
     results = points.results
     columns = [
@@ -118,10 +113,14 @@ def _row_features(points: Points, positions: Matrix) -> Iterator[Feature]:
         stop = min(start + _BLOCK, results.total)
         row_map, kept = results.row_map.slice(start, stop)
         headings, values = zip(*results.slice(start, stop).as_csv(), strict=True)
-        names = ["kind", *("input_kind" if name == "kind" else name for name in headings)]
-        cells = [each if isinstance(each, list) else each.tolist() for each in values]
-        for position, *row in zip(row_map.scatter(positions[kept].tolist()), *cells, strict=True):
-            yield _feature("Point", position, dict(zip(names, ("row", *row), strict=True)))
+        # Filling in a template is several times as fast as building an object for each row.
+        names = ("input_kind" if name == "kind" else name for name in headings)
+        slots = b"".join(b",%b:%%b" % orjson.dumps(name).replace(b"%", b"%%") for name in names)
+        template = b'{"type":"Feature","geometry":%%b,"properties":{"kind":"row"%b}}' % slots
+        pairs = map(orjson.dumps, zip(*positions[kept].T.tolist(), strict=True))
+        shapes = row_map.scatter([b'{"type":"Point","coordinates":%b}' % pair for pair in pairs])
+        cells = (map(orjson.dumps, v if isinstance(v, list) else v.tolist()) for v in values)
+        yield from map(template.__mod__, zip([s or b"null" for s in shapes], *cells, strict=True))
 
 
 def _reserve_points(points: Points) -> None:
@@ -132,9 +131,10 @@ def _reserve_points(points: Points) -> None:
     reserve_results(results, advice, inputs=True)
 
 
-def _feature(shape: str, coordinates: Any, properties: dict[str, Any]) -> Feature:
-    geometry = None if coordinates is None else {"type": shape, "coordinates": coordinates}
-    return {"type": "Feature", "geometry": geometry, "properties": properties}
+def _feature(shape: str, coordinates: Any, properties: dict[str, Any], **members: Any) -> bytes:
+    geometry = {"type": shape, "coordinates": coordinates}
+    feature = {"type": "Feature", **members, "geometry": geometry, "properties": properties}
+    return orjson.dumps(feature, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def _positions(places: Matrix) -> Matrix:
