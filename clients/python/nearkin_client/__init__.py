@@ -9,6 +9,7 @@ from nearkin_client.results import (
     Labels,
     Neighbors,
     Prediction,
+    Profile,
     Tuning,
 )
 
@@ -21,5 +22,6 @@ __all__ = [
     "NearkinError",
     "Neighbors",
     "Prediction",
+    "Profile",
     "Tuning",
 ]

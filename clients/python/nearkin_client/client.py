@@ -8,7 +8,7 @@ from urllib.parse import quote
 import httpx
 import orjson
 
-from nearkin_client.results import Dataset, Evaluation, Fit, Labels, Prediction, Tuning
+from nearkin_client.results import Dataset, Evaluation, Fit, Labels, Prediction, Profile, Tuning
 from nearkin_client.session import Session
 
 
@@ -98,6 +98,15 @@ class Client:
         """The labels of the training rows."""
         window = _sent(offset=offset, limit=limit)
         return Labels.of(self._get(_model_path(model, "labels"), **window))
+
+    def profile(self, model: Model, data: Table, **fields: Any) -> Profile:
+        """What sets each cluster apart in `data`, which is the training rows or new ones."""
+        return Profile.of(self._post(_model_path(model, "profile"), data=data, **fields))
+
+    def report(self, model: Model, data: Table, **fields: Any) -> bytes:
+        """The profile as one HTML page, with pictures and scores."""
+        path = _model_path(model, "profile")
+        return self._session.compute(path, {"data": data, **fields}, "text/html").content
 
     def plot(self, model: Model, format: Literal["png", "svg"] = "png", **fields: Any) -> bytes:
         headers = {"accept": {"png": "image/png", "svg": "image/svg+xml"}[format]}

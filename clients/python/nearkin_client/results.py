@@ -83,6 +83,7 @@ class Fit(Result):
     inertia: float | None = None
     centers: list[list[float]] | None = field(default=None, repr=False)
     named_centers: list[dict[str, Any]] | None = field(default=None, repr=False)
+    profile: list[dict[str, Any]] | None = field(default=None, repr=False)
     labels: list[int | None] | None = field(default=None, repr=False)
     distances: list[float | None] | None = field(default=None, repr=False)
     ids: list[Class | None] | None = field(default=None, repr=False)
@@ -112,6 +113,15 @@ class Prediction(Prepared):
     def neighbors(self) -> Neighbors | None:
         found = self.reply.get("neighbors")
         return None if found is None else Neighbors.of(found)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profile(Result):
+    """`profile` has a record for each cluster, with its `summary` in plain words."""
+
+    model_id: str
+    profile: list[dict[str, Any]] = field(repr=False)
+    notes: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -34,18 +34,21 @@ class Session:
             time.sleep(pause)
         return reply
 
-    def compute(self, path: str, fields: Mapping[str, Any]) -> httpx.Response:
+    def compute(self, path: str, fields: Mapping[str, Any], accept: str = "*/*") -> httpx.Response:
         with ExitStack() as opened:
             body = encode(fields, opened)
+            arguments = body.arguments | {
+                "headers": {**body.arguments.get("headers", {}), "accept": accept}
+            }
             if self._progress and not body.is_small:
                 try:
-                    job = self.send("POST", path, params={"async": "true"}, **body.arguments)
+                    job = self.send("POST", path, params={"async": "true"}, **arguments)
                     return self._follow(job.json(), path)
                 except NearkinError as error:
                     # A job needs room in the store, and the right to write; a plain call may not.
                     if error.code not in ("store_full", "read_only"):
                         raise
-            return self.send("POST", path, **body.arguments)
+            return self.send("POST", path, **arguments)
 
     def _follow(self, job: dict[str, Any], title: str) -> httpx.Response:
         address, pause = f"/jobs/{job['job_id']}", 0.005

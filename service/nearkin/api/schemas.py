@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from nearkin.algorithms.registry import own_outputs
+from nearkin.api.profile_schemas import ClusterProfile
 from nearkin.base.annotations import flags_of
 from nearkin.base.clustering import ClusteringAlgorithm
 from nearkin.base.contract import Algorithm, Class, Output
@@ -129,6 +130,7 @@ class ClusteringReply(FitReply):
     named_centers: list[dict[str, Any] | None] = _optional(
         "A record a cluster, unless the table is a bare array."
     )
+    profile: list[ClusterProfile] = _optional("With `return_profile`: what each cluster is like.")
     transitions: Transitions | None = Field(None, description="With `previous`: what changed.")
 
 

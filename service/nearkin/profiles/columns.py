@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 
 import numpy as np
@@ -40,6 +40,7 @@ class Columns:
     members: Membership
     preparation: Preparation
     skipped: Collection[str]  # such as the ids and the weights
+    ambiguous: list[str] = field(default_factory=list)  # the dates that `contrasts` could not read
 
     @lazy
     def features(self) -> dict[str, str]:
@@ -178,6 +179,7 @@ class Columns:
         elif day_first is None:
             some = Survey(self.table).filled(name).strings
             if len(orders := day_orders(some.tolist() if some else [])) > 1:
+                self.ambiguous.append(name)
                 return []
             day_first = orders.pop()
         days = days_of(self.table.column(name), day_first)

@@ -9,7 +9,7 @@ import numpy as np
 from nearkin.arrays import Flags, Floats, Ints, Matrix
 from nearkin.base.clustering import NOISE
 from nearkin.base.clusters import centres_of
-from nearkin.messages import Note
+from nearkin.messages import Note, listing
 from nearkin.plots.canvas import plain
 from nearkin.preprocessing.preparation import Prepared
 from nearkin.profiles import wording
@@ -89,7 +89,12 @@ def profile_of(
     meaningful, opaque = columns.by_preference()
     contrasts, notes = columns.contrasts(meaningful), list[Note]()
     if not (contrasts or on_globe) and (contrasts := columns.contrasts(opaque)):
-        notes += [_OPAQUE_NOTE] if table.header else []
+        notes.append(_OPAQUE_NOTE)
+    if columns.ambiguous:
+        notes.append(
+            f"The profile leaves out {listing(sorted(columns.ambiguous))}, where the day could be "
+            "first or second. Fit with `day_first`: true or false."
+        )
     chooser = TraitChooser(contrasts)
     ids, id_name = prepared.ids, roles.get("ids", "id")
     if ids is None and (id_name := columns.id_column or ""):

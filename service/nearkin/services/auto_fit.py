@@ -20,7 +20,14 @@ from nearkin.search.projection import spaced_sample
 from nearkin.services.fit import fit
 from nearkin.services.previous import plan_as_before, previous_model
 from nearkin.services.replies import RowReply
-from nearkin.services.requests import FitRequest, MapFields, PreviousFields, fit_request, row_fields
+from nearkin.services.requests import (
+    FitRequest,
+    MapFields,
+    PreviousFields,
+    ProfileFields,
+    fit_request,
+    row_fields,
+)
 from nearkin.store import Store
 from nearkin.store.datasets import table_of
 from nearkin.tables.table import Table
@@ -30,7 +37,7 @@ _UNEVEN = 10  # times the typical column's spread, at which a column drowns the 
 _RowFields: Any = row_fields(o for o in ClusteringAlgorithm.kind_outputs if o.in_fit)
 
 
-class AutoRequest(_RowFields, PreviousFields, MapFields, Params, FitRequest):  # type: ignore[misc]
+class AutoRequest(_RowFields, PreviousFields, ProfileFields, MapFields, Params, FitRequest):  # type: ignore[misc]
     """The fields that every clustering takes, and what the caller may already know."""
 
     n_clusters: Count | Auto | None = Field("auto", description="The number of clusters, if known.")

@@ -61,6 +61,16 @@ class MapFields(BaseModel):
     )
 
 
+class ProfileFields(BaseModel):
+    """The field of a clustering's fit that asks what its clusters are like."""
+
+    return_profile: bool = Field(
+        False,
+        description="Adds `profile`, which says in plain words what sets each cluster apart. "
+        "A CSV reply then has a line for each cluster, and `Accept: text/html` gives a report.",
+    )
+
+
 class WeightFields(BaseModel):
     """The field of an algorithm that weights its rows."""
 
@@ -123,7 +133,7 @@ def fit_request(algorithm: Algorithm[Any, Any]) -> type[FitRequest]:
     bases: list[Any] = [
         *([row_fields(algorithm.fit_outputs)] if algorithm.fit_outputs else []),
         *([AttributeFields, TargetFields] if algorithm.takes_target else []),
-        *([PreviousFields] if isinstance(algorithm, ClusteringAlgorithm) else []),
+        *([PreviousFields, ProfileFields] if isinstance(algorithm, ClusteringAlgorithm) else []),
         *([MapFields] if can_map(algorithm) else []),
         *([WeightFields] if algorithm.weighted else []),
         algorithm.params,

@@ -15,15 +15,20 @@ HTML = "text/html"
 _KEEP_NOTE = "`keep` adds columns to the rows' CSV, which comes without `return_profile`."
 
 
-def profile_reply(call: Call, reply: RowReply, profiled: Profiled) -> Answer:
-    """Writes a reply with this profile added, in the type that the caller prefers."""
-    wanted, model_id = call.prefers(CSV, HTML), profiled.stored.model_id
+def with_profile(reply: RowReply, profiled: Profiled) -> RowReply:
+    """Adds a profile and its notes to the fields of a reply."""
     notes = (*reply.fields["notes"], *profiled.notes)
+    return reply._replace(fields=reply.fields | {"notes": notes, "profile": profiled.as_json()})
+
+
+def profile_reply(call: Call, reply: RowReply, profiled: Profiled) -> Answer:
+    """Writes a reply that has this profile, in the type that the caller prefers."""
+    wanted, model_id = call.prefers(CSV, HTML), profiled.stored.model_id
+    notes = reply.fields["notes"]
     if wanted == CSV:
         return csv_reply(profiled.as_csv(), model_id, (*notes, *[_KEEP_NOTE] * bool(reply.keep)))
     if wanted == HTML:
         headers = {"Content-Security-Policy": POLICY}
         headers |= {"Nearkin-Model-Id": model_id} if model_id else {}
         return HTMLResponse(report_of(profiled, notes), headers=headers)
-    fields = reply.fields | {"notes": notes, "profile": profiled.as_json()}
-    return json_of(reply._replace(fields=fields))
+    return json_of(reply)

@@ -10,18 +10,21 @@ from nearkin.algorithms.registry import ALGORITHMS
 from nearkin.api import schemas
 from nearkin.api.computing import Answer, Body, Call, computing
 from nearkin.api.encoding.geojson_reply import GEOJSON, map_reply, wants_map, without_map
+from nearkin.api.encoding.profile_replies import HTML, profile_reply, with_profile
 from nearkin.api.encoding.row_replies import CSV, row_reply, with_labels
-from nearkin.base.clustering import LABELS
+from nearkin.base.clustering import LABELS, ClusteringAlgorithm
 from nearkin.base.contract import Algorithm
+from nearkin.runtime.tasks import stage
 from nearkin.services.auto_fit import AutoRequest, auto_fit
 from nearkin.services.fit import fit
 from nearkin.services.maps import is_mappable
+from nearkin.services.profile import profile_fit
 from nearkin.services.replies import RowReply
-from nearkin.services.requests import FitRequest, can_map, fit_request
+from nearkin.services.requests import FitRequest, ProfileFields, can_map, fit_request
 
 router = APIRouter(tags=["Fit"])
 
-_CLUSTERS_AS = (CSV, GEOJSON)  # the types that a clustering is given in, beside JSON
+_CLUSTERS_AS = (CSV, HTML, GEOJSON)  # the types that a clustering is given in, beside JSON
 
 
 @computing(
@@ -43,6 +46,8 @@ def fit_auto(call: Call, body: AutoRequest) -> Answer:
 
 def _add_route(algorithm: Algorithm[Any, Any]) -> None:
     also = [kind for kind in _CLUSTERS_AS if kind != GEOJSON or can_map(algorithm)]
+    if not isinstance(algorithm, ClusteringAlgorithm):
+        also = [CSV] if algorithm.fit_outputs else []
 
     @computing(
         router,
@@ -50,7 +55,7 @@ def _add_route(algorithm: Algorithm[Any, Any]) -> None:
         request=fit_request(algorithm),
         reply=schemas.fit_reply(algorithm),
         example=algorithm.example,
-        also=also if algorithm.fit_outputs else [],
+        also=also,
         name=f"fit_{algorithm.name.replace('-', '_')}",
         summary=algorithm.summary,
     )
@@ -68,11 +73,19 @@ def _answer(call: Call, body: Body, run: Callable[[Body], RowReply]) -> Answer:
     points = getattr(body, "return_points", False)
     if wants_map(call, may_map, _CLUSTERS_AS) and points:  # a refusal comes before the work
         body = body.model_copy(update={LABELS.flag: True})
-    reply = run(with_labels(call, body))
-    assert reply.stored
-    if wants_map(call, is_mappable(reply.stored), _CLUSTERS_AS):
-        return map_reply(call.store, reply.stored, reply.fields, reply.rows if points else None)
-    return row_reply(call, reply._replace(fields=without_map(reply.fields, points)))
+    profiles = isinstance(body, ProfileFields) and (
+        body.return_profile or call.prefers(CSV, HTML) == HTML
+    )
+    with stage(0.0, 0.9 if profiles else 1.0):
+        reply = run(with_labels(call, body))
+    stored = reply.stored
+    assert stored
+    if profiled := profiles and profile_fit(call.store, stored, body):
+        reply = with_profile(reply, profiled)
+    if wants_map(call, is_mappable(stored), _CLUSTERS_AS):
+        return map_reply(call.store, stored, reply.fields, reply.rows if points else None)
+    reply = reply._replace(fields=without_map(reply.fields, points))
+    return profile_reply(call, reply, profiled) if profiled else row_reply(call, reply)
 
 
 for _algorithm in ALGORITHMS.values():

@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 
 from nearkin.api.computing import Answer, Call, computing
-from nearkin.api.encoding.profile_replies import HTML, profile_reply
+from nearkin.api.encoding.profile_replies import HTML, profile_reply, with_profile
 from nearkin.api.encoding.row_replies import CSV
 from nearkin.api.profile_schemas import ProfileReply
 from nearkin.services.models import named_model
@@ -26,8 +26,8 @@ def profile_model(call: Call, body: ProfileRequest) -> Answer:
 
     Every column of `data` can describe a cluster, whether or not it is a feature. The rows of the
     fit keep their labels, and any others are predicted. By `Accept`, the profile comes as CSV, or
-    as an HTML report with a picture and scores.
+    as an HTML report with pictures and scores.
     """
     profiled = profile_table(call.store, named_model(call.store, call.path["model_id"]), body)
     reply = RowReply({"model_id": profiled.stored.model_id, "notes": ()})
-    return profile_reply(call, reply, profiled)
+    return profile_reply(call, with_profile(reply, profiled), profiled)
