@@ -15,6 +15,8 @@ from nearkin.algorithms.centroids.partition import UNWEIGHTED, PointPartition
 from nearkin.algorithms.centroids.partitioned import PartitionedPoints
 from nearkin.algorithms.centroids.refine import refine
 from nearkin.algorithms.centroids.tracker import bound_gaps_memory
+from nearkin.algorithms.size_limits import fitting
+from nearkin.algorithms.size_limits.limits import SizeFields
 from nearkin.algorithms.warm_start import warm_start
 from nearkin.arrays import Ints, Matrix
 from nearkin.base import contract
@@ -99,6 +101,18 @@ class Report(contract.Report):
     ] = Field(None, description="The last run's centres, at its start and after each step.")
 
 
+class LimitedParams(SizeFields, Params):
+    """Adds the size limits, which mini-batch k-means does not take."""
+
+
+class LimitedReport(Report):
+    """Describes what k-means adds to the reply, with size limits or without."""
+
+    weighted_sizes: Annotated[list[float | None] | None, FieldRole.BY_CLUSTER] = Field(
+        None, description="Under size limits with `sample_weight`: each cluster's total weight."
+    )
+
+
 Iteration = Callable[[PartitionedPoints, Matrix, Params, np.random.Generator], Run]
 
 
@@ -129,6 +143,23 @@ def fit(
     del partition, points
     counts = ClusterCounts.of(groups, len(run.centres))
     return report(run._replace(inertia=inertia), counts, metric, params, groups)
+
+
+def fit_within_limits(training: Training, params: LimitedParams) -> ClusterFit[Prototypes]:
+    """Fits k-means, and goes on under the size limits if its clusters break them."""
+    if (limits := params.limits(training)) is None:
+        return fit(training, params)
+    with stage(0.0, 0.2):
+        found = fit(training, params)
+    limits.require(len(found.centers))
+    if limits.beyond(np.bincount(found.labels, training.weights)).any():
+        is_kept = isinstance(params.init, list) and not params.refines
+        with stage(0.2, 1.0):
+            start = np.array(params.init, float) if is_kept else found.centers
+            run, groups, prices = fitting.cluster(training, limits, start, params)
+        found = report(run, ClusterCounts.of(groups, len(start)), training.metric, params, groups)
+        found = fitting.with_prices(found, prices, training)
+    return fitting.with_weighted_sizes(found, training)
 
 
 def label(
@@ -262,6 +293,14 @@ def choose_clusters(training: Training, params: Params) -> Choice:
     return choose_count(training, params, sweep, memory)
 
 
+def choose_within_limits(training: Training, params: LimitedParams) -> Choice:
+    """Refuses limits that cannot be met, and keeps a count that is chosen to those that can."""
+    if (limits := params.limits(training)) is None:
+        return choose_clusters(training, params)
+    limits.require(len(params.init) if isinstance(params.init, list) else params.n_clusters)
+    return fitting.within(choose_clusters(training, params), limits, training)
+
+
 def memory(shape: Shape, params: Params) -> int:
     """Estimates the peak bytes of a fit."""
     rows, width = shape.rows, max(shape.columns, 3)
@@ -279,12 +318,12 @@ ALGORITHM = ClusteringAlgorithm(
     name="kmeans",
     summary="Cluster around centres with k-means",
     example={"data": "iris", "n_clusters": 3, "scale": "minmax"},
-    params=Params,
-    report=Report,
+    params=LimitedParams,
+    report=LimitedReport,
     model=Prototypes,
-    fit=fit,
-    memory=memory,
-    auto=choose_clusters,
+    fit=fit_within_limits,
+    memory=lambda shape, params: memory(shape, params) + fitting.memory(shape, params),
+    auto=choose_within_limits,
     warm_start=warm_start,
     weighted=True,
     revision=3,

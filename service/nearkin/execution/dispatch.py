@@ -32,10 +32,17 @@ def backend_for(store: Store, data: Table | str, roles: Roles) -> Backend:
 
 @contextmanager
 def backend_to_fit(
-    store: Store, algorithm: Algorithm[Any, Any], data: Table | str, roles: Roles
+    store: Store,
+    algorithm: Algorithm[Any, Any],
+    data: Table | str,
+    roles: Roles,
+    limited: bool = False,
 ) -> Iterator[Backend]:
-    """Gives the backend for a fit, which is local if the algorithm has no distributed form."""
-    if algorithm.name in FITS:
+    """Gives the backend for a fit, which is local if the algorithm has no distributed form.
+
+    Nor has a fit whose clusters' sizes are `limited`.
+    """
+    if algorithm.name in FITS and not limited:
         yield backend_for(store, data, roles)
         return
     try:
@@ -43,8 +50,10 @@ def backend_to_fit(
     except TooLarge as error:
         if _parts_for_cluster(store, data):
             error.detail += (
-                f" {algorithm.name} runs on one machine; only {' and '.join(FITS)} are fitted on "
-                "the cluster."
+                " A fit with size limits runs on one machine."
+                if limited
+                else f" {algorithm.name} runs on one machine; only {' and '.join(FITS)} are fitted "
+                "on the cluster."
             )
         raise
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from nearkin.algorithms.size_limits.limits import SizeFields
 from nearkin.base.clustering import LABELS, ClusterFit
 from nearkin.base.contract import Algorithm, Layout, Output, Params
 from nearkin.errors import Conflict, NotFound
@@ -31,7 +32,8 @@ from nearkin.tables.table import Table
 def fit(store: Store, algorithm: Algorithm[Any, Any], request: FitRequest) -> RowReply:
     """Fits a model, or finds the same fit in the store, and builds the reply."""
     keep = getattr(request, "keep", None)
-    with backend_to_fit(store, algorithm, request.data, roles_of(request)) as backend:
+    limited = isinstance(request, SizeFields) and request.is_limited
+    with backend_to_fit(store, algorithm, request.data, roles_of(request), limited) as backend:
         if keep:
             backend.header().expand(keep, "keep")
         if not request.store and _shown(algorithm, request):

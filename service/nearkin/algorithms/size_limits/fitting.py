@@ -1,0 +1,137 @@
+"""The fit of k-means under size limits, from the centres that it finds without them."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.algorithms.centroids.lloyd import History, Run
+from nearkin.algorithms.size_limits.edges import edges_memory
+from nearkin.algorithms.size_limits.limits import Limits
+from nearkin.algorithms.size_limits.rounding import Packing, packed_exactly
+from nearkin.algorithms.size_limits.search import Points, Solution, descend, find_start
+from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.base.clustering import ClusterFit
+from nearkin.base.clusters import centres_of
+from nearkin.base.contract import Choice, Shape, Training
+from nearkin.base.prototypes import Prototypes
+from nearkin.messages import counted
+from nearkin.runtime.tasks import stage
+from nearkin.search.embedding import embed
+from nearkin.search.metrics import EARTH_RADIUS, Metric
+
+_FEW_EACH, _POLISHES = 200, 12  # rows in a cluster, up to which one row's weight matters
+_MARGIN = 1e-3  # of the mean squared distance, by which a border clears its rows
+
+
+class Limited(NamedTuple):
+    """Holds the outcome of k-means under limits."""
+
+    run: Run  # in the metric's own measure
+    groups: Ints  # of the rows that have weight
+    prices: Floats
+
+
+def cluster(training: Training, limits: Limits, start: Matrix, params: Any) -> Limited:
+    """Clusters the rows that have weight within the limits, from these centres."""
+    points, rng = _points_of(training), np.random.default_rng(params.random_state)
+    centres = embed(training.metric, start) - points.origin
+    with stage(0.0, 0.5):
+        first = find_start(points, limits, centres, params.n_init * params.refines, rng)
+    history = History(first.centres + points.origin, params.return_history)
+    with stage(0.5, 0.9):
+        solution, transport, steps, converged = descend(
+            points, limits, first, params.max_iter, params.tol, history
+        )
+    groups, centres, prices = transport.labels(), solution.centres, solution.prices
+    if prices.any():
+        prices = transport.without_ties(prices, _MARGIN * solution.inertia / limits.total)
+    del transport
+    if limits.weighted:
+        with stage(0.9, 1.0):
+            groups, centres = _with_whole_rows(points, limits, solution, groups)
+    inertia, centres = _inertia(points, centres, groups, training.metric), centres + points.origin
+    return Limited(Run(centres, inertia, steps, converged, history.end(centres)), groups, prices)
+
+
+def with_prices(
+    found: ClusterFit[Prototypes], prices: Floats, training: Training
+) -> ClusterFit[Prototypes]:
+    """Completes the fit of the rows that have weight with its prices, and the other rows."""
+    model = replace(found.model, prices=prices if prices.any() else None)
+    predicted = model.predict(training.rows).labels
+    labels = predicted.copy()
+    labels[slice(None) if training.weights is None else training.weights > 0] = found.labels
+    notes = found.notes
+    if moved := int(np.count_nonzero(labels != predicted)):
+        notes = (
+            *notes,
+            f"For the sizes' sake, {counted(moved, 'row')} went to another cluster than predicted.",
+        )
+    return replace(found, model=model, labels=labels, notes=notes)
+
+
+def with_weighted_sizes(
+    found: ClusterFit[Prototypes], training: Training
+) -> ClusterFit[Prototypes]:
+    """Adds each cluster's weight to the reply, if the limits are on that."""
+    if training.weights is None:
+        return found
+    sizes = np.bincount(found.labels, training.weights).tolist()
+    return replace(found, details={**found.details, "weighted_sizes": sizes})
+
+
+def within(choice: Choice, limits: Limits, training: Training) -> Choice:
+    """Moves a count that was chosen by silhouette to the nearest that the limits allow."""
+    if (chosen := choice.values.get("n_clusters")) is None:
+        return choice
+    count = min(max(chosen, limits.counts[0]), limits.counts[-1])
+    if count == chosen:
+        return choice
+    why = "fewest that `max_size`" if count > chosen else "most that `min_size`"
+    return Choice({"n_clusters": count}, (f"`n_clusters` is {count:,}, the {why} allows.",))
+
+
+def memory(shape: Shape, params: Any) -> int:
+    """Estimates the bytes that size limits add to a fit."""
+    if not getattr(params, "is_limited", False):
+        return 0
+    rows, width, count = shape.rows, max(shape.columns, 3), params.most_centres(shape.rows)
+    return int(rows * (32 * width + 64) + 2 * edges_memory(rows, count) + 32 * count**2 + 2**20)
+
+
+def _points_of(training: Training) -> Points:
+    rows, weights = embed(training.metric, training.rows), training.weights
+    if weights is not None and not weights.all():
+        rows, weights = rows[weights > 0], weights[weights > 0]
+    origin, spherical = rows.mean(axis=0), training.metric.name != "euclidean"
+    return Points(
+        rows - origin, np.ones(len(rows)) if weights is None else weights, origin, spherical
+    )
+
+
+def _with_whole_rows(
+    points: Points, limits: Limits, solution: Solution, groups: Ints
+) -> tuple[Ints, Matrix]:
+    """Gives labels within the limits, and their centres, once split rows have gone to one side."""
+    (rows, weights, _, _), (centres, prices, _) = points, solution
+    packing = Packing(rows, weights, groups, limits, len(centres))
+    if not packing.repair(centres, prices):
+        if (exact := packed_exactly(rows, weights, centres, limits)) is None:
+            raise limits.not_packed(len(centres), float(weights.max()))
+        packing = Packing(rows, weights, exact, limits, len(centres))
+    for _ in range(_POLISHES if len(rows) <= _FEW_EACH * len(centres) else 0):
+        centres = points.centred(centres_of(rows, packing.labels, Metric(), weights), centres)
+        if not packing.improve(centres):
+            break
+    return packing.labels, centres
+
+
+def _inertia(points: Points, centres: Matrix, groups: Ints, metric: Metric) -> float:
+    """Adds up the squared distances, or under cosine the distances, from the rows' chords."""
+    offsets = centres[groups]
+    offsets -= points.rows
+    errors = np.einsum("ij,ij->i", offsets, offsets)
+    if metric.name == "haversine":
+        errors = (2 * EARTH_RADIUS * np.arcsin(np.minimum(np.sqrt(errors) / 2, 1))) ** 2
+    return float(points.weights @ errors) / (2 if metric.name == "cosine" else 1)
