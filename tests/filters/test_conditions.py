@@ -122,7 +122,7 @@ def test_a_value_that_no_row_has_gets_a_note(client, path):
         ({"where": {"sold": {"gt": "2024-13-01"}}}, "invalid_input", "holds dates"),
         ({"where": {"sold": True}}, "invalid_input", "holds dates"),
         ({"where": {"seen": "01/02/2024"}}, "ambiguous_date", "first or second"),
-        ({"where": "city"}, "invalid_input", "`where`"),
+        ({"where": "city"}, "invalid_input", "Send a JSON object"),
         ({"radius": -1}, "invalid_input", "`radius`"),
         ({"exclude_self": True}, "invalid_input", "needs each query's id"),
     ],

@@ -26,6 +26,19 @@ def test_with_inline_data_a_filter_needs_no_attributes(client):
     assert found["attributes"] == {"beds": [[3, 3], [4, 2]], "city": [["Davis"] * 2, ["Galt"] * 2]}
 
 
+def test_csv_has_each_attribute_of_each_neighbour(client):
+    files = {"data": ("sales.csv", SALES), "query": ("new.csv", QUERY)}
+    fields = {"ids": "ref", "features": "sqft", "n_neighbors": "2", "radius": "10"}
+    fields |= {"attributes": "city,beds", "where": '{"beds": {"gte": 2}}'}
+    reply = client.post("/knn/predict", data=fields, files=files, headers={"Accept": "text/csv"})
+    assert reply.text.splitlines() == [
+        "ref,neighbor_1,distance_1,neighbor_2,distance_2,"
+        "neighbor_city_1,neighbor_city_2,neighbor_beds_1,neighbor_beds_2",
+        "s0,s1,10,,,Galt,,2,",
+        "s1,s1,0,s2,10,Galt,,2,3",
+    ]
+
+
 def test_a_bare_file_takes_its_filter_in_the_query_string_also_as_a_job(client):
     path = f"/models/{fit(client, **FIT, attributes=['beds', 'city'])['model_id']}/predict"
     sent = {"content": QUERY, "headers": {"Content-Type": "text/csv"}}

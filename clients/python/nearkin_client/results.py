@@ -96,6 +96,7 @@ class Neighbors(Result):
     ids: list[list[Class] | None] | None = None
     targets: list[list[Class] | None] | None = None
     weights: list[list[float] | None] | None = None
+    attributes: dict[str, list[list[Any] | None]] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, WithJsonSchema
+from pydantic import BaseModel, BeforeValidator, Field, WithJsonSchema
 
 from nearkin.base.fields import NonNegative
 from nearkin.messages import quote
@@ -11,8 +11,10 @@ RANGES = ("gt", "gte", "lt", "lte")
 _OPERATORS = "gt, gte, lt, lte and ne"
 
 
-def _checked(where: dict[str, Any]) -> dict[str, Any]:
+def _checked(where: Any) -> Any:
     """Refuses a `where` of the wrong shape. Whether its values suit the columns comes later."""
+    if not isinstance(where, dict):
+        raise ValueError('Send a JSON object, such as {"city": "Davis", "beds": {"gte": 3}}')
     for name, condition in where.items():
         if condition == {}:
             raise ValueError(f"{quote(name)} needs a value, or some of {_OPERATORS}")
@@ -30,7 +32,7 @@ def _checked(where: dict[str, Any]) -> dict[str, Any]:
 
 
 _WHERE_SCHEMA = {"type": "object", "additionalProperties": True}
-Where = Annotated[dict[str, Any], AfterValidator(_checked), WithJsonSchema(_WHERE_SCHEMA)]
+Where = Annotated[dict[str, Any], BeforeValidator(_checked), WithJsonSchema(_WHERE_SCHEMA)]
 Names = Annotated[
     tuple[str, ...], BeforeValidator(lambda sent: [sent] if isinstance(sent, str) else sent)
 ]

@@ -17,10 +17,12 @@ from nearkin.filters.keys import Keys
 from nearkin.messages import CountNote, Note, listing
 from nearkin.preprocessing.attributes import Attribute
 from nearkin.preprocessing.preparation import Preparation, Prepared
+from nearkin.runtime.memory import reserve
 from nearkin.search.index import NO_ROW, Neighbours
 from nearkin.tables.table import Table
 
 ID = Attribute("id")
+_WHERE_BYTES = 64  # for each byte of its JSON, once its values are objects
 
 
 class Queries(NamedTuple):
@@ -60,6 +62,7 @@ class Filter:
             kept[preparation.roles.get("target", "target")] = _attribute_of(target)
         kept |= preparation.attributes
         where, conditions = options.get("where", "{}"), list[Condition]()
+        reserve(_WHERE_BYTES * len(where), "The filter", "Send fewer values in `where`.")
         for sent, condition in orjson.loads(where).items():
             for name in _require(kept, [sent], "where"):
                 conditions += conditions_on(name, kept[name], condition)

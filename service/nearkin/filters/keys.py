@@ -28,6 +28,7 @@ from nearkin.tables.column import EXACT_INTEGERS, Column
 Key = int | float | str | None
 
 DAY = 86_400_000  # milliseconds
+_KEY_BYTES = 400  # a distinct cell and its key, as Python objects in lists and dicts
 _INTEGER = re.compile(r"[-+]?[0-9]{1,100}")
 _TRUTHS = {"false": 0, "true": 1}
 
@@ -47,7 +48,7 @@ class Keys:
         """Reads a column's cells as its attribute's type says, but for rows that were dropped."""
         if row_map and row_map.rows is not None:
             column = column.take(row_map.rows)
-        reserve(40 * len(column) + 8 * column.size, "Reading the filter's columns")
+        reserve(56 * len(column) + 4 * column.size, "Reading the filter's columns")
         if attribute.type == "date":
             texts = column.strings.tolist() if column.strings else []
             texts = [text.strip('"') for text in texts] if column.literal else texts
@@ -55,6 +56,8 @@ class Keys:
         if (numbers := _plain_numbers(column, attribute)) is not None:
             distinct, codes = np.unique(numbers, return_inverse=True)  # NaN comes last, and once
             return cls(codes, distinct[~np.isnan(distinct)], {})
+        count = len(column.strings.sizes) if column.strings else len(column)
+        reserve(_KEY_BYTES * count, "Reading the filter's columns")
         filled = np.flatnonzero(~column.blank())
         places, cells = column.take(filled).distinct()
         keys = [key_of(cell, attribute) for cell in cells]
@@ -125,6 +128,8 @@ def grouped(rows: Ints, groups: Ints) -> Ints:
 
 def key_of(cell: Any, attribute: Attribute) -> Key:
     """Gives the key of one cell, or of a value that cells are compared with."""
+    if type(cell) is int and attribute.type in ("number", "id"):  # as in a long list of ids
+        return cell
     if cell is None or not (text := _spelled(cell)):
         return None
     if attribute.type == "category":

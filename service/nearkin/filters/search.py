@@ -24,6 +24,7 @@ _MOST_FILTERS, _SPARE_BYTES = (
     256,
     2**24,
 )  # kept for one index, beside as many bytes as its rows have
+_LONGEST_KEPT = 2**12  # characters of a `where`, as its values are kept too
 _BATCH = 2**20  # neighbours found at once, while a query's own rows are still among them
 
 
@@ -111,7 +112,8 @@ class FilteredIndex:
         tests = [each.test(keys(each.name, each.attribute)) for each in filter.conditions]
         selection = Selection(self._index, tests, [keys(*c) for c in filter.match], self._among)
         with self._lock:
-            self._selections[filter] = selection
+            if len(filter.where) <= _LONGEST_KEPT:
+                self._selections[filter] = selection
             if len(self._selections) > _MOST_FILTERS:
                 self._selections.popitem(last=False)
         return selection

@@ -103,7 +103,8 @@ class RowResults(NamedTuple):
     def as_csv(self) -> list[tuple[str, Values]]:
         """Gives the headed columns of a CSV reply. An object's lists take turns, in pairs."""
         outputs: dict[str, Values] = {}
-        for _, group in groupby(self.columns, lambda column: column.name.partition(".")[0]):
+        # A list in an inner object, such as an attribute's, stands by itself.
+        for _, group in groupby(self.columns, lambda column: column.name.split(".", 2)[::2]):
             members = [self._headed(column) for column in group if column.heading]
             for first in range(0, len(members), 2):  # so that adding a pair moves no column
                 outputs.update(chain.from_iterable(zip(*members[first : first + 2], strict=True)))

@@ -56,7 +56,8 @@ def timing(
     """Runs a prediction in a worker thread, and learns from a small one what the next will take."""
     start, reply = time.thread_time(), run()
     seconds = time.thread_time() - start
-    if is_small(query) and isinstance(reply.rows, RowResults):
+    is_quick = is_small(query) and seconds < _MOST_SECONDS * len(query)
+    if is_quick and isinstance(reply.rows, RowResults):
         plan, known = plan_for(stored, asked), _timings.setdefault(stored, {})
         if len(known) >= _MOST_PLANS:
             known.clear()
