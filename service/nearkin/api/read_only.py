@@ -16,7 +16,7 @@ def without_storing(body: Body) -> Body:
     since its caller would count on the `model_id`.
     """
     fields = vars(body)
-    if not fields.get("store") or fields.get("data") is None:
+    if not fields.get("store") or (fields.get("data") is None and fields.get("remove") is None):
         return body
     if "query" in fields and "store" not in body.model_fields_set:
         return body.model_copy(update={"store": False})

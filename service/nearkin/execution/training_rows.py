@@ -1,17 +1,19 @@
-"""Brings a model's training rows to this process, where a cluster holds them."""
+"""Gets at a model's training rows, which may lie in several segments or on a cluster."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 from nearkin.arrays import Ints, Matrix
 from nearkin.base.contract import Options
+from nearkin.execution import segments
 from nearkin.execution.dask import neighbours
 from nearkin.execution.dask.preparation import Pipeline
 from nearkin.filters.filter import Filter, Queries
-from nearkin.filters.search import Columns, FilteredIndex, Found
+from nearkin.filters.search import Found
 from nearkin.models.results import RowResults
+from nearkin.models.sample import draw
+from nearkin.models.segmented_rows import SegmentedRows
 from nearkin.models.stored import PartitionedRows, StoredModel
 from nearkin.store import Store
 from nearkin.store.datasets import table_of
@@ -27,12 +29,11 @@ class ReadyModel(NamedTuple):
     attributes_of: Callable[[Ints], Mapping[str, Column]]
 
 
-_filtered_indexes: WeakKeyDictionary[StoredModel, FilteredIndex] = WeakKeyDictionary()
-
-
 def ready_for(store: Store, stored: StoredModel, queries: Matrix, options: Options) -> ReadyModel:
-    """Gives the model, or just these queries' neighbours if its rows are on the cluster."""
-    if isinstance(stored.training_rows, PartitionedRows) and store.settings.dask_scheduler:
+    """Gives the model, or just these queries' neighbours if its rows lie in several places."""
+    rows = stored.training_rows
+    on_cluster = isinstance(rows, PartitionedRows) and store.settings.dask_scheduler
+    if on_cluster or isinstance(rows, SegmentedRows):
         return filtered(store, stored, Queries(queries), options["n_neighbors"], Filter())[0]
     return _as_it_is(with_all_rows(store, stored))
 
@@ -44,19 +45,19 @@ def filtered(
     if isinstance(rows := stored.training_rows, PartitionedRows) and store.settings.dask_scheduler:
         few = neighbours.search(store, stored, rows, queries, count, filter)
         return ReadyModel(few, few.identify, few.attributes_of), Found(few.found, few.seen)
+    if isinstance(rows, SegmentedRows):
+        some = segments.search(stored.model, rows, queries, count, filter)
+        return ReadyModel(some, some.identify, some.attributes_of), Found(some.found, some.seen)
     stored = with_all_rows(store, stored)
-    if not (index := _filtered_indexes.get(stored)):
-        own = stored.local_rows
-        columns = Columns(own.row_map, own.ids, own.inputs, stored.model.target)
-        index = _filtered_indexes[stored] = FilteredIndex(stored.model.index, columns)
-    return _as_it_is(stored), index.nearest(queries, count, filter)
+    assert stored.segmented
+    return _as_it_is(stored), stored.segmented.segments[0].filtered.nearest(queries, count, filter)
 
 
 def has_ids(stored: StoredModel) -> bool:
     """Tells whether the model's training rows have ids, wherever they are."""
     if isinstance(rows := stored.training_rows, PartitionedRows):
         return "ids" in rows.source.roles
-    return stored.local_rows.ids is not None
+    return bool(stored.segmented and stored.segmented.has_ids)
 
 
 def _as_it_is(stored: StoredModel) -> ReadyModel:
@@ -64,7 +65,7 @@ def _as_it_is(stored: StoredModel) -> ReadyModel:
 
 
 def with_all_rows(store: Store, stored: StoredModel) -> StoredModel:
-    """Gives the model with all its rows in this process, if they fit."""
+    """Gives the model with the rows that a cluster holds in this process, if they fit."""
     if not isinstance(rows := stored.training_rows, PartitionedRows):
         return stored
     table = Table.join([table_of(store, part) for part in rows.source.parts])
@@ -75,4 +76,5 @@ def with_all_rows(store: Store, stored: StoredModel) -> StoredModel:
     )
     id_name, attributes = stored.preparation.id_name, prepared.attributes()
     results = RowResults(prepared.row_map, prepared.ids, id_name, inputs=attributes)
-    return replace(stored, model=model, training_rows=results)
+    sample = None if prepared.values is None else draw(prepared.values, None, training.target)
+    return replace(stored, model=model, training_rows=results, sample=sample)

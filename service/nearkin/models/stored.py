@@ -24,7 +24,8 @@ from nearkin.messages import Note
 from nearkin.models.partitions import PartitionedTable
 from nearkin.models.results import RowResults
 from nearkin.models.sample import Sample
-from nearkin.models.segments import Segment, SegmentedRows
+from nearkin.models.segment import Segment
+from nearkin.models.segmented_rows import SegmentedRows
 from nearkin.preprocessing.preparation import Preparation
 from nearkin.preprocessing.row_map import RowMap
 from nearkin.search.metrics import Metric

@@ -12,7 +12,8 @@ from nearkin.base.class_weights import balancing_weights
 from nearkin.base.contract import Target
 from nearkin.base.neighbours import NeighbourModel
 from nearkin.models.sample import draw
-from nearkin.models.segments import Segment, SegmentedRows
+from nearkin.models.segment import Segment
+from nearkin.models.segmented_rows import SegmentedRows
 from nearkin.models.stored import StoredModel
 
 _NEW_CLASSES = (
@@ -53,7 +54,7 @@ def next_version(stored: StoredModel, rows: SegmentedRows) -> StoredModel:
         model = replace(model, target=Target(np.empty(0), classes))
         details["classes"] = list(classes)
         if old.class_weights is not None:
-            model = replace(model, class_weights=balancing_weights(rows.class_totals(True)))
+            model = replace(model, class_weights=balancing_weights(rows.class_totals()))
         if (learnt := old.adjustment) and classes != old.target.classes:
             places = {name: place for place, name in enumerate(old.target.classes)}
             if places.keys() >= set(classes):
@@ -65,7 +66,7 @@ def next_version(stored: StoredModel, rows: SegmentedRows) -> StoredModel:
     return _with_rows(changed, rows)
 
 
-def voting_as(model: NeighbourModel, rows: NeighbourModel) -> NeighbourModel:
+def _voting_as(model: NeighbourModel, rows: NeighbourModel) -> NeighbourModel:
     """Gives a model of the second's rows, with the first's weights of classes and all it learnt."""
     return replace(model, rows=rows.rows, target=rows.target, row_weights=rows.row_weights)
 
@@ -73,10 +74,10 @@ def voting_as(model: NeighbourModel, rows: NeighbourModel) -> NeighbourModel:
 def _with_rows(stored: StoredModel, rows: SegmentedRows) -> StoredModel:
     first, *later = rows.segments
     if not later:
-        rows = SegmentedRows((replace(first, model=voting_as(stored.model, first.model)),))
+        rows = SegmentedRows((replace(first, model=_voting_as(stored.model, first.model)),))
     return assembled(stored, rows)
 
 
 def _emptied(model: NeighbourModel) -> NeighbourModel:
     target = model.target and Target(np.empty(0), model.target.classes)
-    return replace(model, rows=model.rows[:0].copy(), target=target, row_weights=None)
+    return replace(model, rows=model.rows[:1].copy(), target=target, row_weights=None)

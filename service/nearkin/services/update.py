@@ -1,79 +1,163 @@
-"""Adds a batch of rows to a model. The result is a new model, and the old one stays as it is."""
+"""Changes a model's rows. The result is a new model, and the old one stays as it is."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
+from weakref import WeakKeyDictionary
 
-import numpy as np
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, model_validator
 
-from nearkin.algorithms.knn import join_targets
+from nearkin.algorithms import knn
 from nearkin.algorithms.registry import ALGORITHMS
-from nearkin.base.contract import Shape
+from nearkin.base.contract import Class, Shape
 from nearkin.errors import InvalidInput
 from nearkin.execution.local import LocalBackend, reserve_fit, results_of
 from nearkin.execution.training_rows import with_all_rows
+from nearkin.messages import quote
 from nearkin.models import sample
 from nearkin.models.description import describe
-from nearkin.models.results import concatenate
 from nearkin.models.stored import Clusters, StoredModel, array_bytes, id_of
 from nearkin.preprocessing.fields import ColumnField, Missing, TableField
 from nearkin.preprocessing.preparation import Prepared
-from nearkin.preprocessing.roles import Roles, roles_digest, spelled_like
+from nearkin.preprocessing.roles import Roles, roles_digest
 from nearkin.preprocessing.training import roles_of, scaled, training_of
 from nearkin.runtime.memory import reserve
+from nearkin.runtime.tasks import TaskContext, current_task
 from nearkin.services.caching import NewModel, find_or_make
 from nearkin.services.fit import training_reply
+from nearkin.services.maps import before_update
+from nearkin.services.models import named_model
 from nearkin.services.replies import RowReply
 from nearkin.services.requests import fit_request, row_fields
+from nearkin.services.row_changes import changed
 from nearkin.store import Store
+from nearkin.store.datasets import table_of
+from nearkin.store.models import load_model
 from nearkin.tables.table import Table
 
+UPDATABLE = [each for each in ALGORITHMS.values() if each.update or each is knn.ALGORITHM]
+
 _AS_BEFORE = "By default, the column that the fit named."
-_UPDATABLE = [algorithm for algorithm in ALGORITHMS.values() if algorithm.update]
-_RowFields: Any = row_fields(output for each in _UPDATABLE for output in each.fit_outputs)
+_ABOUT_DATA = ("target", "sample_weight", "ids")
+_RowFields: Any = row_fields(output for each in UPDATABLE for output in each.fit_outputs)
+
+# Work may give way after it has moved an alias. Its next run must only build the reply.
+_moved: WeakKeyDictionary[TaskContext, tuple[StoredModel, bool]] = WeakKeyDictionary()
 
 
 class UpdateRequest(_RowFields):  # type: ignore[misc]
-    """A batch of training rows."""
+    """A batch of training rows, and the ids of rows to remove."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    data: TableField = Field(description="The new training rows.")
+    data: TableField | None = Field(None, description="The new training rows.")
     target: ColumnField | None = Field(None, description=f"k-NN: what to predict. {_AS_BEFORE}")
     sample_weight: ColumnField | None = Field(None, description=f"Rows' weights. {_AS_BEFORE}")
     ids: ColumnField | None = Field(None, description=f"Your own row names. {_AS_BEFORE}")
+    remove: list[Class] | None = Field(
+        None, description="k-NN: the ids of rows to remove, before any are added."
+    )
+    replace: bool = Field(False, description="k-NN: a new row replaces any with its id.")
+    move_alias: bool = Field(
+        False, description="Points the alias in the path at the result. No racing update is lost."
+    )
     missing: Missing | None = Field(None, description="As at the fit, unless it is sent again.")
     store: bool = Field(True, description="With false, nothing is kept.")
 
+    @model_validator(mode="after")
+    def _is_a_change(self) -> Self:
+        if self.data is None and self.remove is None:
+            raise ValueError("Send new rows as `data`, or ids in `remove`")
+        if self.data is None and (sent := [n for n in _ABOUT_DATA if getattr(self, n) is not None]):
+            raise ValueError(f"`{sent[0]}` is about new rows. Send `data` too, or leave it out")
+        if self.move_alias and not self.store:
+            raise ValueError("`move_alias` needs a stored result. Leave `store` out")
+        return self
 
-def update(store: Store, old: StoredModel, table: Table, request: UpdateRequest) -> RowReply:
-    """Makes the model that has this batch too, or finds it in the store, and builds the reply."""
-    _check(old, request)
-    table.expand(request.keep or (), "keep")
-    roles, model_id = _roles(old, table, request), None
-    if request.store:
-        inputs = table.digest, roles_digest(roles), request.missing or old.preparation.missing
-        model_id = id_of(old.model_id, old.algorithm.revision, inputs)
 
-    def make() -> NewModel:
-        whole = with_all_rows(store, old)
-        batch = old.preparation.apply(table, roles, request.missing)
-        return NewModel(replace(_extended(whole, batch), model_id=model_id))
-
-    new, cached = find_or_make(store, model_id, make)
-    rows = training_reply(store, new, request, LocalBackend(store, table, roles))
+def update(store: Store, name: str, request: UpdateRequest) -> RowReply:
+    """Makes the changed model, or finds it in the store, and builds the reply."""
+    table = None if request.data is None else table_of(store, request.data)
+    if table is not None:
+        table.expand(request.keep or (), "keep")
+    if request.move_alias:
+        new, cached = _through_alias(store, name, table, request)
+    else:
+        new, cached = _updated(store, named_model(store, name), table, request)
+    rows = None
+    if table is not None:
+        backend = LocalBackend(store, table, _roles(new, table, request))
+        rows = training_reply(store, new, request, backend)
     return RowReply(describe(new, request) | {"cached": cached}, rows, request.keep)
 
 
+def _through_alias(
+    store: Store, name: str, table: Table | None, request: UpdateRequest
+) -> tuple[StoredModel, bool]:
+    """Updates the alias's model and moves the alias, once however often the work is run."""
+    if (task := current_task()) in _moved:
+        return _moved[task]
+    if store.aliases.resolve(name) == name:
+        named_model(store, name)  # a name that stands for nothing is a 404
+        raise InvalidInput(
+            f"`move_alias` needs an alias in the path, but {quote(name)} is a model. "
+            "Name it first, with PUT /aliases/{name}."
+        )
+    outcomes = []
+
+    def successor(model_id: str) -> str:
+        outcomes.append(_updated(store, load_model(store, model_id), table, request))
+        return outcomes[0][0].model_id or model_id
+
+    store.aliases.move(name, successor)
+    _moved[task] = outcomes[0]
+    return outcomes[0]
+
+
+def _updated(
+    store: Store, old: StoredModel, table: Table | None, request: UpdateRequest
+) -> tuple[StoredModel, bool]:
+    """Gives the changed model, and whether it was in the store already."""
+    _check(old, request)
+    roles, model_id = {} if table is None else _roles(old, table, request), None
+    if request.store:
+        digest = None if table is None else table.digest
+        inputs = digest, roles_digest(roles), request.missing or old.preparation.missing
+        removals = [request.remove, request.replace] if request.remove or request.replace else []
+        model_id = id_of(old.model_id, old.algorithm.revision, inputs, *removals)
+
+    def make() -> NewModel:
+        batch = None if table is None else old.preparation.apply(table, roles, request.missing)
+        if batch and not len(batch.rows):
+            raise InvalidInput(
+                "Every row has a blank cell, so none is left.", code="missing_values"
+            )
+        if batch and old.clusters:
+            return NewModel(
+                replace(_continued(before_update(store, old), batch), model_id=model_id)
+            )
+        whole = old if old.segmented else with_all_rows(store, old)
+        return NewModel(changed(whole, model_id, batch, request.remove or (), request.replace))
+
+    return find_or_make(store, model_id, make)
+
+
 def _check(old: StoredModel, request: UpdateRequest) -> None:
-    if old.algorithm not in _UPDATABLE:
+    if old.algorithm not in UPDATABLE:
         raise InvalidInput(
             f"A {old.algorithm_name} model cannot take more rows; only these can: "
-            f"{', '.join(each.name for each in _UPDATABLE)}. Fit it again on all the rows.",
+            f"{', '.join(each.name for each in UPDATABLE)}. Fit it again on all the rows.",
             code="not_updatable",
         )
-    taken = {"return_labels", "keep", *fit_request(old.algorithm).model_fields}
-    for name in sorted(request.model_fields_set - taken):
+    if old.clusters and (request.remove is not None or request.replace):
+        raise InvalidInput(
+            f"A {old.algorithm_name} model keeps no rows, so it cannot remove or replace any. "
+            "Fit it again on the rows that remain.",
+            code="not_updatable",
+        )
+    always = {"return_labels", "keep", "remove", "replace", "move_alias"}
+    for name in sorted(
+        request.model_fields_set - always - {*fit_request(old.algorithm).model_fields}
+    ):
         if getattr(request, name) not in (None, False):
             raise InvalidInput(f"A {old.algorithm_name} model takes no `{name}`.")
 
@@ -84,33 +168,21 @@ def _roles(old: StoredModel, table: Table, request: UpdateRequest) -> Roles:
     return {**named, **roles_of(request)}
 
 
-def _extended(old: StoredModel, batch: Prepared) -> StoredModel:
+def _continued(old: StoredModel, batch: Prepared) -> StoredModel:
+    """Continues a clustering. It forgets earlier labels, so as not to grow with the stream."""
     algorithm = old.algorithm
-    assert algorithm.update and old.sample  # noqa: PT018
-    if not len(batch.rows):
-        raise InvalidInput("Every row has a blank cell, so none is left.", code="missing_values")
+    assert algorithm.update and old.sample and old.clusters  # noqa: PT018
     params, _ = scaled(algorithm.params.model_construct(**old.params), old.preparation)
     reserve_fit(algorithm, Shape(*batch.rows.shape), params)
     reserve(array_bytes(old.model) + batch.rows.nbytes, "The larger model")
     training = training_of(batch, params, old.metric)
-    if training.target and old.sample.target:
-        training = replace(training, target=spelled_like(training.target, old.sample.target))
     with batch.restating():
         found = algorithm.update(old.model, training, params)
-    results, clusters = results_of(algorithm, found, batch), Clusters.of(found)
-    if clusters and old.clusters:
-        # A clustering forgets earlier batches' labels, so that it does not grow with the stream.
-        clusters.sizes[: len(old.clusters.sizes)] += old.clusters.sizes
-        rows = sample.blend(old.sample.rows, old.n_samples, batch.rows)
-        labels = algorithm.predict_outputs(found.model, rows, old.params)["predictions"]
-        drawn = sample.Sample(rows, labels)
-    else:  # a neighbour model keeps every row, and numbers the batch's after the earlier ones
-        results = concatenate([old.local_rows, results])
-        shown, target = found.model.rows, found.model.target
-        if batch.values is not None:  # learnt coordinates cannot be turned back into values
-            shown = np.concatenate([old.sample.rows, batch.values])
-            target = join_targets(old.sample.target, training.target)
-        drawn = sample.draw(shown, None, target)
+    clusters = Clusters.of(found)
+    assert clusters
+    clusters.sizes[: len(old.clusters.sizes)] += old.clusters.sizes
+    rows = sample.blend(old.sample.rows, old.n_samples, batch.rows)
+    labels = algorithm.predict_outputs(found.model, rows, old.params)["predictions"]
     return replace(
         old,
         params={**old.params, **found.chosen},
@@ -119,6 +191,6 @@ def _extended(old: StoredModel, batch: Prepared) -> StoredModel:
         notes=(*batch.notes, *found.notes),
         details=dict(found.details),
         clusters=clusters,
-        training_rows=results,
-        sample=drawn,
+        training_rows=results_of(algorithm, found, batch),
+        sample=sample.Sample(rows, labels),
     )

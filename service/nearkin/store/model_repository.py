@@ -5,7 +5,8 @@ from contextlib import suppress
 from typing import Any
 
 from nearkin.errors import Conflict, NotFound
-from nearkin.models.segments import SMALL, Segment, SegmentedRows
+from nearkin.models.segment import Segment, is_small
+from nearkin.models.segmented_rows import SegmentedRows
 from nearkin.models.stored import StoredModel
 from nearkin.models.versions import as_record, assembled
 from nearkin.settings import Settings
@@ -83,4 +84,4 @@ class ModelRepository(Repository):
 
 def _shared_segments(stored: StoredModel) -> tuple[Segment, ...]:
     segments = stored.segmented.segments if stored.segmented else ()
-    return segments[:-1] if segments and segments[-1].size < SMALL else segments
+    return segments[:-1] if segments and is_small(segments[-1].size) else segments

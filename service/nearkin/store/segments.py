@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
-from nearkin.models.segments import Segment
+from nearkin.models.segment import Segment
 from nearkin.runtime.locks import one_at_a_time
 from nearkin.runtime.memory import reserve
 from nearkin.store.backend import StorageBackend

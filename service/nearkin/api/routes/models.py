@@ -18,11 +18,10 @@ from nearkin.api.openapi import ModelId
 from nearkin.api.schemas import Paging
 from nearkin.execution.paged import PagedResults
 from nearkin.models.description import describe
-from nearkin.services.maps import before_update, is_mappable
+from nearkin.services.maps import is_mappable
 from nearkin.services.models import labels_of, named_model, resolve
 from nearkin.services.requests import MapFields, flag_fields
 from nearkin.services.update import UpdateRequest, update
-from nearkin.store.datasets import table_of
 
 router = APIRouter(tags=["Models"], route_class=NegotiatedRoute)
 
@@ -137,11 +136,9 @@ def delete_result(request: Request, model_id: ModelId, result_id: ResultId) -> N
     also=[CSV],
 )
 def update_model(call: Call, body: UpdateRequest) -> Answer:
-    """Add rows to a k-NN, mini-batch k-means or BIRCH model.
+    """Change the rows of a k-NN model, or continue mini-batch k-means or BIRCH.
 
-    The result is a new model with the same preparation and cluster numbers. `labels` are those of
-    this batch.
+    The result is a new model with the same preparation and cluster numbers, and the old one stays.
+    `labels` are those of this batch. Only k-NN can `remove` and `replace` rows.
     """
-    old, table = named_model(call.store, call.path["model_id"]), table_of(call.store, body.data)
-    old = before_update(call.store, old)
-    return row_reply(call, update(call.store, old, table, with_labels(call, body)))
+    return row_reply(call, update(call.store, call.path["model_id"], with_labels(call, body)))

@@ -1,0 +1,70 @@
+"""Neighbour search in a model of several segments: each is searched, and the best are merged."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearkin.arrays import Flags, Ints
+from nearkin.base.contract import Weighting
+from nearkin.base.neighbours import NeighbourModel, check_count
+from nearkin.base.ranges import Ranges
+from nearkin.execution.found import FoundNeighbours, among_themselves, best_of
+from nearkin.filters.filter import Filter, Queries
+from nearkin.models.segmented_rows import SegmentedRows
+from nearkin.search.index import NO_ROW, reserve_search
+from nearkin.tables.column import Column
+
+
+@dataclass(frozen=True)
+class FoundInSegments(FoundNeighbours):
+    """The rows that some queries found. Their ids and attributes are read only on demand."""
+
+    source: SegmentedRows
+    chosen: Ints  # these rows, as `source` numbers them
+    seen: Sequence[Flags]  # as in `Found`
+
+    def identify(self, indices: Ints) -> tuple[Ints, Column | None]:
+        """Gives the caller's numbers of these rows, and their ids."""
+        ids = self.source.ids(self.chosen)
+        numbers = self.source.numbers(self.chosen)[indices]
+        return numbers, None if ids is None else ids.take(indices.ravel())
+
+    def attributes_of(self, indices: Ints) -> dict[str, Column]:
+        """Gives the attributes of these rows."""
+        return {name: c.take(indices) for name, c in self.source.attributes(self.chosen).items()}
+
+    def calibrated(self, count: int, weighting: Weighting) -> Ranges:
+        """Gives the ranges of a vote among all the segments' rows."""
+        return self.ranges or self.source.merged().model.calibrated(count, weighting)
+
+
+def search(
+    model: NeighbourModel, rows: SegmentedRows, queries: Queries, count: int, filter: Filter
+) -> FoundInSegments:
+    """Finds each query's `count` nearest rows in all segments, of those that pass the filter."""
+    check_count(count, rows.n_samples)
+    reserve_search(queries.rows, 4 * count * len(rows.segments))
+    answers = []
+    for remainder, start in zip(rows.remainders, rows.offsets, strict=False):
+        if remainder.n_samples:
+            answers.append(remainder.nearest(queries, min(count, remainder.n_samples), filter))
+            indices = answers[-1].neighbours.indices
+            np.minimum(indices + start, NO_ROW, out=indices)
+    best, seen = best_of(count, *answers)
+    chosen, found = among_themselves(best)
+    trend = model.adjustment.width if model.adjustment else 0
+    few = rows.take(chosen, slice(model.rows.shape[1] - trend, None))
+    return FoundInSegments(
+        few.rows,
+        few.metric,
+        few.target,
+        few.row_weights,
+        found,
+        rows,
+        chosen,
+        seen,
+        class_weights=model.class_weights,
+        adjustment=model.adjustment,
+        ranges=model.ranges,
+    )
