@@ -51,6 +51,8 @@ class Ranges:
 
 def spreads_of(amounts: Matrix, weights: Matrix | None) -> Floats:
     """Gives the mean absolute deviation of each row."""
+    if not len(amounts):  # NumPy's average would divide by their number
+        return np.empty(0)
     means = np.average(amounts, axis=1, weights=weights, keepdims=True)
     return np.average(np.abs(amounts - means), axis=1, weights=weights)
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from nearkin.arrays import Ints, Matrix
 from nearkin.base.neighbours import NeighbourModel
-from nearkin.filters.search import Found
 from nearkin.search.index import NO_ROW, Neighbours
 
 
@@ -19,15 +18,6 @@ class FoundNeighbours(NeighbourModel):
     def nearest(self, queries: Matrix, count: int) -> Neighbours:
         """Gives the neighbours of the queries that this was made for."""
         return self.found
-
-
-def best_of(count: int, *found: Found) -> Found:
-    """Merges answers. They come in order, so a stable sort gives a tie to the earlier row."""
-    indices, distances = map(np.hstack, zip(*(each.neighbours for each in found), strict=True))
-    order = np.argsort(distances, axis=1, kind="stable")[:, :count]
-    best = Neighbours(*(np.take_along_axis(values, order, 1) for values in (indices, distances)))
-    seen = zip(*(each.seen for each in found), strict=True)
-    return Found(best, [np.logical_or.reduce(flags) for flags in seen])
 
 
 def among_themselves(found: Neighbours) -> tuple[Ints, Neighbours]:

@@ -9,8 +9,9 @@ from nearkin.arrays import Flags, Ints
 from nearkin.base.contract import Weighting
 from nearkin.base.neighbours import NeighbourModel, check_count
 from nearkin.base.ranges import Ranges
-from nearkin.execution.found import FoundNeighbours, among_themselves, best_of
+from nearkin.execution.found import FoundNeighbours, among_themselves
 from nearkin.filters.filter import Filter, Queries
+from nearkin.filters.search import Found
 from nearkin.models.segmented_rows import SegmentedRows
 from nearkin.search.index import NO_ROW, reserve_search
 from nearkin.tables.column import Column
@@ -51,7 +52,7 @@ def search(
             answers.append(remainder.nearest(queries, min(count, remainder.n_samples), filter))
             indices = answers[-1].neighbours.indices
             np.minimum(indices + start, NO_ROW, out=indices)
-    best, seen = best_of(count, *answers)
+    best, seen = Found.best(count, *answers)
     chosen, found = among_themselves(best)
     trend = model.adjustment.width if model.adjustment else 0
     few = rows.take(chosen, slice(model.rows.shape[1] - trend, None))

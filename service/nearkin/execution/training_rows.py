@@ -50,7 +50,7 @@ def filtered(
         return ReadyModel(some, some.identify, some.attributes_of), Found(some.found, some.seen)
     stored = with_all_rows(store, stored)
     assert stored.segmented
-    return _as_it_is(stored), stored.segmented.segments[0].filtered.nearest(queries, count, filter)
+    return _as_it_is(stored), stored.segmented.remainders[0].nearest(queries, count, filter)
 
 
 def has_ids(stored: StoredModel) -> bool:

@@ -8,7 +8,6 @@ import xxhash
 from nearkin.arrays import Flags, Floats, Ints
 from nearkin.base.class_weights import class_totals
 from nearkin.base.neighbours import NeighbourModel
-from nearkin.filters.conditions import Condition
 from nearkin.filters.filter import ID, Filter, Queries
 from nearkin.filters.keys import Keys
 from nearkin.filters.search import Columns, FilteredIndex, Found
@@ -16,11 +15,10 @@ from nearkin.lazy import lazy
 from nearkin.models.results import RowResults
 from nearkin.models.sample import Sample
 from nearkin.preprocessing.row_map import RowMap
-from nearkin.search.index import NO_ROW
-from nearkin.search.walk import Space
 from nearkin.tables.column import Column
 
 _SMALL = 2**15  # bytes
+_MOST_INDEXES = 3  # of one segment. Each may come to hold as much as the rows, for its filters
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,15 +64,14 @@ class Segment:
         return class_totals(self.model.target, None)
 
     @lazy
-    def filtered(self) -> FilteredIndex:
-        """Gives the index of its rows, for searches with a filter."""
-        columns = Columns(self.results.row_map, self.ids, self.results.inputs, self.model.target)
-        return FilteredIndex(self.model.index, columns)
+    def columns(self) -> Columns:
+        """Gives all that a filter can ask about its rows."""
+        return Columns(self.results.row_map, self.ids, self.results.inputs, self.model.target)
 
-
-class _Remains(Condition):
-    def test(self, keys: Keys) -> tuple[Flags, Flags]:
-        return self.values[0](), np.ones(0, bool)
+    @lazy
+    def filtered_indexes(self) -> dict[bytes, FilteredIndex]:
+        """Holds the indexes of its latest remainders, by the rows that they lack."""
+        return {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,21 +110,17 @@ class Remainder:
 
     def nearest(self, queries: Queries, count: int, filter: Filter) -> Found:
         """Finds each query's `count` nearest rows of those that remain and pass the filter."""
-        if not len(self.removed_rows):
-            return self.segment.filtered.nearest(queries, count, filter)
-        if not (filter.conditions or filter.match or filter.exclude_self):
-            found = self.segment.model.index.search(self._space, queries.rows, count, filter.radius)
-            found.distances[found.indices == NO_ROW] = np.inf
-            return Found(found, ())
-        remains = _Remains("", ID, "", (self.flags,), (), ())
-        where = filter.where + xxhash.xxh3_128_hexdigest(self.removed_rows.data)
-        filter = replace(filter, where=where, conditions=(*filter.conditions, remains))
-        found, seen = self.segment.filtered.nearest(queries, count, filter)
-        return Found(found, seen[:-1])
+        segment, indexes = self.segment, self.segment.filtered_indexes
+        if (index := indexes.get(self._key)) is None:
+            among = self.flags() if len(self.removed_rows) else None
+            index = indexes[self._key] = FilteredIndex(segment.model.index, segment.columns, among)
+            for key in list(indexes)[:-_MOST_INDEXES]:
+                indexes.pop(key, None)
+        return index.nearest(queries, count, filter)
 
     @lazy
-    def _space(self) -> Space:
-        return self.segment.model.index.among(self.flags())
+    def _key(self) -> bytes:
+        return xxhash.xxh3_128_digest(self.removed_rows.data)
 
     def find(self, ids: Keys) -> tuple[Ints, Flags]:
         """Finds the caller's rows that remain and have one of these ids, and flags those ids."""
