@@ -85,3 +85,10 @@ def test_a_centre_is_as_useful_as_the_inertia_that_it_saves():
     saved = np.array(saved) - squared.min(axis=1).sum()
     found = partition.utility(centres)
     np.testing.assert_allclose(found / found.sum(), saved / saved.sum(), rtol=1e-4)
+
+
+@pytest.mark.parametrize("count", [1, 2, 70])
+@pytest.mark.parametrize("kind", KINDS)
+def test_wide_rows_are_exact_by_products_and_then_by_tiles(kind, count):
+    rows = table(kind, 333, 100, 0)
+    assert_follows(PointPartition(rows), rows[:count], 5)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field, model_validator
 
-from nearkin.algorithms.centroids import starts
+from nearkin.algorithms.centroids import starts, wide
 from nearkin.algorithms.centroids.canopies import choose_thresholds, find_canopies
 from nearkin.algorithms.centroids.descent import descend
 from nearkin.algorithms.centroids.lloyd import ESTIMATED_STEPS, Run, lloyd, onto_sphere
@@ -120,6 +120,9 @@ def iterate(
     data: PartitionedPoints, centres: Matrix, params: Params, _: np.random.Generator
 ) -> Run:
     """Runs Lloyd's iteration from these centres, with the request's stopping rule."""
+    if params.refines and wide.suits(data.count, data.width, len(centres)):
+        # The start is the means of a settled clustering, and one more pass would be dear.
+        return lloyd(data, centres, params.max_iter, 0.0, params.return_history, params.tol)
     tolerance = params.tol and params.tol * data.variance(data.totals(centres))
     return lloyd(data, centres, params.max_iter, tolerance, history=params.return_history)
 
@@ -244,11 +247,15 @@ def _start(
         return first
 
     count = int(params.n_clusters) if first is None else len(first)
+    is_wide = params.refines and wide.suits(data.count, data.width, count)
+    if is_wide and (found := wide.find_start(data, first, count, rng)) is not None:
+        return found
     coreset = starts.build_coreset(data, count, _coreset_size(data.count, data.width, count), rng)
     if first is None:
         seed = starts.at_random if params.init == "random" else starts.plus_plus
         first = seed(coreset, count, rng)
-    return refine(data, coreset, first, rng) if params.refines else first
+    start = refine(data, coreset, first, rng) if params.refines else first
+    return lloyd(data, start, 1, 0.0).centres if is_wide else start  # means, as `iterate` expects
 
 
 def _coreset_size(rows: int, width: int, clusters: int) -> int:
@@ -326,6 +333,6 @@ ALGORITHM = ClusteringAlgorithm(
     auto=choose_within_limits,
     warm_start=warm_start,
     weighted=True,
-    revision=3,
+    revision=4,
     leaner="birch, which can take the rows in batches through /models/{id}/update",
 )

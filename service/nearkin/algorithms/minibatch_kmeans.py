@@ -128,6 +128,6 @@ ALGORITHM = ClusteringAlgorithm(
     auto=kmeans.choose_clusters,
     warm_start=warm_start,
     weighted=True,
-    revision=3,
+    revision=4,
     leaner="a first batch here, and the rest through /models/{id}/update",
 )

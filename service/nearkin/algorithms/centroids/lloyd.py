@@ -47,13 +47,25 @@ class History:
 
 
 def lloyd(
-    data: PartitionedPoints, start: Matrix, max_steps: int, tolerance: float, history: bool = False
+    data: PartitionedPoints,
+    start: Matrix,
+    max_steps: int,
+    tolerance: float,
+    history: bool = False,
+    least_gain: float = 0.0,
 ) -> Run:
-    """Runs Lloyd's iteration until the squared moves of a step add up to at most `tolerance`."""
+    """Runs Lloyd's iteration until the squared moves of a step add up to at most `tolerance`.
+
+    With `least_gain`, the centres also stay put once a move to the means would lower the inertia by
+    less than that share, which spares the pass that would follow.
+    """
+    enough = least_gain and least_gain * data.errors(start).sum()
     centres, visited = start, History(start, history)
     steps, converged = 0, False
     while steps < max_steps and not converged:
         before, centres = centres, _step(data, centres)
+        if enough and _gain(data.totals(before), centres - before) < enough:
+            centres = before
         moves = (centres - before).ravel()
         steps, converged = steps + 1, bool(np.einsum("i,i", moves, moves) <= tolerance)
         checkpoint(steps / (steps + 20))
@@ -97,6 +109,11 @@ def onto_sphere(means: Matrix, before: Matrix) -> Matrix:
     lengths = np.linalg.norm(means, axis=1, keepdims=True)
     centres: Matrix = np.divide(means, lengths, out=before.copy(), where=lengths > 0)
     return centres
+
+
+def _gain(totals: Totals, moves: Matrix) -> float:
+    """Computes by how much these moves of the centres to their means lower the inertia."""
+    return float(totals.weights @ np.vecdot(moves, moves)) if totals.sizes.all() else math.inf
 
 
 def _step(data: PartitionedPoints, centres: Matrix) -> Matrix:

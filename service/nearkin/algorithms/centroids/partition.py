@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearkin.algorithms.centroids.products import WIDE
+from nearkin.algorithms.centroids.scanner import Scanner
 from nearkin.algorithms.centroids.totals import Totals, apply_moves, totals_of
 from nearkin.algorithms.centroids.tracker import Tracker
 from nearkin.arrays import Floats, Ints, Ints32, Matrix
@@ -21,6 +23,7 @@ from nearkin.search.sketch import Sketcher
 
 UNWEIGHTED = _NOT_KEPT = np.empty(0)
 _NO_CENTRES = np.empty((0, 0))
+_SCANS = 3  # passes over wide rows, after which more are likely enough to be worth tiles and bounds
 
 
 class WeightedSample(NamedTuple):
@@ -48,7 +51,9 @@ class PointPartition:
         """Sketches the rows. `weights`, if there are any, must all be above 0."""
         self.rows, self.weights = rows, weights
         self.sketcher = sketcher or Sketcher.learn(Metric(), rows, project=False)
-        self.tracker = Tracker(rows, self.sketcher)
+        self.sketch = self.sketcher.sketch(rows)
+        kind = Scanner if rows.shape[1] >= WIDE else Tracker
+        self.tracker: Scanner | Tracker = kind(rows, self.sketcher, self.sketch)
         self._centres = _NO_CENTRES
         self._errors: Floats | None = None
 
@@ -57,6 +62,14 @@ class PointPartition:
         if centres is not self._centres and not np.array_equal(centres, self._centres):
             self._assign(centres)
         return self.tracker.labels
+
+    def means_of(self, labels: Ints32, count: int) -> Matrix:
+        """Computes the means of a proposed clustering, from which the next call then goes on."""
+        self._centres, totals = _NO_CENTRES, totals_of(count, self.rows, self.weights, labels)
+        if isinstance(self.tracker, Scanner):
+            self.tracker.labels, self._totals = labels, totals
+            self._centres = np.full((count, self.rows.shape[1]), np.nan)  # equal to no centres
+        return totals.means()
 
     def utility(self, centres: Matrix) -> Floats:
         """Computes how much the inertia would grow without each centre, up to a common factor."""
@@ -110,6 +123,8 @@ class PointPartition:
 
     def _assign(self, centres: Matrix) -> None:
         before, self._centres = self._centres, _NO_CENTRES  # in case this is cancelled halfway
+        if isinstance(self.tracker, Scanner) and self.tracker.passes == _SCANS:
+            before, self.tracker = _NO_CENTRES, Tracker(self.rows, self.sketcher, self.sketch)
         self._errors, changes = None, self.tracker.follow(before, centres)
         rows, weights, labels = self.rows, self.weights, self.tracker.labels
         if changes is None:

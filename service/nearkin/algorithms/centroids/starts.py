@@ -72,7 +72,7 @@ def plus_plus_many(
     partition: PointPartition, count: int, starts: int, rng: np.random.Generator
 ) -> list[Matrix]:
     """Makes several k-means++ starts, which share the work of laying out the rows."""
-    rows, sketch = len(partition.rows), partition.tracker.sketch
+    rows, sketch = len(partition.rows), partition.sketch
     tiles, trials = lay_out(sketch).tiles, 2 + int(math.log(count))
     weights = np.zeros(len(tiles) * LANES, np.float32)
     weights[:rows] = partition.weights / partition.weights.max() if len(partition.weights) else 1

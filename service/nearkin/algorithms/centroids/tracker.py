@@ -17,7 +17,7 @@ from nearkin.errors import InvalidInput
 from nearkin.kernels.lanes import LANES
 from nearkin.runtime.threads import map_chunks
 from nearkin.search.norms import UNBOUNDED, aligned
-from nearkin.search.sketch import Sketcher
+from nearkin.search.sketch import Sketch, Sketcher
 
 _NO_MARGINS = np.empty((0, LANES), np.float32)
 _HORIZON = 8  # moves of the present size, over which a sort should stay good
@@ -26,8 +26,8 @@ _HORIZON = 8  # moves of the present size, over which a sort should stay good
 class Tracker:
     """Keeps each row's label exact as the centres move, measuring as little as it can."""
 
-    def __init__(self, rows: Matrix, sketcher: Sketcher) -> None:
-        self.rows, self.sketcher, self.sketch = rows, sketcher, sketcher.sketch(rows)
+    def __init__(self, rows: Matrix, sketcher: Sketcher, sketch: Sketch) -> None:
+        self.rows, self.sketcher, self.sketch = rows, sketcher, sketch
         self.layout = lay_out(self.sketch)
         self.labels = np.zeros(len(rows), np.int32)
         self._tile_labels = np.zeros(self.layout.error_bounds.shape, np.float32)

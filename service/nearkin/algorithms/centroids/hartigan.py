@@ -1,0 +1,253 @@
+"""Hartigan's method for wide rows: each row moves, in turn, to where it adds least inertia.
+
+Centres follow each move at once, and a row's pull on its own centre is allowed for, so it goes
+lower than Lloyd's iteration, in fewer passes. It works on float32 sketches, and takes two short
+cuts, so it only proposes a clustering:
+
+- A row is measured only against its *rivals*, the few centres that were nearest to it lately.
+- It keeps its gap to each rival, and is measured again once the centres' moves have *probably*
+  closed one. Among many columns, a move is seldom straight towards the row.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.algorithms.centroids.products import nearest_centres
+from nearkin.arrays import Floats, Floats32, IntMatrix32, Ints, Ints32, Matrix32
+from nearkin.kernels.jit import inline, kernel, reordered
+from nearkin.kernels.transfer import prefetch
+from nearkin.runtime.tasks import checkpoint
+from nearkin.search.norms import aligned
+
+RIVALS = 6
+_CLOSING = 0.4  # the share of a centre's move that is taken to close a gap
+
+
+class Points(NamedTuple):
+    """Holds sketched rows."""
+
+    rows: Matrix32
+    lengths: Floats32  # squared
+    weights: Floats
+    curvature: float  # 1 over the squared radius of the sphere that they lie on, or else 0
+
+
+class Clusters(NamedTuple):
+    """Holds each cluster's mean, weight, and weighted sum of squared distances to the mean."""
+
+    means: Matrix32
+    masses: Floats
+    errors: Floats
+
+    @classmethod
+    def empty(cls, count: int, width: int) -> "Clusters":
+        """Makes clusters with no rows."""
+        means = aligned(count, width)
+        means[:] = 0
+        return cls(means, np.zeros(count), np.zeros(count))
+
+    def take(self, chosen: Ints) -> "Clusters":
+        """Copies the chosen clusters."""
+        means = self.means.take(chosen, 0, aligned(len(chosen), self.means.shape[1]), "clip")
+        return Clusters(means, self.masses[chosen], self.errors[chosen])
+
+
+class Members(NamedTuple):
+    """Holds each row's cluster and its rivals."""
+
+    labels: Ints32
+    radii: Floats32  # the distance to its own centre, when last measured
+    rivals: IntMatrix32
+    gaps: Matrix32  # what a move to each would cost, for a unit of weight; below 0 if it is due
+
+
+class Solution:
+    """Holds a clustering of some points, and improves it by moving rows."""
+
+    def __init__(self, points: Points, centres: Matrix32) -> None:
+        """Gives each point to its nearest centre, and drops the centres that get none."""
+        self.points, factors = points, np.ones(len(centres), np.float32)
+        rivals, squares = nearest_centres(points.rows, points.lengths, centres, RIVALS, factors)
+        used = np.bincount(rivals[:, 0], minlength=len(centres)) > 0
+        if not used.all():
+            rivals = np.maximum(used.cumsum(dtype=np.int32) - 1, 0)[rivals]
+        self.clusters = Clusters.empty(int(used.sum()), centres.shape[1])
+        unplaced = np.full(len(rivals), -1, np.int32)
+        self.members = Members(unplaced, np.empty(len(rivals), np.float32), rivals, squares)
+        self.transfer(np.arange(len(rivals)), rivals[:, 0].copy())
+        _open_gaps(points, self.clusters, self.members)
+        self._measured_at = centres[used]
+
+    @property
+    def inertia(self) -> float:
+        """Computes the inertia, in the sketches' units."""
+        _, masses, errors = self.clusters
+        flatness = np.maximum(1 - self.points.curvature * errors / masses, 0)
+        return float(np.sum(2 * errors / (1 + np.sqrt(flatness))))
+
+    def transfer(self, rows: Ints, targets: Ints32) -> None:
+        """Moves these rows to these clusters. No cluster may lose all its weight."""
+        _transfer(self.points, self.clusters, self.members.labels, rows, targets)
+
+    def find_rivals(self) -> None:
+        """Measures every row against every centre, for new rivals and gaps."""
+        (rows, lengths, weights, _), (means, masses, _) = self.points, self.clusters
+        factors = np.maximum(masses / (masses + weights.mean()), 0.5).astype(np.float32)
+        rivals, squares = nearest_centres(rows, lengths, means, RIVALS, factors)
+        self.members = self.members._replace(rivals=rivals, gaps=squares)
+        _open_gaps(self.points, self.clusters, self.members)
+        self._measured_at = means.copy()
+
+    def set_rivals(self, rivals: IntMatrix32) -> None:
+        """Replaces the rivals, and makes all of them due."""
+        gaps = np.full(rivals.shape, -1, np.float32)
+        self.members = self.members._replace(rivals=rivals, gaps=gaps)
+        self._measured_at = self.clusters.means.copy()
+
+    def settle(self, sweeps: int, least_gain: float = 0.0) -> None:
+        """Sweeps over the rows, until a sweep lowers the inertia by at most that share."""
+        means, count = self.clusters.means, len(self.members.labels)
+        due, inertia = np.empty(2**14, np.int64), self.inertia
+        for _ in range(sweeps):
+            self._measured_at -= means
+            moves = np.sqrt(np.vecdot(self._measured_at, self._measured_at)) * (2 * _CLOSING)
+            self._measured_at[:] = means
+            for start in range(0, count, len(due)):
+                checkpoint()
+                stop = min(start + len(due), count)
+                _sweep(self.points, self.clusters, self.members, moves, start, stop, due)
+            before, inertia = inertia, self.inertia
+            if before - inertia <= least_gain * inertia:
+                break
+
+
+@reordered
+@inline
+def squared_between(a: Floats32, b: Floats32) -> float:
+    """Computes the squared distance of two sketches, in float32."""
+    total = np.float32(0)
+    for column in range(len(a)):
+        total += (a[column] - b[column]) * (a[column] - b[column])
+    return np.float64(total)
+
+
+@inline
+def inertia_of(curvature: float, mass: float, error: float) -> float:
+    """Computes a cluster's inertia. On a sphere, its centre is above its mean, which adds some."""
+    return 2 * error / (1 + math.sqrt(max(1 - curvature * error / mass, 0.0)))
+
+
+@inline
+def _cost(curvature: float, mass: float, error: float, weight: float, squared: float) -> float:
+    """Computes what a row adds to a cluster's inertia, for a unit of its weight.
+
+    With a negative weight, that is what the cluster saves when the row leaves.
+    """
+    cost = squared * mass / (mass + weight)
+    if not curvature:
+        return cost
+    after = inertia_of(curvature, mass + weight, error + weight * cost)
+    return (after - inertia_of(curvature, mass, error)) / weight
+
+
+@inline
+def _add(clusters: Clusters, cluster: int, row: Floats32, weight: float) -> None:
+    """Adds a row to a cluster, by Welford's update. A negative weight takes the row away."""
+    mean, mass = clusters.means[cluster], clusters.masses[cluster]
+    pull = weight / (mass + weight)
+    clusters.errors[cluster] += squared_between(row, mean) * mass * pull
+    clusters.masses[cluster] = mass + weight
+    for column in range(len(row)):
+        mean[column] += (row[column] - mean[column]) * np.float32(pull)
+
+
+@kernel
+def _transfer(
+    points: Points, clusters: Clusters, labels: Ints32, rows: Ints, targets: Ints32
+) -> None:
+    for position, row in enumerate(rows):
+        if labels[row] >= 0:
+            _add(clusters, labels[row], points.rows[row], -points.weights[row])
+        labels[row] = targets[position]
+        _add(clusters, labels[row], points.rows[row], points.weights[row])
+
+
+@kernel
+def _open_gaps(points: Points, clusters: Clusters, members: Members) -> None:
+    """Turns the squared distances to the rivals, which `members.gaps` holds, into gaps."""
+    (means, masses, errors), (labels, radii, rivals, gaps) = clusters, members
+    for row, own in enumerate(labels):
+        weight, squared = points.weights[row], -1.0
+        for place in range(rivals.shape[1]):
+            squared = max(gaps[row, place], 0.0) if rivals[row, place] == own else squared
+        if squared < 0:
+            squared = squared_between(points.rows[row], means[own])
+        radii[row], saving = math.sqrt(squared), 0.0
+        if can_leave(masses[own], weight):
+            saving = _cost(points.curvature, masses[own], errors[own], -weight, squared)
+        for place in range(rivals.shape[1]):
+            other = np.uint32(rivals[row, place])
+            cost = _cost(points.curvature, masses[other], errors[other], weight, gaps[row, place])
+            gaps[row, place] = np.inf if other == own else cost - saving
+
+
+@inline
+def can_leave(mass: float, weight: float) -> bool:
+    """Tells whether a cluster keeps enough weight without a row for its mean to stay sound."""
+    return mass > 1.01 * weight
+
+
+@kernel
+def _sweep(
+    points: Points,
+    clusters: Clusters,
+    members: Members,
+    moves: Floats32,
+    start: int,
+    stop: int,
+    due: Ints,
+) -> None:
+    """Shrinks the gaps of the rows from `start` to `stop`, and visits those with a gap closed."""
+    labels, radii, rivals, gaps = members
+    count, width = 0, points.rows.shape[1]
+    for row in range(np.uint64(start), np.uint64(stop)):
+        own_move, least = moves[np.uint32(labels[row])], np.float32(0)
+        for place in range(rivals.shape[1]):
+            gaps[row, place] -= radii[row] * (own_move + moves[np.uint32(rivals[row, place])])
+            least = min(least, gaps[row, place])
+        due[np.uint64(count)] = row
+        count += least < 0
+    for position in range(count):
+        ahead = due[min(position + 2, count - 1)] * width
+        for column in range(0, width, 16):
+            prefetch(points.rows, ahead + column)
+        _visit(points, clusters, members, due[position])
+
+
+@inline
+def _visit(points: Points, clusters: Clusters, members: Members, row: int) -> None:
+    """Measures a row against its due rivals, and moves it to the best if that is a gain."""
+    (means, masses, errors), rivals, gaps = clusters, members.rivals[row], members.gaps[row]
+    values, weight, own = points.rows[row], points.weights[row], members.labels[row]
+    if not can_leave(masses[own], weight):
+        return
+    squared = squared_between(values, means[own])
+    members.radii[row] = math.sqrt(squared)
+    saving = _cost(points.curvature, masses[own], errors[own], -weight, squared)
+    best, least = -1, 0.0
+    for place in range(len(rivals)):
+        other = np.uint32(rivals[place])
+        if other == own:
+            gaps[place] = np.inf
+        elif gaps[place] < 0:
+            squared = squared_between(values, means[other])
+            gap = _cost(points.curvature, masses[other], errors[other], weight, squared) - saving
+            gaps[place] = gap
+            if gap < least:
+                best, least = place, gap
+    if best >= 0:
+        _add(clusters, own, values, -weight)
+        _add(clusters, rivals[best], values, weight)
+        members.labels[row], rivals[best], gaps[best] = rivals[best], own, -least

@@ -1,0 +1,131 @@
+"""Finds good centres for a table of wide rows, where each pass over the rows is dear.
+
+Several solutions start on a small sample. The best of them go on to four times as many rows, and so
+on until one is left, on all rows. At each size, rounds of splits and merges move centres far, and
+Hartigan's method settles them.
+"""
+
+import math
+from functools import partial
+from operator import attrgetter
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.algorithms.centroids import starts
+from nearkin.algorithms.centroids.hartigan import Points, Solution
+from nearkin.algorithms.centroids.lloyd import lloyd, onto_sphere
+from nearkin.algorithms.centroids.partition import PointPartition
+from nearkin.algorithms.centroids.partitioned import PartitionedPoints
+from nearkin.algorithms.centroids.products import WIDE, squared_lengths
+from nearkin.algorithms.centroids.split_merge import has_spare_centre, merge, split
+from nearkin.arrays import Ints32, Matrix, Matrix32
+from nearkin.runtime.tasks import stage
+from nearkin.runtime.threads import map_items
+from nearkin.search.norms import aligned
+
+_TINY = 4e6  # rows x columns x clusters, up to which `refine` can afford to be more thorough
+_SMALL = 2**21  # rows x columns, up to which rounds go on for as long as they help
+_ROWS_EACH, _LEAST_SAMPLE = 64, 2048
+_MOST_TRIES, _MOST_ROUNDS = 6, 30
+_PRECISE = 2.0**16  # the most that a squared length may be of the mean error, for float32 to do
+
+
+class _Outcome(NamedTuple):
+    inertia: float
+    means: Matrix32
+    labels: Ints32
+
+
+def suits(rows: int, width: int, clusters: int) -> bool:
+    """Tells whether this search is the better way to refine a start."""
+    is_wide = width >= WIDE or (3 * width >= WIDE and clusters >= 64)
+    return is_wide and rows * width * clusters > _TINY and clusters > 1
+
+
+def find_start(
+    data: PartitionedPoints, first: Matrix | None, count: int, rng: np.random.Generator
+) -> Matrix | None:
+    """Finds `count` centres that are the means of a good clustering of all rows.
+
+    It starts from `first`, or else from random rows. Returns None if the clusters are too small
+    beside the table's extent for float32 to tell them apart.
+    """
+    partition = data.local or _fetch(data, count, rng)
+    rows, sketcher = partition.sketch.points, partition.sketcher
+    weights = partition.weights if len(partition.weights) else np.ones(len(rows))
+    curvature = sketcher.scale**-2 if data.spherical else 0.0
+    points = Points(rows, squared_lengths(rows), weights / weights.mean(), curvature)
+    best = _search(points, None if first is None else sketcher.sketch(first).points, count, rng)
+    if not points.lengths.max() <= _PRECISE * best.inertia / len(rows):
+        return None
+    centres = partition.means_of(best.labels, len(best.means))
+    if len(centres) != count:  # Lloyd's step moves the repeats onto rows of their own
+        centres = np.resize(centres, (count, data.width))
+    if data.spherical:
+        centres = onto_sphere(centres, np.resize(partition.rows[:count], centres.shape))
+    return centres if len(rows) == data.count else lloyd(data, centres, 1, 0.0).centres
+
+
+def _fetch(data: PartitionedPoints, count: int, rng: np.random.Generator) -> PointPartition:
+    """Brings all rows into this process, or a coreset of them if they are many."""
+    if (size := 20_000 + 1000 * count) >= data.count:
+        return PointPartition(*data.at_random(size, rng))
+    return starts.weighted_sample(data, data.at_random(count, rng).rows, size, rng)
+
+
+def _search(
+    points: Points, first: Matrix32 | None, count: int, rng: np.random.Generator
+) -> _Outcome:
+    total = len(points.rows)
+    sizes = [total]
+    while sizes[0] // 4 >= max(_ROWS_EACH * count, _LEAST_SAMPLE):
+        sizes.insert(0, sizes[0] // 4)
+    # Restarts pay among few clusters. A size may spend this many multiplications on a pass of each.
+    effort = max(16 * points.rows.size, 1.5e8)
+    candidates = [first, *[None] * (_MOST_TRIES - 1)]
+    for level, size in enumerate(sizes):
+        sample = points if size == total else _sample(points, size, rng)
+        candidates = candidates[: max(int(effort / sample.rows.size / (count + 22)), 1)]
+        jobs = zip(candidates, rng.spawn(len(candidates)), strict=True)
+        with stage(level / len(sizes), (level + 1) / len(sizes)):
+            outcomes = map_items(partial(_improve, sample, size / total, count), jobs)
+        outcomes.sort(key=attrgetter("inertia"))
+        candidates = [outcome.means for outcome in outcomes]
+    return outcomes[0]
+
+
+def _sample(points: Points, size: int, rng: np.random.Generator) -> Points:
+    chosen = np.sort(rng.choice(len(points.rows), size, replace=False, shuffle=False))
+    rows = points.rows.take(chosen, 0, aligned(size, points.rows.shape[1]), "clip")
+    return Points(rows, points.lengths[chosen], points.weights[chosen], points.curvature)
+
+
+def _improve(
+    points: Points, share: float, count: int, start: tuple[Matrix32 | None, np.random.Generator]
+) -> _Outcome:
+    """Improves a start, or random rows, on a sample that is this `share` of the table."""
+    (centres, rng), size = start, len(points.rows)
+    if centres is None:
+        centres = points.rows[rng.choice(size, count, replace=count > size)]
+    solution = Solution(points, centres)
+    solution.settle(3, 1e-3)
+    is_cheap = points.rows.size <= _SMALL * share or share < 1 / 8
+    patience, inertia, best = 2 if is_cheap and share == 1 else 1, solution.inertia, None
+    for _ in range(_MOST_ROUNDS):
+        split(solution, rng)
+        solution.settle(1)
+        merge(solution, count)
+        solution.find_rivals()
+        solution.settle(40, 5e-5 / share)
+        before, inertia = inertia, solution.inertia
+        if not best or inertia < best.inertia:
+            best = _Outcome(inertia, solution.clusters.means.copy(), solution.members.labels.copy())
+        # One more true cluster gains a share of a cluster's inertia, however many there are.
+        least_gain = 0.03 / count
+        if not (is_cheap or has_spare_centre(solution)):
+            least_gain = 0.01 if size >= _ROWS_EACH * count else math.inf
+        if not (patience := patience - (before - inertia <= least_gain * before)):
+            break
+    assert best
+    return best
