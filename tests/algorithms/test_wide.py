@@ -9,7 +9,7 @@ from sklearn.preprocessing import normalize
 from nearkin.algorithms import kmeans
 from nearkin.algorithms.centroids import wide
 from nearkin.algorithms.centroids.hartigan import Points, Solution
-from nearkin.algorithms.centroids.products import squared_lengths
+from nearkin.algorithms.centroids.products import codes_of
 from nearkin.algorithms.centroids.split_merge import merge, split
 from nearkin.base.contract import Training
 from nearkin.errors import InvalidInput
@@ -130,7 +130,7 @@ def test_any_start_is_refined(init):
 def test_running_statistics_stay_those_of_the_labels(curvature):
     rng = np.random.default_rng(0)
     rows, weights = normalize(smooth(800)).astype(np.float32), rng.uniform(0.2, 3, 800)
-    solution = Solution(Points(rows, squared_lengths(rows), weights, curvature), rows[:20])
+    solution = Solution(Points(rows, codes_of(rows), weights, curvature), rows[:20])
     split(solution, rng)
     merge(solution, 20)
     solution.find_rivals()

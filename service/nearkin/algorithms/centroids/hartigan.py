@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.algorithms.centroids.products import nearest_centres
+from nearkin.algorithms.centroids.products import Codes, nearest_centres
 from nearkin.arrays import Floats, Floats32, IntMatrix32, Ints, Ints32, Matrix32
 from nearkin.kernels.jit import inline, kernel, reordered
 from nearkin.kernels.transfer import prefetch
@@ -29,7 +29,7 @@ class Points(NamedTuple):
     """Holds sketched rows."""
 
     rows: Matrix32
-    lengths: Floats32  # squared
+    codes: Codes
     weights: Floats
     curvature: float  # 1 over the squared radius of the sphere that they lie on, or else 0
 
@@ -68,8 +68,8 @@ class Solution:
 
     def __init__(self, points: Points, centres: Matrix32) -> None:
         """Gives each point to its nearest centre, and drops the centres that get none."""
-        self.points, factors = points, np.ones(len(centres), np.float32)
-        rivals, squares = nearest_centres(points.rows, points.lengths, centres, RIVALS, factors)
+        self.points = points
+        rivals, squares, _ = nearest_centres(points.codes, centres, RIVALS)
         used = np.bincount(rivals[:, 0], minlength=len(centres)) > 0
         if not used.all():
             rivals = np.maximum(used.cumsum(dtype=np.int32) - 1, 0)[rivals]
@@ -93,9 +93,9 @@ class Solution:
 
     def find_rivals(self) -> None:
         """Measures every row against every centre, for new rivals and gaps."""
-        (rows, lengths, weights, _), (means, masses, _) = self.points, self.clusters
+        (_, codes, weights, _), (means, masses, _) = self.points, self.clusters
         factors = np.maximum(masses / (masses + weights.mean()), 0.5).astype(np.float32)
-        rivals, squares = nearest_centres(rows, lengths, means, RIVALS, factors)
+        rivals, squares, _ = nearest_centres(codes, means, RIVALS, factors)
         self.members = self.members._replace(rivals=rivals, gaps=squares)
         _open_gaps(self.points, self.clusters, self.members)
         self._measured_at = means.copy()

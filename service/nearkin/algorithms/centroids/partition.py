@@ -52,7 +52,7 @@ class PointPartition:
         self.rows, self.weights = rows, weights
         self.sketcher = sketcher or Sketcher.learn(Metric(), rows, project=False)
         self.sketch = self.sketcher.sketch(rows)
-        kind = Scanner if rows.shape[1] >= WIDE else Tracker
+        kind = Scanner if rows.shape[1] in WIDE else Tracker
         self.tracker: Scanner | Tracker = kind(rows, self.sketcher, self.sketch)
         self._centres = _NO_CENTRES
         self._errors: Floats | None = None
@@ -73,8 +73,9 @@ class PointPartition:
 
     def utility(self, centres: Matrix) -> Floats:
         """Computes how much the inertia would grow without each centre, up to a common factor."""
+        tracker = self._tiled()
         labels = self.labels(centres)
-        return np.bincount(labels, self._weighted(self.tracker.margins()), len(centres))  # type: ignore[return-value]
+        return np.bincount(labels, self._weighted(tracker.margins()), len(centres))  # type: ignore[return-value]
 
     def totals(self, centres: Matrix) -> Totals:
         """Sums each cluster's rows. A call with other centres overwrites the result."""
@@ -122,16 +123,27 @@ class PointPartition:
         return self._sample(chosen, shares[chosen])
 
     def _assign(self, centres: Matrix) -> None:
-        before, self._centres = self._centres, _NO_CENTRES  # in case this is cancelled halfway
         if isinstance(self.tracker, Scanner) and self.tracker.passes == _SCANS:
-            before, self.tracker = _NO_CENTRES, Tracker(self.rows, self.sketcher, self.sketch)
+            self._tiled()
+        before, self._centres = self._centres, _NO_CENTRES  # in case this is cancelled halfway
         self._errors, changes = None, self.tracker.follow(before, centres)
         rows, weights, labels = self.rows, self.weights, self.tracker.labels
         if changes is None:
             self._totals = totals_of(len(centres), rows, weights, labels)
         else:
             self._totals = apply_moves(self._totals, rows, weights, labels, changes)
+        if isinstance(self.tracker, Scanner):
+            self._errors = np.bincount(labels, self._weighted(self.tracker.squared), len(centres))  # type: ignore[assignment]
         self._centres = centres
+
+    def _tiled(self) -> Tracker:
+        """Gives the tracker, which first takes a scanner's place."""
+        if isinstance(self.tracker, Scanner):
+            self._centres, self.tracker = (
+                _NO_CENTRES,
+                Tracker(self.rows, self.sketcher, self.sketch),
+            )
+        return self.tracker
 
     def _squared_errors(self, centres: Matrix) -> Floats:
         labels, squared = self.labels(centres), np.empty(len(self.rows))

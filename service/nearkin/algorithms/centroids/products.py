@@ -1,99 +1,145 @@
-"""The centres nearest to wide rows, by float32 matrix products.
+"""The centres nearest to wide rows, by products of 8-bit codes.
 
-A product is the quickest way to measure every row against every centre, and needs no tiles. It
-loses precision far from the origin, so it gives lower bounds, which only propose.
+That is the quickest way to measure every row against every centre. A code is about 1% of its
+length away from its point, so the result only proposes.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Floats32, IntMatrix32, Matrix32
-from nearkin.kernels.jit import kernel
-from nearkin.kernels.lanes import LANES, at_most, load, maximum, minimum, splat, store, where_less
+from nearkin.algorithms.centroids.layout import lay_out
+from nearkin.arrays import Cube32, Floats32, IntMatrix32, Matrix32
+from nearkin.kernels.byte_products import TOGETHER, byte_products
+from nearkin.kernels.jit import inline, kernel
+from nearkin.kernels.lanes import (
+    LANES,
+    Lanes,
+    at_most,
+    from_int32,
+    load,
+    maximum,
+    minimum,
+    multiply_add,
+    splat,
+    store,
+    where_less,
+)
 from nearkin.runtime.threads import map_chunks
 from nearkin.search.norms import aligned
+from nearkin.search.quantisation import (
+    _BYTES,
+    _ERROR,
+    _SQUARED,
+    _UNIT,
+    MOST_COLUMNS,
+    _encode_rows,
+    _size,
+    padded,
+)
+from nearkin.search.sketch import Sketch
 
-WIDE = 96  # columns, from which products beat tiles
-BLOCK = 4 * LANES  # rows in one product
+WIDE = range(96, MOST_COLUMNS)  # the widths at which codes beat float32 tiles
+
+
+class Codes(NamedTuple):
+    """Holds the codes of some points, as tiles."""
+
+    tiles: Cube32
+    errors: Floats32  # how far each is from its point
 
 
 class Nearest(NamedTuple):
     """Lists a few centres for each row, the nearest first."""
 
     centres: IntMatrix32
-    squares: Matrix32  # lower bounds on their squared distances
+    squares: Matrix32  # the squared distances of their codes, rounded down
+    error: float  # the most that a centre's code is from the centre
 
 
-def product_error(width: int) -> float:
-    """Bounds the rounding of a squared distance, as a share of the two squared lengths' sum."""
-    return (width + 16) * 2.0**-23
+def codes_of(points: Matrix32) -> Codes:
+    """Encodes sketched rows."""
+    coded = _encode(points)
+    errors = coded[:, _ERROR].copy()
+    return Codes(lay_out(Sketch(coded, errors)).tiles, errors)
 
 
-def squared_lengths(points: Matrix32) -> Floats32:
-    """Computes each point's squared length."""
-    lengths = np.empty(len(points), np.float32)
+def _encode(points: Matrix32) -> Matrix32:
+    width = points.shape[1]
+    coded = np.empty((len(points), _size(words := -(-width // 4))), np.float32)
 
-    def measure(start: int, stop: int) -> None:
-        np.vecdot(points[start:stop], points[start:stop], out=lengths[start:stop])
+    def encode_chunk(start: int, stop: int) -> None:
+        some = points[start:stop]
+        if spare := padded(width) - width:
+            some = np.pad(some, [(0, 0), (0, spare)])
+        _encode_rows(some, words, coded[start:stop])
 
-    map_chunks(measure, len(points), 1 + 2**20 // points.shape[1])
-    return lengths
+    map_chunks(encode_chunk, len(points), 1 + 2**19 // width)
+    return coded
 
 
 def nearest_centres(
-    points: Matrix32, lengths: Floats32, centres: Matrix32, count: int, factors: Floats32
+    codes: Codes, centres: Matrix32, count: int, factors: Floats32 | None = None
 ) -> Nearest:
-    """Finds up to `count` centres for each point, by least squared distance times their `factors`.
+    """Finds up to `count` centres for each row, by least squared distance times their `factors`."""
+    shape, words = (len(codes.errors), min(count, len(centres))), -(-centres.shape[1] // 4)
+    coded, weights = _encode(centres), np.ones(len(centres), np.float32)
+    error = float(coded[:, _ERROR].max())
+    found = Nearest(np.empty(shape, np.int32), np.empty(shape, np.float32), error)
 
-    `lengths` are the points' squared lengths.
-    """
-    shape, kept = (len(points), min(count, len(centres))), 1 - product_error(points.shape[1])
-    found = Nearest(np.empty(shape, np.int32), np.empty(shape, np.float32))
-    offsets = squared_lengths(centres) * np.float32(kept)
+    def scan_chunk(start: int, stop: int) -> None:
+        dots, best = aligned(TOGETHER, LANES), aligned(shape[1], 2, LANES)
+        scales = weights if factors is None else factors
+        _scan(codes.tiles, words, coded, scales, start, stop, dots, best, found)
 
-    def search(start: int, stop: int) -> None:
-        products, own = aligned(len(centres), BLOCK), np.zeros(BLOCK, np.float32)
-        best, numbers = aligned(2, shape[1], LANES)
-        for first in range(start, stop, BLOCK):
-            span = slice(first, first + (size := min(BLOCK, stop - first)))
-            np.matmul(centres, points[span].T, out=products[:, :size])
-            products[:, size:], own[:size] = 0, lengths[span] * kept
-            block = Nearest(found.centres[span], found.squares[span])
-            _select(products, own, offsets, factors, best, numbers, block)
-
-    blocks = 1 + 2**27 // (BLOCK * (len(centres) + 64) * points.shape[1])
-    map_chunks(search, len(points), blocks * BLOCK)
+    map_chunks(scan_chunk, len(codes.tiles), 1 + 2**20 // ((len(centres) + 32) * words))
     return found
 
 
 @kernel
-def _select(
-    products: Matrix32,
-    lengths: Floats32,
-    offsets: Floats32,
+def _scan(
+    tiles: Cube32,
+    words: int,
+    centres: Matrix32,
     factors: Floats32,
-    best: Matrix32,
-    numbers: Matrix32,
+    start: int,
+    stop: int,
+    dots: Matrix32,
+    best: Cube32,
     found: Nearest,
 ) -> None:
-    """Fills `found` for one block of rows, by an insertion sort in each lane."""
-    for first in range(0, len(found.centres), LANES):
+    """Fills `found` for these tiles. `best` holds each place's values, and then its centres."""
+    (count, size), last = centres.shape, centres.size - centres.shape[1] + _BYTES
+    for number in range(start, stop):
+        tile = tiles[number]
         for place in range(len(best)):
-            store(best, place * LANES, splat(np.float32(np.inf)))
-            store(numbers, place * LANES, splat(np.float32(0)))
-        for centre in range(len(products)):
-            product, number = load(products[centre], first), splat(np.float32(centre))
-            value = load(lengths, first) + splat(offsets[centre]) - (product + product)
-            value = value * splat(factors[centre])
-            if at_most(value, load(best[-1], 0)):
-                for at in range(0, best.size, LANES):
-                    held, its_number = load(best, at), load(numbers, at)
-                    store(best, at, minimum(value, held))
-                    store(numbers, at, where_less(value, held, number, its_number))
-                    number = where_less(value, held, its_number, number)
-                    value = maximum(value, held)
-        for lane in range(min(LANES, len(found.centres) - first)):
+            store(best[place], 0, splat(np.float32(np.inf)))
+            store(best[place], LANES, splat(np.float32(0)))
+        for first in range(0, count, TOGETHER):
+            at = first * size + _BYTES
+            four = at, min(at + size, last), min(at + 2 * size, last), min(at + 3 * size, last)
+            ahead = tile.size + min(first // TOGETHER, 3) * 16 * words  # the next tile
+            byte_products(tile[_BYTES:], words, centres, four, 1, ahead, dots)
+            for centre in range(first, min(first + TOGETHER, count)):
+                scaled = from_int32(load(dots[centre - first], 0)) * load(tile[_UNIT], 0)
+                lengths = load(tile[_SQUARED], 0) + splat(centres[centre, _SQUARED])
+                value = multiply_add(
+                    scaled, splat(np.float32(-2) * centres[centre, _UNIT]), lengths
+                )
+                _insert(best, value * splat(factors[centre]), splat(np.float32(centre)))
+        for row in range(number * LANES, min((number + 1) * LANES, len(found.centres))):
+            own, lane = np.uint64(row), np.uint64(row % LANES)
             for place in range(len(best)):
-                found.centres[first + lane, place] = winner = np.uint32(numbers[place, lane])
-                found.squares[first + lane, place] = best[place, lane] / factors[winner]
+                found.centres[own, place] = winner = np.uint32(best[place, 1, lane])
+                found.squares[own, place] = best[place, 0, lane] / factors[winner]
+
+
+@inline
+def _insert(best: Cube32, value: Lanes, centre: Lanes) -> None:
+    """Inserts a centre into each lane's sorted list, if its value earns it a place."""
+    if at_most(value, load(best[-1], 0)):
+        for at in range(0, best.size, 2 * LANES):
+            held, its_centre = load(best, at), load(best, at + LANES)
+            store(best, at, minimum(value, held))
+            store(best, at + LANES, where_less(value, held, centre, its_centre))
+            value, centre = maximum(value, held), where_less(value, held, its_centre, centre)

@@ -1,13 +1,22 @@
-"""Exact labels for wide rows by one pass of matrix products, which needs no preparation."""
+"""Exact labels for wide rows in one pass, with no tiles to sort and no bounds to keep.
+
+The rows' codes propose a few centres, and float64 decides among those that their errors leave.
+"""
+
+import math
 
 import numpy as np
 
-from nearkin.algorithms.centroids.products import nearest_centres, product_error, squared_lengths
+from nearkin.algorithms.centroids.products import Nearest, codes_of, nearest_centres
 from nearkin.algorithms.centroids.tracker import Tracker
-from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.arrays import Floats, Floats32, Ints, Ints32, Matrix
+from nearkin.kernels.jit import kernel
+from nearkin.runtime.threads import map_chunks
+from nearkin.search.metrics import quick_squared_distance
 from nearkin.search.sketch import Sketch, Sketcher
 
-_TRUSTED = 1e13  # a distance beyond this may have been clamped
+_PROPOSED = 8
+_IN_DOUBT = -1
 
 
 class Scanner:
@@ -15,34 +24,61 @@ class Scanner:
 
     def __init__(self, rows: Matrix, sketcher: Sketcher, sketch: Sketch) -> None:
         self.rows, self.sketcher, self.sketch = rows, sketcher, sketch
-        self.lengths = squared_lengths(sketch.points)
+        self.codes = codes_of(sketch.points)
         self.labels, self.passes = np.zeros(len(rows), np.int32), 0
+        self.squared = np.empty(len(rows))  # each row's squared distance to its centre
 
     def follow(self, before: Matrix, centres: Matrix) -> Ints | None:
-        """Relabels the rows, as `Tracker.follow` does. A tracker takes the rows left in doubt."""
-        (points, error_bounds), sketched = self.sketch, self.sketcher.sketch(centres).points
-        found = nearest_centres(
-            points, self.lengths, sketched, 2, np.ones(len(centres), np.float32)
-        )
-        labels, (nearest, second) = found.centres[:, 0].copy(), found.squares[:, [0, -1]].T
-        error = product_error(points.shape[1])
-        upper = nearest + 2 * error * (self.lengths + squared_lengths(sketched)[labels])
-        reach = (np.sqrt(upper) + 2 * error_bounds) * (1 + 3 * error)
-        doubtful = np.flatnonzero(~((reach * reach < second) & (reach < _TRUSTED)))
-        self._margins = (second - nearest).astype(np.float64)
-        size = max(len(labels) // 8, 4096)  # which bounds the copies
-        for start in range(0, len(doubtful) if len(centres) > 1 else 0, size):
-            some = doubtful[start : start + size]
-            exact = Tracker(
-                self.rows[some], self.sketcher, Sketch(points[some], error_bounds[some])
-            )
+        """Relabels the rows, as `Tracker.follow` does."""
+        labels, (points, error_bounds) = np.empty(len(self.rows), np.int32), self.sketch
+        found = nearest_centres(self.codes, self.sketcher.sketch(centres).points, _PROPOSED)
+        errors, scale = self.codes.errors + error_bounds, self.sketcher.scale
+
+        def decide_chunk(start: int, stop: int) -> None:
+            _decide(self.rows, centres, found, errors, scale, start, stop, labels, self.squared)
+
+        map_chunks(decide_chunk, len(labels), 1 + 2**19 // centres.shape[1])
+        doubtful, size = np.flatnonzero(labels == _IN_DOUBT), max(len(labels) // 8, 4096)
+        for start in range(0, len(doubtful), size):  # a part at a time, as the rows are copied
+            rows = self.rows[some := doubtful[start : start + size]]
+            exact = Tracker(rows, self.sketcher, Sketch(points[some], error_bounds[some]))
             exact.follow(centres[:0], centres)
-            labels[some] = exact.labels
+            rows -= centres[exact.labels]
+            labels[some], self.squared[some] = exact.labels, np.einsum("ij,ij->i", rows, rows)
         changed = np.flatnonzero(labels != self.labels)
         changes = self.labels[changed].astype(np.int64) << 32 | changed
         self.labels, self.passes = labels, self.passes + 1
         return changes if before.shape == centres.shape else None
 
-    def margins(self) -> Floats:
-        """Gives each row's squared distance to its second centre less that to its own, roughly."""
-        return self._margins
+
+@kernel
+def _decide(
+    rows: Matrix,
+    centres: Matrix,
+    found: Nearest,
+    errors: Floats32,
+    scale: float,
+    start: int,
+    stop: int,
+    labels: Ints32,
+    squared: Floats,
+) -> None:
+    """Measures each row's proposed centres, until the next one's code is too far for it to win.
+
+    A row is left in doubt if the proposals run out first, or if two are too close to call.
+    """
+    margin = 1 + (rows.shape[1] + 8) * 2.0**-50  # for sums in another order
+    for row in range(start, stop):
+        label = found.centres[row, 0]
+        least = quick_squared_distance(rows[row], centres[label])
+        is_sure, has_tie = found.centres.shape[1] == len(centres), False
+        for place in range(1, found.centres.shape[1]):
+            reach = (math.sqrt(least) * scale + errors[row] + found.error) * (1 + 2.0**-16)
+            if found.squares[row, place] > reach * reach:
+                is_sure = True
+                break
+            other = quick_squared_distance(rows[row], centres[found.centres[row, place]])
+            has_tie |= not max(other, least) > min(other, least) * margin + 1e-300
+            if other < least:
+                label, least = found.centres[row, place], other
+        labels[row], squared[row] = label if is_sure and not has_tie else _IN_DOUBT, least

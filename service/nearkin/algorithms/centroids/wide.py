@@ -17,7 +17,8 @@ from nearkin.algorithms.centroids.hartigan import Points, Solution
 from nearkin.algorithms.centroids.lloyd import lloyd, onto_sphere
 from nearkin.algorithms.centroids.partition import PointPartition
 from nearkin.algorithms.centroids.partitioned import PartitionedPoints
-from nearkin.algorithms.centroids.products import WIDE, squared_lengths
+from nearkin.algorithms.centroids.products import WIDE, codes_of
+from nearkin.algorithms.centroids.scanner import Scanner
 from nearkin.algorithms.centroids.split_merge import has_spare_centre, merge, split
 from nearkin.arrays import Ints32, Matrix, Matrix32
 from nearkin.runtime.tasks import stage
@@ -28,7 +29,6 @@ _TINY = 4e6  # rows x columns x clusters, up to which `refine` can afford to be 
 _SMALL = 2**21  # rows x columns, up to which rounds go on for as long as they help
 _ROWS_EACH, _LEAST_SAMPLE = 64, 2048
 _MOST_TRIES, _MOST_ROUNDS = 6, 30
-_PRECISE = 2.0**16  # the most that a squared length may be of the mean error, for float32 to do
 
 
 class _Outcome(NamedTuple):
@@ -39,7 +39,7 @@ class _Outcome(NamedTuple):
 
 def suits(rows: int, width: int, clusters: int) -> bool:
     """Tells whether this search is the better way to refine a start."""
-    is_wide = width >= WIDE or (3 * width >= WIDE and clusters >= 64)
+    is_wide = width in WIDE or (32 <= width < WIDE.start and clusters >= 64)
     return is_wide and rows * width * clusters > _TINY and clusters > 1
 
 
@@ -49,15 +49,17 @@ def find_start(
     """Finds `count` centres that are the means of a good clustering of all rows.
 
     It starts from `first`, or else from random rows. Returns None if the clusters are too small
-    beside the table's extent for float32 to tell them apart.
+    beside the table's extent for its codes to tell them apart.
     """
     partition = data.local or _fetch(data, count, rng)
     rows, sketcher = partition.sketch.points, partition.sketcher
     weights = partition.weights if len(partition.weights) else np.ones(len(rows))
     curvature = sketcher.scale**-2 if data.spherical else 0.0
-    points = Points(rows, squared_lengths(rows), weights / weights.mean(), curvature)
+    codes = partition.tracker.codes if isinstance(partition.tracker, Scanner) else codes_of(rows)
+    points = Points(rows, codes, weights / weights.mean(), curvature)
     best = _search(points, None if first is None else sketcher.sketch(first).points, count, rng)
-    if not points.lengths.max() <= _PRECISE * best.inertia / len(rows):
+    noise = np.square(codes.errors, dtype=float)
+    if not max(noise.mean() * 16, noise.max() / 4) <= best.inertia / len(rows):
         return None
     centres = partition.means_of(best.labels, len(best.means))
     if len(centres) != count:  # Lloyd's step moves the repeats onto rows of their own
@@ -98,7 +100,7 @@ def _search(
 def _sample(points: Points, size: int, rng: np.random.Generator) -> Points:
     chosen = np.sort(rng.choice(len(points.rows), size, replace=False, shuffle=False))
     rows = points.rows.take(chosen, 0, aligned(size, points.rows.shape[1]), "clip")
-    return Points(rows, points.lengths[chosen], points.weights[chosen], points.curvature)
+    return Points(rows, codes_of(rows), points.weights[chosen], points.curvature)
 
 
 def _improve(
