@@ -247,21 +247,13 @@ def _start(
         return first
 
     count = int(params.n_clusters) if first is None else len(first)
-    is_wide = params.refines and wide.suits(data.count, data.width, count)
-    if is_wide and (found := wide.find_start(data, first, count, rng)) is not None:
-        return found
-    coreset = starts.build_coreset(data, count, _coreset_size(data.count, data.width, count), rng)
+    if params.refines and wide.suits(data.count, data.width, count):
+        return wide.find_start(data, first, count, rng)
+    coreset = starts.build_coreset(data, count, rng)
     if first is None:
         seed = starts.at_random if params.init == "random" else starts.plus_plus
         first = seed(coreset, count, rng)
-    start = refine(data, coreset, first, rng) if params.refines else first
-    return lloyd(data, start, 1, 0.0).centres if is_wide else start  # means, as `iterate` expects
-
-
-def _coreset_size(rows: int, width: int, clusters: int) -> int:
-    """Chooses the coreset's size. Wider rows need more before chance stops misleading the start."""
-    size = max(min(rows // 5, 400 * clusters + 512 * min(width - 2, 14)), 32 * clusters, 4096)
-    return size if rows > 2 * size else rows
+    return refine(data, coreset, first, rng) if params.refines else first
 
 
 def _given(centres: Matrix, data: PartitionedPoints, metric: Metric) -> Matrix:
@@ -313,7 +305,9 @@ def memory(shape: Shape, params: Params) -> int:
     rows, width = shape.rows, max(shape.columns, 3)
     count = params.most_centres(rows)
     copies = 1 if params.metric == "euclidean" else 2  # for rows of no weight, and for the sphere
-    coreset = min(rows, max(2 * _coreset_size(rows, width, count), 20_000)) * (36 * width + 160)
+    coreset = min(rows, max(2 * starts.coreset_size(rows, width, count), 20_000)) * (
+        36 * width + 160
+    )
     candidates = count * (12 if params.init == "k-means||" else 2)
     centres = candidates * (160 * width + 300 * thread_count()) + index_memory(count, width)
     bound_gaps = 2 * bound_gaps_memory(rows, candidates)  # of the rows, and of a sample of them

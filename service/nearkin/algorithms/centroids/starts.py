@@ -30,10 +30,17 @@ class _Seeding(NamedTuple):
     drawn: Ints  # each trial's row
 
 
+def coreset_size(rows: int, width: int, clusters: int) -> int:
+    """Chooses the coreset's size. Wider rows need more before chance stops misleading the start."""
+    size = max(min(rows // 5, 400 * clusters + 512 * min(width - 2, 14)), 32 * clusters, 4096)
+    return size if rows > 2 * size else rows
+
+
 def build_coreset(
-    data: PartitionedPoints, clusters: int, size: int, rng: np.random.Generator
+    data: PartitionedPoints, clusters: int, rng: np.random.Generator
 ) -> PointPartition:
-    """Builds a coreset: about `size` weighted rows that stand for all."""
+    """Builds a coreset: some weighted rows that stand for all."""
+    size = coreset_size(data.count, data.width, clusters)
     if size >= data.count and data.local:
         return data.local
     sample = PointPartition(*data.at_random(size, rng))

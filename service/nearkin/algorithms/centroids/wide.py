@@ -18,6 +18,7 @@ from nearkin.algorithms.centroids.lloyd import lloyd, onto_sphere
 from nearkin.algorithms.centroids.partition import PointPartition
 from nearkin.algorithms.centroids.partitioned import PartitionedPoints
 from nearkin.algorithms.centroids.products import WIDE, codes_of
+from nearkin.algorithms.centroids.refine import refine
 from nearkin.algorithms.centroids.scanner import Scanner
 from nearkin.algorithms.centroids.split_merge import has_spare_centre, merge, split
 from nearkin.arrays import Ints32, Matrix, Matrix32
@@ -45,11 +46,10 @@ def suits(rows: int, width: int, clusters: int) -> bool:
 
 def find_start(
     data: PartitionedPoints, first: Matrix | None, count: int, rng: np.random.Generator
-) -> Matrix | None:
+) -> Matrix:
     """Finds `count` centres that are the means of a good clustering of all rows.
 
-    It starts from `first`, or else from random rows. Returns None if the clusters are too small
-    beside the table's extent for its codes to tell them apart.
+    It starts from `first`, or else from random rows.
     """
     partition = data.local or _fetch(data, count, rng)
     rows, sketcher = partition.sketch.points, partition.sketcher
@@ -58,15 +58,19 @@ def find_start(
     codes = partition.tracker.codes if isinstance(partition.tracker, Scanner) else codes_of(rows)
     points = Points(rows, codes, weights / weights.mean(), curvature)
     best = _search(points, None if first is None else sketcher.sketch(first).points, count, rng)
-    noise = np.square(codes.errors, dtype=float)
-    if not max(noise.mean() * 16, noise.max() / 4) <= best.inertia / len(rows):
-        return None
     centres = partition.means_of(best.labels, len(best.means))
-    if len(centres) != count:  # Lloyd's step moves the repeats onto rows of their own
-        centres = np.resize(centres, (count, data.width))
+    centres = np.resize(centres, (count, data.width))  # Lloyd's step moves any repeats
     if data.spherical:
         centres = onto_sphere(centres, np.resize(partition.rows[:count], centres.shape))
-    return centres if len(rows) == data.count else lloyd(data, centres, 1, 0.0).centres
+    noise = np.square(codes.errors, dtype=float)
+    if not max(noise.mean() * 16, noise.max() / 4) <= best.inertia / len(rows):
+        # The clusters are too small beside the table's extent for codes and float32 to be trusted.
+        coreset = starts.build_coreset(data, count, rng)
+        seeds = centres, starts.plus_plus(coreset, count, rng)
+        centres = refine(data, coreset, min(seeds, key=lambda s: coreset.errors(s).sum()), rng)
+    elif len(rows) == data.count:
+        return centres
+    return lloyd(data, centres, 1, 0.0).centres
 
 
 def _fetch(data: PartitionedPoints, count: int, rng: np.random.Generator) -> PointPartition:
