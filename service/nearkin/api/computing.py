@@ -77,7 +77,7 @@ class NegotiatedRoute(APIRoute):
 
     async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Checks `Accept`, and answers."""
-        if self.offers and scope["method"] in self.methods:
+        if self.offers and scope["method"] in (self.methods or ()):
             require(_header(Request(scope), b"accept"), self.offers)
         await super().handle(scope, receive, send)
 
