@@ -48,3 +48,13 @@ def test_dates_are_told_only_if_they_can_be_read(client):
     assert '"seen"' in reply["notes"][-1]
     first = fitted(client, frame, day_first=True, **fields)["profile"][0]
     assert traits(first)["seen"]["value"] == "2024-02-01"
+
+
+def test_very_many_dates_in_a_slow_form_are_sampled(client, monkeypatch):
+    monkeypatch.setattr("nearkin.profiles.columns._MOST_DATES", 100)
+    monkeypatch.setattr("nearkin.profiles.membership.SAMPLE_ROWS", 600)
+    groups = np.arange(4000) % 2
+    moments = pd.Timestamp("2024-01-13") + pd.to_timedelta(groups * 10**6 + np.arange(4000), "min")
+    frame = pd.DataFrame({"seen": moments.strftime("%d/%m/%Y %H:%M"), "x": groups})
+    profile = fitted(client, frame, n_clusters=2)["profile"]
+    assert traits(profile[0])["seen"]["value"] == "2024-01-14"

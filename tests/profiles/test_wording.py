@@ -33,8 +33,8 @@ def test_an_amount_reads_back_within_its_spread(value, spread):
 
 
 def test_only_all_is_a_hundred_percent():
-    shares = [0, 0.001, 0.006, 0.5, 0.994, 0.999, 1]
-    texts = ["0%", "under 1%", "1%", "50%", "99%", "over 99%", "100%"]
+    shares = [0, 0.0001, 0.006, 0.5, 0.994, 0.999, 1]
+    texts = ["0%", "under 0.1%", "0.6%", "50%", "99%", "over 99%", "100%"]
     assert list(map(wording.percentage, shares)) == texts
 
 

@@ -81,6 +81,16 @@ def test_text_stays_text_and_nothing_is_fetched(client):
         assert not any("script" in each.tag for each in ElementTree.fromstring(picture).iter())
 
 
+def test_rings_are_not_judged_by_the_silhouette(client):
+    angles, radii = np.arange(400) * np.pi / 100, np.repeat([1, 2], 200)
+    frame = pd.DataFrame({"x": radii * np.cos(angles), "y": radii * np.sin(angles)})
+    text = report(client, frame, "/dbscan/fit", eps=0.3).text
+    assert "100% of the rows are in the same segment as the row that is most like them" in text
+    assert "no clear gaps" not in text
+    cloud = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 6)), columns=list("abcdef"))
+    assert "no clear gaps" in report(client, cloud, n_clusters=3).text
+
+
 def test_a_refit_says_what_changed(client):
     frame, truth = customers()
     first = fitted(client, frame, ids="customer_id", **FIT)["model_id"]
@@ -103,7 +113,7 @@ def test_new_rows_are_drawn_and_counted_themselves(client):
     [
         ({"eps": 1000}, "1 segment in 900 rows"),
         ({"eps": 0.01, "min_samples": 4}, "900 rows (100%) fit no segment"),
-        ({"eps": 0.01, "min_samples": 2}, "200 largest of the 300 segments"),
+        ({"eps": 0.01, "min_samples": 2}, "30 largest of the 300 segments"),
     ],
 )
 def test_one_segment_none_and_hundreds(client, fields, said):

@@ -37,15 +37,15 @@ def test_a_fit_that_stores_nothing_and_gives_no_labels(client):
 
 
 def test_the_rows_of_the_fit_keep_their_labels_even_with_new_columns(client):
-    frame, truth = customers()
-    fit = fitted(client, frame, **FIT)
+    frame = pd.DataFrame({"x": [0] * 30 + [10] * 10})  # equal rows that only a fit can part
+    fit = fitted(client, frame, n_clusters=2, max_size=20)
     path = f"/models/{fit['model_id']}/profile"
-    joined = frame.assign(left=np.random.default_rng(0).random(len(frame)) < 0.7 * (truth == 2))
-    same = ok(send(client, path, joined))
-    assert [cluster["size"] for cluster in same["profile"]] == fit["sizes"]
-    assert any("left" in traits(cluster) for cluster in same["profile"])
+    same = ok(send(client, path, frame.assign(left=np.array(fit["labels"]) == 1)))
+    assert [cluster["size"] for cluster in same["profile"]] == [20, 20]
+    assert traits(same["profile"][1])["left"]["value"] == 1
     shuffled = ok(send(client, path, frame[::-1]))
     assert "predicted" in shuffled["notes"][0]
+    assert [cluster["size"] for cluster in shuffled["profile"]] != [20, 20]
 
 
 def test_new_rows_are_predicted_and_a_cluster_without_any_is_left_out(client):

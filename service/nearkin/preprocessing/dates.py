@@ -71,15 +71,23 @@ def parse_date(text: str, day_first: bool) -> float:
 
 def parse_dates(pool: StringPool, day_first: bool) -> Floats:
     """Parses each string of a pool. NumPy takes over where all are ISO dates of one length."""
-    sizes = pool.sizes
-    if len(sizes) > 100 and (sizes == sizes[0]).all():
+    if len(sizes := pool.sizes) > 100 and are_plain_iso(pool):
         cells = pool.encoded.reshape(len(sizes), -1)[:, :-1]
-        if _PLAIN_ISO.fullmatch(cells[0].tobytes().decode()) and (cells[:, 4] == ord("-")).all():
-            with suppress(ValueError):
-                moments = cells.copy().view(f"S{sizes[0]}").ravel().astype("datetime64[us]")
-                days: Floats = moments.astype(np.int64) / (_DAY / timedelta(microseconds=1))
-                return days
+        with suppress(ValueError):
+            moments = cells.copy().view(f"S{sizes[0]}").ravel().astype("datetime64[us]")
+            days: Floats = moments.astype(np.int64) / (_DAY / timedelta(microseconds=1))
+            return days
     return np.array([parse_date(text, day_first) for text in pool.tolist()], np.float64)
+
+
+def are_plain_iso(pool: StringPool) -> bool:
+    """Tells whether the strings, of which there are some, look like ISO dates of one length."""
+    if np.ptp(sizes := pool.sizes):
+        return False
+    cells = pool.encoded.reshape(len(sizes), -1)[:, :-1]
+    return bool(
+        _PLAIN_ISO.fullmatch(cells[0].tobytes().decode()) and (cells[:, 4] == ord("-")).all()
+    )
 
 
 def dates_of_numbers(numbers: Floats) -> Floats:

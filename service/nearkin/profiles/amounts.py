@@ -12,7 +12,8 @@ from nearkin.profiles.contrast import Comparison, Evidence, Kind, Trait
 from nearkin.profiles.membership import Membership, ratio
 
 _MIDDLE = 0.6  # what keeping to the middle of the range counts for, beside being high or low
-_LEAST_MIDDLE = 0.4
+_LEAST_MIDDLE = 0.33  # against all rows, as a large cluster is easily between two small ones
+_CROWDED_END = 0.4  # of the rows on the least or the greatest value, which leaves no middle
 _YEARS = 1800, 2100
 _LABELS = {  # of a cluster whose values are low, and high
     "number": ("low {}", "high {}"),
@@ -52,6 +53,7 @@ class Amounts:
         with np.errstate(all="ignore"):
             self._means, self._mean = sums.values / sums.weights, sums.values.sum()
             self._mean /= sums.weights.sum()
+            sides = np.sign(self._means - self._mean)
             self._spread = float(values[filled].std())
         if type == "number" and distinct.tolist() == [0, 1]:
             self._type = "flag"
@@ -61,13 +63,14 @@ class Amounts:
         ranks = _ranks(weights)
         self._effects = _effects(members, ranks[codes], evidence)
         # A few extreme values can turn a mean against the ranks. Neither then tells the truth.
-        self._effects[~(np.sign(self._effects) * np.sign(self._means - self._mean) > 0)] = 0
+        self._effects[~(self._effects * sides > 0)] = 0
         self._central = np.zeros(sample.count)
-        if len(distinct) > 2:
+        if max(weights[0], weights[-1]) < _CROWDED_END * weights.sum():
             _, folded = np.unique(-np.abs(ranks - 0.5), return_inverse=True)
             nearness = _ranks(np.bincount(folded, weights).astype(np.float64))[folded]
             self._central = _effects(members, nearness[codes], evidence)
-            self._central[(self._central < _LEAST_MIDDLE) | ~np.isfinite(self._means)] = 0
+            is_wide = self._central * (1 - members.totals / weights.sum()) < _LEAST_MIDDLE
+            self._central[is_wide | ~np.isfinite(self._means)] = 0
         self.strengths = np.maximum(np.abs(self._effects), _MIDDLE * self._central)
         scores = np.full(len(values), 0.5)
         scores[filled] = ranks[codes]

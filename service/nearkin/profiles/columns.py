@@ -11,7 +11,7 @@ import numpy as np
 from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.lazy import lazy
 from nearkin.preprocessing.column_types import Survey, infer_types
-from nearkin.preprocessing.dates import day_orders
+from nearkin.preprocessing.dates import are_plain_iso, day_orders
 from nearkin.preprocessing.encoders import BLANK, Date, category_key, days_of, distinct_values
 from nearkin.preprocessing.fields import ColumnType
 from nearkin.preprocessing.preparation import Preparation
@@ -29,6 +29,7 @@ _NUMBERED = re.compile(r"(.*?)\d+\]?", re.DOTALL)
 _EMBEDDING = 32  # columns of fractions with one name and a number each, which mean nothing alone
 _WIDE, _SHORTLIST = 200, 12  # beyond so many numbers, each cluster's farthest few are looked at
 _SENTENCE = 4  # words, from which a category's many values are read as text
+_MOST_DATES = 50_000  # that are parsed one by one; of more, only the sample's are
 _ROW_BYTES = 64  # while one column is read
 
 
@@ -74,7 +75,7 @@ class Columns:
         """Gives the columns that mean something to a reader, and the codes and coordinates."""
         table, types = self.table, self.types
         stems = {n: m[1] for n in table.slots if (m := _NUMBERED.fullmatch(n))}
-        widths, fractions = Counter(stems.values()), (table.numbers[:16] % 1 > 0).any(axis=0)
+        widths, fractions = Counter(stems.values()), np.sum(table.numbers[:16] % 1 > 0, axis=0)
         embeddings = {
             stem
             for name, stem in stems.items()
@@ -166,7 +167,7 @@ class Columns:
             first.setdefault(category_key(v), (len(first), v))[0] for v in [*spellings, BLANK]
         ]
         codes, members, sample = np.array(merged)[codes], self.members, self.members.sample
-        shares = Shares.count(members, slice(None), codes, len(first), evidence)
+        shares = Shares.tally(members, slice(None), codes, len(first), evidence)
         values = [spelling for _, spelling in first.values()]
         return [Categories(name, values, shares, codes[sample.rows][sample.probe])]
 
@@ -182,9 +183,14 @@ class Columns:
                 self.ambiguous.append(name)
                 return []
             day_first = orders.pop()
-        days = days_of(self.table.column(name), day_first)
-        sums = Sums(*(each[:, 0] for each in self.members.column_sums(days[:, None], False)))
-        return self._amounts(name, sums, days[self.members.sample.rows], evidence)
+        column, members = self.table.column(name), self.members
+        pool, sampled = column.strings, members.sample.rows
+        if pool and len(pool.sizes) > _MOST_DATES and not are_plain_iso(pool):
+            assert sampled is not None
+            column, members, sampled = column.excerpt(sampled), members.sample, None
+        days = days_of(column, day_first)
+        sums = Sums(*(each[:, 0] for each in members.column_sums(days[:, None], False)))
+        return self._amounts(name, sums, days if sampled is None else days[sampled], evidence)
 
     def _is_text(self, name: str) -> bool:
         """Tells whether a column is text, as it is too if it repeats many whole sentences."""

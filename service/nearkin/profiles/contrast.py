@@ -119,7 +119,7 @@ class Shares(NamedTuple):
     marks: Flags  # the value is commoner in the group than in the rest, and not by chance
 
     @classmethod
-    def count(
+    def tally(
         cls, members: Membership, rows: Ints | slice, codes: Ints, width: int, evidence: Evidence
     ) -> "Shares":
         """Counts the `codes`, from 0 up to `width`, that these rows have."""

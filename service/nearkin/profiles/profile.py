@@ -1,5 +1,6 @@
 """Builds the profile of a clustering: for each cluster, its size, its traits and typical rows."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from nearkin.profiles.contrast import Comparison, Trait
 from nearkin.profiles.membership import Membership
 from nearkin.profiles.traits import TraitChooser
 from nearkin.runtime.memory import reserve, scratch
+from nearkin.runtime.tasks import checkpoint
 from nearkin.scores.dispersion import Dispersion
 from nearkin.search.embedding import embed
 from nearkin.search.metrics import Metric
@@ -67,7 +69,7 @@ class Profile:
     """The profiles of all clusters that have rows, by their number, and then of the noise."""
 
     clusters: list[ClusterProfile]
-    comparisons: Callable[[], list[Comparison]]  # in the order of `clusters`
+    comparisons: Callable[[int, bool], list[Comparison]]  # as `TraitChooser.comparisons`
     id_name: str | None  # None if the rows' numbers stand for ids
     notes: tuple[Note, ...]
 
@@ -96,6 +98,8 @@ def profile_of(
             "first or second. Fit with `day_first`: true or false."
         )
     chooser = TraitChooser(contrasts)
+    chosen = [chooser.choose(group) for group in range(len(numbers))]
+    names = _names([traits.leading for traits in chosen])
     ids, id_name = prepared.ids, roles.get("ids", "id")
     if ids is None and (id_name := columns.id_column or ""):
         ids = table.column(id_name)
@@ -103,7 +107,8 @@ def profile_of(
     centres = centres_of(prepared.rows, groups, metric, relative) if on_globe else None
 
     def describe(group: int, number: int) -> ClusterProfile:
-        rows, traits = members.members(group), chooser.choose(group)
+        checkpoint()
+        rows, traits = members.members(group), chosen[group]
         typical = prepared.row_map.renumber(_least(rows[: len(rows) * (number != NOISE)], oddness))
         place = None
         if centres is not None and number != NOISE and members.totals[group]:
@@ -115,7 +120,7 @@ def profile_of(
             len(rows),
             float(members.totals[group] / members.totals.sum()),
             None if weights is None else float(weights[rows].sum()),
-            _name(number, place, traits.leading),
+            "Noise" if number == NOISE else wording.position(*place) if place else names[group],
             _summary(number, len(numbers), place, traits.leading),
             traits.distinguishing,
             place,
@@ -185,16 +190,17 @@ def _place(rows: Matrix, centre: Floats, metric: Metric) -> Place:
     return Place(latitude, longitude, float(np.median(metric.between(rows, centre[None]))))
 
 
-def _name(number: int, place: Place | None, traits: list[Trait]) -> str:
-    """Names a cluster in a few words without figures, as in "Low Age, high Income"."""
-    if number == NOISE:
-        return "Noise"
-    if place:
-        return wording.position(*place)
-    labels = [trait.label for trait in traits[: 1 if traits and traits[0].words else 2]]
-    name = ", ".join(labels) or "like the rest"
-    # A column's own name keeps its case.
-    return name if traits and name.startswith(traits[0].column) else name[0].upper() + name[1:]
+def _names(leading: list[list[Trait]]) -> list[str]:
+    """Names each cluster as in "Low Age, high Income", with a further trait if two would match."""
+
+    def name(traits: list[Trait]) -> str:
+        text = ", ".join(trait.label for trait in traits) or "like the rest"
+        # A column's own name keeps its case.
+        return text if traits and text.startswith(traits[0].column) else text[0].upper() + text[1:]
+
+    short = [name(traits[: 1 if traits and traits[0].words else 2]) for traits in leading]
+    uses = Counter(short)
+    return [own if uses[own] == 1 else name(t) for own, t in zip(short, leading, strict=True)]
 
 
 def _summary(number: int, count: int, place: Place | None, traits: list[Trait]) -> str:

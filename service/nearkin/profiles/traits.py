@@ -1,7 +1,7 @@
 """Chooses the traits of each cluster from the contrasts of all columns."""
 
-from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ _MOST_TRIED = 40  # columns for one cluster, however many of them repeat another
 # Traits that are correlated so closely are one fact, or are too alike to share a summary.
 _SAME, _ALIKE = 0.97, 0.85
 _AFTERTHOUGHT = 0.25  # of the first trait's strength, below which one stays out of the summary
-_MOST_COMPARISONS = 100
+_KEPT_SCORES = 256
 
 Aspect = tuple[int, Hashable]  # a contrast's position, and one of its aspects
 
@@ -41,7 +41,7 @@ class TraitChooser:
         """Takes a cluster's traits by falling strength, and passes over those that repeat one."""
         checkpoint()
         traits = Traits([], [])
-        told: list[Floats] = []
+        told: list[Aspect] = []
         strengths = self._strengths[:, group] if self._contrasts else np.empty(0)
         for index in np.argsort(-strengths * self._favour, kind="stable")[:_MOST_TRIED].tolist():
             contrast = self._contrasts[index]
@@ -50,8 +50,7 @@ class TraitChooser:
             if any(contrast.name == other.column for other in traits.distinguishing):
                 continue
             aspect = index, contrast.aspect(group)
-            scores = self._standardised(aspect)
-            likeness = max((abs(float(scores @ other)) for other in told), default=0.0)
+            likeness = self._likeness(aspect, told)
             if likeness >= _SAME or (trait := contrast.trait(group)) is None:
                 continue
             is_minor = strengths[index] < _AFTERTHOUGHT * strengths.max()
@@ -62,27 +61,36 @@ class TraitChooser:
             self._best_places[aspect] = min(len(told), self._best_places.get(aspect, len(told)))
             self._favour[index] = 1.01
             traits.distinguishing.append(trait)
-            told.append(scores)
+            told.append(aspect)
         return traits
 
-    def comparisons(self) -> list[Comparison]:
-        """Compares all clusters in what the chosen traits are about, the foremost first."""
-        aspects = sorted(self._best_places, key=self._best_places.__getitem__)
-        found: list[Comparison] = []
-        for index, aspect in aspects:
-            checkpoint()
-            if len(found) < _MOST_COMPARISONS and (
-                one := self._contrasts[index].comparison(aspect)
-            ):
-                found.append(one)
-        return found
+    def comparisons(self, most: int, distinct: bool) -> list[Comparison]:
+        """Compares all clusters in what the chosen traits are about, the foremost first.
 
-    def _standardised(self, aspect: Aspect) -> Any:
+        `distinct` leaves out a figure that repeats or mirrors an earlier one, as "no" does "yes".
+        """
+        found: dict[Aspect, Comparison] = {}
+        for aspect in sorted(self._best_places, key=self._best_places.__getitem__):
+            checkpoint()
+            if len(found) == most:
+                break
+            is_new = not distinct or self._likeness(aspect, found) < _SAME
+            if is_new and (comparison := self._contrasts[aspect[0]].comparison(aspect[1])):
+                found[aspect] = comparison
+        return list(found.values())
+
+    def _likeness(self, aspect: Aspect, others: Iterable[Aspect]) -> float:
+        """Gives the size of an aspect's closest correlation with any of the others."""
+        scores = self._standardised(aspect)
+        return max((abs(float(scores @ self._standardised(each))) for each in others), default=0.0)
+
+    def _standardised(self, aspect: Aspect) -> Floats:
         """Gives an aspect's scores such that the product of two is their correlation."""
         if (scores := self._scores.get(aspect)) is None:
             scores = self._contrasts[aspect[0]].scores(aspect[1])
             scores = scores - scores.mean()
             scores /= np.sqrt(scores @ scores) or 1
-            if len(self._scores) < 256:
-                self._scores[aspect] = scores
+            if len(self._scores) == _KEPT_SCORES:
+                self._scores.clear()
+            self._scores[aspect] = scores
         return scores

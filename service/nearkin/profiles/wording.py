@@ -28,12 +28,12 @@ def amount(value: float, spread: float = 0.0, *, is_year: bool = False) -> str:
 
 
 def percentage(share: float) -> str:
-    """Writes a share in whole percent. Only all is 100%, and only none is 0%."""
+    """Writes a share in whole percent, or tenths below 1%. Only all is 100%, and only none 0%."""
     if not math.isfinite(share):
         return ""
-    if 1e-9 < share < 0.005 or 0.995 <= share < 1 - 1e-9:
-        return "under 1%" if share < 0.5 else "over 99%"
-    return f"{abs(share):.0%}"
+    if 1e-9 < share < 0.0005 or 0.995 <= share < 1 - 1e-9:
+        return "under 0.1%" if share < 0.5 else "over 99%"
+    return f"{share:.1%}" if 1e-9 < share < 0.0095 else f"{abs(share):.0%}"
 
 
 def date(days: float, spread: float) -> str:

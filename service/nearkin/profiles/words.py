@@ -47,7 +47,7 @@ class Words:
         self._collocations = _collocations(rows, codes, len(self._words))
         pairs = np.sort((codes * len(texts) + rows)[codes >= 0])
         self._codes, self._rows = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], len(texts))
-        shares = Shares.count(sample, self._rows, self._codes, len(self._words) or 1, evidence)
+        shares = Shares.tally(sample, self._rows, self._codes, len(self._words) or 1, evidence)
         self._shares = shares._replace(marks=shares.marks & (shares.here >= _LIFT * shares.rest))
         self._keyness = shares.here * np.log(shares.here / shares.overall[shares.codes])
         self._starts = np.searchsorted(self._codes, np.arange(len(self._words) + 1))

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 # The page has this in it too, so that it still holds once the page is saved and passed on.
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; base-uri 'none'"
 
-_MOST_LISTED, _MOST_CARDS, _MOST_COMPARED = 200, 24, 12  # segments in each part, the largest
+# The largest segments that each part shows. Those beyond the first list go in an appendix.
+_MOST_LISTED, _MOST_CARDS, _MOST_COMPARED, _MOST_IN_ALL = 30, 20, 12, 500
 _MOST_FIGURES, _MOST_COLUMNS, _MOST_MOVES = 16, 15, 6
 # The reasons in `ignored`, by how they start, for a reader who has not seen the request.
 _REASONS = {
@@ -36,8 +37,8 @@ _REASONS = {
     "the same in every row": "The same in every row",
     "empty": "Empty",
     "not a coordinate": "Not a coordinate",
-    "used as `ids`": "The rows' names",
-    "used as `sample_weight`": "The rows' weights",
+    "used as `ids`": "Identifiers",
+    "used as `sample_weight`": "Weights",
 }
 
 
@@ -91,9 +92,10 @@ def render(report: Report) -> bytes:
         segments=segments,
         noise=clusters[-1] if len(segments) < len(clusters) else None,
         listed=[clusters[position] for position in largest(_MOST_LISTED)],
+        appendix=[segments[position] for position in sorted(by_size[_MOST_LISTED:_MOST_IN_ALL])],
         cards=[clusters[position] for position in largest(_MOST_CARDS)],
         compared=largest(_MOST_COMPARED),
-        comparisons=report.profile.comparisons()[:_MOST_FIGURES],
+        comparisons=report.profile.comparisons(_MOST_FIGURES, True),
         counted_columns=sorted(columns.items(), key=lambda each: -each[1]["share"]),
         left_out=_left_out(report.preparation.features.ignored),
         most_columns=_MOST_COLUMNS,

@@ -8,13 +8,13 @@ from nearkin.arrays import Floats, Ints
 
 # Kaufman and Rousseeuw's bands of the silhouette (1990): its lower end, a word, and its meaning.
 _BANDS = (
-    (0.7, "Very distinct", "The segments are natural groups, with clear gaps between them."),
-    (0.5, "Distinct", "The segments are real groups, though some rows lie near a border."),
+    (0.7, "Very distinct", "The segments stand far apart, with clear gaps between them."),
+    (0.5, "Distinct", "The segments stand well apart, with few rows near a border."),
     (
         0.25,
-        "Touching",
-        "The segments differ on average, but they shade into one another. A row near a border "
-        "could as well be in the next segment.",
+        "Fairly distinct",
+        "The segments differ clearly on average, but some rows lie near a border and could as "
+        "well be in the next segment.",
     ),
     (
         -np.inf,
@@ -34,6 +34,8 @@ class Quality(NamedTuple):
     explained: float | None
     by_cluster: dict[int, float]  # the mean silhouette
     sampled: int | None  # the rows that have a silhouette, unless all do
+    # Where a low silhouette says little: the share of rows whose nearest is in their own cluster.
+    cohesion: float | None = None
 
     @classmethod
     def of(cls, labels: Ints, silhouettes: Floats, explained: float | None) -> "Quality":

@@ -23,6 +23,7 @@ from nearkin.services.predict import prepare_query
 from nearkin.store import Store
 from nearkin.store.datasets import table_of
 
+_CSV_FIGURES = 100
 _AS_BEFORE = "By default, the column that the fit named."
 _PREDICTED_NOTE = "These are not the rows of the fit, so each has the cluster that is predicted."
 
@@ -75,7 +76,7 @@ class Profiled(NamedTuple):
             if all(value in (None, "") for value in own[name]):
                 del own[name]
         columns: list[tuple[str, Values]] = list(own.items())
-        for heading, values, _, _ in self.profile.comparisons():
+        for heading, values, _, _ in self.profile.comparisons(_CSV_FIGURES, False):
             heading = f"input_{heading}" if heading in own else heading
             columns += [(heading, values[:-1]), (f"{heading} overall", values[-1:] * len(clusters))]
         return columns

@@ -17,11 +17,15 @@ from nearkin.reports.page import Picture, Report, render
 from nearkin.reports.quality import Quality
 from nearkin.runtime.memory import reserve, scratch
 from nearkin.scores.dispersion import Dispersion
+from nearkin.search.index import Index, index_memory, search_memory
 from nearkin.services import pictures
 from nearkin.services.profile import Profiled
 from nearkin.services.scoring import sampled_silhouettes
 
 _PAIRS, _FEWEST_SCORED = 10**8, 300  # of rows for the silhouette, and the rows that get one
+# A silhouette up to this understates clusters that may wind, and any among very many columns.
+_DISTINCT, _WIDE = 0.5, 100
+_ANY_SHAPE = "dbscan", "hdbscan", "mdca", "spectral", "leiden"
 
 
 def report_of(profiled: Profiled, notes: tuple[Note, ...]) -> bytes:
@@ -78,7 +82,8 @@ def _telling_axes(profiled: Profiled) -> tuple[str, str] | None:
 
 def _quality(profiled: Profiled) -> Quality | None:
     """Scores the rows that are in a cluster, if there are two clusters and one has two rows."""
-    rows, labels, metric = profiled.prepared.rows, profiled.labels, profiled.stored.metric
+    stored = profiled.stored
+    rows, labels, metric = profiled.prepared.rows, profiled.labels, stored.metric
     with scratch():
         reserve(64 * len(rows), "Scoring the clusters")
         if not (clustered := labels != NOISE).all():
@@ -89,4 +94,14 @@ def _quality(profiled: Profiled) -> Quality | None:
         groups, size = renumbered(labels), max(_PAIRS // len(rows), _FEWEST_SCORED)
         silhouettes = sampled_silhouettes(rows, groups, metric, size, 0)
         explained = Dispersion.of(points_of(rows, metric), groups).explained()
-        return Quality.of(labels, silhouettes, explained)
+        quality = Quality.of(labels, silhouettes, explained)
+        features, algorithm = stored.preparation.features, stored.algorithm_name
+        is_wide = rows.shape[1] >= _WIDE or features.of_type("vector").any()
+        is_winding = algorithm in _ANY_SHAPE or stored.params.get("linkage") == "single"
+        if quality.silhouette > _DISTINCT or not (is_wide or is_winding):
+            return quality
+        some = sample.draw(rows, groups, None)
+        assert some.labels is not None
+        reserve(index_memory(*some.rows.shape) + search_memory(*some.rows.shape, 2), "The scores")
+        nearest = Index(some.rows, metric).nearest_others(1).indices[:, 0]
+        return quality._replace(cohesion=float(np.mean(some.labels[nearest] == some.labels)))
