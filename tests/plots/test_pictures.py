@@ -127,3 +127,20 @@ def test_a_learnt_model_shows_its_weights_and_its_rows(client):
     assert {"area", "town", "noise_a", "knn: the columns' weights (200 rows)"} <= shown
     assert {"age", "area", "80"} <= texts(client.get(f"{plot}?x=age&y=area", headers=SVG))
     assert any("Principal component 2" in text for text in texts(client.get(plot, headers=SVG)))
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        *[("kmeans", kind) for kind in ("clusters", "history", "silhouette")],
+        *[(name, "dendrogram") for name in ("agnes", "hdbscan")],
+    ],
+)
+def test_every_picture_shows_the_numbers_that_a_refit_kept(client, name, kind):
+    rows, truth = make_blobs([40, 30, 20], centers=[[0, 0], [50, 0], [0, 50]], random_state=0)
+    old = post(client, f"/{name}/fit", data=rows.tolist(), n_clusters=3)["model_id"]
+    more = {"return_history": True} if kind == "history" else {}
+    url = path(client, name, data=rows[truth > 0].tolist(), n_clusters=2, previous=old, **more)
+    shown = texts(client.get(f"{url}?kind={kind}", headers=SVG))
+    assert {text for text in shown if text[:3] in ("0 (", "1 (", "2 (")} == {"1 (30)", "2 (20)"}
+    assert not any("3 clusters" in text or "smaller" in text for text in shown)

@@ -1,10 +1,12 @@
 """What each picture of a stored model shows. All come from the sample that is kept with it."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Literal
 
 import numpy as np
 
+from nearkin.arrays import Ints
 from nearkin.base.clustering import NOISE
 from nearkin.base.clusters import renumbered
 from nearkin.errors import InvalidInput
@@ -87,8 +89,9 @@ def _history(stored: StoredModel, sample: Sample, view: Plane) -> Drawing:
 
 
 def _condensed_tree(stored: StoredModel) -> Drawing:
-    groups, tree, labels = _clusters(stored), stored.model.condensed_tree, stored.model.labels
-    reserve(48 * len(labels), "Drawing the picture")
+    reserve(56 * len(stored.model.labels), "Drawing the picture")
+    groups, tree = _clusters(stored), stored.model.condensed_tree
+    labels = _numbers(stored, stored.model.labels)
     title = _title(stored, f"the condensed tree of {counted(groups.count, 'cluster')}")
     measure = f"Mutual reachability distance ({stored.metric.name})"
     return lambda figure: draw_condensed_tree(figure, title, measure, groups, tree, labels)
@@ -104,7 +107,7 @@ def _dendrogram(stored: StoredModel) -> Drawing:
         )
     rows, ids = stored.local_rows.identify(tree.first_rows)
     names = [f"row {row}" for row in rows] if ids is None else ids.tolist()
-    groups = _clusters(stored)
+    groups, tree = _clusters(stored), replace(tree, labels=_numbers(stored, tree.labels))
     title = _title(stored, f"the tree, cut into {counted(groups.count, 'cluster')}")
     linkage = stored.params.get("linkage")
     measure = f"{f'{linkage.title()} linkage' if linkage else 'Diameter'} ({stored.metric.name})"
@@ -127,6 +130,11 @@ def _clusters(stored: StoredModel) -> Groups:
     assert stored.clusters
     sizes = stored.clusters.sizes
     return Groups("Cluster (rows)", range(len(sizes)), sizes, stored.n_samples - int(sizes.sum()))
+
+
+def _numbers(stored: StoredModel, labels: Ints) -> Ints:
+    """Turns labels from inside the algorithm's model into the numbers that replies show."""
+    return stored.numbering.apply(labels) if stored.numbering else labels
 
 
 def _title(stored: StoredModel, subject: str, sample: Sample | None = None) -> str:
