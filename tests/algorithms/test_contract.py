@@ -95,7 +95,7 @@ def test_a_stored_model_answers_as_the_fresh_one(client, replica, name):
     assert fit(replica, name, ROWS, scale="standard") == fresh | {"cached": True}
     assert predict(replica, fresh, ROWS * 1.1) == predict(client, fresh, ROWS * 1.1)
     described = ok(replica.get(f"/models/{fresh['model_id']}"))
-    per_row = {"labels", *optional(name)}
+    per_row = {"labels", "scores", *optional(name)}
     assert described == {k: v for k, v in fresh.items() if k not in per_row} | {"cached": True}
 
 
@@ -170,7 +170,7 @@ def test_a_dropped_row_changes_nothing_but_the_numbering_of_rows(client, name):
 @every_algorithm
 def test_a_fit_beyond_the_memory_is_refused_with_both_numbers(cramped, name):
     client, dataset = cramped
-    detail = refusal(client, f"/{name}/fit", 413, data=dataset)
+    detail = refusal(client, f"/{name}/fit", 413, data=dataset, scale="none")
     assert f"Fitting {name} to 150,000 rows" in detail
     assert detail.count(" MiB (") + detail.count(" GiB (") == 2
 

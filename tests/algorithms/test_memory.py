@@ -62,6 +62,12 @@ CASES = {
     "mdca": [({}, 1), ({"n_neighbors": 40, "keep_noise": True}, 3)],
     "spectral": [({}, 5), ({"n_neighbors": 40}, 10), ({"affinity": "rbf"}, 100)],
     "leiden": [({}, 3), ({"n_neighbors": 60, "metric": "cosine"}, 10)],
+    "outliers": [
+        ({"decorrelate": True}, 1),
+        ({"n_neighbors": 5, "metric": "cosine"}, 3),
+        ({"metric": "minkowski"}, 10),
+        ({"method": "lof"}, 2),
+    ],
 }
 
 

@@ -58,7 +58,7 @@ def calls_about(client, model):
     yield {"method": "GET", "url": path}
     for headers in ({}, CSV):
         yield {"method": "POST", "url": f"{path}/predict", "json": asked, "headers": headers}
-        if "sizes" in described:
+        if "sizes" in described or "top" in described:
             yield {"method": "GET", "url": f"{path}/labels?offset=5", "headers": headers}
 
 
@@ -69,6 +69,8 @@ def local_models(client, data):
             yield post(client, f"/models/{filled}/update", data=QUERY, missing="drop")["model_id"]
     for name in ("dbscan", "canopy", "agnes", "knn"):
         yield fit(client, name, data, missing="drop", scale="standard")["model_id"]
+    for method in ("distance", "lof"):
+        yield fit(client, "outliers", MANY, method=method, top=3)["model_id"]
     amounts = {"target": "y", "features": ["x", "gap"], "sample_weight": [1, 2] * 12}
     yield fit(client, "knn", data, missing="median", metric="mahalanobis", **amounts)["model_id"]
     yield fit(client, "knn", data, target=None, features=["y", "x"], metric="haversine")["model_id"]

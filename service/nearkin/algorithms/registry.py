@@ -19,6 +19,7 @@ _MODULES = (
     "mdca",
     "spectral",
     "leiden",
+    "outliers",
 )
 
 ALGORITHMS: dict[str, Algorithm[Any, Any]] = {

@@ -166,10 +166,15 @@ class PredictReply(_OwnPredicted, ModelReply):
 
     predictions: list[Class | None] | None = Field(
         None,
-        description="A class, an amount or a cluster for each row. Null for k-NN with no target.",
+        description="For each row a class, an amount, a cluster, or whether it is an outlier. "
+        "Null for k-NN with no target.",
     )
     ids: list[Id] = _optional("The query's row names.")
     distances: list[float | None] = _optional("Clusterings: to whatever decided the row.")
+    scores: list[float | None] = _optional("Outliers: higher for an odder row.")
+    percentiles: list[float | None] = _optional(
+        "Outliers: the training rows that score lower, in %."
+    )
     classes: list[Class] = _optional("The columns of `probabilities`.")
     probabilities: list[list[float] | None] = _optional("With `return_probabilities`.")
     quantile_levels: list[float] = _optional("The columns of `quantiles`.")
@@ -203,7 +208,8 @@ class PageReply(Reply):
 class LabelsReply(_OwnFitted, PageReply):
     """A page of the results for a model's training rows."""
 
-    labels: list[int | None]
+    labels: list[int | None] = _optional("Of a clustering.")
+    scores: list[float | None] = _optional("Of an outlier model.")
     ids: list[Id] = _optional("If the model has ids.")
 
 

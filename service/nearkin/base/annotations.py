@@ -15,6 +15,7 @@ class FieldRole(Enum):
     POINTS = auto()  # the last axis is the features: scaled on the way in, unscaled on the way out
     ROW_NUMBERS = auto()  # renumbered past the dropped rows
     BY_CLUSTER = auto()  # has an entry for each cluster; of points, on the last axis but one
+    ODDEST = auto()  # an `Oddest`, which is worded from the table while that is at hand
 
 
 class ShownBy(NamedTuple):

@@ -88,6 +88,7 @@ class Training:
     groups: Ints | None = None  # rows with one number must not test each other, in choosing `auto`
     values: Matrix | None = None  # one for each cell, where a distance is learnt from them
     tuning: Tuning | None = None
+    scaled: bool = False  # the amounts were brought to one unit, and did not come in one
 
 
 class Shape(NamedTuple):

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from nearkin.base.annotations import FieldRole, fields_with
 from nearkin.base.clustering import ClusterFit
 from nearkin.base.contract import Algorithm, Fit, Params, Shape
 from nearkin.execution.backend import Fitted, TrainingSet, Work
@@ -17,6 +18,7 @@ from nearkin.models.stored import Clusters, StoredModel, array_bytes
 from nearkin.preprocessing.fields import PreparationFields
 from nearkin.preprocessing.learning import fields_digest
 from nearkin.preprocessing.preparation import Prepared
+from nearkin.preprocessing.reasons import odd_rows
 from nearkin.preprocessing.roles import Roles, roles_digest
 from nearkin.preprocessing.training import prepare_table, settings_of, training_of
 from nearkin.runtime.memory import reserve, scratch
@@ -69,7 +71,7 @@ class LocalBackend:
                 reserve_fit(algorithm, shape, resolved)
                 found = algorithm.fit(training, resolved)
                 keep(array_bytes(found))  # the rest makes room for the reply
-            return fitted(found)
+            return fitted(_worded(algorithm, found, prepared))
 
         def fitted(found: Fit[Any]) -> Fitted:
             clusters, results = Clusters.of(found), results_of(algorithm, found, prepared)
@@ -97,6 +99,13 @@ def reserve_fit(algorithm: Algorithm[Any, Any], shape: Shape, params: Params) ->
     what = f"Fitting {algorithm.name} to {shape.rows:,} rows of {shape.columns:,} columns"
     advice = f"Try {algorithm.leaner.removesuffix('.')}." if algorithm.leaner else "Use fewer rows."
     reserve(algorithm.memory(shape, params), what, advice)
+
+
+def _worded(algorithm: Algorithm[Any, Any], fit: Fit[Any], prepared: Prepared) -> Fit[Any]:
+    """Gives the fit with the oddest rows of its report in the caller's terms."""
+    names = fields_with(algorithm.report, FieldRole.ODDEST)
+    worded = {name: odd_rows(prepared, fit.details[name]) for name in names}
+    return replace(fit, details={**fit.details, **worded})
 
 
 def results_of(algorithm: Algorithm[Any, Any], fit: Fit[Any], prepared: Prepared) -> RowResults:

@@ -23,6 +23,10 @@ _TAIL_ROWS, _TAIL_SHARE = 0.01, 0.35
 _FAR = 5  # ...and one is this many standard deviations out
 _UNIT = re.compile(r"[mck]?m|in|ft|[mk]?g|lbs?|m?s|min|usd|eur|gbp|pct|percent")
 _AXIS = re.compile(r"\b([xyz]|easting|northing|(pca?|umap|tsne|dim|component) \d+)$")
+_STANDARDISED = (
+    "The columns were standardised, so that none drowns in another's unit. "
+    "Send `scale`: none to keep their units."
+)
 
 
 def choose_scale(
@@ -44,17 +48,15 @@ def choose_scale(
     deviations, beside_vector = statistics.deviation[columns], features.of_type("vector").any()
     if not beside_vector and _share_a_unit(names if features.named else [], deviations):
         return "none", []
+    if settings.exposes:
+        return "standard", [_STANDARDISED]
     if (tailed := _long_tailed(statistics, sample, columns)).any():
         return "robust", [_tail_note(features, statistics, columns[tailed], find_extreme)]
     endings = {words[-1] if words else "" for words in names}
     has_unit = features.named and len(endings) == 1 and _UNIT.fullmatch(endings.pop())
     if not beside_vector and (has_unit or deviations.max() <= _UNEVEN * deviations.min()):
         return "none", []
-    note = (
-        "The columns were standardised, so that none drowns in another's unit. "
-        "Send `scale`: none to keep their units."
-    )
-    return "standard", [note]
+    return "standard", [_STANDARDISED]
 
 
 def _share_a_unit(names: list[list[str]], deviations: Floats) -> bool:

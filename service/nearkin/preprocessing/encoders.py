@@ -24,6 +24,7 @@ from nearkin.tables.column import Column
 from nearkin.tables.table import Table, fold
 
 BLANK = ""  # the category of a blank cell
+UNSEEN = " unseen"  # that of any new value, where it has a column; no cell starts with a space
 _HASH_BITS = 64
 _WHOLE = re.compile(r"0*([0-9]+)(\.0+)?")
 
@@ -166,13 +167,15 @@ class OneHot(Encoder):
 
     def names(self, name: str) -> Sequence[str]:
         """Names a column for each value."""
-        return [f"{name}={value}" for value in self.values]
+        return [f"{name}={'(unseen)' if value == UNSEEN else value}" for value in self.values]
 
     def encode(self, table: Table, name: str) -> Encoded:
-        """Leaves the block 0 for a value that no training row had, with a note."""
+        """Notes a value that no training row had. Its block is 0, but for an `UNSEEN` column."""
         codes, values = distinct_values(table.column(name))
         known = [self._positions.get(v if self.exact else category_key(v), -1) for v in values]
-        positions, blank = np.array([*known, -1])[codes], codes < 0
+        spare = len(self.values) - 1 if self.values[-1] == UNSEEN else -1
+        positions = np.array([*(spare if at < 0 else at for at in known), -1])[codes]
+        blank = codes < 0
 
         def write(rows: slice, block: Matrix) -> None:
             hot = np.flatnonzero(positions[rows] >= 0)
@@ -201,7 +204,8 @@ class OneHot(Encoder):
 
     @lazy
     def _positions(self) -> dict[str, int]:
-        keys = self.values if self.exact else map(category_key, self.values)
+        seen = (value for value in self.values if value != UNSEEN)
+        keys = seen if self.exact else map(category_key, seen)
         return {key: position for position, key in enumerate(keys)}
 
 

@@ -9,7 +9,7 @@ from nearkin.preprocessing import encoders
 from nearkin.preprocessing.column_types import Survey, infer_types
 from nearkin.preprocessing.coordinates import coordinate_pair, typed_pair
 from nearkin.preprocessing.dates import day_orders
-from nearkin.preprocessing.encoders import BLANK, AnyEncoder, category_key
+from nearkin.preprocessing.encoders import BLANK, UNSEEN, AnyEncoder, category_key
 from nearkin.preprocessing.features import Features
 from nearkin.preprocessing.fields import ColumnType, FitSettings
 
@@ -113,7 +113,7 @@ def _default_types(
         return ("vector",)
     # A clustering's categories are often the answer that it is to be checked against.
     nothing_else = present.isdisjoint(_AMOUNTS) and not settings.fields.include
-    return every if settings.supervised or nothing_else else _AMOUNTS
+    return every if settings.supervised or settings.exposes or nothing_else else _AMOUNTS
 
 
 def _by_block(
@@ -192,7 +192,9 @@ def _category_encoder(
     if not values:
         raise InvalidInput(f"Column {quote(name)} has no values. Leave it out.")
     if len(values) <= min(most, _MOST_ONE_HOT):
-        return encoders.OneHot(tuple(sorted(values)))
+        return encoders.OneHot(
+            (*sorted(values), *[UNSEEN] * (settings.exposes and len(values) > 1))
+        )
     if by_matches:
         raise InvalidInput(
             f"Column {quote(name)} has {len(values):,} different values, and {settings.metric} "

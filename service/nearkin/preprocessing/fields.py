@@ -147,6 +147,8 @@ class FitSettings(NamedTuple):
     states_distance: bool = False  # such as an `eps`, which is in the caller's units
     supervised: bool = False  # the rows are to predict a target
     untuned: bool = False  # a k-NN request that states nothing of its distance or its vote
+    exposes: bool = False  # the rows are searched for outliers, which nothing may hide
+    rescales: bool = False  # and a bare array is scaled too, and no far value widens a spread
 
     @property
     def power(self) -> float:

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from nearkin.arrays import Ints, Matrix
+from nearkin.base.contract import Shape
+from nearkin.base.correlations import can_correlate
 from nearkin.errors import InvalidInput
 from nearkin.lazy import lazy
 from nearkin.messages import Note, listing, quote
@@ -15,13 +17,14 @@ from nearkin.preprocessing.auto_scale import FindExtreme, choose_scale
 from nearkin.preprocessing.column_types import Survey
 from nearkin.preprocessing.diagnostics import distance_shares, dominance_notes, matrix_notes
 from nearkin.preprocessing.encoders import count_values
+from nearkin.preprocessing.exposure import exposing, without_detached
 from nearkin.preprocessing.feature_choice import choose_features
 from nearkin.preprocessing.features import Features
 from nearkin.preprocessing.fields import FitSettings, PreparationFields
+from nearkin.preprocessing.imputation import Imputer
 from nearkin.preprocessing.missing import (
     Blanks,
     encode_remaining,
-    fill_notes,
     missing_for,
     no_rows_left,
 )
@@ -110,18 +113,24 @@ def prepare(table: Table, settings: FitSettings, roles: Roles) -> PreparedTraini
     preparation, chosen = learn_preparation(
         features, table, settings, named, statistics, rows, len(rows), find_extreme
     )
-    said += fill_notes(blanks, features, missing, not statistics.exact_median)
     values = None
     if settings.learns(table, bool(features.of_type("vector").any())):
         values = preparation.values(rows, missing)
         if values is rows and rows is not table.numbers:  # they are about to be scaled in place
             reserve(rows.nbytes, "Preparing the rows")
             values = rows.copy()
+    notes += matrix_notes(rows)
+    rows = preparation.finish(rows, blanks, missing, table)
+    imputes = settings.rescales and missing == "auto" and preparation.scale != "none"
+    if imputes and can_correlate(Shape(*rows.shape)):
+        preparation = replace(preparation, imputer=(imputer := Imputer.learn(rows)))
+        imputer.fill(rows, blanks, features)
+    said += preparation.fill_notes(blanks, missing)
     return PreparedTraining(
         preparation,
         table,
-        notes=(*said, *notes, *matrix_notes(rows), *chosen, *lookalike_notes(columns)),
-        rows=preparation.finish(rows, blanks, missing, table),
+        notes=(*said, *notes, *chosen, *lookalike_notes(columns)),
+        rows=rows,
         row_map=row_map,
         ids=role_columns(table, {"ids": ids}).get("ids"),
         roles=columns,
@@ -151,6 +160,8 @@ def learn_preparation(
     fields, missing = settings.fields, missing_for(table, settings.fields.missing)
     middles = statistics.mean, statistics.median, statistics.exact_median
     unscaled = Preparation(features, "none", None, missing, *middles, roles)
+    if settings.rescales:
+        statistics = without_detached(features, statistics, rows)
     size = max(_SAMPLE_ROWS, _SAMPLE_CELLS // rows.shape[1])
     reserve(32 * min(size, len(rows)) * rows.shape[1], "Choosing the scale")
     if len(rows) > size:
@@ -162,10 +173,12 @@ def learn_preparation(
     scale, notes = fields.scale, list[Note]()
     if scale == "auto":
         scale = "none"
-        if table.has_own_units:
+        if table.has_own_units or settings.rescales:
             scale, notes = choose_scale(features, statistics, rows, settings, find_extreme)
     weights = _weights(features, fields.named_weights)
     scaling = learn_scaling(features, statistics, rows, scale, settings, weights)
+    if scaling and settings.exposes:
+        scaling = exposing(scaling, features, statistics)
     rows = scaling.apply(rows, np.empty_like(rows)) if scaling else rows
     shares = distance_shares(features, rows, settings.metric, settings.power)
     if (fields.scale, scale) == ("auto", "none") and not weights and settings.is_scalable:

@@ -79,7 +79,9 @@ def fill(rows: Matrix, blanks: Blanks, features: Features, values: Floats) -> No
         rows[cells] = np.where(np.isnan(rows[cells]), values[span], rows[cells])
 
 
-def fill_notes(blanks: Blanks, features: Features, missing: Missing, sampled: bool) -> list[Note]:
+def fill_notes(
+    blanks: Blanks, features: Features, missing: Missing, sampled: bool, *, imputed: bool = False
+) -> list[Note]:
     """Counts the blanks that are filled in. `sampled` says that the medians are a sample's."""
     if missing != "auto":
         source = "a sample of the" if sampled and missing == "median" else "the"
@@ -87,8 +89,9 @@ def fill_notes(blanks: Blanks, features: Features, missing: Missing, sampled: bo
         count = sum(count for _, count in _counts(blanks))
         return [CountNote("Filled in", count, "blank value", how)] if count else []
     notes: list[Note] = []
+    fill = "what the rest of the row predicts" if imputed else "the median of the training rows"
     for verb, how, categorical in (
-        ("Filled in", "with the median of the training rows.", False),
+        ("Filled in", f"with {fill}.", False),
         ("Counted", "as a category of their own.", True),
     ):
         own = [n for n in blanks if (features.blocks[n].encoder.type == "category") == categorical]

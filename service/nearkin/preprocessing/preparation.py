@@ -17,6 +17,7 @@ from nearkin.preprocessing.attributes import Attribute
 from nearkin.preprocessing.encoders import NUMBER
 from nearkin.preprocessing.features import Features
 from nearkin.preprocessing.fields import Missing, Scale
+from nearkin.preprocessing.imputation import Imputer
 from nearkin.preprocessing.missing import Blanks, encode_remaining, fill, fill_notes, missing_for
 from nearkin.preprocessing.roles import Roles, role_columns, split_ids, to_target, to_weights
 from nearkin.preprocessing.row_map import RowMap, restating
@@ -47,6 +48,7 @@ class Preparation:
     choices: Mapping[str, Any] = field(default_factory=dict)  # the request's fields about columns
     splines: Splines | None = None  # a learnt distance, which takes the place of the scaling
     attributes: Mapping[str, Attribute] = field(default_factory=dict)
+    imputer: Imputer | None = None  # under `missing: auto`, it improves on the medians
 
     @property
     def id_name(self) -> str:
@@ -120,7 +122,7 @@ class Preparation:
         )
         if plain and rows is table.numbers and ids is None and len(self._plain_layouts) < 8:
             self._plain_layouts.add(layout)
-        said += fill_notes(blanks, self.features, missing, not self.exact_medians) if blanks else []
+        said += self.fill_notes(blanks, missing) if blanks else []
         notes, names = (*said, *self._constant_notes(rows)), role_columns(table, {"ids": ids})
         rows, values = self._finished(rows, blanks, missing, table)
         return Prepared(self, table, rows, row_map, names.get("ids"), columns, notes, values)
@@ -142,7 +144,15 @@ class Preparation:
             result = rows.copy() if blanks else np.empty_like(rows)
         if blanks:
             fill(rows := result, blanks, self.features, self.fills(missing))
-        return self.scaling.apply(rows, result) if self.scaling else result
+        result = self.scaling.apply(rows, result) if self.scaling else result
+        if self.imputer and missing == "auto":
+            self.imputer.fill(result, blanks, self.features)
+        return result
+
+    def fill_notes(self, blanks: Blanks, missing: Missing) -> list[Note]:
+        """Counts the blanks that `finish` fills in."""
+        imputed = self.imputer is not None
+        return fill_notes(blanks, self.features, missing, not self.exact_medians, imputed=imputed)
 
     def fills(self, missing: Missing) -> Floats:
         """Gives what a blank becomes in each column of the matrix."""

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from nearkin.base.annotations import FieldRole, fields_with
 from nearkin.base.contract import P, Params, Training
 from nearkin.base.neighbours import NeighbourParams
+from nearkin.base.outliers import OutlierParams
 from nearkin.errors import InvalidInput
 from nearkin.messages import Note
 from nearkin.preprocessing.fields import FitSettings, PreparationFields
@@ -70,6 +71,8 @@ def settings_of(request: PreparationFields, params: Params) -> FitSettings:
         states_distance=any(isinstance(value, int | float) for value in distances),
         supervised="target" in roles_of(request),
         untuned=votes and hasattr(request, "n_neighbors") and sent.isdisjoint(_TUNED_FIELDS),
+        exposes=isinstance(params, OutlierParams),
+        rescales=isinstance(params, OutlierParams) and not params.is_conventional,
     )
     if request.feature_weights == "auto" and not (votes and settings.is_scalable):
         raise InvalidInput(
@@ -93,4 +96,5 @@ def training_of(prepared: Prepared, params: Params, metric: Metric | None = None
         else:
             metric.check(prepared.rows)
     target = prepared.target(getattr(params, "task", "auto"))
-    return Training(prepared.rows, metric, prepared.weights(), target, values=prepared.values)
+    weights, scaled = prepared.weights(), prepared.preparation.scale != "none"
+    return Training(prepared.rows, metric, weights, target, values=prepared.values, scaled=scaled)

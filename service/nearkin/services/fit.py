@@ -102,7 +102,8 @@ def training_reply(
     if predicted or keep:
         size = row_bytes(Layout(dict.fromkeys(predicted, 1)))
         rows = backend.map(with_more, stored, size, [[output.name for output in predicted], keep])
-    return rows.select({output.name for output in shown} | ({"ids"} if LABELS in shown else set()))
+    with_ids = any(output.by_default for output in shown)
+    return rows.select({output.name for output in shown} | ({"ids"} if with_ids else set()))
 
 
 def _shown(algorithm: Algorithm[Any, Any], request: BaseModel) -> list[Output]:

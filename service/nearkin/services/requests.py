@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, create_model
 from nearkin.algorithms.registry import ALGORITHMS
 from nearkin.base.clustering import ClusteringAlgorithm
 from nearkin.base.contract import Algorithm, Class, Output
+from nearkin.base.neighbours import NeighbourAlgorithm
 from nearkin.preprocessing.fields import (
     AttributeFields,
     ColumnField,
@@ -39,7 +40,9 @@ class TargetFields(BaseModel):
     """The field of an algorithm that learns a target."""
 
     target: ColumnField | None = Field(
-        None, description="What to predict. Without it, the model only finds neighbours."
+        None,
+        description="A column that is no feature. k-NN predicts it, and without it only finds "
+        "neighbours. For outliers, it is the truth that /evaluate scores against.",
     )
 
 
@@ -132,7 +135,8 @@ def fit_request(algorithm: Algorithm[Any, Any]) -> type[FitRequest]:
     """Makes the schema of this algorithm's fit."""
     bases: list[Any] = [
         *([row_fields(algorithm.fit_outputs)] if algorithm.fit_outputs else []),
-        *([AttributeFields, TargetFields] if algorithm.takes_target else []),
+        *([AttributeFields] if isinstance(algorithm, NeighbourAlgorithm) else []),
+        *([TargetFields] if algorithm.takes_target else []),
         *([PreviousFields, ProfileFields] if isinstance(algorithm, ClusteringAlgorithm) else []),
         *([MapFields] if can_map(algorithm) else []),
         *([WeightFields] if algorithm.weighted else []),

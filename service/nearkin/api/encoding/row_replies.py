@@ -11,6 +11,7 @@ from nearkin.api.encoding.csv_reply import csv_lines, csv_reply
 from nearkin.api.encoding.negotiation import require
 from nearkin.api.encoding.replies import JSON
 from nearkin.base.clustering import LABELS
+from nearkin.base.outliers import SCORES
 from nearkin.execution import paged
 from nearkin.execution.paged import PagedResults, Rows
 from nearkin.messages import Note
@@ -49,9 +50,9 @@ def json_of(reply: RowReply) -> dict[str, Any]:
 
 
 def with_labels(call: Call, body: Body) -> Body:
-    """Turns `return_labels` on for a caller who wants CSV, which is nothing without them."""
-    wanted = call.prefers(CSV) and hasattr(body, LABELS.flag)
-    return body.model_copy(update={LABELS.flag: True}) if wanted else body
+    """Turns the labels or the scores on for a caller who wants CSV, which is nothing without."""
+    flags = {output.flag: True for output in (LABELS, SCORES) if hasattr(body, output.flag)}
+    return body.model_copy(update=flags) if call.prefers(CSV) else body
 
 
 def page_reply(call: Call, model_id: str, rows: Rows, offset: int, limit: int | None) -> Answer:

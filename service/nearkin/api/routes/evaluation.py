@@ -73,6 +73,7 @@ def evaluate_route(call: Call, body: EvaluateRequest) -> Answer:
     | `predictions`, `target` | accuracies, precision, recall and F1; or MAE, RMSE and R² |
     | `probabilities`, `target` | those of classes, and ROC AUC, average precision and log loss |
     | `model_id`, `data`, and `target` if there is one | the above, for the model's predictions |
+    | an outlier `model_id`, `data`, `target` | ROC AUC, average precision, precision and recall |
     | `data`, `target`, `cv` | those of k-NN's predictions for rows that it has not seen |
 
     By `Accept`, the out-of-fold predictions come as CSV, and any predictions as a picture.

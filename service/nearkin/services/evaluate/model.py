@@ -6,6 +6,7 @@ from nearkin.arrays import Floats
 from nearkin.base.clustering import ClusteringAlgorithm
 from nearkin.base.contract import Target
 from nearkin.base.neighbours import DISTANCES, PROBABILITIES, VOTES, NeighbourModel
+from nearkin.base.outliers import OutlierAlgorithm
 from nearkin.errors import InvalidInput
 from nearkin.execution.training_rows import ready_for
 from nearkin.messages import counted
@@ -14,6 +15,7 @@ from nearkin.preprocessing.preparation import Prepared
 from nearkin.runtime.memory import reserve
 from nearkin.services.evaluate.clusters import of_clustering
 from nearkin.services.evaluate.columns import on_common_classes, require_rows, task_of
+from nearkin.services.evaluate.outliers import of_outliers
 from nearkin.services.evaluate.predictions import add_predictions, can_score_probabilities
 from nearkin.services.evaluate.request import CLUSTERS, VOTE, EvaluateRequest, allow, require
 from nearkin.services.evaluate.scorecard import Scorecard
@@ -32,7 +34,9 @@ def of_model(store: Store, table: Table | None, request: EvaluateRequest) -> Sco
     stored = named_model(store, request.model_id)
     clustering = isinstance(stored.algorithm, ClusteringAlgorithm)
     what = f"a {stored.algorithm_name} model, which has its own preparation and metric"
-    allow(request, what, {"model_id"} | (CLUSTERS if clustering else {*VOTE, "positive_class"}))
+    outliers = isinstance(stored.algorithm, OutlierAlgorithm)
+    own = CLUSTERS if clustering else {"positive_class", *(() if outliers else VOTE)}
+    allow(request, what, {"model_id", *own})
     target, trained_on = request.target, stored.preparation.roles.get("target")
     if target is None and trained_on:
         target = stored.preparation.features.counterpart(table, trained_on)
@@ -40,6 +44,8 @@ def of_model(store: Store, table: Table | None, request: EvaluateRequest) -> Sco
     query = prepare_query(stored, table, {"target": target, "ids": request.ids}, missing)
     require_rows(len(query.rows))
     with query.restating():
+        if outliers:
+            return of_outliers(stored, query, request)
         if not clustering:
             return _of_knn(store, stored, query, request)
         outputs = stored.algorithm.predict_outputs(stored.model, query.rows, stored.params)
