@@ -42,7 +42,7 @@ def run(bench):
 
 def _measure(name, columns, batch):
     rows, new, queries = np.split(blobs(ROWS + UPDATES + batch, columns), [ROWS, ROWS + UPDATES])
-    with tempfile.TemporaryDirectory() as store, serving(store=store) as server:
+    with tempfile.TemporaryDirectory() as store, serving(store=store, drain_delay=0) as server:
         with server.stored(rows) as dataset:
             numbers = np.arange(ROWS)
             fitted = server.post("/knn/fit", data=dataset, ids=numbers, target=numbers % 10)
@@ -81,7 +81,7 @@ def _search(server, model, queries):
 
 def _cold_start(store, model, queries):
     """The seconds of a new server's first prediction."""
-    with serving(store=store) as server:
+    with serving(store=store, drain_delay=0) as server:
         return timed(lambda: server.post(f"/models/{model}/predict", query=queries[:1]), most=1)[0]
 
 

@@ -7,6 +7,7 @@ import random
 import numpy as np
 import pytest
 
+from nearkin.execution import segments
 from nearkin.models import segment
 from nearkin.store.models import load_model
 from tests.helpers import post
@@ -123,6 +124,23 @@ def test_the_segments_stay_few_and_removed_rows_do_not_pile_up(client, monkeypat
     for step, row in enumerate(data[250:]):
         sent = {"data": [row], "ids": [step], "replace": True}
         model = post(client, f"/models/{model['model_id']}/update", **sent)
-        segments = load_model(client.app.state.store, model["model_id"]).segmented.segments
-        assert len(segments) <= 3
-        assert sum(len(each.model.rows) for each in segments) < 250 * 1.125
+        stack = load_model(client.app.state.store, model["model_id"]).segmented.segments
+        assert len(stack) <= 3
+        assert sum(len(each.model.rows) for each in stack) < 250 * 1.125
+
+
+def test_a_long_batch_of_narrow_rows_is_answered_alike_from_one_copy(serve, monkeypatch):
+    monkeypatch.setattr(segment, "_SMALL", 1)
+    client, maker = serve(), Rows(1)
+    rows = [maker.new() for _ in range(300)]
+    model = post(client, "/knn/fit", data=rows, **FIT)
+    fields = {"data": [maker.new(rows[5]["id"])], "replace": True, "remove": [rows[9]["id"]]}
+    new = post(client, f"/models/{model['model_id']}/update", **fields)["model_id"]
+    path, asked = f"/models/{new}", {"return_neighbors": True, "match": ["beds"]}
+    version = load_model(client.app.state.store, new).segmented
+    short = post(client, f"{path}/predict", query=rows[:12], **asked)
+    assert version not in segments._joined
+    long = post(client, f"{path}/predict", query=rows * 2, **asked)
+    assert version in segments._joined
+    for name in ("indices", "ids", "distances"):
+        assert long["neighbors"][name][:12] == short["neighbors"][name]

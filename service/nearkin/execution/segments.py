@@ -1,7 +1,9 @@
 """Neighbour search in a model of several segments: each is searched, and the best are merged."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -9,12 +11,23 @@ from nearkin.arrays import Flags, Ints
 from nearkin.base.contract import Weighting
 from nearkin.base.neighbours import NeighbourModel, check_count
 from nearkin.base.ranges import Ranges
+from nearkin.errors import TooLarge
 from nearkin.execution.found import FoundNeighbours, among_themselves
 from nearkin.filters.filter import Filter, Queries
 from nearkin.filters.search import Found
 from nearkin.models.segmented_rows import SegmentedRows
+from nearkin.models.stored import StoredModel
+from nearkin.models.versions import in_one_segment
+from nearkin.runtime.event_loop import require_thread
+from nearkin.runtime.memory import scratch
 from nearkin.search.index import NO_ROW, reserve_search
 from nearkin.tables.column import Column
+
+_NARROW = 16  # columns
+_PER_NUMBER = 1 / 24  # searches of a segment that take as long as copying and indexing one number
+
+_searches: WeakKeyDictionary[SegmentedRows, int] = WeakKeyDictionary()  # of its later segments
+_joined: WeakKeyDictionary[SegmentedRows, StoredModel] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -38,6 +51,33 @@ class FoundInSegments(FoundNeighbours):
     def calibrated(self, count: int, weighting: Weighting) -> Ranges:
         """Gives the ranges of a vote among all the segments' rows."""
         return self.ranges or self.source.merged().model.calibrated(count, weighting)
+
+
+def for_queries(stored: StoredModel, queries: int) -> StoredModel:
+    """Gives the model, or a copy in one segment once it has had enough queries to pay for that.
+
+    A tree of narrow rows takes about as long to search however few it holds, so each segment would
+    cost a large batch as much as the first. Of a model's versions, one at a time keeps a copy.
+    """
+    rows = stored.training_rows
+    if not isinstance(rows, SegmentedRows) or stored.model.rows.shape[1] > _NARROW:
+        return stored
+    if joined := _joined.get(rows):
+        return joined
+    _searches[rows] = searches = _searches.get(rows, 0) + queries * (len(rows.segments) - 1)
+    first = rows.segments[0]
+    texts = sum(column.codes is not None for column in (first.ids, *first.results.inputs.values()))
+    if searches < rows.n_samples * (stored.model.rows.shape[1] * _PER_NUMBER + texts):
+        return stored
+    require_thread()
+    _searches[rows] = 0
+    with suppress(TooLarge), scratch():  # the search is only slower without it
+        joined = in_one_segment(stored)
+        joined.model.index  # noqa: B018  # built here, so that no other request waits for it
+        for other in [other for other in _joined.copy() if other.segments[0] is first]:
+            _joined.pop(other, None)
+        _joined[rows] = stored = joined
+    return stored
 
 
 def search(

@@ -31,10 +31,11 @@ class ReadyModel(NamedTuple):
 
 def ready_for(store: Store, stored: StoredModel, queries: Matrix, options: Options) -> ReadyModel:
     """Gives the model, or just these queries' neighbours if its rows lie in several places."""
+    stored = segments.for_queries(stored, len(queries))
     rows = stored.training_rows
     on_cluster = isinstance(rows, PartitionedRows) and store.settings.dask_scheduler
     if on_cluster or isinstance(rows, SegmentedRows):
-        return filtered(store, stored, Queries(queries), options["n_neighbors"], Filter())[0]
+        return _filtered(store, stored, Queries(queries), options["n_neighbors"], Filter())[0]
     return _as_it_is(with_all_rows(store, stored))
 
 
@@ -42,6 +43,12 @@ def filtered(
     store: Store, stored: StoredModel, queries: Queries, count: int, filter: Filter
 ) -> tuple[ReadyModel, Found]:
     """Finds the queries' neighbours that pass a filter, and gives a model that has those rows."""
+    return _filtered(store, segments.for_queries(stored, len(queries.rows)), queries, count, filter)
+
+
+def _filtered(
+    store: Store, stored: StoredModel, queries: Queries, count: int, filter: Filter
+) -> tuple[ReadyModel, Found]:
     if isinstance(rows := stored.training_rows, PartitionedRows) and store.settings.dask_scheduler:
         few = neighbours.search(store, stored, rows, queries, count, filter)
         return ReadyModel(few, few.identify, few.attributes_of), Found(few.found, few.seen)

@@ -127,8 +127,11 @@ class Remainder:
         if self.segment.results.ids is not None:
             own = self.segment.id_keys
             codes = own.codes_of(ids)
-            if len(wanted := codes[(codes >= 0) & (codes != own.blank)]):
-                rows = np.flatnonzero(np.isin(own.codes, wanted))
+            if len(wanted := np.unique(codes[(codes >= 0) & (codes != own.blank)])):
+                runs = zip(
+                    own.totals[wanted].tolist(), own.totals[wanted + 1].tolist(), strict=True
+                )
+                rows = np.sort(np.concatenate([own.order[start:stop] for start, stop in runs]))
                 rows = np.delete(rows, _places(rows, self.removed))
                 return rows, np.isin(codes, own.codes[rows])
         return np.empty(0, np.int64), np.zeros(len(ids.codes), bool)
