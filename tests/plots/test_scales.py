@@ -12,9 +12,9 @@ EVEN, TAILED = RANDOM.normal(size=500), RANDOM.lognormal(5, 2, 500)
     ("values", "label", "ticks"),
     [
         (TAILED, "amount, log scale", {"10", "10,000"}),
-        (TAILED * (EVEN > 0), "amount, log scale beyond 10", {"0", "1,000"}),
-        (TAILED * np.sign(EVEN), "amount, log scale beyond ±100", {"\N{MINUS SIGN}1,000", "0"}),
-        (-TAILED, "amount, log scale beyond ±10", {"\N{MINUS SIGN}1,000"}),
+        (TAILED * (EVEN > 0), "amount, log scale beyond 20", {"0", "1,000"}),
+        (TAILED * np.sign(EVEN), "amount, log scale beyond ±200", {"\N{MINUS SIGN}1,000", "0"}),
+        (-TAILED, "amount, log scale beyond ±20", {"\N{MINUS SIGN}1,000"}),
         (EVEN * 10_000 + 50_000, "amount", {"50,000"}),
         (RANDOM.exponential(size=500), "amount", {"2"}),
         (np.append(EVEN[1:] + 2000, 9999), "amount", {"4000"}),

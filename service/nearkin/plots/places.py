@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _DEGREE = np.radians(EARTH_RADIUS)  # metres
-_WIDEST = np.radians(70)  # from the middle; beyond it, the azimuthal projection bends shapes
+_WIDEST = np.radians(75)  # from the middle; beyond it, the azimuthal projection bends shapes
 _STRAY = 3  # times as far out as 99% of the rows, beyond which a row is left out of the frame
 _SMALLEST = 50.0  # metres across the frame
 _BACKING: Any = {"boxstyle": "square,pad=0.15", "fc": "#FFFFFFC0", "lw": 0}
@@ -56,7 +56,7 @@ def of_places(sample: Matrix, convert: Callable[[Matrix], Matrix]) -> Plane:
     def frame(axes: "Axes", points: Matrix) -> None:
         _set_limits(axes, projection, points[framed])
         _draw_graticule(axes, projection)
-        _draw_scale_bar(axes, projection)
+        _draw_scale_bar(axes)
         (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
         if outside := int(((points < [left, bottom]) | (points > [right, top])).any(axis=1).sum()):
             axes.set_xlabel(f"The frame leaves out {counted(outside, 'distant row')}", loc="right")
@@ -71,7 +71,7 @@ def _projection_for(places: Matrix) -> tuple[Projection, Flags]:
     points = embed(Metric("haversine"), np.ascontiguousarray(places))
     reach = np.linalg.norm(points - np.median(points, axis=0), axis=1)
     framed = reach <= (_STRAY * np.quantile(reach, 0.99) or np.inf)
-    x, y, z = middle = (points[framed].min(axis=0) + points[framed].max(axis=0)) / 2
+    x, y, z = middle = _middle(points[framed])
     if (points[framed] @ middle).min() > np.cos(_WIDEST) * np.linalg.norm(middle):
         north, east = np.degrees([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)])
         return Projection(north, east), framed
@@ -81,6 +81,14 @@ def _projection_for(places: Matrix) -> tuple[Projection, Flags]:
     widest = gaps.argmax()
     seam = longitudes[widest] + gaps[widest] / 2 if gaps[widest] > 2 * gaps[-1] + 10 else 180
     return Projection(0, _wrapped(seam + 180), is_global=True), np.ones(len(places), bool)
+
+
+def _middle(points: Matrix) -> Floats:
+    """Finds about the centre of the smallest ball around points (Badoiu and Clarkson 2003)."""
+    middle: Floats = points[0]
+    for step in range(2, 60):
+        middle = middle + (points[np.square(points - middle).sum(axis=1).argmax()] - middle) / step
+    return middle
 
 
 def _set_limits(axes: "Axes", projection: Projection, points: Matrix) -> None:
@@ -147,7 +155,7 @@ def _label_lines(axes: "Axes", along: int, lines: dict[str, Matrix], limits: Mat
     (axes.set_yticks if along else axes.set_xticks)(list(ticks), list(ticks.values()))
 
 
-def _draw_scale_bar(axes: "Axes", projection: Projection) -> None:
+def _draw_scale_bar(axes: "Axes") -> None:
     """Draws a round length of up to a fifth of the frame's width, under its left corner."""
     width = np.ptp(axes.get_xlim())
     power = 10 ** np.floor(np.log10(width / 5))
@@ -156,7 +164,7 @@ def _draw_scale_bar(axes: "Axes", projection: Projection) -> None:
     below = -0.48 * axes.figure.dpi / axes.bbox.height
     place: Any = {"transform": axes.transAxes, "clip_on": False, "color": INK}
     axes.plot([0, metres / width], [below] * 2, "|-", lw=1.5, ms=7, gid="scale-bar", **place)
-    text += " at the centre" * projection.is_global
+    text += " at the centre" * bool(width > 1.5 * EARTH_RADIUS)
     axes.text(metres / width + 0.012, below, text, size=9, va="center", **place)
 
 

@@ -12,10 +12,10 @@ if TYPE_CHECKING:
     from matplotlib.axis import Axis
     from matplotlib.colorbar import Colorbar
 
-# The share of an axis that the middle half of the rows takes. A normal sample has about 0.2.
-_CROWDED, _SPREAD = 0.08, 0.06
+# The share of an axis that the middle 80% of the rows take. In a normal sample it is about 0.4.
+_CROWDED, _SPREAD = 0.17, 0.12
 _ROUNDING = 1e-12  # of the largest value: a zero that was scaled and unscaled is no longer one
-_LINEAR_WIDTH = 0.6  # decades, that the linear part takes on each side of zero
+_LINEAR_WIDTH = 0.4  # decades on each side of zero, at which the scale has no kink
 _MOST_TICKS = 9
 _MOST_DAYS = 500_000  # from 1970, so that an axis with its margins stays after the year 1
 
@@ -64,7 +64,8 @@ def linear_range(values: Floats) -> float | None:
         linear, logs = 0.0, np.log(others)
     else:
         small = np.quantile(np.abs(others), 0.5 if others.min() < 0 < others.max() else 0.1)
-        linear = float(10 ** np.round(np.log10(small)))
+        power = 10 ** np.floor(np.log10(small))
+        linear = float(min(step * power for step in (1, 2, 5, 10) if step * power >= small))
         logs = np.arcsinh(others / linear)
     before, after = _middle_share(others), _middle_share(logs)
     return linear if before < _CROWDED and after > max(2 * before, _SPREAD) else None
@@ -89,7 +90,7 @@ def _mark(axis: "Axis", values: Floats, linear: float | None) -> None:
 
 
 def _middle_share(values: Floats) -> float:
-    low, high = np.quantile(values, [0.25, 0.75])
+    low, high = np.quantile(values, [0.1, 0.9])
     return float((high - low) / (np.ptp(values) or 1))
 
 
@@ -99,6 +100,7 @@ def _ticks(low: float, high: float, linear: float) -> list[float]:
     powers = 10.0 ** np.arange(np.floor(first + 1e-9), last + 1)
     choices = [np.outer(powers, steps).ravel() for steps in ([1, 2, 5], [1, 3])]
     for sizes in (*choices, *(powers[::step] for step in range(1, len(powers) + 1))):
+        sizes = sizes[sizes > 0.99 * linear]
         ticks = [tick for tick in (*-sizes[::-1], 0, *sizes) if low <= tick <= high]
         if len(ticks) <= _MOST_TICKS:
             break

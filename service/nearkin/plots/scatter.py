@@ -1,7 +1,7 @@
 """Rows as points: by group or by amount, and with the paths that the centres took."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_STEPS = 60  # of a centre's path that are marked
+_MUCH_NOISE = 300  # rows, which are then drawn fainter
 _MOST_NUMBERED = 200
 _LEAST_NUMBERED = 1 / 40  # of the largest cluster's size; the numbers of specks would bury the rest
 _MARKER_SIZES = {"^": 1.2, "v": 1.2, "<": 1.2, ">": 1.2, "P": 1.2, "s": 0.9, "D": 0.85}  # equal ink
@@ -115,9 +116,9 @@ class Scatter:
 
     def _draw_groups(self, axes: "Axes", groups: Groups, labels: Ints, alpha: float) -> None:
         """Draws the noise, and on it the groups by falling size, so that none is buried."""
-        size = self._size
-        noise: Any = groups.noise_style.marks | {"alpha": alpha * 0.6, "ms": size * 0.9, "mew": 0.6}
-        axes.plot(*self.points[labels == NOISE].T, **noise)
+        size, noise = self._size, self.points[labels == NOISE]
+        faint = 0.6 if len(noise) > _MUCH_NOISE else 1.25
+        axes.plot(*noise.T, alpha=alpha * faint, ms=size * 0.9, mew=0.7, **groups.noise_style.marks)
         alike: dict[Style, list[int]] = {}
         for group in sorted(set(labels.tolist()) - {NOISE}, key=lambda g: -groups.sizes[g]):
             alike.setdefault(groups.style(group)._replace(label=""), []).append(group)
