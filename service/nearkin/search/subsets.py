@@ -27,7 +27,7 @@ from nearkin.search.shortlist import precedes, put_nearest_first, replace_worst
 from nearkin.search.walk import Space
 
 _FEW, _MOST = 1 / 16, 0.6  # shares of the rows: a scan beats a mask; a tree gains nothing
-_SMALLEST_TREE = 2 * LANES
+_SMALLEST_TREE = LANES // 2  # rows; fewer would leave most of a tile empty
 # Building a tree takes as long as so many scans of its rows, and so many more multiplications.
 _BUILD_SCANS, _BUILD_STEPS = 12, 2**17
 
