@@ -1,6 +1,8 @@
 """Values compare as people mean them, and a comparison that cannot be made is refused."""
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from tests.helpers import ok, post, problem
 
@@ -130,3 +132,30 @@ def test_a_value_that_no_row_has_gets_a_note(client, path):
 def test_what_cannot_be_compared_is_refused(client, path, fields, code, words):
     found = problem(client.post(path, json={"query": [{"x": 0}], **fields}), 422)
     assert (found["code"], words in found["detail"]) == (code, True), found
+
+
+ODD = [
+    "31/12/9999 23:59:59 -05:00",
+    "Dec 9999",
+    "1 Jan 0100",
+    "1e999",
+    "9" * 200,
+    "nan",
+    "\N{SUPERSCRIPT TWO}",
+    " ",
+]
+CELLS = st.sampled_from(
+    [*ODD, None, True, 1e308, -1e308, 5e-324, 2**63, -(2**63), 20241301, 2024.0]
+)
+
+
+@settings(max_examples=120)
+@given(
+    st.sampled_from(["ref", "city", "price", "sold", "pool", "key"]),
+    st.sampled_from(["ne", "gt", "lte"]),
+    CELLS,
+)
+def test_odd_values_are_answered_or_refused(client, path, name, operator, cell):
+    for fields in ({"where": {name: {operator: cell}}}, {"match": [name]}):
+        reply = client.post(path, json={"query": [{"x": 0, name: cell}], **fields})
+        assert reply.status_code in (200, 422), reply.text

@@ -66,7 +66,8 @@ class Filter:
         for sent, condition in orjson.loads(where).items():
             for name in _require(kept, [sent], "where"):
                 conditions += conditions_on(name, kept[name], condition)
-        match = tuple((n, kept[n]) for n in _require(kept, options.get("match", ()), "match"))
+        names = _require(kept, options.get("match", ()), "match")
+        match = tuple((name, kept[name]) for name in names)
         radius, exclude_self = options.get("radius", math.inf), "exclude_self" in options
         return Filter(where, match, tuple(conditions), radius, exclude_self)
 
@@ -74,7 +75,8 @@ class Filter:
         """Reads from the caller's rows what `match` and `exclude_self` need."""
         row_map = prepared.row_map
         matched = (
-            Keys.of(n, prepared.column(n, "`match`"), each, row_map) for n, each in self.match
+            Keys.of(name, prepared.column(name, "`match`"), attribute, row_map)
+            for name, attribute in self.match
         )
         ids = None
         if self.exclude_self:

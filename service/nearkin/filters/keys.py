@@ -22,6 +22,7 @@ from nearkin.preprocessing.encoders import category_key, days_of
 from nearkin.preprocessing.row_map import RowMap
 from nearkin.runtime.event_loop import require_thread
 from nearkin.runtime.memory import reserve
+from nearkin.runtime.tasks import checkpoint
 from nearkin.tables import numerals
 from nearkin.tables.column import EXACT_INTEGERS, Column
 
@@ -29,6 +30,7 @@ Key = int | float | str | None
 
 DAY = 86_400_000  # milliseconds
 _KEY_BYTES = 400  # a distinct cell and its key, as Python objects in lists and dicts
+_BATCH = 2**15
 _INTEGER = re.compile(r"[-+]?[0-9]{1,100}")
 _TRUTHS = {"false": 0, "true": 1}
 
@@ -60,7 +62,10 @@ class Keys:
         reserve(_KEY_BYTES * count, "Reading the filter's columns")
         filled = np.flatnonzero(~column.blank())
         places, cells = column.take(filled).distinct()
-        keys = [key_of(cell, attribute) for cell in cells]
+        keys: list[Key] = []
+        for start in range(0, len(cells), _BATCH):
+            checkpoint()
+            keys += [key_of(cell, attribute) for cell in cells[start : start + _BATCH]]
         words = list(dict.fromkeys(key for key in keys if isinstance(key, str)))
         rising = sorted({key for key in keys if isinstance(key, int | float)})
         code_of: dict[Any, int] = {key: code for code, key in enumerate([*rising, *words, None])}

@@ -11,6 +11,7 @@ from nearkin.filters.conditions import Passing
 from nearkin.filters.keys import Keys, grouped
 from nearkin.runtime.event_loop import require_thread
 from nearkin.runtime.memory import reserve
+from nearkin.runtime.tasks import checkpoint
 from nearkin.search.index import NO_ROW, Index, Neighbours, reserve_search
 from nearkin.search.subsets import Subsets
 
@@ -96,6 +97,7 @@ class Selection:
         reserve(12 * total, "The filter")
         flags = np.ones(total, bool) if self._among is None else self._among.copy()
         for test in tests:
+            checkpoint()
             flags &= test.flags()
         return flags.nonzero()[0]
 
