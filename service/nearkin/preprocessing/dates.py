@@ -66,7 +66,7 @@ def parse_date(text: str, day_first: bool) -> float:
     seconds = float(found.get("second") or 0)
     if zone := found.get("zone"):
         seconds -= 3600 * int(zone) + 60 * int(zone[0] + (found.get("zone_minute") or "0"))
-    return (moment + timedelta(seconds=seconds) - _EPOCH) / _DAY
+    return (moment - _EPOCH + timedelta(seconds=seconds)) / _DAY
 
 
 def parse_dates(pool: StringPool, day_first: bool) -> Floats:
