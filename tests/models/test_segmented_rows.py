@@ -140,7 +140,7 @@ def test_a_long_batch_of_narrow_rows_is_answered_alike_from_one_copy(serve, monk
     version = load_model(client.app.state.store, new).segmented
     short = post(client, f"{path}/predict", query=rows[:12], **asked)
     assert version not in segments._joined
-    long = post(client, f"{path}/predict", query=rows * 2, **asked)
+    long = post(client, f"{path}/predict", query=rows * 3, **asked)
     assert version in segments._joined
     for name in ("indices", "ids", "distances"):
         assert long["neighbors"][name][:12] == short["neighbors"][name]
