@@ -58,3 +58,10 @@ def test_very_many_dates_in_a_slow_form_are_sampled(client, monkeypatch):
     frame = pd.DataFrame({"seen": moments.strftime("%d/%m/%Y %H:%M"), "x": groups})
     profile = fitted(client, frame, n_clusters=2)["profile"]
     assert traits(profile[0])["seen"]["value"] == "2024-01-14"
+
+
+def test_a_number_too_large_for_a_date_counts_as_blank(client):
+    data = {"x": GROUPS.tolist(), "seen": np.where(GROUPS, 1e300, 45_000).tolist()}
+    fields = {"features": ["x"], "column_types": {"seen": "date"}, "return_profile": True}
+    reply = post(client, "/kmeans/fit", data=data, n_clusters=2, **fields)
+    assert [list(traits(cluster)) for cluster in reply["profile"]] == [["x"], ["x"]]

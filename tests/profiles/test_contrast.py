@@ -65,3 +65,9 @@ def test_a_column_that_repeats_another_is_told_once(client):
     frame["income_in_cents"] = 100 * frame.income
     for cluster in fitted(client, frame, **FIT)["profile"]:
         assert "income_in_cents" not in traits(cluster)
+
+
+def test_a_cluster_of_nearly_all_rows_has_no_traits(client):
+    most, few = by_groups(client, np.repeat([0, 1], [198, 2]))
+    assert most["summary"] == "Nearly all the rows"
+    assert few["summary"] == "x 1,000 against 10 overall"

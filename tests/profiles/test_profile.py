@@ -50,7 +50,7 @@ def test_figures_equal_groupby(client, scale, weighted):
 def test_the_summary_tells_what_was_planted_and_no_more(client):
     young, old, rich = fitted(client, customers()[0], **FIT)["profile"]
     assert young["summary"].startswith("age 25 against 43 overall; status: 92% single against 49%")
-    assert young["name"] == "Low age, status single"
+    assert young["name"] == "Low age, status: single"
     assert traits(old)["savings"]["kind"] == "blank"
     assert traits(old)["joined"]["text"] == "joined around Mar 2020 against Mar 2021 overall"
     assert rich["summary"].startswith("income 90,700 against 42,000 overall; has_car in 92%")

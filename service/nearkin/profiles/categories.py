@@ -37,8 +37,8 @@ class Categories:
         baseline = joined([percentage(share) for share in overall])
         kind: Kind = "blank" if values[0] == BLANK else "share"
         figures = here[0], overall[0], float(self._effects[pairs[0]])
-        label = f"{plain(self.name)} {' or '.join(map(_shown, values))}"
-        label = label if sum(here) > 0.5 else f"more often {label}"
+        often = "" if sum(here) > 0.5 else "more often "
+        label = f"{plain(self.name)}: {often}{' or '.join(map(_shown, values))}"
         return Trait(self.name, kind, *figures, label, phrase, baseline, values[0] or None)
 
     def aspect(self, group: int) -> int:

@@ -30,6 +30,7 @@ _EMBEDDING = 32  # columns of fractions with one name and a number each, which m
 _WIDE, _SHORTLIST = 200, 12  # beyond so many numbers, each cluster's farthest few are looked at
 _SENTENCE = 4  # words, from which a category's many values are read as text
 _MOST_DATES = 50_000  # that are parsed one by one; of more, only the sample's are
+_FARTHEST_DAY = 700_000  # from 1970; a number beyond that is no date
 _ROW_BYTES = 64  # while one column is read
 
 
@@ -189,6 +190,7 @@ class Columns:
             assert sampled is not None
             column, members, sampled = column.excerpt(sampled), members.sample, None
         days = days_of(column, day_first)
+        days[np.abs(days) > _FARTHEST_DAY] = np.nan
         sums = Sums(*(each[:, 0] for each in members.column_sums(days[:, None], False)))
         return self._amounts(name, sums, days if sampled is None else days[sampled], evidence)
 

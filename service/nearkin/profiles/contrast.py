@@ -18,7 +18,8 @@ Kind = Literal["mean", "middle", "date", "share", "blank", "words"]
 
 _SMALL = 0.15  # a lesser effect is negligible
 _SMALL_IF_DOUBLED = 0.05  # 12% against 5% matters, though the difference is small
-_OVERWHELMING = 0.75
+_VISIBLE = 0.03  # against all rows, which a cluster of nearly all of them hardly differs from
+_OVERWHELMING, _FEW_TESTS = 0.75, 100
 _FALSE_ALARMS = 0.05
 _DENSE_CELLS = 2**20
 
@@ -93,7 +94,7 @@ class Evidence(NamedTuple):
         """Marks the groups whose mean score, from 0 to 1, differs much and not by chance.
 
         This is a quasi-binomial G-test at Bonferroni's limit. `dispersion` is the scores' variance
-        over that of flags with their mean. A feature made the clusters, so it can mark a tiny one.
+        over that of flags with their mean. One of a few features can mark even a tiny cluster.
         """
         inside, outside = (sizes[groups] for sizes in members.effective_sizes)
         pooled = ratio(inside * here + outside * rest, inside + outside)
@@ -101,8 +102,10 @@ class Evidence(NamedTuple):
         limit = dispersion * NormalDist().inv_cdf(_FALSE_ALARMS / 2 / self.tests) ** 2
         size = np.abs(effects)
         doubled = (here >= 2 * rest) & (size >= _SMALL_IF_DOUBLED)
-        certain = (deviance > limit) | (self.is_feature & (size >= _OVERWHELMING))
-        accepted: Flags = certain & (doubled | (size >= _SMALL)) & (inside > 0) & (outside > 0)
+        is_trusted = self.is_feature and self.tests <= _FEW_TESTS
+        certain = (deviance > limit) | (is_trusted & (size >= _OVERWHELMING))
+        visible = size * (1 - members.totals[groups] / members.totals.sum()) >= _VISIBLE
+        accepted: Flags = certain & visible & (doubled | (size >= _SMALL)) & (inside > 0)
         return accepted
 
 

@@ -110,7 +110,7 @@ def profile_of(
         checkpoint()
         rows, traits = members.members(group), chosen[group]
         typical = prepared.row_map.renumber(_least(rows[: len(rows) * (number != NOISE)], oddness))
-        place = None
+        share, place = float(members.totals[group] / members.totals.sum()), None
         if centres is not None and number != NOISE and members.totals[group]:
             place = _place(prepared.rows[rows], centres[group], metric)
         text = next((each.column for each in traits.distinguishing if each.words), None)
@@ -118,10 +118,10 @@ def profile_of(
         return ClusterProfile(
             number,
             len(rows),
-            float(members.totals[group] / members.totals.sum()),
+            share,
             None if weights is None else float(weights[rows].sum()),
             "Noise" if number == NOISE else wording.position(*place) if place else names[group],
-            _summary(number, len(numbers), place, traits.leading),
+            _summary(number, share, place, traits.leading),
             traits.distinguishing,
             place,
             typical.tolist(),
@@ -194,7 +194,7 @@ def _names(leading: list[list[Trait]]) -> list[str]:
     """Names each cluster as in "Low Age, high Income", with a further trait if two would match."""
 
     def name(traits: list[Trait]) -> str:
-        text = ", ".join(trait.label for trait in traits) or "like the rest"
+        text = ", ".join(trait.label for trait in traits) or "nothing stands out"
         # A column's own name keeps its case.
         return text if traits and text.startswith(traits[0].column) else text[0].upper() + text[1:]
 
@@ -203,16 +203,16 @@ def _names(leading: list[list[Trait]]) -> list[str]:
     return [own if uses[own] == 1 else name(t) for own, t in zip(short, leading, strict=True)]
 
 
-def _summary(number: int, count: int, place: Place | None, traits: list[Trait]) -> str:
+def _summary(number: int, share: float, place: Place | None, traits: list[Trait]) -> str:
     """Writes one line about a cluster. Only its first comparison says "overall"."""
     compared = next((trait for trait in traits if trait.baseline), None)
     phrases = [place.text()] if place else []
     phrases += [trait.text() if trait is compared else trait.text("") for trait in traits]
     if number == NOISE:
         return "; ".join(["Rows that fit no cluster", *phrases])
-    if not phrases:
-        return "All the rows" if count == 1 else "No column sets these rows clearly apart"
-    return "; ".join(phrases)
+    if not phrases and share > 0.9:
+        return "All the rows" if share == 1 else "Nearly all the rows"
+    return "; ".join(phrases) or "No column sets these rows clearly apart"
 
 
 def _excerpt(text: str) -> str:

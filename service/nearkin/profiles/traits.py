@@ -12,7 +12,8 @@ from nearkin.runtime.tasks import checkpoint
 _MOST_TRAITS, _IN_SUMMARY = 8, 3
 _MOST_TRIED = 40  # columns for one cluster, however many of them repeat another
 # Traits that are correlated so closely are one fact, or are too alike to share a summary.
-_SAME, _ALIKE = 0.97, 0.85
+# A flag and a number without ties reach 0.87 at most, so they are never alike.
+_SAME, _ALIKE = 0.97, 0.9
 _AFTERTHOUGHT = 0.25  # of the first trait's strength, below which one stays out of the summary
 _KEPT_SCORES = 256
 
