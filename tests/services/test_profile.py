@@ -109,3 +109,12 @@ def test_refusals(client):
     assert "The model needs" in refusal(client, path, data="wine")
     assert "none is left" in refusal(client, path, data=[[1, 2, 3, None]], missing="drop")
     problem(client.post("/knn/fit", json={"data": "iris"}, headers={"accept": "text/html"}), 406)
+
+
+def test_a_browser_gets_the_report_and_older_java_its_json(client):
+    def type_for(accept):
+        reply = client.post("/kmeans/fit", json={"data": "iris"}, headers={"accept": accept})
+        return reply.headers["content-type"].partition(";")[0]
+
+    assert type_for("text/html,application/xml;q=0.9,*/*;q=0.8") == "text/html"
+    assert type_for("text/html, image/gif, image/jpeg, *; q=.2, */*; q=.2") == "application/json"

@@ -10,7 +10,7 @@ from nearkin.runtime.tasks import checkpoint
 
 SAMPLE_ROWS = 20_000
 _FEWEST_SAMPLED = 300  # of a cluster that has so many
-_PROBE_ROWS = 4096
+PROBE_ROWS = 4096
 _CHUNK_CELLS = 2**17
 
 
@@ -59,7 +59,7 @@ class Membership:
     @lazy
     def probe(self) -> Ints:
         """Gives the few of these rows on which two traits are compared, by their positions."""
-        return np.arange(0, len(self.groups), 1 + len(self.groups) // _PROBE_ROWS)
+        return np.arange(0, len(self.groups), 1 + len(self.groups) // PROBE_ROWS)
 
     def members(self, group: int) -> Ints:
         """Gives the positions of a group's rows, in order."""

@@ -7,6 +7,8 @@ import numpy as np
 
 from nearkin.arrays import Floats
 from nearkin.profiles.contrast import Comparison, Contrast, Trait
+from nearkin.profiles.membership import PROBE_ROWS
+from nearkin.runtime.memory import reserve
 from nearkin.runtime.tasks import checkpoint
 
 _MOST_TRAITS, _IN_SUMMARY = 8, 3
@@ -31,6 +33,7 @@ class TraitChooser:
     """Chooses each cluster's traits, and remembers them for the comparison of all clusters."""
 
     def __init__(self, contrasts: Sequence[Contrast]) -> None:
+        reserve(8 * PROBE_ROWS * min(_KEPT_SCORES, 4 * len(contrasts)), "The profile")
         self._contrasts = contrasts
         self._strengths = np.array([contrast.strengths for contrast in contrasts])
         # Of two columns that say the same, every cluster is then told by the same one.

@@ -19,6 +19,7 @@ from nearkin.preprocessing.roles import Roles, named_roles
 from nearkin.preprocessing.training import roles_of
 from nearkin.profiles.contrast import Trait
 from nearkin.profiles.profile import ClusterProfile, Profile, profile_of
+from nearkin.runtime.memory import reserve, scratch
 from nearkin.services.predict import prepare_query
 from nearkin.store import Store
 from nearkin.store.datasets import table_of
@@ -133,8 +134,10 @@ def _are_training_rows(stored: StoredModel, prepared: Prepared) -> bool:
         return False
     if len(labels := _labels(results)) != len(prepared.rows):
         return False
-    drawn = sample.draw(prepared.rows, labels, None).rows
-    return drawn.shape == kept.rows.shape and np.allclose(drawn, kept.rows, 1e-12, 0)
+    with scratch():
+        reserve(4 * kept.rows.nbytes + 24 * len(labels), "The profile")
+        drawn = sample.draw(prepared.rows, labels, None).rows
+        return drawn.shape == kept.rows.shape and np.allclose(drawn, kept.rows, 1e-12, 0)
 
 
 def _labels(results: RowResults) -> Ints:

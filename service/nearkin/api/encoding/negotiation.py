@@ -25,6 +25,8 @@ def negotiate(accept: str, offers: tuple[str, ...]) -> str | None:
     for position, entry in enumerate((accept.strip(", \t") or "*/*").lower().split(",")):
         media_range, *parameters = (part.strip() for part in entry.split(";"))
         ranges.setdefault(media_range, (_weight(parameters), position))
+    if "*" in ranges:  # malformed, as is older Java's default, which would prefer HTML to JSON
+        return offers[0]
 
     def rank(offer: str) -> tuple[float, ...]:
         for wildcards, media_range in enumerate((offer, f"{offer.partition('/')[0]}/*", "*/*")):
