@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Ints, Matrix
+from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.errors import TooLarge
 from nearkin.kernels.jit import kernel
 from nearkin.kernels.lanes import LANES
@@ -69,7 +69,8 @@ class Subsets:
         rest = rest[subsets[rest].argsort()]  # so that a subset's rows are fetched once
 
         def scan_chunk(start: int, stop: int) -> None:
-            _scan(self._scan, queries, subsets, rest[start:stop], radius, found)
+            batch = np.empty(32 if queries.shape[1] < 32 else 4)  # wide rows need a fresh limit
+            _scan(self._scan, queries, subsets, rest[start:stop], radius, found, batch)
 
         run_paced(scan_chunk, len(rest))
         return found
@@ -131,17 +132,31 @@ class _Scan(NamedTuple):
 
 @kernel
 def _scan(
-    scan: _Scan, queries: Matrix, subsets: Ints, order: Ints, radius: float, found: Neighbours
+    scan: _Scan,
+    queries: Matrix,
+    subsets: Ints,
+    order: Ints,
+    radius: float,
+    found: Neighbours,
+    batch: Floats,
 ) -> None:
-    """Measures each of the queries in `order` against every row of its subset."""
+    """Measures each of the queries in `order` against all its subset's rows, a batch at a time."""
     for query in order:
         point, indices, distances = queries[query], found.indices[query], found.distances[query]
         for rank in range(len(indices)):
             indices[rank], distances[rank] = NO_ROW, radius
-        members = scan.members[scan.starts[subsets[query]] :][: scan.sizes[subsets[query]]]
-        for position, row in enumerate(members):
-            prefetch_row(scan.rows, members[min(position + 8, len(members) - 1)])
-            distance = distance_up_to(scan.formula, point, scan.rows[np.uint64(row)], distances[0])
-            if precedes(distance, row, distances[0], indices[0]):
-                replace_worst(distances, indices, distance, row)
+        start = scan.starts[subsets[query]]
+        stop = start + scan.sizes[subsets[query]]
+        for first in range(start, stop, len(batch)):
+            rows = scan.members[first : min(first + len(batch), stop)]
+            # The next subset's rows follow this one's, and are likely to be the next query's.
+            for row in scan.members[first + len(rows) :][: len(rows)]:
+                prefetch_row(scan.rows, row)
+            # Apart from the next loop, whose branches would keep these from overlapping.
+            for slot, row in enumerate(rows):
+                other = scan.rows[np.uint64(row)]
+                batch[slot] = distance_up_to(scan.formula, point, other, distances[0])
+            for slot, row in enumerate(rows):
+                if precedes(batch[slot], row, distances[0], indices[0]):
+                    replace_worst(distances, indices, batch[slot], row)
         put_nearest_first(distances, indices)
