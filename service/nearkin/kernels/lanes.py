@@ -96,6 +96,13 @@ def load(builder: Any, array: Any, offset: Any) -> Any:
     return builder.load(_address(builder, array, offset), align=4)
 
 
+@instruction(lambda array: _LanesType(types.float32)(array))
+def load_rounded(builder: Any, array: Any) -> Any:
+    """Reads the first 64 float64 of an array as one vector of float32."""
+    address = builder.bitcast(array.data, ir.VectorType(ir.DoubleType(), LANES).as_pointer())
+    return builder.fptrunc(builder.load(address, align=8), _vector_of(ir.FloatType()))
+
+
 @instruction(lambda array, *_: types.none(array, types.int64, _LanesType(array.dtype)))
 def store(builder: Any, array: Any, offset: Any, lanes: Any) -> None:
     """Writes a vector `offset` elements into an array of any shape."""

@@ -6,6 +6,8 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
 
 from nearkin.arrays import Ints, Matrix32
 from nearkin.kernels.jit import inline, subroutine
@@ -36,6 +38,22 @@ def prefetch_row(table: Any, row: int) -> None:
     prefetch(table, (row + 1) * width - 1)
     for step in range(min((width + line - 1) // line, 8)):
         prefetch(table, row * width + step * line)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def as_float64(_: Any, words: Any) -> Any:
+    """Views a contiguous float32 array as a flat one of float64, without the checks of `view`."""
+    flat = types.Array(types.float64, 1, "C")
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        source = context.make_array(words)(context, builder, values[0])
+        view, size = context.make_array(flat)(context, builder), source.nitems.type(8)
+        data = builder.bitcast(source.data, view.data.type)
+        count = builder.lshr(source.nitems, source.nitems.type(1))
+        populate_array(view, data, [count], [size], size, meminfo=None)
+        return view._getvalue()
+
+    return flat(words), generate
 
 
 @subroutine

@@ -68,7 +68,10 @@ def _take_ball(walk: Walk, state: _Cover, seed: int, ball: Ints) -> int:
     """Writes the seed's ball to `ball`, unlists its inner rows, and returns its size."""
     space, tree, (sketch, outer, inner, listed) = walk.space, walk.space.tree, state
     for column in range(len(walk.packet)):
-        walk.packet[column, 0] = sketch.points[seed, column]
+        if space.distance_bounds.precise:
+            walk.packet[column & ~1, column & 1] = sketch.points[seed, column]
+        else:
+            walk.packet[column, 0] = sketch.points[seed, column]
     walk.bounds[0] = outer_bound(space.distance_bounds, outer, sketch.error_bounds[seed])
     walk.stack[0], top, size = 1, 1, 0
     while top:

@@ -6,11 +6,10 @@ of a kernel searches each query in its own tree, however many trees there are.
 
 import numpy as np
 
-from nearkin.arrays import Ints, Matrix32
-from nearkin.kernels.jit import kernel
+from nearkin.arrays import Ints
 from nearkin.kernels.lanes import LANES
 from nearkin.search.norms import aligned
-from nearkin.search.tree import Tree, child_towards
+from nearkin.search.tree import Tree
 
 
 class Forest:
@@ -32,7 +31,7 @@ class Forest:
             low=np.full((2 * inner, like.low.shape[1]), np.inf, np.float32),
             high=np.empty((2 * inner, like.low.shape[1]), np.float32),
             split_columns=np.zeros(inner, np.int32),
-            split_values=np.zeros(inner, np.float32),
+            split_values=np.zeros(inner),
         )
 
     def add(self, subset: int, tree: Tree) -> None:
@@ -49,15 +48,3 @@ class Forest:
                 whole.split_columns[placed] = tree.split_columns[own]
                 whole.split_values[placed] = tree.split_values[own]
         self.roots[subset] = root
-
-
-@kernel
-def find_leaves_under(
-    roots: Ints, tree: Tree, points: Matrix32, keys: Ints, start: int, stop: int
-) -> None:
-    """Does `find_leaves`, from each point's own root."""
-    for point in range(start, stop):
-        node = roots[point]
-        while node < len(tree.split_columns):
-            node = child_towards(tree, node, points[point, tree.split_columns[node]])
-        keys[point] = node << 32 | point

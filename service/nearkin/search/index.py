@@ -6,15 +6,15 @@ from functools import partial
 
 import numpy as np
 
-from nearkin.arrays import Flags, Floats32, Ints, Matrix
+from nearkin.arrays import Flags, Floats32, Ints, Matrix, Matrix32
 from nearkin.kernels.lanes import LANES
 from nearkin.lazy import lazy
-from nearkin.runtime.memory import reserve
+from nearkin.runtime.memory import reserve, scratch
 from nearkin.runtime.threads import map_chunks, run_paced
 from nearkin.search.copies import distinct_rows, has_many_copies, next_copies
-from nearkin.search.forest import find_leaves_under
 from nearkin.search.metrics import Metric
 from nearkin.search.nearest import NO_ROW, Neighbours, Search, search_packets
+from nearkin.search.precise import are_far, build_precise_tree, is_blurred, lay_out_tree
 from nearkin.search.sketch import Sketcher
 from nearkin.search.tree import Tree, build_tree, find_leaves
 from nearkin.search.walk import Space, new_walk
@@ -27,17 +27,42 @@ class Index:
 
     def __init__(self, rows: Matrix, metric: Metric) -> None:
         self.rows = rows
-        self.sketcher = Sketcher.learn(metric, rows)
-        points, self._error_bounds = self.sketcher.sketch(rows)
-        columns = self.sketcher.plain_columns
+        # No bound can rule out a tie, so every copy in the tree would have to be measured.
         self._distinct = distinct_rows(rows) if has_many_copies(rows) else None
-        if self._distinct is None:
-            tree, next_copy = build_tree(points, columns), np.empty(0, np.int64)
-        else:  # no bound can rule out a tie, so every copy in the tree would have to be measured
-            tree = build_tree(points[self._distinct.first], columns)
-            tree = tree._replace(order=self._distinct.first[tree.order])
-            next_copy = next_copies(self._distinct)
+        self.sketcher = Sketcher.learn(
+            metric, rows[self._distinct.first] if self._distinct else rows
+        )
+        tree = self._sketch_all()
+        if is_blurred(self.sketcher.distance_bounds, tree, self._error_bounds):
+            del tree
+            self.sketcher = self.sketcher.made_precise()
+            tree = self._sketch_all()
+        next_copy = next_copies(self._distinct) if self._distinct else np.empty(0, np.int64)
         self.space = Space(metric.formula, rows, self.sketcher.distance_bounds, tree, next_copy)
+
+    def _sketch_all(self) -> Tree:
+        """Sketches the rows, keeps their error bounds, and builds the tree of the distinct ones."""
+        points, self._error_bounds = self.sketcher.sketch(self.rows)
+        if self._distinct is None:
+            return self._tree(points)
+        tree = self._tree(points[self._distinct.first])
+        return tree._replace(order=self._distinct.first[tree.order])
+
+    def _tree(self, points: Matrix32) -> Tree:
+        if self.sketcher.distance_bounds.precise:
+            return build_precise_tree(points)
+        return build_tree(points, self.sketcher.plain_columns)
+
+    def made_precise(self, space: Space) -> "Index":
+        """Gives an index of one of its spaces with precise sketches, each in the same position."""
+        reserve(index_memory(*self.rows.shape), "The search index")
+        index, tree = copy.copy(self), space.tree
+        vars(index).pop("error_bounds", None)
+        index.sketcher = self.sketcher.made_precise()
+        points, index._error_bounds = index.sketcher.sketch(self.rows)
+        tree = lay_out_tree(points, tree.order, tree.split_columns)._replace(live=tree.live)
+        index.space = space._replace(distance_bounds=index.sketcher.distance_bounds, tree=tree)
+        return index
 
     def nearest(
         self, queries: Matrix, count: int, radius: float = math.inf, among: Flags | None = None
@@ -53,13 +78,17 @@ class Index:
         self, space: Space, queries: Matrix, count: int, radius: float, roots: Ints | None = None
     ) -> Neighbours:
         """Does `nearest` in a space made from its own. In a forest, each query has its root."""
+        terms, sketch = space.distance_bounds, self.sketcher.sketch(queries)
+        keys = np.ones(len(queries), np.int64) if roots is None else roots.copy()
+        descend = partial(find_leaves, space.tree, sketch.points, terms.precise, keys)
+        map_chunks(descend, len(keys), 2**15)
+        if roots is None and are_far(terms, space.tree, keys, sketch.error_bounds):
+            with scratch():
+                return self.made_precise(space).nearest(queries, count, radius)
+        keys.sort()
         shape = len(queries), count
         found = Neighbours(np.empty(shape, np.int64), np.empty(shape))
-        search = Search(queries, self.sketcher.sketch(queries), float(radius), found)
-        keys = np.empty(len(queries), np.int64)
-        descend = find_leaves if roots is None else partial(find_leaves_under, roots)
-        map_chunks(partial(descend, space.tree, search.sketch.points, keys), len(keys), 2**15)
-        keys.sort()
+        search = Search(queries, sketch, float(radius), found)
 
         # A packet cannot be cancelled, so it is one query where distances are very dear.
         packet = LANES if self.sketcher.metric.cost(queries.shape[1]) < 2**16 else 1
@@ -117,8 +146,7 @@ class Index:
     def tree_of(self, members: Ints, next_copy: Ints) -> Tree:
         """Builds a tree of these rising rows alone, and links their copies in `next_copy`."""
         members = self._link(members, next_copy)
-        points = self.sketcher.sketch(self.rows.take(members, axis=0)).points
-        tree = build_tree(points, self.sketcher.plain_columns)
+        tree = self._tree(self.sketcher.sketch(self.rows.take(members, axis=0)).points)
         return tree._replace(order=members[tree.order])
 
     def _link(self, members: Ints, next_copy: Ints) -> Ints:
@@ -149,7 +177,7 @@ def index_memory(rows: int, columns: int) -> int:
 
 def search_memory(queries: int, columns: int, count: int) -> int:
     """Estimates the peak bytes of one search, with its result."""
-    return queries * (4 * max(columns, 3) + 12 + 16 * count) + 2**22
+    return queries * (8 * max(columns, 3) + 12 + 16 * count) + 2**22
 
 
 def reserve_search(queries: Matrix, count: int) -> None:

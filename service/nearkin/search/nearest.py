@@ -8,13 +8,13 @@ from nearkin.arrays import IntMatrix, Ints, Matrix
 from nearkin.kernels.jit import inline, kernel, subroutine
 from nearkin.kernels.lanes import LANES, Lanes, at_most, largest, load, smallest, splat
 from nearkin.kernels.masks import first_lane, lane_count, lanes_below, without_first
-from nearkin.kernels.transfer import gather, prefetch, prefetch_row
+from nearkin.kernels.transfer import prefetch, prefetch_row
 from nearkin.search.candidates import Candidates, add, clear, drop_beyond, last_key, new_candidates
 from nearkin.search.metrics import distance_up_to
 from nearkin.search.quantisation import farthest_apart
 from nearkin.search.shortlist import precedes, put_nearest_first, replace_worst
 from nearkin.search.sketch import Sketch, distance_ceiling, outer_bound
-from nearkin.search.walk import Space, Walk, rows_within, visit
+from nearkin.search.walk import Space, Walk, fill_packet, rows_within, visit
 
 NO_ROW = 2**62  # sorts after every row
 _ROW_BITS = 2**32 - 1
@@ -54,7 +54,7 @@ def _search_packets(
     queries, (points, error_bounds), radius, found = search
     for start in range(0, len(order), LANES):
         members = order[start : start + LANES]
-        gather(points, members, walk.packet)
+        fill_packet(walk, points, members)
         for query in order[start + LANES : start + 2 * LANES]:
             prefetch_row(points, query)
             prefetch_row(queries, query)
@@ -122,7 +122,9 @@ def _scan_leaf(
     space, sought = walk.space, search.found.indices.shape[1]
     left = space.tree.live[leaf] & rows_within(walk, lane, walk.bounds[lane])
     while left:
-        batch = _closest_lanes(load(walk.sums, lane * LANES), left, sought, walk.bounds[lane])
+        batch = left
+        if not space.distance_bounds.precise:
+            batch = _closest_lanes(load(walk.sums, lane * LANES), left, sought, walk.bounds[lane])
         left &= ~batch
         if len(waiting.counts):
             _postpone(walk, waiting, search, leaf, batch, lane, query)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.arrays import Floats32, Matrix32
+from nearkin.arrays import Floats, Floats32, Matrix32
 from nearkin.kernels.jit import inline
 from nearkin.kernels.lanes import (
     LANES,
@@ -19,6 +19,7 @@ from nearkin.kernels.lanes import (
     filled,
     lanes_in,
     load,
+    load_rounded,
     maximum,
     minimum,
     multiply_add,
@@ -77,7 +78,7 @@ def per_norm(loop: Callable[..., Any]) -> Callable[..., Any]:
 
 @per_norm
 def measure(
-    norm: int, tile: Matrix32, packet: Matrix32, active: int, bounds: Floats32, sums: Matrix32
+    norm: int, tile: Matrix32, packet: Matrix32, active: int, bounds: Floats, sums: Matrix32
 ) -> int:
     """Sets `sums[lane]` to the norms from that lane of `packet` to all rows of `tile`.
 
@@ -97,7 +98,7 @@ def measure(
 
 @per_norm
 def lanes_near_box(
-    norm: int, packet: Matrix32, bounds: Floats32, low: Floats32, high: Floats32
+    norm: int, packet: Matrix32, bounds: Floats, low: Floats32, high: Floats32
 ) -> int:
     """Returns the mask of the lanes of `packet` that are within their bound of a box."""
     sums = splat(np.float32(0))
@@ -105,7 +106,7 @@ def lanes_near_box(
         values = load(packet, column * LANES)
         closest = minimum(maximum(values, splat(low[column])), splat(high[column]))
         sums = accumulate(norm, sums, values - closest)
-    return int(at_most(sums, load(bounds, 0)))
+    return int(at_most(sums, load_rounded(bounds)))
 
 
 def aligned(*shape: int, dtype: type = np.float32) -> Any:

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from nearkin.arrays import Floats, Ints, Matrix, Matrix32
+from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.search.embedding import embed
 from nearkin.search.metrics import Metric
 from nearkin.search.quantisation import MOST_COLUMNS, PCA_PREFIX, USUAL_ERROR, Quantiser
@@ -35,18 +35,20 @@ def choose_compression(
     A cost is the work for one pair of rows, in float32 columns.
     """
     width = rows.shape[1]
-    if width < 24 or len(rows) < 4096 or (sample := _centred_sample(metric, rows, origin)) is None:
+    if width < 24 or len(rows) < 4096:
         return None, None
+    parts = 2 if len(rows) < 2**15 else 3  # a small table would not repay better axes
+    mixed = _spaced(len(rows), parts * _HELD_OUT).reshape(-1, parts).T.ravel()
+    sample = embed(metric, rows.take(mixed, axis=0)) - origin
     most = max(min(width // 2, len(sample) // 8), width // 4, PCA_PREFIX)
     widths = [kept for kept in _WIDTHS if kept <= most]
     axes = _leading_axes(sample[_HELD_OUT:], widths[-1])
-    passing, blurred = _try_filters(sample[:_HELD_OUT], axes, widths)
-    # Among all rows the neighbours are nearer than in the sample, so fewer rows pass.
-    exact = _EXACT_COST * (width + 32) * math.sqrt(min(5000 / len(rows), 1))
+    passing, blurred = _try_filters(sample[:_HELD_OUT], axes, widths, len(rows))
+    exact = _EXACT_COST * (width + 32)
     visited = min(2 * passing[4] + 0.1, 1)  # a tree is too shallow to split on many more axes
     projected = {kept: visited * kept + exact * share for kept, share in passing.items()}
     heads = {0: visited * width} | {  # a whole tile goes on if one of its rows passes
-        kept: visited * kept + min(math.sqrt(share), visited) * width
+        kept: visited * kept + min(2 * math.sqrt(share), visited) * width
         for kept, share in passing.items()
         if kept % 64 == 0
     }
@@ -60,25 +62,15 @@ def choose_compression(
     return None, None
 
 
-def _centred_sample(metric: Metric, rows: Matrix, origin: Floats) -> Matrix32 | None:
-    """Draws rows in a mixed order, and scales them to at most 1. Gives None if most are alike."""
-    parts = 2 if len(rows) < 2**15 else 3  # a small table would not repay better axes
-    mixed = _spaced(len(rows), parts * _HELD_OUT).reshape(-1, parts).T.ravel()
-    offsets = embed(metric, rows.take(mixed, axis=0))
-    offsets -= origin
-    lengths = np.sqrt(np.vecdot(offsets, offsets))
-    if not (typical := np.median(lengths)):
-        return None
-    # Far rows are pulled in, so that they neither take the axes nor overflow float32.
-    offsets *= 1 / np.maximum(lengths, 4 * typical)[:, None]
-    return offsets.astype(np.float32)
-
-
-def _leading_axes(points: Matrix32, count: int) -> Matrix:
-    """Estimates principal axes by one step of subspace iteration, from some of the points.
+def _leading_axes(sample: Matrix, count: int) -> Matrix:
+    """Estimates principal axes by one step of subspace iteration, from some of the rows.
 
     They come by falling variance, and are close to orthonormal, or else 0.
     """
+    lengths = np.sqrt(np.vecdot(sample, sample))
+    # Far rows are pulled in, so that they neither take the axes nor overflow float32.
+    limits = np.maximum(lengths, 4 * np.median(lengths) + 1e-300)
+    points = np.multiply(sample, 1 / limits[:, None], out=np.empty(sample.shape, np.float32))
     mixed = (points.T @ (points @ points[:: len(points) // count][:count].T)).astype(np.float64)
     squares, turns = np.linalg.eigh(mixed.T @ mixed)
     lengths = np.sqrt(np.where(squares > 1e-13 * squares[-1], squares, np.inf))
@@ -87,28 +79,35 @@ def _leading_axes(points: Matrix32, count: int) -> Matrix:
 
 
 def _try_filters(
-    points: Matrix32, axes: Matrix, widths: list[int]
+    points: Matrix, axes: Matrix, widths: list[int], total: int
 ) -> tuple[dict[int, float], float]:
-    """Finds the share of points that a search for the nearest would measure in vain.
+    """Estimates the share of `total` rows like these that a search would measure in vain.
 
     Returns it for a projection on each number of axes, and for quantisation.
     """
-    projected, squared = points @ axes.astype(np.float32), _probe_distances(points)
-    nearest = np.maximum(squared, 0).min(axis=1, keepdims=True)
+    projected, squared = points @ axes, _probe_distances(points)
+    nearest = np.maximum(squared.min(axis=1, keepdims=True), 0)
+    lengths = np.sqrt(np.vecdot(points, points))
+    own = lengths[:: len(points) // _PROBES, None]
+
+    def among_all(passes: np.ndarray, needed: int) -> float:
+        # Among all rows the neighbours are nearer, so fewer pass, unless a whole group does.
+        shares = np.maximum(passes.sum(axis=1) - needed, 0) / len(points)
+        return float(np.mean(shares * np.minimum(math.sqrt(5000 / total) + 4 * shares, 1)))
+
     # Slightly inside the nearest row, which itself, like its ties, passes any filter.
-    cutoff = 0.99 * nearest - 1e-6
+    cutoff = 0.99 * nearest - 1e-14 * own * own
     passing = {
-        kept: float(np.mean(_probe_distances(projected[:, :kept]) < cutoff)) for kept in widths
+        kept: among_all(_probe_distances(projected[:, :kept]) < cutoff, 0) for kept in widths
     }
-    errors = USUAL_ERROR * np.sqrt(np.vecdot(points, points))
-    reach = np.sqrt(nearest) + errors + errors[:: len(points) // _PROBES, None]
-    return passing, float(np.mean((squared > nearest) & (squared < reach * reach)))
+    reach = np.sqrt(nearest) + USUAL_ERROR * (lengths + own)
+    return passing, among_all(squared <= reach * reach, 1)
 
 
-def _probe_distances(points: Matrix32) -> Matrix32:
+def _probe_distances(points: Matrix) -> Matrix:
     """Computes the squared distances from a few of the points to all the others."""
     probes, squares = np.arange(0, len(points), len(points) // _PROBES), np.vecdot(points, points)
-    table: Matrix32 = -2 * points[probes] @ points.T
+    table: Matrix = -2 * points[probes] @ points.T
     table += squares
     table += squares[probes, None]
     table[np.arange(_PROBES), probes] = np.inf

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Cube32, Floats32, Matrix, Matrix32
+from nearkin.arrays import Cube32, Floats, Floats32, Matrix, Matrix32
 from nearkin.kernels.byte_products import (
     HAS_VNNI,
     PAIR_LIMIT,
@@ -203,7 +203,7 @@ def measure_quantised(
     tile: Matrix32,
     packet: Matrix32,
     active: int,
-    bounds: Floats32,
+    bounds: Floats,
     sums: Matrix32,
     ahead: int,
 ) -> int:
@@ -227,7 +227,9 @@ def measure_quantised(
                 rest = multiply_add(scaled, splat(factor), load(theirs, _SQUARED * LANES))
                 # The bound allows for the error of the lane's whole code already.
                 error = mine[_ERROR, own] - packet[PCA_PREFIX, own]
-                reach = load(theirs, _ERROR * LANES) + splat(np.sqrt(bounds[own]) + error)
+                reach = load(theirs, _ERROR * LANES) + splat(
+                    np.sqrt(np.float32(bounds[own])) + error
+                )
                 if smallest(multiply_add(negated(reach), reach, rest)) + squared > 0:
                     active &= ~(1 << lane)
                 elif start == last:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.arrays import Floats, Floats32, Matrix, Matrix32
-from nearkin.kernels.jit import inline, kernel, reordered
+from nearkin.kernels.jit import inline, kernel, reordered, subroutine
 from nearkin.lazy import lazy
 from nearkin.runtime.threads import map_chunks
 from nearkin.search import metrics
@@ -23,6 +23,7 @@ from nearkin.search.projection import choose_compression, spaced_sample
 from nearkin.search.quantisation import PCA_PREFIX, Codes, Quantiser, padded
 
 _CLAMP = 1e15  # squared differences stay finite in float32; clamping only brings points closer
+UNDERFLOW = 1e-150  # below this, a square loses precision even in float64
 _ROUNDING = 2.0**-24
 
 
@@ -36,6 +37,7 @@ class DistanceBounds(NamedTuple):
     relative_error: float  # of a float32 sum, with room to spare
     two_sided: bool  # a small norm also proves a small distance
     codes: Codes
+    precise: bool = False  # sketches are float64, as `search.precise` describes
 
 
 class Sketch(NamedTuple):
@@ -86,6 +88,13 @@ class Sketcher:
         )
         return cls(metric, distance_bounds, origin, scale, axes, quantiser)
 
+    def made_precise(self) -> "Sketcher":
+        """Gives the sketcher that keeps float64, and only transforms rows for the metric."""
+        terms, axes = self.distance_bounds, None if self.metric.whitening is None else self.axes
+        terms = terms._replace(scale=terms.scale / self.scale, codes=Codes(0, 0), precise=True)
+        terms = terms._replace(two_sided=terms.code != metrics.MINKOWSKI)
+        return Sketcher(self.metric, terms, self.origin, 1.0, axes, None)
+
     @property
     def plain_columns(self) -> int:
         """Counts the leading columns of a sketch that hold plain float32 coordinates."""
@@ -95,7 +104,11 @@ class Sketcher:
 
     def sketch(self, rows: Matrix) -> Sketch:
         """Sketches these rows, which may be training rows or queries."""
-        width = self.quantiser.words if self.quantiser else self.plain_columns
+        width, precise = self.plain_columns, self.distance_bounds.precise
+        if precise and self.axes is None:
+            words = np.asarray(embed(self.metric, rows), np.float64).view(np.float32)
+            return Sketch(words, np.zeros(len(rows), np.float32))
+        width = self.quantiser.words if self.quantiser else 2 * width if precise else width
         points = np.empty((len(rows), width), np.float32)
         error_bounds = np.empty(len(rows), np.float32)
 
@@ -118,7 +131,10 @@ class Sketcher:
             offsets, drift = np.empty_like(rows), np.empty(len(rows))
             _centre(rows, self.origin, self._gains, offsets, drift)
             projected = offsets @ self.axes
-            _round(L2, projected, np.zeros(points.shape[1]), self.scale, points, error_bounds)
+            if self.distance_bounds.precise:
+                points.view(np.float64)[:], error_bounds[:] = projected, 1e-30
+            else:
+                _round(L2, projected, np.zeros(points.shape[1]), self.scale, points, error_bounds)
             error_bounds += drift
 
     @lazy
@@ -134,8 +150,26 @@ def outer_bound(terms: DistanceBounds, distance: float, error_bound: float) -> f
     """Returns a sum of sketches that no row within `distance` exceeds."""
     norm = norm_at(terms.code, distance, terms.width, 1.0) * terms.scale
     bound = (norm + error_bound) * (1 + terms.relative_error)
+    if terms.precise:
+        return _precise_bound(terms.code, terms.norm, distance, bound)
     bound = bound * bound if terms.norm == L2 else bound
     return bound if bound < UNBOUNDED else UNBOUNDED
+
+
+@subroutine
+def _precise_bound(code: int, norm: int, distance: float, widened: float) -> float:
+    """Returns the very largest sum within `distance`, if the sum is the metric's own."""
+    if code > metrics.CHEBYSHEV:
+        return (widened + UNDERFLOW) ** 2 if norm == L2 else widened + UNDERFLOW
+    if norm != L2:
+        return distance
+    total = distance * distance
+    while total < math.inf:
+        above = np.int64(np.float64(total).view(np.int64) + 1).view(np.float64)
+        if math.sqrt(above) > distance:
+            break
+        total = above
+    return total
 
 
 @inline
@@ -144,7 +178,7 @@ def inner_bound(terms: DistanceBounds, distance: float, error_bound: float) -> f
     norm = norm_at(terms.code, distance, terms.width, -1.0) * terms.scale
     bound = (norm if norm < _CLAMP / 100 else _CLAMP / 100) * (1 - terms.relative_error)
     bound -= error_bound
-    if not (terms.two_sided and bound > 0):
+    if not (terms.two_sided and bound > UNDERFLOW):
         return -math.inf
     return bound * bound if terms.norm == L2 else bound
 

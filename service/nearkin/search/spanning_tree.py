@@ -31,6 +31,7 @@ from nearkin.search.walk import Walk, new_walk, rows_within, stack_outward, visi
 
 _MOST_KEPT = 16  # neighbours of a row, so that memory does not grow with `min_samples`
 _BATCH = 2**17  # neighbours that one thread seeks at a time
+_PATIENCE = 512 * LANES  # rows measured exactly, for the rows of one leaf
 _MIXED, _EMPTY = -1, -2
 
 
@@ -51,6 +52,8 @@ class _Forest(NamedTuple):
     partners: Ints  # the other end of that edge, or NO_ROW if it is not known
     lengths: Floats  # of that edge; if it is not known, a lower bound
     to_beat: Floats  # by group: an upper bound on its shortest edge
+    holders: Ints  # by group: the earliest row that a search has found such an edge for, or NO_ROW
+    found: Floats  # by row: the shortest edge that this round's search has found for it
     sole_groups: Ints  # by node of the k-d tree: the group of all its rows, _MIXED or _EMPTY
 
 
@@ -76,12 +79,11 @@ def spanning_tree(
         np.full(size, NO_ROW),
         cores.copy(),
         np.empty(count),
+        np.empty(count, np.int64),
+        np.empty(size),
         np.full(len(tree.low), _EMPTY),
     )
     ends, heights = np.empty((count - 1, 2), np.int64), np.empty(count - 1)
-
-    def search_leaves(start: int, stop: int) -> None:
-        _search(new_walk(index.space), forest, start, stop)
 
     while count > 1:
         checkpoint(1 - 0.5 * math.log(count, first_count))
@@ -89,7 +91,11 @@ def spanning_tree(
         map_chunks(partial(_use_neighbours, forest, nearest), size, 2**16)
         work, done = np.zeros((2, count), np.int64), first_count - count
         waiting = _survey(tree, forest, work[0])
-        run_paced(search_leaves, len(tree.tiles))
+        forest.holders[:count], forest.found[:] = NO_ROW, np.inf
+        if not _search_all(index, forest):
+            index = index.made_precise(index.space)
+            forest = forest._replace(error_bounds=index.error_bounds)
+            _search_all(index, forest)
         count = _join(forest, waiting, work[0], work[1], ends[done:], heights[done:])
 
     del nearest
@@ -99,11 +105,27 @@ def spanning_tree(
     return SpanningTree(ends.take(rising, axis=0), heights[rising], row_cores)
 
 
+def _search_all(index: Index, forest: _Forest) -> bool:
+    """Runs a round's search. It gives up, and returns False, if precise sketches would be quicker.
+
+    Seen from a group that is far away, float32 may put all of another's rows at one distance.
+    """
+    terms, given_up = index.space.distance_bounds, []
+    patience = _PATIENCE if terms.two_sided and not terms.precise else NO_ROW
+
+    def search_leaves(start: int, stop: int) -> None:
+        if not (given_up or _search(new_walk(index.space), forest, start, stop, patience)):
+            given_up.append(start)
+
+    run_paced(search_leaves, len(index.space.tree.tiles))
+    return not given_up
+
+
 def spanning_tree_memory(rows: int, columns: int, min_samples: int = 1) -> int:
     """Estimates the peak bytes of building an index and its spanning tree."""
     sought = min(max(min_samples, _kept(columns, min_samples)), rows)
     batches = thread_count() * search_memory(min(_batch(sought), rows), columns, sought)
-    per_row = 8 * columns + 16 * _kept(columns, min_samples) + 112
+    per_row = 8 * columns + 16 * _kept(columns, min_samples) + 128
     return index_memory(rows, columns) + rows * per_row + batches
 
 
@@ -158,7 +180,7 @@ def _fill_cores(
 @kernel
 def _use_neighbours(forest: _Forest, nearest: Neighbours, start: int, stop: int) -> None:
     """Settles the rows whose shortest edge leads to a kept neighbour, and bounds each group's."""
-    cores, _, groups, partners, lengths, to_beat, _ = forest
+    cores, _, groups, partners, lengths, to_beat = forest[:6]
     for row in range(start, stop):
         group, length = groups[row], lengths[row]
         if partners[row] == NO_ROW or groups[np.uint64(partners[row])] == group:
@@ -200,11 +222,15 @@ def _survey(tree: Tree, forest: _Forest, sizes: Ints) -> int:
 
 
 @kernel
-def _search(walk: Walk, forest: _Forest, start: int, stop: int) -> None:
-    """Walks outward from each leaf with those of its rows that might beat their group's edge."""
+def _search(walk: Walk, forest: _Forest, start: int, stop: int, patience: int) -> bool:
+    """Walks outward from each leaf with those of its rows that might beat their group's edge.
+
+    It stops, and returns False, after a leaf for which it has measured over `patience` rows.
+    """
     tree = walk.space.tree
     for own_leaf in range(start, stop):
         lanes, top = _begin(walk, forest, own_leaf), stack_outward(walk, own_leaf, False)
+        measured = 0
         while lanes and top:
             sole = forest.sole_groups[walk.stack[top - 1]]
             active = lanes if sole < 0 else lanes & ~_lanes_of(forest, own_leaf, sole)
@@ -215,7 +241,10 @@ def _search(walk: Walk, forest: _Forest, start: int, stop: int) -> None:
                 if forest.groups[row] != group:
                     group = forest.groups[row]
                     others = tree.live[leaf] & ~_lanes_of(forest, leaf, group)
-                _scan_leaf(walk, forest, row, leaf, others)
+                measured += _scan_leaf(walk, forest, row, leaf, others)
+        if measured > patience:
+            return False
+    return True
 
 
 @inline
@@ -224,7 +253,10 @@ def _begin(walk: Walk, forest: _Forest, leaf: int) -> int:
     space, bounds, lanes = walk.space, walk.bounds, 0
     for lane in range(lane_count(space.tree.live[leaf])):
         row = leaf * LANES + lane
-        length = forest.to_beat[np.uint64(forest.groups[row])]
+        group = np.uint64(forest.groups[row])
+        length, holder = forest.to_beat[group], forest.holders[group]
+        if holder < row and forest.found[holder] <= length:  # and that row would win a tie
+            length = np.nextafter(forest.found[holder], -np.inf)
         if (forest.partners[row] == NO_ROW) & (forest.lengths[row] <= length):
             forest.lengths[row] = length
             bounds[lane] = outer_bound(space.distance_bounds, length, forest.error_bounds[row])
@@ -233,23 +265,28 @@ def _begin(walk: Walk, forest: _Forest, leaf: int) -> int:
 
 
 @inline
-def _scan_leaf(walk: Walk, forest: _Forest, row: int, leaf: int, left: int) -> None:
-    """Measures a row against the lanes `left` of a leaf. A tie goes to the earlier row."""
-    cores, error_bounds, groups, partners, lengths, to_beat, _ = forest
-    space, bounds, lane = walk.space, walk.bounds, row % LANES
+def _scan_leaf(walk: Walk, forest: _Forest, row: int, leaf: int, left: int) -> int:
+    """Measures a row against the lanes `left` of a leaf, and returns how many it had to.
+
+    A tie goes to the earlier row.
+    """
+    cores, error_bounds, groups, partners, lengths, to_beat, holders, found, _ = forest
+    space, bounds, lane, measured = walk.space, walk.bounds, row % LANES, 0
     left &= rows_within(walk, lane, bounds[lane])
     while left:
         other, left = leaf * LANES + first_lane(left), without_first(left)
         length = max(cores[row], cores[other])
         if precedes(length, other, lengths[row], partners[row]):
-            a, b = space.rows[row], space.rows[other]
+            a, b, measured = space.rows[row], space.rows[other], measured + 1
             length = max(length, distance_up_to(space.formula, a, b, lengths[row]))
             if precedes(length, other, lengths[row], partners[row]):
                 partners[row], lengths[row] = other, length
                 bounds[lane] = outer_bound(space.distance_bounds, length, error_bounds[row])
                 left &= rows_within(walk, lane, bounds[lane])
-                if length < to_beat[groups[row]]:
-                    to_beat[groups[row]] = length
+                group, found[row] = groups[row], length
+                if precedes(length, row, to_beat[group], holders[group]):
+                    to_beat[group], holders[group] = length, row  # any row will do in a race
+    return measured
 
 
 @inline
@@ -268,7 +305,7 @@ def _join(
 
     A group adds one edge only, or ties could bypass a shorter one.
     """
-    _, _, groups, partners, lengths, shortest, _ = forest
+    _, _, groups, partners, lengths, shortest = forest[:6]
     for group in range(len(best)):
         parents[group], shortest[group] = group, np.inf
     for row in range(len(partners)):

@@ -14,7 +14,8 @@ import numpy as np
 from nearkin.arrays import Cube32, Floats, Floats32, Ints, Ints32, Matrix32
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import LANES, largest, load, smallest
-from nearkin.kernels.transfer import gather, prefetch, prefetch_row
+from nearkin.kernels.masks import first_lane
+from nearkin.kernels.transfer import as_float64, gather, prefetch, prefetch_row
 from nearkin.runtime.threads import map_chunks
 from nearkin.search.norms import aligned
 
@@ -31,7 +32,7 @@ class Tree(NamedTuple):
     low: Matrix32  # each node's box; infinite for a node with no rows
     high: Matrix32
     split_columns: Ints32  # one for each inner node, so its length is the first leaf's number
-    split_values: Floats32
+    split_values: Floats
 
 
 def build_tree(points: Matrix32, columns: int) -> Tree:
@@ -50,7 +51,7 @@ def build_tree(points: Matrix32, columns: int) -> Tree:
         low=np.full((2 * first_leaf, columns), np.inf, np.float32),
         high=np.full((2 * first_leaf, columns), -np.inf, np.float32),
         split_columns=np.zeros(first_leaf, np.int32),
-        split_values=np.full(first_leaf, np.inf, np.float32),
+        split_values=np.full(first_leaf, np.inf),
     )
     if count % LANES:
         tree.live[-1] = (1 << count % LANES) - 1
@@ -87,18 +88,25 @@ def build_tree(points: Matrix32, columns: int) -> Tree:
 
 
 @kernel
-def find_leaves(tree: Tree, points: Matrix32, keys: Ints, start: int, stop: int) -> None:
-    """Finds the leaf that each point falls in, and writes `leaf's node << 32 | point` to `keys`."""
+def find_leaves(
+    tree: Tree, points: Matrix32, precise: bool, keys: Ints, start: int, stop: int
+) -> None:
+    """Descends from each point's node in `keys`, and writes `leaf's node << 32 | point` there."""
     for first in range(start, stop, 16):  # several descents at once hide each other's waits
         batch = range(first, min(first + 16, stop))
-        for point in batch:
-            keys[point] = 1
-        while keys[first] < len(tree.split_columns):
+        for _ in range(first_lane(len(tree.split_columns))):
             for point in batch:
                 node = keys[point]
-                keys[point] = child_towards(tree, node, points[point, tree.split_columns[node]])
+                if node < len(tree.split_columns):
+                    value = _coordinate(points[point], tree.split_columns[node], precise)
+                    keys[point] = child_towards(tree, node, value)
         for point in batch:
             keys[point] = keys[point] << 32 | point
+
+
+@inline
+def _coordinate(point: Floats32, column: int, precise: bool) -> float:
+    return float(as_float64(point)[column]) if precise else float(point[column])
 
 
 @inline

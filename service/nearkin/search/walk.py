@@ -9,18 +9,21 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.arrays import Floats, Floats32, Ints, Matrix, Matrix32
-from nearkin.kernels.byte_products import TOGETHER
 from nearkin.kernels.jit import inline
 from nearkin.kernels.lanes import LANES, at_most, load, splat
 from nearkin.kernels.masks import first_lane
-from nearkin.kernels.transfer import prefetch, prefetch_row
+from nearkin.kernels.transfer import as_float64, gather, prefetch, prefetch_row
 from nearkin.search.metrics import Formula
 from nearkin.search.norms import aligned, lanes_near_box, measure
+from nearkin.search.precise import (
+    gather_precisely,
+    lanes_near_precise_box,
+    measure_precisely,
+    precise_sums_within,
+)
 from nearkin.search.quantisation import measure_quantised
 from nearkin.search.sketch import DistanceBounds
 from nearkin.search.tree import Tree, child_towards
-
-_SUMS = LANES + TOGETHER
 
 
 class Space(NamedTuple):
@@ -39,8 +42,8 @@ class Walk(NamedTuple):
     space: Space
     packet: Matrix32  # for points that are not in a tile already
     sums: Matrix32  # from each lane to the rows of the last leaf
-    bounds: Floats32  # on each lane's sums
-    limits: Floats32  # a second bound for each lane, whose meaning is up to the search
+    bounds: Floats  # on each lane's sums
+    limits: Floats  # a second bound for each lane, whose meaning is up to the search
     stack: Ints
     rows: Ints  # of one leaf, to be measured exactly
     distances: Floats
@@ -48,11 +51,22 @@ class Walk(NamedTuple):
 
 def new_walk(space: Space) -> Walk:
     """Allocates one thread's working arrays for searches of this index."""
-    block = aligned(_SUMS + 2 + space.tree.tiles.shape[1], LANES)
-    sums, bounds, limits, packet = block[:_SUMS], block[_SUMS], block[_SUMS + 1], block[_SUMS + 2 :]
-    limits[:] = 0  # leftover bits in unused lanes may be slow
+    # Precise sums take two rows a lane, and `measure_quantised` needs a few spare ones.
+    block = aligned(2 * LANES + 4 + space.tree.tiles.shape[1], LANES)
+    sums, packet = block[4 : 4 + 2 * LANES], block[4 + 2 * LANES :]
+    block[:4] = 0  # leftover bits in unused lanes may be slow
+    bounds, limits = block[:4].view(np.float64).reshape(2, LANES)
     stack, rows = np.empty((2, LANES), np.int64)  # no tree is that deep
     return Walk(space, packet, sums, bounds, limits, stack, rows, np.empty(LANES))
+
+
+@inline
+def fill_packet(walk: Walk, points: Matrix32, members: Ints) -> None:
+    """Lays out the chosen points as `walk.packet`, one a lane."""
+    if walk.space.distance_bounds.precise:
+        gather_precisely(points, members, walk.packet)
+    else:
+        gather(points, members, walk.packet)
 
 
 @inline
@@ -77,15 +91,20 @@ def visit(walk: Walk, packet: Matrix32, lanes: int, top: int) -> tuple[int, int,
     Returns the leaf, the lanes that may have a row in it (none at an inner node), and the stack's
     new height. The child that is nearer to the first lane comes next.
     """
-    tree, node = walk.space.tree, walk.stack[top - 1]
-    leaf, norm = node - len(tree.split_columns), walk.space.distance_bounds.norm
+    tree, terms, node = walk.space.tree, walk.space.distance_bounds, walk.stack[top - 1]
+    leaf, norm = node - len(tree.split_columns), terms.norm
     if not lanes or tree.low[node, 0] == np.inf:
         return leaf, 0, top - 1
-    lanes &= lanes_near_box(norm, packet, walk.bounds, tree.low[node], tree.high[node])
+    if terms.precise:
+        lanes &= lanes_near_precise_box(norm, packet, walk.bounds, tree.low[node], tree.high[node])
+    else:
+        lanes &= lanes_near_box(norm, packet, walk.bounds, tree.low[node], tree.high[node])
     if not lanes:
         return leaf, 0, top - 1
     if leaf < 0:
-        near = child_towards(tree, node, packet[tree.split_columns[node], first_lane(lanes)])
+        at = tree.split_columns[node], first_lane(lanes)
+        value = as_float64(packet)[at[0] * LANES + at[1]] if terms.precise else packet[at]
+        near = child_towards(tree, node, value)
         walk.stack[top - 1], walk.stack[top] = near ^ 1, near
         prefetch_row(tree.low, near ^ 1)
         prefetch_row(tree.high, near ^ 1)
@@ -95,7 +114,7 @@ def visit(walk: Walk, packet: Matrix32, lanes: int, top: int) -> tuple[int, int,
     if not tree.live[leaf]:
         return leaf, 0, top - 1
     following = node
-    if walk.space.distance_bounds.codes.whole and top > 1:
+    if terms.codes.whole and top > 1:
         following = _nearest_leaf(tree, walk.stack[top - 2], packet[:, first_lane(lanes)])
     return leaf, measure_leaf(walk, leaf, packet, lanes, following - node), top - 1
 
@@ -110,11 +129,13 @@ def _nearest_leaf(tree: Tree, node: int, point: Floats32) -> int:
 
 @inline
 def measure_leaf(walk: Walk, leaf: int, packet: Matrix32, lanes: int, ahead: int) -> int:
-    """Does `norms.measure` for the sketches in a leaf, whether they are quantised or not.
+    """Does `norms.measure` for the sketches in a leaf, whatever their format.
 
     The leaf that is likely to come next is `ahead` leaves on.
     """
     terms, tile = walk.space.distance_bounds, walk.space.tree.tiles[leaf]
+    if terms.precise:
+        return measure_precisely(terms.norm, tile, packet, lanes, walk.bounds, walk.sums)
     if terms.codes.whole:
         ahead *= tile.size
         return measure_quantised(terms.codes, tile, packet, lanes, walk.bounds, walk.sums, ahead)
@@ -124,4 +145,6 @@ def measure_leaf(walk: Walk, leaf: int, packet: Matrix32, lanes: int, ahead: int
 @inline
 def rows_within(walk: Walk, lane: int, bound: float) -> int:
     """Returns the mask of the last leaf's rows whose sums from this lane are at most `bound`."""
+    if walk.space.distance_bounds.precise:
+        return precise_sums_within(walk.sums, lane, bound)
     return int(at_most(load(walk.sums, lane * LANES), splat(np.float32(bound))))

@@ -10,14 +10,14 @@ import numpy as np
 
 from nearkin.arrays import Flags, Floats, Floats32, Ints
 from nearkin.kernels.jit import inline, kernel
-from nearkin.kernels.lanes import LANES, at_most, load, splat, store
+from nearkin.kernels.lanes import LANES, at_most, largest, load, splat
 from nearkin.kernels.masks import first_lane, without_first
 from nearkin.runtime.threads import run_paced
 from nearkin.search.index import Index
 from nearkin.search.metrics import distance_up_to
-from nearkin.search.sketch import outer_bound
+from nearkin.search.sketch import UNDERFLOW, outer_bound
 from nearkin.search.tree import Tree, fold_upward
-from nearkin.search.walk import Space, Walk, new_walk, stack_outward, visit
+from nearkin.search.walk import Space, Walk, new_walk, rows_within, stack_outward, visit
 
 UNKNOWN = -1
 
@@ -70,10 +70,11 @@ def _search(walk: Walk, query: _Query, partners: Partners, start: int, stop: int
     """Walks each leaf outward as a packet. `walk.limits` bound its lanes' sums at a size of 1."""
     for own_leaf in range(start, stop):
         first, top = own_leaf * LANES, stack_outward(walk, own_leaf, False)
-        lanes, inverse = _begin(walk, query, partners, own_leaf), load(query.half_inverse, first)
+        lanes, inverse = _begin(walk, query, partners, own_leaf), query.half_inverse[first:]
         while lanes and top:
-            most = splat(query.max_half_inverse[walk.stack[top - 1]])
-            store(walk.bounds, 0, load(walk.limits, 0) * (inverse + most))
+            most = query.max_half_inverse[walk.stack[top - 1]]
+            for lane in range(LANES):
+                walk.bounds[lane] = walk.limits[lane] * (inverse[lane] + most)
             leaf, active, top = visit(walk, walk.space.tree.tiles[own_leaf], lanes, top)
             while active:
                 _scan_leaf(walk, query, partners, first + first_lane(active), leaf)
@@ -101,7 +102,12 @@ def _scan_leaf(walk: Walk, query: _Query, partners: Partners, position: int, lea
     inverse = splat(query.half_inverse[position]) + load(query.half_inverse, leaf * LANES)
     left = space.tree.live[leaf] & ~(int(leaf == position // LANES) << lane)
     while True:
-        left &= at_most(load(walk.sums, lane * LANES), splat(limits[lane]) * inverse)
+        if space.distance_bounds.precise:
+            left &= rows_within(walk, lane, limits[lane] * largest(inverse))
+        else:
+            left &= at_most(
+                load(walk.sums, lane * LANES), splat(np.float32(limits[lane])) * inverse
+            )
         if not left:
             return
         other, left = space.tree.order[leaf * LANES + first_lane(left)], without_first(left)
@@ -118,4 +124,5 @@ def _scan_leaf(walk: Walk, query: _Query, partners: Partners, position: int, lea
 def _limit(space: Space, query: _Query, position: int, cost: float) -> float:
     """Turns a cost into a bound on sums. It allows for the sizes, which later shrink the bound."""
     widening = math.sqrt(2 * query.sizes[space.tree.order[position]])
+    cost = cost * (1 + 2.0**-20) + UNDERFLOW  # for the rounding of the sizes' inverses
     return outer_bound(space.distance_bounds, cost, query.error_bounds[position] * widening)
