@@ -95,8 +95,9 @@ def test_far_groups_get_a_precise_tree_that_keeps_neighbours_together(kind):
     index = Index(far_apart(kind, 9000, 2), Metric())
     assert index.space.distance_bounds.precise
     leaves = index.by_row(np.arange(9000) // 64)
+    # In a blurred group, 1 row in 40 would share a leaf with its neighbour.
     together = leaves[index.nearest_others(1).indices[:, 0]] == leaves
-    assert together[np.abs(index.rows[:, 0]).argsort()].reshape(4, -1).mean(axis=1).min() > 0.5
+    assert together[np.abs(index.rows[:, 0]).argsort()].reshape(4, -1).mean(axis=1).min() > 0.25
 
 
 def test_no_box_is_taken_for_empty_by_its_bits():

@@ -10,6 +10,7 @@ Rows are numbered by their position in the k-d tree throughout, so neighbours ar
 """
 
 import math
+import threading
 from functools import partial
 from typing import NamedTuple
 
@@ -110,15 +111,15 @@ def _search_all(index: Index, forest: _Forest) -> bool:
 
     Seen from a group that is far away, float32 may put all of another's rows at one distance.
     """
-    terms, given_up = index.space.distance_bounds, []
+    terms, given_up = index.space.distance_bounds, threading.Event()
     patience = _PATIENCE if terms.two_sided and not terms.precise else NO_ROW
 
     def search_leaves(start: int, stop: int) -> None:
-        if not (given_up or _search(new_walk(index.space), forest, start, stop, patience)):
-            given_up.append(start)
+        if not (given_up.is_set() or _search(new_walk(index.space), forest, start, stop, patience)):
+            given_up.set()
 
     run_paced(search_leaves, len(index.space.tree.tiles))
-    return not given_up
+    return not given_up.is_set()
 
 
 def spanning_tree_memory(rows: int, columns: int, min_samples: int = 1) -> int:
