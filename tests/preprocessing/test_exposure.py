@@ -1,5 +1,6 @@
 """The preparation for outliers hides nothing that is odd."""
 
+import numpy as np
 import pytest
 
 from tests.helpers import post
@@ -33,3 +34,9 @@ def test_the_params_repeat_the_scores(client):
     first = post(client, "/outliers/fit", data=spoilt(5, age=9999))
     again = post(client, "/outliers/fit", data=spoilt(5, age=9999), **first["params"])
     assert (again["scores"], again["top"]) == (first["scores"], first["top"])
+
+
+def test_a_slip_shows_in_the_narrow_columns_of_a_wide_array(client):
+    rows = np.random.default_rng(0).normal(size=(300, 20)) * ([1000] * 12 + [1] * 8)
+    rows[9, 15] = 100
+    assert post(client, "/outliers/fit", data=rows.tolist())["top"][0]["row"] == 9

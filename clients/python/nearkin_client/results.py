@@ -86,6 +86,9 @@ class Fit(Result):
     profile: list[dict[str, Any]] | None = field(default=None, repr=False)
     labels: list[int | None] | None = field(default=None, repr=False)
     distances: list[float | None] | None = field(default=None, repr=False)
+    threshold: float | None = None
+    top: list[dict[str, Any]] | None = field(default=None, repr=False)
+    scores: list[float | None] | None = field(default=None, repr=False)
     ids: list[Class | None] | None = field(default=None, repr=False)
 
 
@@ -108,6 +111,8 @@ class Prediction(Prepared):
     ids: list[Class | None] | None = field(default=None, repr=False)
     distances: list[float | None] | None = field(default=None, repr=False)
     probabilities: list[list[float] | None] | None = field(default=None, repr=False)
+    scores: list[float | None] | None = field(default=None, repr=False)
+    percentiles: list[float | None] | None = field(default=None, repr=False)
     quantiles: list[list[float] | None] | None = field(default=None, repr=False)
 
     @property
@@ -127,7 +132,8 @@ class Profile(Result):
 
 @dataclass(frozen=True, kw_only=True)
 class Labels(Result):
-    labels: list[Class | None]
+    labels: list[Class | None] | None = None
+    scores: list[float | None] | None = None
     ids: list[Class | None] | None = None
 
 

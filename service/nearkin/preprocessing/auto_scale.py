@@ -17,7 +17,7 @@ FindExtreme = Callable[[int], str]
 
 _UNEVEN = 5  # times; the narrower column then has under 4% of the squared distance
 _SERIES = 16  # columns, such as pixels, whose names differ only in a number
-_UNEVEN_IN_SERIES = 10  # times the median column's spread
+_UNEVEN_IN_SERIES = 10  # times the typical column's spread
 # A tail is long if this share of the rows holds that share of the variance...
 _TAIL_ROWS, _TAIL_SHARE = 0.01, 0.35
 _FAR = 5  # ...and one is this many standard deviations out
@@ -46,7 +46,9 @@ def choose_scale(
         return "none", []
     names = [words_of(features.names[column]) for column in columns.tolist()]
     deviations, beside_vector = statistics.deviation[columns], features.of_type("vector").any()
-    if not beside_vector and _share_a_unit(names if features.named else [], deviations):
+    # A slip in a narrow column of a series would go unseen among the wide ones.
+    typical = float(np.quantile(deviations, 0.25 if settings.exposes else 0.5))
+    if not beside_vector and _share_a_unit(names if features.named else [], deviations, typical):
         return "none", []
     if settings.exposes:
         return "standard", [_STANDARDISED]
@@ -59,12 +61,12 @@ def choose_scale(
     return "standard", [_STANDARDISED]
 
 
-def _share_a_unit(names: list[list[str]], deviations: Floats) -> bool:
+def _share_a_unit(names: list[list[str]], deviations: Floats, typical: float) -> bool:
     """Tells whether these are the axes of one space, or a long series such as pixels."""
     if len(names) > 1 and all(_AXIS.search(" ".join(words)) for words in names):
         return len({_AXIS.sub("", " ".join(words)) for words in names}) == 1  # not acc_x, gyro_x
     stems = {tuple(word for word in words if not word.isdigit()) for words in names}
-    even = deviations.max() <= _UNEVEN_IN_SERIES * np.median(deviations)
+    even = deviations.max() <= _UNEVEN_IN_SERIES * typical
     return bool(len(deviations) >= _SERIES and len(stems) <= 1 and even)
 
 

@@ -83,14 +83,14 @@ def delete_model(request: Request, model_id: ModelId) -> None:
 
 @router.get(
     "/models/{model_id}/labels",
-    summary="Read the labels of a clustering's training rows",
+    summary="Read the labels or the outlier scores of the training rows",
     responses=openapi.replies(schemas.LabelsReply, [CSV]),
     dependencies=NO_OTHER_FIELDS,
 )
 async def get_labels(
     request: Request, model_id: ModelId, asked: Annotated[LabelsQuery, Query()]
 ) -> Response:
-    """Gives each training row's label and id, and any further results that a flag asks for."""
+    """Gives each training row's label or score, its id, and the results that a flag asks for."""
 
     def work(call: Call) -> Answer:
         stored = named_model(call.store, model_id)
