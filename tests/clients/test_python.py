@@ -188,3 +188,11 @@ def test_fields_about_columns_are_sent_and_what_counted_comes_back(nearkin, kind
     assert {"spend": 1.5, "zone": "7", "since": "2024-01-02"} in fit.named_centers
     assert nearkin.fit("kmeans", data, init=fit.named_centers, include="*").labels == fit.labels
     assert nearkin.tune("kmeans", data, **fields).columns == fit.columns
+
+
+def test_a_map_is_a_dict(nearkin):
+    fit = nearkin.fit("kmeans", ROWS, metric="haversine", features=["x0", "x1"], n_clusters=2)
+    kinds = [feature["properties"]["kind"] for feature in nearkin.geojson(fit)["features"]]
+    assert kinds == ["outline", "outline", "center", "center"]
+    points = nearkin.geojson(fit, return_points=True)["features"][4:]
+    assert [point["properties"]["cluster"] for point in points] == LABELS
