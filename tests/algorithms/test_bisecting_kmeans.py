@@ -8,17 +8,19 @@ from sklearn.datasets import make_blobs
 from nearkin.algorithms import bisecting_kmeans as bisecting
 from nearkin.base.contract import Training
 from nearkin.search.metrics import Metric
-from tests.hard_tables import tables
+from tests.hard_tables import KINDS, table, tables
 
 
 def fit(rows, **params):
     return bisecting.fit(Training(rows, Metric()), bisecting.Params(**params))
 
 
-def test_it_is_as_good_as_scikit_learn():
-    rows = make_blobs(12_000, 6, centers=20, cluster_std=2.5, random_state=0)[0]
+# Among the wide blobs, either side now and then cuts a few rows off one at an early split.
+@pytest.mark.parametrize(("shape", "luck"), [((12_000, 6), 1), ((5000, 100), 1.01)])
+def test_it_is_as_good_as_scikit_learn(shape, luck):
+    rows = make_blobs(*shape, centers=20, cluster_std=2.5, random_state=0)[0]
     peers = [BisectingKMeans(20, random_state=seed).fit(rows).inertia_ for seed in range(3)]
-    assert fit(rows, n_clusters=20).details["inertia"] <= np.mean(peers)
+    assert fit(rows, n_clusters=20).details["inertia"] <= np.mean(peers) * luck
 
 
 @pytest.mark.parametrize(
@@ -37,6 +39,17 @@ def test_walking_down_the_splits_gives_the_labels_and_the_inertia(drawn, count, 
     found = fit(
         rows, n_clusters=count, strategy="largest_cluster" if by_size else "biggest_inertia"
     )
+    labels, distances, _ = found.model.predict(rows)
+    assert len(np.unique(labels)) == count
+    assert np.array_equal(labels, found.labels)
+    assert found.details["inertia"] == pytest.approx((distances**2).sum())
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_wide_rows_are_labelled_as_the_splits_would(kind):
+    rows = table(kind, 400, 100, 0)
+    count = min(6, len(np.unique(rows, axis=0)))
+    found = fit(rows, n_clusters=count)
     labels, distances, _ = found.model.predict(rows)
     assert len(np.unique(labels)) == count
     assert np.array_equal(labels, found.labels)

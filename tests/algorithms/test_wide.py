@@ -87,6 +87,13 @@ def test_under_cosine_it_goes_below_plain_spherical_steps():
     assert found.details["inertia"] < plain.details["inertia"]
 
 
+def test_under_cosine_rows_that_only_rounding_parts_are_labelled_as_predicted():
+    rows = smooth(600)[np.arange(2400) % 600] * np.random.default_rng(1).uniform(1, 9, (2400, 1))
+    found = fit(rows, 500, metric="cosine")
+    assert np.array_equal(found.labels, found.model.predict(rows).labels)
+    assert_exact(found, rows, metric="cosine")
+
+
 def test_with_no_tolerance_it_ends_on_the_means():
     rows = smooth()
     found = fit(rows, 40, tol=0)

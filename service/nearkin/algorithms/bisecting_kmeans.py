@@ -10,10 +10,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from nearkin.algorithms.centroids import starts
+from nearkin.algorithms.centroids import starts, wide
 from nearkin.algorithms.centroids.lloyd import lloyd
 from nearkin.algorithms.centroids.partition import PointPartition
 from nearkin.algorithms.centroids.partitioned import PartitionedPoints
+from nearkin.algorithms.centroids.products import WIDE
 from nearkin.algorithms.counts import count_by_silhouette
 from nearkin.arrays import Floats, Ints, Ints32, Matrix
 from nearkin.base import contract
@@ -34,7 +35,7 @@ from nearkin.runtime.threads import map_chunks
 from nearkin.search.metrics import Metric, squared_distance
 from nearkin.search.sketch import Sketcher
 
-_STARTS, _SAMPLE = 3, 4096
+_STARTS, _SAMPLE, _TOL = 3, 4096, 1e-4
 
 
 class Params(contract.Params):
@@ -134,16 +135,20 @@ def _split(
 
     Returns None if the rows are all alike.
     """
-    data = PartitionedPoints.of(partition)
-    sample = PointPartition(*data.at_random(_SAMPLE, rng), partition.sketcher)
-    trials = PartitionedPoints.of(sample if len(partition.rows) > _SAMPLE else partition)
+    data, sample = PartitionedPoints.of(partition), partition
+    if len(partition.rows) > _SAMPLE:
+        sample = PointPartition(*data.at_random(_SAMPLE, rng), partition.sketcher)
     seeds = starts.plus_plus_many(sample, 2, _STARTS, rng)
-    tolerance = 1e-4 * trials.variance(trials.totals(seeds[0]))
     try:
-        if tolerance:
-            runs = [lloyd(trials, seed, 20, tolerance) for seed in seeds]
-            seeds = [min(runs, key=lambda run: run.inertia).centres]
-        centres = lloyd(data, seeds[0], 300, tolerance).centres
+        if data.width in WIDE:
+            seeds = seeds if sample is partition else [wide.settle(sample, seeds)]
+            centres = lloyd(data, wide.settle(partition, seeds), 300, 0.0, least_gain=_TOL).centres
+        else:
+            trials = PartitionedPoints.of(sample)
+            if tolerance := _TOL * trials.variance(trials.totals(seeds[0])):
+                runs = [lloyd(trials, seed, 20, tolerance) for seed in seeds]
+                seeds = [min(runs, key=lambda run: run.inertia).centres]
+            centres = lloyd(data, seeds[0], 300, tolerance).centres
     except InvalidInput:
         return None
     return centres, partition.labels(centres), partition.errors(centres)
@@ -178,5 +183,5 @@ ALGORITHM = ClusteringAlgorithm(
     memory=_memory,
     auto=count_by_silhouette(sweep, _memory),
     leaner="kmeans",
-    revision=2,
+    revision=3,
 )

@@ -173,11 +173,16 @@ def label(
         groups = looked_up(np.arange(len(points)), partition.labels(points))  # as int64
         return groups, float(partition.errors(points).sum())
     # The metric itself decides ties, and rows of no weight need labels too.
-    model = Prototypes(
-        from_points(points, training.metric), np.arange(len(points)), training.metric
-    )
-    groups, distances, _ = model.predict(training.rows)
-    errors = distances if training.metric.name == "cosine" else distances * distances
+    metric, count = training.metric, len(training.rows)
+    groups, errors, unsure = np.empty(count, np.int64), np.empty(count), slice(None)
+    scanner = partition.scanned(points) if partition and len(partition.rows) == count else None
+    if scanner and metric.name == "cosine":
+        groups[:], errors[:] = scanner.labels, scanner.squared / 2
+        # The cosine's own rounding does not shrink with the distance.
+        unsure = np.union1d(scanner.close_calls, np.flatnonzero(errors < 1e-4))  # type: ignore[assignment]
+    model = Prototypes(from_points(points, metric), np.arange(len(points)), metric)
+    groups[unsure], distances, _ = model.predict(training.rows[unsure])
+    errors[unsure] = distances if metric.name == "cosine" else distances * distances
     return groups, float((errors if training.weights is None else errors * training.weights).sum())
 
 

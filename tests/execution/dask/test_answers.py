@@ -121,6 +121,19 @@ def test_kmeans_chooses_the_count_and_numbers_by_size(spread, alone, init):
     assert spread.get(f"/models/{found['model_id']}/plot").content.startswith(b"\x89PNG")
 
 
+@pytest.mark.parametrize("size", [3000, 27_000])  # which the driver fetches whole, and in part
+def test_default_kmeans_on_wide_parts(spread, alone, size):
+    rng = np.random.default_rng(0)
+    count = 16 if size < 20_000 else 4
+    rows = (
+        rng.normal(size=(size, 96))
+        + 2 * rng.normal(size=(count, 96))[rng.integers(count, size=size)]
+    )
+    fields = {"data": joined(spread, np.split(rows, 3)), "n_clusters": count}
+    found, expected = (post(each, "/kmeans/fit", **fields) for each in (spread, alone))
+    assert (found["labels"], found["centers"]) == (expected["labels"], expected["centers"])
+
+
 @pytest.mark.parametrize("algorithm", ["dbscan", "birch"])
 def test_any_model_predicts_parts(spread, alone, algorithm):
     model = post(alone, f"/{algorithm}/fit", data=blobs(300).tolist())["model_id"]

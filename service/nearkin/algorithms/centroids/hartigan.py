@@ -10,6 +10,7 @@ cuts, so it only proposes a clustering:
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,9 +20,11 @@ from nearkin.arrays import Floats, Floats32, IntMatrix32, Ints, Ints32, Matrix32
 from nearkin.kernels.jit import inline, kernel, reordered
 from nearkin.kernels.transfer import prefetch
 from nearkin.runtime.tasks import checkpoint
+from nearkin.runtime.threads import map_chunks
 from nearkin.search.norms import aligned
 
-RIVALS = 6
+_RIVALS = 6
+_CHUNK = 2**14  # rows between checkpoints
 _CLOSING = 0.4  # the share of a centre's move that is taken to close a gap
 
 
@@ -69,7 +72,7 @@ class Solution:
     def __init__(self, points: Points, centres: Matrix32) -> None:
         """Gives each point to its nearest centre, and drops the centres that get none."""
         self.points = points
-        rivals, squares, _ = nearest_centres(points.codes, centres, RIVALS)
+        rivals, squares, _ = nearest_centres(points.codes, centres, _RIVALS)
         used = np.bincount(rivals[:, 0], minlength=len(centres)) > 0
         if not used.all():
             rivals = np.maximum(used.cumsum(dtype=np.int32) - 1, 0)[rivals]
@@ -77,8 +80,7 @@ class Solution:
         unplaced = np.full(len(rivals), -1, np.int32)
         self.members = Members(unplaced, np.empty(len(rivals), np.float32), rivals, squares)
         self.transfer(np.arange(len(rivals)), rivals[:, 0].copy())
-        _open_gaps(points, self.clusters, self.members)
-        self._measured_at = centres[used]
+        self._note_gaps(centres[used])
 
     @property
     def inertia(self) -> float:
@@ -89,16 +91,24 @@ class Solution:
 
     def transfer(self, rows: Ints, targets: Ints32) -> None:
         """Moves these rows to these clusters. No cluster may lose all its weight."""
-        _transfer(self.points, self.clusters, self.members.labels, rows, targets)
+        for start in range(0, len(rows), _CHUNK):
+            checkpoint()
+            span = slice(start, start + _CHUNK)
+            _transfer(self.points, self.clusters, self.members.labels, rows[span], targets[span])
 
     def find_rivals(self) -> None:
         """Measures every row against every centre, for new rivals and gaps."""
         (_, codes, weights, _), (means, masses, _) = self.points, self.clusters
         factors = np.maximum(masses / (masses + weights.mean()), 0.5).astype(np.float32)
-        rivals, squares, _ = nearest_centres(codes, means, RIVALS, factors)
+        rivals, squares, _ = nearest_centres(codes, means, _RIVALS, factors)
         self.members = self.members._replace(rivals=rivals, gaps=squares)
-        _open_gaps(self.points, self.clusters, self.members)
-        self._measured_at = means.copy()
+        self._note_gaps(means.copy())
+
+    def _note_gaps(self, centres: Matrix32) -> None:
+        """Turns the distances that were just measured to these centres into gaps."""
+        open_gaps = partial(_open_gaps, self.points, self.clusters, self.members)
+        map_chunks(open_gaps, len(self.members.labels), _CHUNK // 2)
+        self._measured_at = centres
 
     def set_rivals(self, rivals: IntMatrix32) -> None:
         """Replaces the rivals, and makes all of them due."""
@@ -109,7 +119,7 @@ class Solution:
     def settle(self, sweeps: int, least_gain: float = 0.0) -> None:
         """Sweeps over the rows, until a sweep lowers the inertia by at most that share."""
         means, count = self.clusters.means, len(self.members.labels)
-        due, inertia = np.empty(2**14, np.int64), self.inertia
+        due, inertia = np.empty(_CHUNK, np.int64), self.inertia
         for _ in range(sweeps):
             self._measured_at -= means
             moves = np.sqrt(np.vecdot(self._measured_at, self._measured_at)) * (2 * _CLOSING)
@@ -175,11 +185,11 @@ def _transfer(
 
 
 @kernel
-def _open_gaps(points: Points, clusters: Clusters, members: Members) -> None:
+def _open_gaps(points: Points, clusters: Clusters, members: Members, start: int, stop: int) -> None:
     """Turns the squared distances to the rivals, which `members.gaps` holds, into gaps."""
     (means, masses, errors), (labels, radii, rivals, gaps) = clusters, members
-    for row, own in enumerate(labels):
-        weight, squared = points.weights[row], -1.0
+    for row in range(np.uint64(start), np.uint64(stop)):
+        own, weight, squared = labels[row], points.weights[row], -1.0
         for place in range(rivals.shape[1]):
             squared = max(gaps[row, place], 0.0) if rivals[row, place] == own else squared
         if squared < 0:

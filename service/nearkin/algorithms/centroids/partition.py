@@ -71,6 +71,11 @@ class PointPartition:
             self._centres = np.full((count, self.rows.shape[1]), np.nan)  # equal to no centres
         return totals.means()
 
+    def scanned(self, centres: Matrix) -> Scanner | None:
+        """Gives the scanner, if it is one that labelled the rows last, and for these centres."""
+        is_current = np.array_equal(centres, self._centres)
+        return self.tracker if is_current and isinstance(self.tracker, Scanner) else None
+
     def utility(self, centres: Matrix) -> Floats:
         """Computes how much the inertia would grow without each centre, up to a common factor."""
         tracker = self._tiled()

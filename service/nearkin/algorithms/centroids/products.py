@@ -70,11 +70,12 @@ def _encode(points: Matrix32) -> Matrix32:
 
     def encode_chunk(start: int, stop: int) -> None:
         some = points[start:stop]
-        if spare := padded(width) - width:
-            some = np.pad(some, [(0, 0), (0, spare)])
+        if width % LANES:
+            some = np.empty((stop - start, padded(width)), np.float32)
+            some[:, :width], some[:, width:] = points[start:stop], 0
         _encode_rows(some, words, coded[start:stop])
 
-    map_chunks(encode_chunk, len(points), 1 + 2**19 // width)
+    map_chunks(encode_chunk, len(points), 1 + 2**17 // width)
     return coded
 
 

@@ -27,6 +27,7 @@ class Scanner:
         self.codes = codes_of(sketch.points)
         self.labels, self.passes = np.zeros(len(rows), np.int32), 0
         self.squared = np.empty(len(rows))  # each row's squared distance to its centre
+        self.close_calls = np.empty(0, np.int64)  # the rows whose centre did not win clearly
 
     def follow(self, before: Matrix, centres: Matrix) -> Ints | None:
         """Relabels the rows, as `Tracker.follow` does."""
@@ -38,7 +39,8 @@ class Scanner:
             _decide(self.rows, centres, found, errors, scale, start, stop, labels, self.squared)
 
         map_chunks(decide_chunk, len(labels), 1 + 2**19 // centres.shape[1])
-        doubtful, size = np.flatnonzero(labels == _IN_DOUBT), max(len(labels) // 8, 4096)
+        self.close_calls = doubtful = np.flatnonzero(labels == _IN_DOUBT)
+        size = max(len(labels) // 8, 4096)
         for start in range(0, len(doubtful), size):  # a part at a time, as the rows are copied
             rows = self.rows[some := doubtful[start : start + size]]
             exact = Tracker(rows, self.sketcher, Sketch(points[some], error_bounds[some]))
@@ -67,7 +69,7 @@ def _decide(
 
     A row is left in doubt if the proposals run out first, or if two are too close to call.
     """
-    margin = 1 + (rows.shape[1] + 8) * 2.0**-50  # for sums in another order
+    margin = 1 + rows.shape[1] * 2.0**-28  # far more than another order of summing can change
     for row in range(start, stop):
         label = found.centres[row, 0]
         least = quick_squared_distance(rows[row], centres[label])

@@ -29,13 +29,19 @@ from nearkin.search.norms import aligned
 _TINY = 4e6  # rows x columns x clusters, up to which `refine` can afford to be more thorough
 _SMALL = 2**21  # rows x columns, up to which rounds go on for as long as they help
 _ROWS_EACH, _LEAST_SAMPLE = 64, 2048
-_MOST_TRIES, _MOST_ROUNDS = 6, 30
+_MOST_TRIES, _MOST_ROUNDS, _MOST_SWEEPS = 6, 30, 40
+_SETTLED = 5e-5  # a sweep that gains a smaller share of the inertia is the last
+_inertia = attrgetter("inertia")
 
 
 class _Outcome(NamedTuple):
     inertia: float
     means: Matrix32
     labels: Ints32
+
+    @classmethod
+    def of(cls, solution: Solution) -> "_Outcome":
+        return cls(solution.inertia, solution.clusters.means.copy(), solution.members.labels.copy())
 
 
 def suits(rows: int, width: int, clusters: int) -> bool:
@@ -52,25 +58,44 @@ def find_start(
     It starts from `first`, or else from random rows.
     """
     partition = data.local or _fetch(data, count, rng)
-    rows, sketcher = partition.sketch.points, partition.sketcher
-    weights = partition.weights if len(partition.weights) else np.ones(len(rows))
-    curvature = sketcher.scale**-2 if data.spherical else 0.0
-    codes = partition.tracker.codes if isinstance(partition.tracker, Scanner) else codes_of(rows)
-    points = Points(rows, codes, weights / weights.mean(), curvature)
-    best = _search(points, None if first is None else sketcher.sketch(first).points, count, rng)
-    centres = partition.means_of(best.labels, len(best.means))
-    centres = np.resize(centres, (count, data.width))  # Lloyd's step moves any repeats
+    points = _points_of(partition, data.spherical)
+    sketched = None if first is None else partition.sketcher.sketch(first).points
+    best = _search(points, sketched, count, rng)
+    centres = _means(partition, best, count)
     if data.spherical:
         centres = onto_sphere(centres, np.resize(partition.rows[:count], centres.shape))
-    noise = np.square(codes.errors, dtype=float)
-    if not max(noise.mean() * 16, noise.max() / 4) <= best.inertia / len(rows):
+    noise = np.square(points.codes.errors, dtype=float)
+    if not max(noise.mean() * 16, noise.max() / 4) <= best.inertia / len(noise):
         # The clusters are too small beside the table's extent for codes and float32 to be trusted.
         coreset = starts.build_coreset(data, count, rng)
         seeds = centres, starts.plus_plus(coreset, count, rng)
         centres = refine(data, coreset, min(seeds, key=lambda s: coreset.errors(s).sum()), rng)
-    elif len(rows) == data.count:
+    elif len(partition.rows) == data.count:
         return centres
     return lloyd(data, centres, 1, 0.0).centres
+
+
+def settle(partition: PointPartition, seeds: list[Matrix]) -> Matrix:
+    """Runs Hartigan's method from each of some starts, and gives the means of the best outcome."""
+    points = _points_of(partition, spherical=False)
+    solutions = [Solution(points, partition.sketcher.sketch(seed).points) for seed in seeds]
+    for solution in solutions:
+        solution.settle(_MOST_SWEEPS, _SETTLED)
+    return _means(partition, _Outcome.of(min(solutions, key=_inertia)), len(seeds[0]))
+
+
+def _points_of(partition: PointPartition, spherical: bool) -> Points:
+    rows, tracker = partition.sketch.points, partition.tracker
+    codes = tracker.codes if isinstance(tracker, Scanner) else codes_of(rows)
+    weights = partition.weights if len(partition.weights) else np.ones(len(rows))
+    curvature = partition.sketcher.scale**-2 if spherical else 0.0
+    return Points(rows, codes, weights / weights.mean(), curvature)
+
+
+def _means(partition: PointPartition, outcome: _Outcome, count: int) -> Matrix:
+    """Computes the clusters' means in float64. If they are too few, Lloyd's step moves repeats."""
+    means = partition.means_of(outcome.labels, len(outcome.means))
+    return means if len(means) == count else np.resize(means, (count, means.shape[1]))
 
 
 def _fetch(data: PartitionedPoints, count: int, rng: np.random.Generator) -> PointPartition:
@@ -96,7 +121,7 @@ def _search(
         jobs = zip(candidates, rng.spawn(len(candidates)), strict=True)
         with stage(level / len(sizes), (level + 1) / len(sizes)):
             outcomes = map_items(partial(_improve, sample, size / total, count), jobs)
-        outcomes.sort(key=attrgetter("inertia"))
+        outcomes.sort(key=_inertia)
         candidates = [outcome.means for outcome in outcomes]
     return outcomes[0]
 
@@ -123,14 +148,14 @@ def _improve(
         solution.settle(1)
         merge(solution, count)
         solution.find_rivals()
-        solution.settle(40, 5e-5 / share)
+        solution.settle(_MOST_SWEEPS, _SETTLED / share)
         before, inertia = inertia, solution.inertia
         if not best or inertia < best.inertia:
-            best = _Outcome(inertia, solution.clusters.means.copy(), solution.members.labels.copy())
+            best = _Outcome.of(solution)
         # One more true cluster gains a share of a cluster's inertia, however many there are.
         least_gain = 0.03 / count
         if not (is_cheap or has_spare_centre(solution)):
-            least_gain = 0.01 if size >= _ROWS_EACH * count else math.inf
+            least_gain = 0.01 if size >= 16 * count else math.inf
         if not (patience := patience - (before - inertia <= least_gain * before)):
             break
     assert best
