@@ -55,18 +55,6 @@ def test_equal_targets_predict_exactly_that_target():
     assert set(found.values) == {0.1}
 
 
-def test_an_update_brings_in_new_classes():
-    def training(value, name):
-        return Training(np.array([[value]]), Metric(), None, Target(np.zeros(1), (name,)))
-
-    params = NeighbourParams(n_neighbors=1)
-    model = knn.fit(training(0.0, "z"), params).model
-    target = knn.update(model, training(9.0, "a"), params).model.target
-    assert (target.classes, target.values.tolist()) == (("a", "z"), [1, 0])
-    with pytest.raises(InvalidInput, match="same type"):
-        knn.update(model, training(9.0, 1), params)
-
-
 @pytest.mark.parametrize(
     ("fields", "indices", "distances"),
     [

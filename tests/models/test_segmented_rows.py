@@ -91,6 +91,7 @@ def without_notes(reply):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_any_updates_equal_a_plain_search_and_a_fresh_fit(serve, monkeypatch, seed):
+    monkeypatch.setattr(segments, "_NARROW", 0)
     monkeypatch.setattr(segment, "_SMALL", [1, 200, 2000, 1][seed % 4])
     client, replica, maker = serve(), serve(), Rows(seed)
     rows = [maker.new() for _ in range([150, 1500][seed % 4 == 3])]

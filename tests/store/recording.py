@@ -12,6 +12,7 @@ from unittest.mock import patch
 from distributed import LocalCluster
 
 from nearkin.algorithms.registry import ALGORITHMS
+from nearkin.services.update import UPDATABLE
 from tests.conftest import live_server
 from tests.execution.dask.conftest import LOOPBACK
 from tests.helpers import ok, post
@@ -65,7 +66,7 @@ def calls_about(client, model):
 def local_models(client, data):
     for name in ALGORITHMS:
         yield (filled := fit(client, name, data, missing="mean", scale="minmax")["model_id"])
-        if ALGORITHMS[name].update:
+        if ALGORITHMS[name] in UPDATABLE:
             yield post(client, f"/models/{filled}/update", data=QUERY, missing="drop")["model_id"]
     for name in ("dbscan", "canopy", "agnes", "knn"):
         yield fit(client, name, data, missing="drop", scale="standard")["model_id"]

@@ -1,21 +1,14 @@
 """k nearest neighbours (Cover and Hart 1967): classification, regression, or neighbours alone."""
 
-from dataclasses import replace
-
 import numpy as np
 from pydantic import Field
 
 from nearkin.base import contract
-from nearkin.base.contract import Choice, Class, Fit, Target, Training, Tuning
+from nearkin.base.contract import Choice, Class, Fit, Target, Training
 from nearkin.base.neighbours import NeighbourAlgorithm, NeighbourModel, NeighbourParams, check_count
 from nearkin.errors import InvalidInput
 from nearkin.search.index import index_memory
 from nearkin.selection.neighbour_count import choose_neighbours
-
-_NEW_CLASSES = (
-    "The new rows bring a class that the model did not learn from, so its vote is no longer "
-    "adjusted. Fit again on all the rows to learn it."
-)
 
 
 class Report(contract.Report):
@@ -35,22 +28,6 @@ def fit(training: Training, params: NeighbourParams) -> Fit[NeighbourModel]:
         return Fit(model, chosen={"task": "regression"})
     classes = list(training.target.classes)
     return Fit(model, details={"classes": classes}, chosen={"task": "classification"})
-
-
-def update(model: NeighbourModel, batch: Training, params: NeighbourParams) -> Fit[NeighbourModel]:
-    """Gives the same model as one fit of the old rows followed by the new, but learns nothing."""
-    weights = None
-    if model.row_weights is not None or batch.weights is not None:
-        both = ((model.row_weights, model.rows), (batch.weights, batch.rows))
-        weights = np.concatenate([np.ones(len(rows)) if w is None else w for w, rows in both])
-    rows = np.concatenate([model.rows, batch.rows])
-    target, adjustment = join_targets(model.target, batch.target), model.adjustment
-    notes: tuple[str, ...] = ()
-    if adjustment and target and target.classes and len(target.classes) > len(adjustment.offsets):
-        adjustment, notes = adjustment.cancelled(len(target.classes)), (_NEW_CLASSES,)
-    tuning = Tuning(int(params.n_neighbors), params.weights, adjustment, model.ranges)
-    training = Training(rows, model.metric, weights, target, tuning=tuning if adjustment else None)
-    return replace(fit(training, params), notes=notes)
 
 
 def join_targets(old: Target | None, new: Target | None) -> Target | None:
@@ -96,6 +73,5 @@ ALGORITHM = NeighbourAlgorithm(
     fit=fit,
     memory=lambda shape, params: index_memory(*shape),
     auto=_auto,
-    update=update,
     weighted=True,
 )

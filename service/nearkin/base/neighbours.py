@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from nearkin.arrays import Floats, Matrix
+from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.base.adjustment import Adjustment, trends_of
 from nearkin.base.class_weights import balancing_weights, class_totals
 from nearkin.base.contract import (
@@ -138,6 +138,10 @@ class NeighbourModel(Indexed):
         reserve_search(queries, count)
         return self.index.nearest(queries, count)
 
+    def nearest_others(self, count: int, of: Ints) -> Neighbours:
+        """Finds the `count` nearest other rows of each of these training rows."""
+        return self.index.nearest_others(count, of)
+
     def vote(
         self,
         queries: Matrix,
@@ -191,10 +195,9 @@ class NeighbourModel(Indexed):
         total, key, count = len(self.rows), (count, weighting), min(count, len(self.rows) - 1)
         weighed = np.arange(total) if self.row_weights is None else self.row_weights.nonzero()[0]
         held = np.random.default_rng(0).choice(weighed, min(len(weighed), _CALIBRATED), False)
-        index = self.index
         with scratch():
             reserve_search(queries := self.rows[held], 3 * count + 3)
-            found = index.nearest_others(count, held)
+            found = self.nearest_others(count, held)
             if self.row_weights is not None:  # a row whose neighbours have no vote tells nothing
                 heard = self.row_weights[found.indices].any(axis=1)
                 held, queries = held[heard], queries[heard]
@@ -276,8 +279,6 @@ def _check_quantiles(model: NeighbourModel, rows: int) -> None:
         )
     if rows < 2:
         raise InvalidInput("`quantiles` needs at least 2 training rows.", code="too_few_rows")
-    if not (len(model.rows) or model.ranges):
-        raise InvalidInput("This model was stored without what `quantiles` needs. Fit it again.")
 
 
 def check_count(count: int, rows: int) -> None:

@@ -1,10 +1,11 @@
 """Neighbours that were found in several places, as one answer and a model of just their rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin.arrays import Ints, Matrix
+from nearkin.arrays import Flags, Ints, Matrix
 from nearkin.base.neighbours import NeighbourModel
 from nearkin.search.index import NO_ROW, Neighbours
 
@@ -14,6 +15,7 @@ class FoundNeighbours(NeighbourModel):
     """A model of only those rows that some queries found. Its `rows` are just their trend."""
 
     found: Neighbours
+    seen: Sequence[Flags]  # as in `Found`
 
     def nearest(self, queries: Matrix, count: int) -> Neighbours:
         """Gives the neighbours of the queries that this was made for."""

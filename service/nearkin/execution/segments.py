@@ -1,13 +1,12 @@
 """Neighbour search in a model of several segments: each is searched, and the best are merged."""
 
-from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from nearkin.arrays import Flags, Ints
+from nearkin.arrays import Ints
 from nearkin.base.contract import Weighting
 from nearkin.base.neighbours import NeighbourModel, check_count
 from nearkin.base.ranges import Ranges
@@ -15,18 +14,20 @@ from nearkin.errors import TooLarge
 from nearkin.execution.found import FoundNeighbours, among_themselves
 from nearkin.filters.filter import Filter, Queries
 from nearkin.filters.search import Found
+from nearkin.filters.selection import first_kept
 from nearkin.models.segmented_rows import SegmentedRows
 from nearkin.models.stored import StoredModel
 from nearkin.models.versions import in_one_segment
 from nearkin.runtime.event_loop import require_thread
-from nearkin.runtime.memory import scratch
-from nearkin.search.index import NO_ROW, reserve_search
+from nearkin.runtime.memory import reserve, scratch
+from nearkin.search.index import NO_ROW, Neighbours, reserve_search
 from nearkin.tables.column import Column
 
 _NARROW = 16  # columns
 _PER_NUMBER = 1 / 24  # searches of a segment that take as long as copying and indexing one number
 
 _searches: WeakKeyDictionary[SegmentedRows, int] = WeakKeyDictionary()  # of its later segments
+_calibrations: WeakKeyDictionary[SegmentedRows, dict[object, Ranges]] = WeakKeyDictionary()
 _joined: WeakKeyDictionary[SegmentedRows, StoredModel] = WeakKeyDictionary()
 
 
@@ -36,7 +37,6 @@ class FoundInSegments(FoundNeighbours):
 
     source: SegmentedRows
     chosen: Ints  # these rows, as `source` numbers them
-    seen: Sequence[Flags]  # as in `Found`
 
     def identify(self, indices: Ints) -> tuple[Ints, Column | None]:
         """Gives the caller's numbers of these rows, and their ids."""
@@ -50,7 +50,35 @@ class FoundInSegments(FoundNeighbours):
 
     def calibrated(self, count: int, weighting: Weighting) -> Ranges:
         """Gives the ranges of a vote among all the segments' rows."""
-        return self.ranges or self.source.merged().model.calibrated(count, weighting)
+        known = _calibrations.setdefault(self.source, {})
+        if ranges := self.ranges or known.get((count, weighting)):
+            return ranges
+        with scratch():
+            reserve(64 * self.source.n_samples, "The quantiles")
+            votes = self.source.take(remaining := self.source.remaining(), slice(0))
+            whole = _AllVotes(
+                votes.rows, votes.metric, votes.target, votes.row_weights, self.source, remaining
+            )
+            ranges = whole.calibrated(count, weighting)
+        if len(known) < 8:
+            known[count, weighting] = ranges
+        return ranges
+
+
+@dataclass(frozen=True)
+class _AllVotes(NeighbourModel):
+    """Holds the targets and weights of all rows that remain, but none of their columns."""
+
+    source: SegmentedRows
+    remaining: Ints
+
+    def nearest_others(self, count: int, of: Ints) -> Neighbours:
+        order, own = of.argsort(), self.remaining[of]
+        reserve(3 * len(of) * self.source.segments[0].model.rows[:1].nbytes, "The quantiles")
+        queries = self.source.take(own[order]).rows[order.argsort()]
+        found = _nearest(self.source, Queries(queries), count + 1, Filter()).neighbours
+        indices, distances = first_kept(found, found.indices != own[:, None], count)
+        return Neighbours(self.remaining.searchsorted(indices), distances)
 
 
 def for_queries(stored: StoredModel, queries: int) -> StoredModel:
@@ -85,14 +113,7 @@ def search(
 ) -> FoundInSegments:
     """Finds each query's `count` nearest rows in all segments, of those that pass the filter."""
     check_count(count, rows.n_samples)
-    reserve_search(queries.rows, 4 * count * len(rows.segments))
-    answers = []
-    for remainder, start in zip(rows.remainders, rows.offsets, strict=False):
-        if remainder.n_samples:
-            answers.append(remainder.nearest(queries, min(count, remainder.n_samples), filter))
-            indices = answers[-1].neighbours.indices
-            np.minimum(indices + start, NO_ROW, out=indices)
-    best, seen = Found.best(count, *answers)
+    best, seen = _nearest(rows, queries, count, filter)
     chosen, found = among_themselves(best)
     trend = model.adjustment.width if model.adjustment else 0
     few = rows.take(chosen, slice(model.rows.shape[1] - trend, None))
@@ -102,10 +123,23 @@ def search(
         few.target,
         few.row_weights,
         found,
+        seen,
         rows,
         chosen,
-        seen,
         class_weights=model.class_weights,
         adjustment=model.adjustment,
         ranges=model.ranges,
     )
+
+
+def _nearest(rows: SegmentedRows, queries: Queries, count: int, filter: Filter) -> Found:
+    reserve_search(queries.rows, 4 * count * len(rows.segments))
+    answers = []
+    for remainder, start in zip(rows.remainders, rows.offsets, strict=False):
+        if remainder.n_samples:
+            answers.append(remainder.nearest(queries, min(count, remainder.n_samples), filter))
+            indices, distances = answers[-1].neighbours
+            np.minimum(indices + start, NO_ROW, out=indices)
+            if remainder.n_samples >= count:  # a later row must be nearer to be of any use
+                filter = replace(filter, radius=min(filter.radius, distances.max(initial=0)))
+    return Found.best(count, *answers)

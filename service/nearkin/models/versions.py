@@ -80,4 +80,4 @@ def _with_rows(stored: StoredModel, rows: SegmentedRows) -> StoredModel:
 
 def _emptied(model: NeighbourModel) -> NeighbourModel:
     target = model.target and Target(np.empty(0), model.target.classes)
-    return replace(model, rows=model.rows[:1].copy(), target=target, row_weights=None)
+    return replace(model, rows=model.rows[:0].copy(), target=target, row_weights=None)

@@ -1,6 +1,6 @@
 """Neighbour search on partitions: each is searched where it lives, and the best are merged."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -11,13 +11,15 @@ import numpy as np
 from nearkin.algorithms import knn
 from nearkin.arrays import Flags, Floats, Ints, Matrix
 from nearkin.base.class_weights import balancing_weights, class_totals
-from nearkin.base.contract import Target
+from nearkin.base.contract import Target, Weighting
 from nearkin.base.neighbours import NeighbourModel, NeighbourParams, check_count
-from nearkin.errors import TooLarge, Unavailable
+from nearkin.base.ranges import Ranges
+from nearkin.errors import InvalidInput, TooLarge, Unavailable
 from nearkin.execution.backend import Fitted
 from nearkin.execution.dask.client import DaskClient
 from nearkin.execution.dask.partitioned import Partitioned
 from nearkin.execution.dask.preparation import Learnt, Pipeline
+from nearkin.execution.found import FoundNeighbours, among_themselves
 from nearkin.filters.filter import Filter, Queries
 from nearkin.filters.search import Columns, FilteredIndex, Found
 from nearkin.models.partitions import Partition
@@ -45,18 +47,20 @@ _indexes: WeakKeyDictionary[PartitionedRows, Partitioned[_Indexed]] = WeakKeyDic
 
 
 @dataclass(frozen=True)
-class FoundNeighbours(NeighbourModel):
-    """A model of only those rows that some queries found. Its `rows` are just their trend."""
+class FoundInPartitions(FoundNeighbours):
+    """The rows that some queries found, with all that the workers have sent about them."""
 
-    found: Neighbours
     numbers: Ints  # of these rows, as the caller counts them
     ids: Column | None
     attributes: Mapping[str, Column]
-    seen: Sequence[Flags]  # as in `Found`
 
-    def nearest(self, queries: Matrix, count: int) -> Neighbours:
-        """Gives the neighbours of the queries that this was made for."""
-        return self.found
+    def calibrated(self, count: int, weighting: Weighting) -> Ranges:
+        """Gives the ranges that the fit found."""
+        if not self.ranges:
+            raise InvalidInput(
+                "This model was stored without what `quantiles` needs. Fit it again."
+            )
+        return self.ranges
 
     def identify(self, indices: Ints) -> tuple[Ints, Column | None]:
         """Gives the caller's numbers of these rows, and their ids."""
@@ -115,7 +119,7 @@ def search(
     queries: Queries,
     count: int,
     filter: Filter,
-) -> FoundNeighbours:
+) -> FoundInPartitions:
     """Finds each query's `count` nearest rows in all partitions, of those that pass the filter."""
     check_count(count, stored.n_samples)
     reserve_search(queries.rows, 4 * count)
@@ -138,7 +142,7 @@ def _search(
     queries: Queries,
     count: int,
     filter: Filter,
-) -> FoundNeighbours:
+) -> FoundInPartitions:
     (total, width), seen = queries.rows.shape, list[Flags]()
     rows, distances = np.empty((total, count), np.int64), np.empty((total, count))
     for start in range(0, total, step := 1 + _BATCH // max(width, 2 * count)):
@@ -146,19 +150,19 @@ def _search(
         batch = slice(start, start + step)
         ask = partial(_nearest, queries.part(batch), count, filter)
         (rows[batch], distances[batch]), seen[:] = indexes.merged(ask, partial(Found.best, count))
-    chosen = np.unique(rows[rows != NO_ROW])
+    chosen, found = among_themselves(Neighbours(rows, distances))
     describe = partial(_describe, chosen, model.adjustment.width if model.adjustment else 0)
     trends, values, weights, ids, attributes = zip(*indexes.each(describe), strict=True)
-    return FoundNeighbours(
+    return FoundInPartitions(
         np.concatenate(trends),
         model.metric,
         model.target and replace(model.target, values=np.concatenate(values)),
         None if weights[0] is None else np.concatenate(weights),
-        Neighbours(np.where(rows == NO_ROW, NO_ROW, chosen.searchsorted(rows)), distances),
+        found,
+        seen,
         chosen,
         None if ids[0] is None else join_columns(ids),
         {name: join_columns([each[name] for each in attributes]) for name in attributes[0]},
-        seen,
         class_weights=model.class_weights,
         adjustment=model.adjustment,
         ranges=model.ranges,
