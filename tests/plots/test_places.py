@@ -5,8 +5,10 @@ import pytest
 from scipy.spatial.distance import pdist
 from sklearn.metrics.pairwise import haversine_distances
 
+from nearkin.services.models import named_model
+from nearkin.services.outlier_picture import outlier_drawing
 from tests.helpers import post
-from tests.plots.helpers import SVG, drawn, path, pixels, texts
+from tests.plots.helpers import SVG, axes_of, drawn, path, pixels, texts
 
 
 def places(south, north, west, east, count=200):
@@ -64,6 +66,15 @@ def test_a_stray_row_does_not_shrink_a_city(client):
     axes = drawn(client, fit(client, np.vstack([places(40.5, 40.9, -74.2, -73.7), [0, 0]]), 2))
     assert np.ptp(pixels(axes, "o")[:, 1]) > 0.8 * axes.bbox.height
     assert axes.get_xlabel() == "The frame leaves out 1 distant row"
+
+
+def test_a_picture_of_outliers_keeps_the_stray_row(client):
+    rows = np.vstack([places(40.5, 40.9, -74.2, -73.7), [0, 0]]).tolist()
+    model_id = post(client, "/outliers/fit", data=rows, metric="haversine")["model_id"]
+    stored = named_model(client.app.state.store, model_id)
+    axes = axes_of(outlier_drawing(stored, stored.sample, None, None, "auto"))
+    assert not axes.get_xlabel()
+    assert "1" in {text.get_text() for text in axes.texts}
 
 
 @pytest.mark.parametrize(

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from nearkin.arrays import Flags, Floats, Matrix
+from nearkin.base.clusters import to_degrees
 from nearkin.messages import counted
 from nearkin.plots.groups import GREY, INK
+from nearkin.plots.outlines import unit_vectors
 from nearkin.plots.plane import Plane
-from nearkin.search.embedding import embed
-from nearkin.search.metrics import EARTH_RADIUS, Metric
+from nearkin.search.metrics import EARTH_RADIUS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -48,10 +49,13 @@ class Projection(NamedTuple):
         return np.column_stack([stretch * factor * x, factor * y])
 
 
-def of_places(sample: Matrix, convert: Callable[[Matrix], Matrix]) -> Plane:
-    """Makes the map of rows that `convert` turns into a latitude and a longitude."""
+def of_places(sample: Matrix, convert: Callable[[Matrix], Matrix], crop: bool) -> Plane:
+    """Makes the map of rows that `convert` turns into a latitude and a longitude.
+
+    With `crop`, a few distant rows are left out, so that they do not shrink the rest to a dot.
+    """
     places = convert(sample)
-    projection, framed = _projection_for(places)
+    projection, framed = _projection_for(places, crop)
 
     def frame(axes: "Axes", points: Matrix) -> None:
         _set_limits(axes, projection, points[framed])
@@ -66,14 +70,14 @@ def of_places(sample: Matrix, convert: Callable[[Matrix], Matrix]) -> Plane:
     return Plane("", "", lambda rows: projection(convert(rows)), frame, aspect)
 
 
-def _projection_for(places: Matrix) -> tuple[Projection, Flags]:
+def _projection_for(places: Matrix, crop: bool) -> tuple[Projection, Flags]:
     """Chooses the projection, and flags the places that the frame must hold."""
-    points = embed(Metric("haversine"), np.ascontiguousarray(places))
+    points = unit_vectors(places)
     reach = np.linalg.norm(points - np.median(points, axis=0), axis=1)
-    framed = reach <= (_STRAY * np.quantile(reach, 0.99) or np.inf)
-    x, y, z = middle = _middle(points[framed])
+    framed = reach <= (crop * _STRAY * np.quantile(reach, 0.99) or np.inf)
+    middle = _middle(points[framed])
     if (points[framed] @ middle).min() > np.cos(_WIDEST) * np.linalg.norm(middle):
-        north, east = np.degrees([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)])
+        north, east = to_degrees(middle[None])[0]
         return Projection(north, east), framed
     # The seam is the date line, as on most maps, unless the places leave a far wider gap elsewhere.
     longitudes = np.sort(_wrapped(places[:, 1]))

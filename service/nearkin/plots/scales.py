@@ -25,13 +25,10 @@ def scale_axes(axes: "Axes", points: Matrix, dates: Collection[int] = ()) -> Non
 
     The axes whose numbers are in `dates` hold days since 1970, and show them as dates.
     """
-    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-
     sides = (axes.xaxis, axes.set_xscale), (axes.yaxis, axes.set_yscale)
     for at, ((axis, set_scale), values) in enumerate(zip(sides, points.T, strict=True)):
         if at in dates and np.abs(values).max() < _MOST_DAYS:
-            axis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=9))
-            axis.set_major_formatter(ConciseDateFormatter(locator))
+            _mark_dates(axis)
             continue
         if (linear := linear_range(values)) is not None:
             set_scale(_log_scale(linear))
@@ -87,6 +84,14 @@ def _mark(axis: "Axis", values: Floats, linear: float | None) -> None:
         first, *others = axis.get_label_text().split("\n")
         beyond = f" beyond {'±' * int(values.min() <= -linear)}{_number(linear)}" if linear else ""
         axis.set_label_text("\n".join([f"{first}, log scale{beyond}", *others]))
+
+
+def _mark_dates(axis: "Axis") -> None:
+    import matplotlib.dates
+
+    dates: Any = matplotlib.dates  # which has no type hints
+    axis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=9))
+    axis.set_major_formatter(dates.ConciseDateFormatter(locator))
 
 
 def _middle_share(values: Floats) -> float:

@@ -27,7 +27,7 @@ def outlier_drawing(
     title = (
         f"{stored.algorithm_name}: the {len(top):,} oddest of {counted(stored.n_samples, 'row')}"
     )
-    scatter = Scatter(title, plane_of(stored, Sample(rows), x, y, layout), rows)
+    scatter = Scatter(title, plane_of(stored, Sample(rows), x, y, layout, crop=False), rows)
     threshold = stored.details["threshold"]
     return partial(
         draw_outliers, scatter=scatter, top=top, scores=model.scores, threshold=threshold

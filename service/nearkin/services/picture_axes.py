@@ -37,6 +37,7 @@ def plane_of(
     layout: Layout = "auto",
     *,
     needs_centres: bool = False,
+    crop: bool = True,
 ) -> Plane:
     """Chooses the plane: a map, features in the caller's units, or a layout of all features."""
     features = stored.preparation.features
@@ -58,7 +59,7 @@ def plane_of(
     if sorted(pair) == sorted(columns):
         places = unscale(sample.rows)[:, pair]
         if (np.abs(places) <= [90, 360]).all():  # `column_types` may call any column a latitude
-            return of_places(sample.rows, lambda rows: unscale(rows)[:, pair])
+            return of_places(sample.rows, lambda rows: unscale(rows)[:, pair], crop)
     return of_columns(names, columns, unscale, [n for n in types if types[n] == "date"])
 
 
