@@ -35,6 +35,8 @@ CASES = {
         ({"metric": "cosine", "weighted": True}, 1),
         ({"n_clusters": 200, "init": "k-means||", "refine": False, "max_iter": 5}, 1),
         ({"init": "canopy", "return_history": True}, 1),
+        ({"metric": "cosine", "weighted": True, "min_size": 8000, "refine": False}, 1),
+        ({"n_clusters": 200, "max_size": 4, "refine": False, "max_iter": 3}, 100),
     ],
     "minibatch-kmeans": [
         ({}, 1),

@@ -74,7 +74,7 @@ def test_weights_meet_the_limits_at_nearly_the_least_cost(client, seed):
     assert low <= loads.min() <= loads.max() <= high
     assert reply["weighted_sizes"] == pytest.approx(loads)
     best = best_assignment(cdist(rows, reply["centers"], "sqeuclidean"), weights, low, high)
-    assert best * (1 - 1e-3) <= reply["inertia"] <= best * 1.05
+    assert best * (1 - 1e-3) <= reply["inertia"] <= best * 1.02
 
 
 def test_copies_are_parted_with_a_note(client):
@@ -94,6 +94,11 @@ def test_limits_that_do_not_bind_change_nothing(client):
 )
 def test_auto_takes_the_nearest_count_that_the_limits_allow(client, limits, count):
     assert post(client, FIT, data="iris", **limits)["n_clusters"] == count
+
+
+def test_auto_leaves_room_for_rows_that_are_not_split(client):
+    reply = post(client, FIT, data=uneven(10).tolist(), sample_weight=[60, 61] * 5, max_size=100)
+    assert reply["sizes"] == [1] * 10
 
 
 @pytest.mark.parametrize(

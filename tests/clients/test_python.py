@@ -89,6 +89,14 @@ def test_a_models_life(nearkin):
     assert fit.model_id not in [summary["model_id"] for summary in nearkin.models()]
 
 
+def test_a_refit_takes_the_earlier_fit_and_has_gaps(nearkin):
+    old = nearkin.fit("kmeans", pd.DataFrame({"x": [1, 2, 3, 20, 21, 40]}), n_clusters=3)
+    new = nearkin.fit("kmeans", pd.DataFrame({"x": [1, 2, 40]}), previous=old, n_clusters=2)
+    assert (new.labels, new.transitions["vanished"]) == ([0, 0, 2], [1])
+    assert new.to_polars("named_centers")["x"].to_list() == [1.5, None, 40]
+    assert new.to_pandas("transitions").to_numpy().tolist() == [[0, 0, 2], [2, 2, 1]]
+
+
 def test_reasons_and_scores_have_attributes(nearkin):
     amounts = np.asarray(ROWS)[:, 0]
     fields = {"return_neighbors": True, "quantiles": [0.1, 0.9], "task": "regression"}

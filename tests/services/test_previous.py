@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 
 import numpy as np
@@ -140,3 +141,149 @@ def test_what_cannot_be_carried_on_is_refused(client):
     other = post(client, "/kmeans/fit", data=[{"x": 1}, {"x": 2}], n_clusters=2)["model_id"]
     response = client.post("/kmeans/fit", json={"data": "iris", "previous": other})
     assert problem(response, 422)["code"] == "nothing_in_common"
+
+
+def shoppers(numbers, plans=("basic", "plus", "pro")):
+    """Records in three segments, which only the plan tells well apart. Each id is one person."""
+    records = []
+    for number in numbers:
+        rng, segment = np.random.default_rng(number), number % 3
+        age, spend = rng.normal([40 + 2 * segment, 500 - 20 * segment], [8, 90]).tolist()
+        records.append({"id": f"c{number}", "age": age, "spend": spend, "plan": plans[segment]})
+    return records
+
+
+def segments(client, records, old=None, **fields):
+    sent = {"ids": "id", "include": ["plan"], "feature_weights": {"plan": 3}}
+    sent |= {"previous": old["model_id"]} if old else k(3)
+    sent |= {"include": None} if "features" in fields else {}
+    return post(client, "/kmeans/fit", data=records, **sent | fields)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {},
+        {"scale": "robust"},
+        {"features": ["plan", "spend"]},
+        {"features": ["spend", "plan", "age", "visits"]},
+        {"column_types": {"age": "category"}, "features": ["age", "plan"]},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("with_ids", [True, False])
+def test_rows_keep_their_number_whatever_became_of_the_columns(client, fields, with_ids):
+    old = segments(client, shoppers(range(300)))
+    records = shoppers(range(61, 362), plans=("Basic", "a new name", "pro"))
+    for number, record in enumerate(records):
+        record |= {"age": round(record["age"], -1)} | ({"visits": number % 7} if fields else {})
+        record |= {} if with_ids else {"id": f"other {number}"}
+    new = segments(client, records, old, **fields)
+    assert new["labels"][:239] == old["labels"][61:]
+    changes = new["transitions"]
+    assert (changes["basis"], changes["n_kept"]) == (("ids", 239) if with_ids else ("model", 301))
+    assert (changes["continued"], changes["n_moved"]) == ([0, 1, 2], 0)
+
+
+def test_kmeans_starts_from_the_old_centres_in_the_callers_units(client):
+    old = segments(client, shoppers(range(300)))
+    records = shoppers(range(300, 500), plans=("basic", "zinc", "pro"))
+    fields = {"features": ["plan", "spend", "age"], "scale": "minmax", "return_history": True}
+    new = segments(client, records, old, **fields)
+    assert (new["params"]["init"], new["params"]["n_clusters"]) == ("previous", 3)
+    for start, centre in zip(new["history"][0], old["centers"], strict=True):
+        names = [name.replace("plus", "zinc") for name in old["features"]]
+        found, expected = zip(new["features"], start, strict=True), zip(names, centre, strict=True)
+        assert dict(found) == pytest.approx(dict(expected))
+
+
+def test_a_note_names_a_column_whose_weight_has_changed(client):
+    old, records = segments(client, shoppers(range(300))), shoppers(range(60, 360))
+    assert not any("scaling weighs" in note for note in segments(client, records, old)["notes"])
+    new = segments(client, records, old, feature_weights={"plan": 3, "age": 0.3})
+    assert any('scaling weighs "age" very' in note for note in new["notes"])
+
+
+def test_flows_count_the_returning_rows_that_moved(client):
+    old = segments(client, shoppers(range(300)))
+    records = shoppers(range(30, 330))
+    for record in records[:21:3]:
+        record["plan"] = "pro"
+    new = segments(client, records[::-1], old)
+    pairs = Counter(zip(old["labels"][30:], new["labels"][::-1], strict=False))
+    changes = new["transitions"]
+    assert {(flow["from"], flow["to"]): flow["rows"] for flow in changes["flows"]} == pairs
+    assert (changes["n_kept"], changes["n_moved"]) == (263, 7)
+
+
+def test_ids_that_are_only_row_numbers_are_set_aside(client):
+    old, records = segments(client, shoppers(range(300))), shoppers(range(300))
+    order = np.random.default_rng(0).permutation(300).tolist()
+    new = segments(client, [records[at] | {"id": f"c{n}"} for n, at in enumerate(order)], old)
+    assert new["labels"] == [old["labels"][at] for at in order]
+    assert new["transitions"]["basis"] == "model"
+    assert any("named other rows" in note for note in new["notes"])
+
+
+@pytest.mark.parametrize("names", [("x", "y"), ("east", "north")])
+def test_ids_carry_the_numbers_where_the_old_model_cannot(client, names):
+    rows = np.array(blobs(a=50, b=40, c=30)[0])
+    ids = [f"r{number}" for number in range(120)]
+    old = post(client, "/kmeans/fit", data=[{"x": x, "y": y} for x, y in rows], ids=ids, **k(3))
+    other_units = [dict(zip(names, row, strict=True)) for row in rows[40:] * -1000 + 5e5]
+    new = post(client, "/kmeans/fit", data=other_units, ids=ids[40:], previous=old["model_id"])
+    assert new["labels"] == old["labels"][40:]
+
+
+def test_auto_keeps_the_algorithm_until_the_clusters_change(client):
+    old, _ = fit(client, fields=k(2), far=200, a=60, b=90)
+    same, _ = fit(client, "auto", 1, old, far=200, a=60, b=90)
+    assert (same["algorithm"], same["n_clusters"]) == ("kmeans", 2)
+    assert fit(client, "auto", 1, old, k("auto"), far=200, a=60, b=90)[0]["n_clusters"] == 3
+    grown, numbers = fit(client, "auto", 1, old, far=200, b=90, e=80)
+    assert (grown["n_clusters"], numbers) == (3, {"far": 0, "b": 1, "e": 2})
+    assert any(
+        "`n_clusters`" in n for n in fit(client, "kmeans", 1, old, far=200, b=90, e=80)[0]["notes"]
+    )
+
+
+@pytest.mark.parametrize("metric", ["haversine", "cosine", "chebyshev", "hamming", "jaccard"])
+def test_other_metrics_leave_the_same_gaps(client, metric):
+    def agnes(**sizes):
+        codes = {"a": (1, 0), "b": (0, 1), "c": (1, 1)}
+        data = [codes[name] for name, size in sizes.items() for _ in range(size)]
+        return {"data": data, "metric": metric, "linkage": "average", "n_clusters": len(sizes)}
+
+    old = post(client, "/agnes/fit", **agnes(a=5, b=4, c=3))
+    new = post(client, "/agnes/fit", **agnes(a=3, c=4), previous=old["model_id"])
+    assert new["sizes"] == [3, 0, 4]
+    reply = post(client, f"/models/{new['model_id']}/transform", query=[[1, 0]])
+    assert reply["center_distances"][0][0] == 0
+
+
+@pytest.mark.parametrize("algorithm", ["kmeans", "agnes", "hdbscan"])
+def test_profiles_maps_and_pictures_pass_over_the_gaps(client, algorithm):
+    places = {"metric": "haversine"} | ({"linkage": "average"} if algorithm == "agnes" else {})
+    old, _ = fit(client, fields=k(4, metric="haversine"), a=90, b=80, c=70, d=60)
+    request = {"data": blobs(1, b=60, c=70)[0], "previous": old["model_id"], **k(2), **places}
+    new = post(client, f"/{algorithm}/fit", **request, return_profile=True)
+    path, sizes = f"/models/{new['model_id']}", [(1, new["sizes"][1]), (2, new["sizes"][2])]
+    for profile in new["profile"], post(client, f"{path}/profile", data=request["data"])["profile"]:
+        assert [
+            (each["cluster"], each["size"]) for each in profile if each["cluster"] >= 0
+        ] == sizes
+
+    def sent(media_type):
+        reply = client.post(f"/{algorithm}/fit", json=request, headers={"accept": media_type})
+        assert reply.status_code == 200, reply.text
+        return reply
+
+    features = sent("application/geo+json").json()["features"]
+    assert {each["properties"]["cluster"] for each in features} - {-1} == {1, 2}
+    assert "nan" not in re.findall(r"\w+", sent("text/html").text.lower())
+    for kind in "clusters", "silhouette", "history" if algorithm == "kmeans" else "dendrogram":
+        picture = client.get(
+            f"{path}/plot", params={"kind": kind}, headers={"accept": "image/svg+xml"}
+        )
+        legend = set(re.findall(r"\b(\d) \((\d+)\)", picture.text))
+        assert legend == {(str(number), str(size)) for number, size in sizes}, kind

@@ -60,8 +60,12 @@ class Client:
     def close(self) -> None:
         self._session.http.close()
 
-    def fit(self, algorithm: str, data: Table, **fields: Any) -> Fit:
+    def fit(
+        self, algorithm: str, data: Table, *, previous: Model | None = None, **fields: Any
+    ) -> Fit:
         """`algorithm` is as in the routes: "knn", "kmeans", "dbscan", "agnes" and so on."""
+        if previous is not None:
+            fields["previous"] = _id_of(previous)
         return Fit.of(self._post(_path(algorithm, "fit"), data=data, **fields))
 
     def predict(self, model: Model, query: Table, **fields: Any) -> Prediction:

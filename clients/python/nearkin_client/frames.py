@@ -52,10 +52,10 @@ def of_neighbors(neighbors: Mapping[str, Any]) -> Columns:
     return {name: cells for name, cells in columns.items() if len(cells) == sum(counts)}
 
 
-def of_records(records: Sequence[Mapping[str, Any]] | Mapping[str, Any]) -> Columns:
+def of_records(records: Sequence[Mapping[str, Any] | None] | Mapping[str, Any]) -> Columns:
     """Gives a line for each record. Records by name get a `name` column, and values one line."""
     if isinstance(records, Mapping):
         by_name = all(isinstance(record, Mapping) for record in records.values())
         records = [{"name": k, **v} for k, v in records.items()] if by_name else [records]
-    names = dict.fromkeys(name for record in records for name in record)
-    return {name: [record.get(name) for record in records] for name in names}
+    names = dict.fromkeys(name for record in records for name in record or ())
+    return {name: [record.get(name) if record else None for record in records] for name in names}

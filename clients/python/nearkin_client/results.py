@@ -51,6 +51,8 @@ class Result:
             return frames.of_neighbors(self.reply)
         if name is None and (rows := frames.of_rows(self.reply)).keys() - {"id"}:
             return rows
+        if name == "transitions":
+            return frames.of_records(self.reply[name]["flows"])
         name = name or next(each for each in _MAIN_FIELDS if self.reply.get(each) is not None)
         return (frames.of_neighbors if name == "neighbors" else frames.of_records)(self.reply[name])
 
@@ -81,8 +83,9 @@ class Fit(Result):
     n_clusters: int | None = None
     sizes: list[int] | None = None
     inertia: float | None = None
-    centers: list[list[float]] | None = field(default=None, repr=False)
-    named_centers: list[dict[str, Any]] | None = field(default=None, repr=False)
+    centers: list[list[float] | None] | None = field(default=None, repr=False)
+    named_centers: list[dict[str, Any] | None] | None = field(default=None, repr=False)
+    transitions: dict[str, Any] | None = field(default=None, repr=False)
     profile: list[dict[str, Any]] | None = field(default=None, repr=False)
     labels: list[int | None] | None = field(default=None, repr=False)
     distances: list[float | None] | None = field(default=None, repr=False)

@@ -29,6 +29,7 @@ _CHUNK_VALUES = 2**21
 _REACH = 0.99  # of a cluster's rows are within its reach
 _FAMILIAR = 0.1  # of a new cluster's rows must be within some reach, or it is a stranger
 _STILL_WITHIN = 0.9  # of the rows; with fewer within reach, the old clusters leave something out
+_STRETCHED = 1.9  # times a column's old weight, or a part of it
 # Shares of the model's agreement with the new clusters. Ids that agree less than the first are
 # row numbers and the like; below the second, the rows have moved and the clusters have not.
 _MEANINGFUL, _STEADY = 0.15, 0.8
@@ -108,13 +109,14 @@ class Previous:
         return not is_gone.any() and bool(found.sum() >= _STILL_WITHIN * expected.sum())
 
     def start(self, training: Training) -> tuple[Matrix, Floats]:
-        """Gives the old centres among the new rows, and how many of those each one wins.
+        """Gives the old centres among the new rows, and how many of those each one reaches.
 
-        In a column that the old model lacks, a centre has the mean of the rows that it wins.
+        In a column that the old model lacks, a centre has the mean of the rows that it reaches.
         """
         rows, numbers = training.rows, self.clusters.numbers
         forward = Translation.between(self.stored.preparation, self.preparation)
-        centres, labels = forward.apply(self.clusters.centers[numbers]), self.view(rows).labels
+        centres, view = forward.apply(self.clusters.centers[numbers]), self.view(rows)
+        labels = np.where(view.familiar, view.labels, NOISE)
         sizes = np.bincount(labels + 1, minlength=len(self.clusters.sizes) + 1)[numbers + 1]
         for column in np.setdiff1d(np.arange(rows.shape[1]), forward.target_columns):
             sums = np.bincount(labels + 1, rows[:, column], len(self.clusters.sizes) + 1)
@@ -177,12 +179,19 @@ class Previous:
         return Translation.between(self.preparation, self.stored.preparation)
 
     def _notes(self) -> list[str]:
+        notes, stretches = [], self._backward.stretches()
+        if shifted := [name for name, s in stretches.items() if max(s, 1 / s) > _STRETCHED]:
+            notes.append(
+                f"The scaling weighs {listing(shifted, 5)} very differently than in `previous`, "
+                "which moves rows between clusters. `scale` standard varies least."
+            )
         if not (absent := self._backward.absent):
-            return []
+            return notes
         how = "the other features" if len(self._backward.target_columns) else "their ids alone"
         return [
+            *notes,
             f"`previous` counted {listing(absent, 5)}, which this fit lacks or takes as another "
-            f"type. Rows were compared by {how}."
+            f"type. Rows were compared by {how}.",
         ]
 
     def _predict(self, old: Matrix) -> Ints:

@@ -59,6 +59,23 @@ class Translation(NamedTuple):
             result[:, in_target] = np.outer(plain[:, in_source].sum(axis=1), shares)
         return self.target.scaling.apply(result, result) if self.target.scaling else result
 
+    def stretches(self) -> dict[str, float]:
+        """Gives how much more each shared column counts in the source, beside the median one."""
+        source, target = (
+            np.ones(len(columns)) if each.scaling is None else each.scaling.unit[columns]
+            for each, columns in (
+                (self.source, self.source_columns),
+                (self.target, self.target_columns),
+            )
+        )
+        if not len(varying := np.flatnonzero((source > 0) & (target > 0))):
+            return {}
+        ratios, names = target[varying] / source[varying], self.source.features.names
+        columns = self.source_columns[varying].tolist()
+        return {
+            names[c]: r for c, r in zip(columns, (ratios / np.median(ratios)).tolist(), strict=True)
+        }
+
 
 def _counterparts(own: Features, other: Features) -> Iterator[tuple[Block, Block | None]]:
     """Yields each block of `own`, with the block of `other` that is the same feature."""

@@ -22,7 +22,13 @@ from nearkin.models.stored import StoredModel, id_of
 from nearkin.preprocessing.training import params_of, points_of, roles_of, scaled, stated_metric
 from nearkin.runtime.tasks import stage
 from nearkin.services.caching import NewModel, find_or_make
-from nearkin.services.previous import as_previous, previous_model, started, with_defaults
+from nearkin.services.previous import (
+    as_previous,
+    count_notes,
+    previous_model,
+    started,
+    with_defaults,
+)
 from nearkin.services.replies import RowReply, kept_columns
 from nearkin.services.requests import FitRequest
 from nearkin.store import Store
@@ -153,6 +159,7 @@ def _run(
     with stage(0.05, 0.95):
         if previous is None:
             return params, notes, data.fit(params)
+        notes = (*notes, *count_notes(params, data.training, previous))
         fitted = data.fit(started(algorithm, params, data.training, previous))
     assert fitted.after, "every clustering has it"
     with stage(0.95, 0.95):

@@ -12,6 +12,7 @@ from nearkin.base.clustering import ClusteringAlgorithm
 from nearkin.base.contract import Algorithm, Params, Training
 from nearkin.errors import Conflict, InvalidInput, NotFound
 from nearkin.execution import paged
+from nearkin.messages import Note
 from nearkin.models.previous import Previous
 from nearkin.models.stored import StoredModel
 from nearkin.preprocessing.preparation import Preparation
@@ -23,6 +24,10 @@ from nearkin.store.models import load_model
 Request = TypeVar("Request", bound=FitRequest)
 
 _SAMPLE, _ROWS_EACH = 20_000, 50  # rows in all, and more for each cluster
+_OUTGROWN = (
+    "A cluster of `previous` has lost its rows, or many rows lie beyond all of them, so another "
+    "`n_clusters` may suit the data better."
+)
 _PLANNED = ("kmeans", "hdbscan", "spectral", "leiden")  # those that /auto/fit chooses among
 
 
@@ -78,6 +83,14 @@ def started(
         sample = _sample(training, previous)
         warm: Params = algorithm.warm_start(sample, params, *previous.start(sample))
     return warm
+
+
+def count_notes(params: Params, training: Training, previous: Previous) -> tuple[Note, ...]:
+    """Gives a note if the old number of clusters is kept for rows that have outgrown them."""
+    if getattr(params, "n_clusters", None) != len(previous.clusters.numbers):
+        return ()
+    with scratch():
+        return () if previous.still_fits(_sample(training, previous).rows) else (_OUTGROWN,)
 
 
 def plan_as_before(

@@ -1,6 +1,9 @@
 """The fit of k-means under size limits, from the centres that it finds without them."""
 
+import heapq
+import math
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,17 +13,20 @@ from nearkin.algorithms.size_limits.edges import edges_memory
 from nearkin.algorithms.size_limits.limits import Limits
 from nearkin.algorithms.size_limits.rounding import Packing, packed_exactly
 from nearkin.algorithms.size_limits.search import Points, Solution, descend, find_start
+from nearkin.algorithms.size_limits.transport import Transport
 from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.base.clustering import ClusterFit
 from nearkin.base.clusters import centres_of
 from nearkin.base.contract import Choice, Shape, Training
 from nearkin.base.prototypes import Prototypes
 from nearkin.messages import counted
-from nearkin.runtime.tasks import stage
+from nearkin.runtime.tasks import checkpoint, stage
 from nearkin.search.embedding import embed
 from nearkin.search.metrics import EARTH_RADIUS, Metric
 
 _FEW_EACH, _POLISHES = 200, 12  # rows in a cluster, up to which one row's weight matters
+_SHAKE = 0.4  # of the rows' typical distance from their centre
+_SHAKEN_CENTRES, _MOST_FAILURES = 200, 3  # in all attempts at rounding; attempts that find no way
 _MARGIN = 1e-3  # of the mean squared distance, by which a border clears its rows
 
 
@@ -30,6 +36,12 @@ class Limited(NamedTuple):
     run: Run  # in the metric's own measure
     groups: Ints  # of the rows that have weight
     prices: Floats
+
+
+class _Packed(NamedTuple):
+    labels: Ints
+    centres: Matrix
+    squares: float
 
 
 def cluster(training: Training, limits: Limits, start: Matrix, params: Any) -> Limited:
@@ -46,10 +58,9 @@ def cluster(training: Training, limits: Limits, start: Matrix, params: Any) -> L
     groups, centres, prices = transport.labels(), solution.centres, solution.prices
     if prices.any():
         prices = transport.without_ties(prices, _MARGIN * solution.inertia / limits.total)
-    del transport
     if limits.weighted:
         with stage(0.9, 1.0):
-            groups, centres = _with_whole_rows(points, limits, solution, groups)
+            groups, centres, _ = _with_whole_rows(points, limits, transport, solution, rng)
     inertia, centres = _inertia(points, centres, groups, training.metric), centres + points.origin
     return Limited(Run(centres, inertia, steps, converged, history.end(centres)), groups, prices)
 
@@ -85,11 +96,21 @@ def within(choice: Choice, limits: Limits, training: Training) -> Choice:
     """Moves a count that was chosen by silhouette to the nearest that the limits allow."""
     if (chosen := choice.values.get("n_clusters")) is None:
         return choice
-    count = min(max(chosen, limits.counts[0]), limits.counts[-1])
+    counts, weights = limits.counts, training.weights
+    count = min(max(chosen, counts[0]), counts[-1])
+    if weights is not None and len(weights) <= _FEW_EACH * count:  # heavy rows need some room
+        strides = np.unique(np.geomspace(1, count + 1, 32).astype(int) - 1).tolist()
+        tried = (
+            each for step in strides for each in (count + step, count - step) if each in counts
+        )
+        count = next((each for each in tried if _seems_to_pack(weights, each, limits)), count)
     if count == chosen:
         return choice
-    why = "fewest that `max_size`" if count > chosen else "most that `min_size`"
-    return Choice({"n_clusters": count}, (f"`n_clusters` is {count:,}, the {why} allows.",))
+    limit = "max_size" if count > chosen else "min_size"
+    note = (
+        f"`n_clusters` is {count:,} for the sake of `{limit}`. The silhouette is best at {chosen}."
+    )
+    return Choice({"n_clusters": count}, (note,))
 
 
 def memory(shape: Shape, params: Any) -> int:
@@ -111,20 +132,49 @@ def _points_of(training: Training) -> Points:
 
 
 def _with_whole_rows(
-    points: Points, limits: Limits, solution: Solution, groups: Ints
-) -> tuple[Ints, Matrix]:
-    """Gives labels within the limits, and their centres, once split rows have gone to one side."""
-    (rows, weights, _, _), (centres, prices, _) = points, solution
-    packing = Packing(rows, weights, groups, limits, len(centres))
-    if not packing.repair(centres, prices):
-        if (exact := packed_exactly(rows, weights, centres, limits)) is None:
-            raise limits.not_packed(len(centres), float(weights.max()))
-        packing = Packing(rows, weights, exact, limits, len(centres))
-    for _ in range(_POLISHES if len(rows) <= _FEW_EACH * len(centres) else 0):
-        centres = points.centred(centres_of(rows, packing.labels, Metric(), weights), centres)
-        if not packing.improve(centres):
+    points: Points, limits: Limits, transport: Transport, start: Solution, rng: np.random.Generator
+) -> _Packed:
+    """Rounds the solution that `transport` holds, so that whole rows meet the limits.
+
+    Where clusters have few rows, much depends on where the split ones fall. So it tries again from
+    centres that are shaken a little.
+    """
+    (rows, weights, _, _), (centres, prices, _), count = points, start, len(start.centres)
+    is_coarse, best = len(rows) <= _FEW_EACH * count, None
+    shake = _SHAKE * math.sqrt(start.inertia / limits.total / rows.shape[1])
+    for attempt in range(1 + is_coarse * (_SHAKEN_CENTRES // max(count, 8))):
+        if attempt:
+            centres = (best or start).centres + shake * rng.normal(size=centres.shape)
+            prices = transport.solve(centres, prices)
+        packing = Packing(rows, weights, transport.labels(), limits, count)
+        if packing.repair(centres, prices):
+            found = _polished(points, packing, centres, _POLISHES * is_coarse)
+            best = min(best or found, found, key=attrgetter("squares"))
+        elif best is None and attempt == _MOST_FAILURES:
             break
-    return packing.labels, centres
+    if best:
+        return best
+    if (exact := packed_exactly(rows, weights, start.centres, limits)) is None:
+        raise limits.not_packed(count, float(weights.max()))
+    return _polished(points, Packing(rows, weights, exact, limits, count), centres, _POLISHES)
+
+
+def _polished(points: Points, packing: Packing, centres: Matrix, steps: int) -> _Packed:
+    """Moves the centres and exchanges rows in turn, for at most this many steps."""
+    for _ in range(steps):
+        means = centres_of(points.rows, packing.labels, Metric(), points.weights)
+        if not packing.improve(centres := points.centred(means, centres)):
+            break
+    return _Packed(packing.labels, centres, _inertia(points, centres, packing.labels, Metric()))
+
+
+def _seems_to_pack(weights: Floats, count: int, limits: Limits) -> bool:
+    """Tells whether the limits are met by giving the heaviest row left to the lightest cluster."""
+    checkpoint()
+    loads = [0.0] * count
+    for weight in np.sort(weights)[::-1].tolist():
+        heapq.heapreplace(loads, loads[0] + weight)
+    return not limits.beyond(np.array(loads)).any()
 
 
 def _inertia(points: Points, centres: Matrix, groups: Ints, metric: Metric) -> float:

@@ -24,6 +24,7 @@ class Limits(NamedTuple):
     total: float
     step: float  # every size is a multiple of this; 0 if the weights are not whole numbers
     weighted: bool
+    rows: int  # that have weight
 
     @classmethod
     def of(
@@ -36,6 +37,7 @@ class Limits(NamedTuple):
                 float(weights.sum()),
                 float(weights.min(initial=np.inf, where=weights > 0)),
             )
+            rows = int(np.count_nonzero(weights))
             is_whole = total < 2**40 and np.array_equal(weights, weights.round())
             step = float(np.gcd.reduce(weights.astype(np.int64))) if is_whole else 0.0
             if max_size is not None and weights.max() > max_size:
@@ -49,7 +51,7 @@ class Limits(NamedTuple):
         low, high = max(min_size or 0, lightest), min(max_size or total, total)
         if step:
             low, high = step * float(np.ceil(low / step)), step * (high // step)
-        return cls(low, high, total, step, weights is not None)
+        return cls(low, high, total, step, weights is not None, rows)
 
     @property
     def counts(self) -> range:
@@ -70,7 +72,7 @@ class Limits(NamedTuple):
     def require(self, asked: int | str) -> None:
         """Refuses limits that this many clusters, or under `auto` any number, cannot meet."""
         counts, count = self.counts, asked if isinstance(asked, int) else None
-        if count in counts if count else counts:
+        if (count in counts or count > self.rows) if count else counts:  # the fit refuses too many
             return
         has = f"`sample_weight` adds up to {_amount(self.total)}"
         has = has if self.weighted else f"the data has {counted(int(self.total), 'row')}"
