@@ -1,5 +1,7 @@
 """Outlier scores, against plain float64 arithmetic and scikit-learn."""
 
+from typing import get_args
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,7 +12,7 @@ from sklearn.neighbors import LocalOutlierFactor
 from sklearn.preprocessing import StandardScaler
 
 from nearkin.algorithms.outliers.scan import Scan
-from nearkin.search.metrics import EARTH_RADIUS, Metric
+from nearkin.search.metrics import EARTH_RADIUS, Metric, MetricName
 from tests.helpers import ok, post, refusal
 
 RNG = np.random.default_rng(0)
@@ -32,21 +34,7 @@ def mean_distances(table, count, own=1):
     return np.sort(table, axis=1)[:, own : count + own].mean(axis=1)
 
 
-@pytest.mark.parametrize(
-    "metric",
-    [
-        "euclidean",
-        "manhattan",
-        "chebyshev",
-        "minkowski",
-        "mahalanobis",
-        "cosine",
-        "correlation",
-        "hamming",
-        "jaccard",
-        "haversine",
-    ],
-)
+@pytest.mark.parametrize("metric", get_args(MetricName))
 def test_a_score_is_the_mean_distance_to_the_nearest_tenth(client, metric):
     rows, new, power = ROWS, NEW, {"p": 3} if metric == "minkowski" else {}
     if metric in ("hamming", "jaccard"):

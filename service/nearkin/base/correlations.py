@@ -56,7 +56,8 @@ def stratified_sample(rows: Matrix, size: int, seed: int) -> Ints:
     """
     along = np.einsum("ij,j->i", rows, np.random.default_rng(seed).normal(size=rows.shape[1]))
     size = min(size, len(rows))
-    return along.argsort().take((2 * np.arange(size) + 1) * len(rows) // (2 * size))
+    chosen: Ints = along.argsort()[(2 * np.arange(size) + 1) * len(rows) // (2 * size)]
+    return chosen
 
 
 def rough_middle(rows: Matrix) -> Floats:

@@ -114,20 +114,20 @@ class _Comparison:
         values = days_of(cells, encoder.day_first) if isinstance(encoder, Date) else cells.numbers
         assert values is not None
         own, known = values[0], np.sort(values[1:][~np.isnan(values[1:])])
+        if np.isnan(own):
+            shown = "blank"
+        elif isinstance(encoder, Date):
+            shown = format_date(own, encoder.with_time)
+        else:
+            shown = f"{own:.10g}" if own % 1 else f"{own:.16g}"
         if not len(known):
-            return (
-                ""
-                if np.isnan(own)
-                else f"{name} {cells.take(slice(1)).tolist()[0]} against a blank"
-            )
-        if own == (usual := known[len(known) // 2]):
-            return ""
+            return "" if np.isnan(own) else f"{name} {shown} against a blank"
+        usual, spread = known[len(known) // 2], known[3 * len(known) // 4] - known[len(known) // 4]
         if isinstance(encoder, Date):
-            shown = "blank" if np.isnan(own) else format_date(own, encoder.with_time)
-            return f"{name} {shown} against about {format_date(usual, False)}"
-        shown = "blank" if np.isnan(own) else f"{own:.10g}"
-        spread = known[3 * len(known) // 4] - known[len(known) // 4]
-        return f"{name} {shown} against about {_rounded(usual, usual - own, 3 * spread or usual)}"
+            about = format_date(usual, False)
+        else:
+            about = _rounded(usual, usual - own, 3 * spread or usual)
+        return "" if own == usual else f"{name} {shown} against about {about}"
 
     def _remoteness(self, rank: int) -> str:
         """Says how far a row is from its nearest, for one whose single columns say nothing."""
@@ -158,4 +158,4 @@ def _category_clause(name: str, cells: Column) -> str:
 def _rounded(value: float, *sizes: float) -> str:
     """Writes a number as finely as the first two digits of the smallest size other than 0."""
     size = min((abs(each) for each in sizes if abs(each) > 0), default=1)
-    return f"{round(value, 1 - int(np.floor(np.log10(size)))) + 0:.10g}"
+    return f"{round(value, 1 - int(np.floor(np.log10(size)))) + 0:.14g}"

@@ -9,6 +9,7 @@ import numpy as np
 from nearkin.arrays import Ints
 from nearkin.base.clustering import NOISE
 from nearkin.base.clusters import renumbered
+from nearkin.base.outliers import OutlierModel
 from nearkin.errors import InvalidInput
 from nearkin.messages import counted
 from nearkin.models.sample import Sample
@@ -23,6 +24,7 @@ from nearkin.plots.silhouettes import draw_silhouettes
 from nearkin.plots.weights import draw_weights
 from nearkin.runtime.memory import reserve
 from nearkin.scores.silhouette import silhouettes
+from nearkin.services.outlier_picture import outlier_drawing
 from nearkin.services.picture_axes import Layout, plane_of
 
 Kind = Literal["clusters", "history", "dendrogram", "silhouette", "weights"]
@@ -41,6 +43,8 @@ def drawing_of(
     sample = stored.sample
     assert sample, "every model in the store has one"
     reserve(4 * sample.rows.nbytes, "Drawing the picture")
+    if kind == "clusters" and isinstance(stored.model, OutlierModel):
+        return outlier_drawing(stored, sample, x, y, layout)
     if kind in ("clusters", "history"):
         view = plane_of(stored, sample, x, y, layout, needs_centres=kind == "history")
         return (_rows if kind == "clusters" else _history)(stored, sample, view)

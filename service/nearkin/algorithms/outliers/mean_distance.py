@@ -59,12 +59,11 @@ class MeanDistance(Indexed):
     def _exact(self, queries: Matrix) -> Floats:
         index, (first, inverse) = self.index, distinct_rows(queries)
         with scratch(), stage(0.0, 0.0):
-            reserve(search_memory(len(first), queries.shape[1], self.count + 1), "Scoring the rows")
+            reserve(search_memory(len(first), queries.shape[1], 2 * self.count), "Scoring")
             distances = index.nearest(queries[first], self.count + 1).distances
-            own = distances[:, 0] == 0
-            return np.where(
-                own, distances[:, 1:].mean(axis=1), distances[:, :-1].mean(axis=1)
-            ).take(inverse)
+        others = np.where(distances[:, :1] == 0, distances[:, 1:], distances[:, :-1])
+        scores: Floats = others.mean(axis=1)[inverse]
+        return scores
 
     @lazy
     def _scan(self) -> Scan | None:
@@ -81,7 +80,7 @@ def memory(shape: Shape, count: int) -> int:
     """Estimates the peak bytes of a fit."""
     size, count = _sizes(shape.rows, count)
     batch = min(shape.rows, _BATCH)
-    searching = index_memory(size, shape.columns) + search_memory(batch, shape.columns, count + 1)
+    searching = index_memory(size, shape.columns) + search_memory(batch, shape.columns, 2 * count)
     return searching + 8 * shape.columns * (size + 2 * batch) + _working_memory(shape)
 
 
