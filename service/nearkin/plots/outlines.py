@@ -58,7 +58,7 @@ def longitude_range(wests: Floats, easts: Floats) -> tuple[float, float]:
 def _convex_on_sphere(
     vectors: Matrix, labels: Ints, centres: Matrix, margins: Floats
 ) -> Iterator[tuple[int, Rings]]:
-    """Outlines groups that each lie within a hemisphere, on which it can be seen as flat."""
+    """Outlines groups that each lie within the hemisphere about their centre."""
     widened = vectors[:, None] + margins[labels, None, None] * (_OCTAGON @ _tangents(vectors))
     # The gnomonic projection, in which great circles are straight.
     flat = widened @ _tangents(centres[labels]).mT / (widened @ centres[labels, :, None])

@@ -46,17 +46,15 @@ def outlines_of(store: Store, stored: StoredModel) -> dict[int, Rings]:
     places, labels, found = places[order], labels[order], dict[int, Rings]()
     for some in np.split(np.arange(len(labels)), np.searchsorted(labels, labels[::_CORNERS])):
         checkpoint()
-        reserve(200 * len(some), _WHAT)
+        reserve(_ROW_BYTES * len(some), _WHAT)  # the rings, which stay
         with scratch():
             reserve(_CORNER_BYTES * len(some), _WHAT)
-            found |= (
-                outlines(unit_vectors(places[some]), labels[some], centres) if len(some) else {}
-            )
+            found |= outlines(unit_vectors(places[some]), labels[some], centres)
     return dict(sorted(found.items()))
 
 
 def points_of(store: Store, stored: StoredModel, rows: Rows) -> Points:
-    """Puts places to the results of the training rows; after an update, the last batch's."""
+    """Pairs the training rows' results with their places; after an update, the last batch's."""
     pages = [places for places, _ in _pages(store, stored)]
     reserve(sum(page.nbytes for page in pages), "The reply")
     return Points(rows.slice(0, rows.total), np.concatenate(pages))
