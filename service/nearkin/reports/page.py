@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; base-uri 'none'"
 
 # The largest segments that each part shows. Those beyond the first list go in an appendix.
-_MOST_LISTED, _MOST_CARDS, _MOST_COMPARED, _MOST_IN_ALL = 30, 20, 12, 500
+_MOST_LISTED, _MOST_CARDS, _MOST_COMPARED, _MOST_IN_ALL = 30, 20, 15, 500
 _MOST_FIGURES, _MOST_COLUMNS, _MOST_MOVES = 16, 15, 6
 # The reasons in `ignored`, by how they start, for a reader who has not seen the request.
 _REASONS = {

@@ -141,7 +141,8 @@ def _are_training_rows(stored: StoredModel, prepared: Prepared) -> bool:
 
 
 def _labels(results: RowResults) -> Ints:
-    return next(column.values for column in results.columns if column.name == LABELS.name)
+    labels = next(column.values for column in results.columns if column.name == LABELS.name)
+    return labels.astype(np.int64, copy=False)  # a Dask fit keeps them narrower
 
 
 def _predicted(stored: StoredModel, prepared: Prepared) -> Ints:

@@ -17,7 +17,7 @@ from nearkin.reports.page import Picture, Report, render
 from nearkin.reports.quality import Quality
 from nearkin.runtime.memory import reserve, scratch
 from nearkin.scores.dispersion import Dispersion
-from nearkin.search.index import Index, index_memory, search_memory
+from nearkin.search.index import Index, index_memory, reserve_search
 from nearkin.services import pictures
 from nearkin.services.profile import Profiled
 from nearkin.services.scoring import sampled_silhouettes
@@ -102,6 +102,7 @@ def _quality(profiled: Profiled) -> Quality | None:
             return quality
         some = sample.draw(rows, groups, None)
         assert some.labels is not None
-        reserve(index_memory(*some.rows.shape) + search_memory(*some.rows.shape, 2), "The scores")
+        reserve(index_memory(*some.rows.shape), "Scoring the clusters")
+        reserve_search(some.rows, 2)
         nearest = Index(some.rows, metric).nearest_others(1).indices[:, 0]
         return quality._replace(cohesion=float(np.mean(some.labels[nearest] == some.labels)))
