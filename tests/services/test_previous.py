@@ -134,8 +134,7 @@ def test_the_id_follows_the_model_that_an_alias_stands_for(client):
 
 
 def test_what_cannot_be_carried_on_is_refused(client):
-    knn = post(client, "/knn/fit", data="iris", target="species")["model_id"]
-    assert "no clusters" in refusal(client, "/kmeans/fit", data="iris", previous=knn)
+    assert "no clusters" in refusal(client, "/kmeans/fit", data="iris", previous="example-knn")
     assert "`previous`" in refusal(client, "/kmeans/fit", 404, data="iris", previous="nothing")
     assert "`previous`" in refusal(client, "/kmeans/fit", data="iris", init="previous")
     other = post(client, "/kmeans/fit", data=[{"x": 1}, {"x": 2}], n_clusters=2)["model_id"]

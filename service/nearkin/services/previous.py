@@ -32,11 +32,11 @@ _PLANNED = ("kmeans", "hdbscan", "spectral", "leiden")  # those that /auto/fit c
 
 
 def previous_model(store: Store, request: FitRequest) -> StoredModel | None:
-    """Loads the clustering that the request names as `previous`, if it names one."""
-    if (name := getattr(request, "previous", None)) is None:
+    """Loads the clustering whose id is the request's `previous`, if it has one."""
+    if (model_id := getattr(request, "previous", None)) is None:
         return None
     try:
-        stored = load_model(store, store.aliases.resolve(name))
+        stored = load_model(store, model_id)
     except NotFound as error:
         error.detail = f"`previous`: {error.detail}"
         raise

@@ -18,6 +18,7 @@ from nearkin.runtime.tasks import stage
 from nearkin.services.auto_fit import AutoRequest, auto_fit
 from nearkin.services.fit import fit
 from nearkin.services.maps import is_mappable
+from nearkin.services.models import resolve
 from nearkin.services.profile import profile_fit
 from nearkin.services.replies import RowReply
 from nearkin.services.requests import FitRequest, ProfileFields, can_map, fit_request
@@ -76,6 +77,8 @@ def _answer(call: Call, body: Body, run: Callable[[Body], RowReply]) -> Answer:
     profiles = isinstance(body, ProfileFields) and (
         body.return_profile or call.prefers(CSV, HTML) == HTML
     )
+    if previous := getattr(body, "previous", None):  # once, as an alias may move meanwhile
+        body = body.model_copy(update={"previous": resolve(call.store, previous)})
     with stage(0.0, 0.9 if profiles else 1.0):
         reply = run(with_labels(call, body))
     stored = reply.stored
