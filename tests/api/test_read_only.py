@@ -53,6 +53,10 @@ def test_a_fit_or_update_needs_store_false(reader):
     assert post(reader, "/models/example-knn/update", **batch)["n_samples"] == 151
 
 
+def test_a_removal_is_refused_too(reader):
+    assert refused(reader.post("/models/example-knn/update", json={"remove": []}))
+
+
 def test_a_prediction_from_data_keeps_no_model(reader):
     reply = post(reader, "/knn/predict", **KNN, query=[[8]])
     assert (reply["predictions"], reply["model_id"]) == (["b"], None)

@@ -164,6 +164,19 @@ def test_a_busy_service_is_waited_for_and_gets_the_whole_file_again(monkeypatch)
     assert [ROWS.tobytes() in request.content for request in requests] == [True] * 3
 
 
+def test_rows_are_not_added_twice_through_an_alias(monkeypatch):
+    monkeypatch.setattr(session.time, "sleep", lambda seconds: None)
+    nearkin, requests = mocked(httpx.Response(429), httpx.Response(503), progress=True)
+    with pytest.raises(NearkinError):
+        nearkin.update("live", ROWS, move_alias=True)
+    assert len(requests) == 2
+
+
+def test_rows_are_removed_by_id(nearkin):
+    fit = nearkin.fit("knn", [[0], [1], [9]], ids=[7, 8, 9], n_neighbors=1)
+    assert nearkin.update(fit, remove=np.array([7, 9])).n_samples == 1
+
+
 def test_lists_follow_every_page():
     nearkin, requests = mocked(
         httpx.Response(200, json={"models": [1], "next_page_token": "t"}),

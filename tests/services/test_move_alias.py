@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from nearkin.api.routes import models
 from nearkin.models import segment
 from nearkin.runtime.tasks import GiveWay
-from nearkin.services import update
 from tests.helpers import ok, post, refusal
 from tests.store.conftest import bucket, location, s3_endpoint  # noqa: F401
 
@@ -80,15 +80,15 @@ def test_racing_updates_on_two_replicas_are_all_kept(serve, location, monkeypatc
 
 def test_work_that_gives_way_after_the_move_does_not_update_again(serve, monkeypatch):
     name_a_model(client := serve())
-    describe, runs = update.describe, []
+    row_reply, runs = models.row_reply, []
 
     def give_way_once(*arguments):
         runs.append(None)
         if len(runs) == 1:
             raise GiveWay
-        return describe(*arguments)
+        return row_reply(*arguments)
 
-    monkeypatch.setattr(update, "describe", give_way_once)
+    monkeypatch.setattr(models, "row_reply", give_way_once)
     reply = add(client, 1)
     assert (len(runs), reply["n_samples"], reply["cached"]) == (2, 2, False)
     assert ids_of(client) == [0, 1]

@@ -95,6 +95,15 @@ def test_files_forms_and_jobs(client):
     ]
 
 
+@pytest.mark.parametrize("id", ["+4420", "1.10", "12E3", "10%"])
+def test_a_file_keeps_the_spelling_of_ids_that_look_like_numbers(client, id):
+    files = {"data": ("a.csv", f"sku,x\n{id},0\nB-1,9\n")}
+    old = ok(client.post("/knn/fit", data={"ids": "sku", "n_neighbors": 1}, files=files))
+    files = {"data": ("b.csv", f"sku,x\n{id},20\n")}
+    new = ok(client.post(f"/models/{old['model_id']}/update?replace=true", files=files))
+    assert ids_of(client, new) == ["B-1", id]
+
+
 @pytest.mark.parametrize(
     ("fitted", "sent", "code", "cause"),
     [
@@ -149,6 +158,15 @@ def test_a_picture_shows_just_the_rows_that_remain(client, monkeypatch, learns):
         assert {table["area"][row] for row in sent["remove"]}.isdisjoint(sample.rows[:, 0])
         assert client.get(f"/models/{old['model_id']}/plot").status_code == 200
     assert set(more["area"]) <= set(sample.rows[:, 0])
+
+
+def test_a_learnt_model_may_lose_all_the_rows_that_it_could_show(client, monkeypatch):
+    monkeypatch.setattr("nearkin.models.sample.SIZE", 200)
+    old = post(client, "/knn/fit", data=graded(300), target="grade", ids=list(range(300)))
+    shown = load_model(client.app.state.store, old["model_id"]).sample.numbers.tolist()
+    for removed, status in ((shown[1:], 200), (shown, 422)):
+        new = update(client, old, remove=removed)
+        assert client.get(f"/models/{new['model_id']}/plot").status_code == status
 
 
 def test_a_learnt_model_no_longer_predicts_a_class_that_has_gone(client):

@@ -83,9 +83,9 @@ class Client:
         reply = self._post(_model_path(model, "transform"), query=query, **fields)
         return cast(list[list[float] | None], reply["center_distances"])
 
-    def update(self, model: Model, data: Table, **fields: Any) -> Fit:
-        """A new k-NN, mini-batch or BIRCH model that has also seen `data`."""
-        return Fit.of(self._post(_model_path(model, "update"), data=data, **fields))
+    def update(self, model: Model, data: Table | None = None, **fields: Any) -> Fit:
+        """Makes a model that has also seen `data`, or that lacks the ids in `remove`."""
+        return Fit.of(self._post(_model_path(model, "update"), **_sent(data=data), **fields))
 
     def evaluate(
         self, data: Table | None = None, *, model: Model | None = None, **fields: Any

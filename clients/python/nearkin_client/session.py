@@ -23,13 +23,15 @@ class Session:
         watched = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
         self._progress = watched if progress is None else progress
 
-    def send(self, method: str, path: str, **arguments: Any) -> httpx.Response:
+    def send(
+        self, method: str, path: str, retried: tuple[int, ...] = (429, 503), **arguments: Any
+    ) -> httpx.Response:
         waited = 0.0
         while not (reply := self.http.request(method, path, **arguments)).is_success:
             asked = reply.headers.get("retry-after", "")
             pause = max(0.1, float(asked)) if asked.isdecimal() else 1.0
             waited += pause
-            if reply.status_code not in (429, 503) or waited > self._retry_for:
+            if reply.status_code not in retried or waited > self._retry_for:
                 raise NearkinError.of(reply)
             time.sleep(pause)
         return reply
@@ -40,6 +42,9 @@ class Session:
             arguments = body.arguments | {
                 "headers": {**body.arguments.get("headers", {}), "accept": accept}
             }
+            if fields.get("move_alias") and "data" in fields and not fields.get("replace"):
+                # After any failure but a full queue the rows may be in, and would be added twice.
+                return self.send("POST", path, retried=(429,), **arguments)
             if self._progress and not body.is_small:
                 try:
                     job = self.send("POST", path, params={"async": "true"}, **arguments)

@@ -94,8 +94,7 @@ def for_queries(stored: StoredModel, queries: int) -> StoredModel:
         return joined
     _searches[rows] = searches = _searches.get(rows, 0) + queries * (len(rows.segments) - 1)
     first = rows.segments[0]
-    texts = sum(column.codes is not None for column in (first.ids, *first.results.inputs.values()))
-    if searches < rows.n_samples * (stored.model.rows.shape[1] * _PER_NUMBER + texts):
+    if searches < rows.n_samples * (stored.model.rows.shape[1] * _PER_NUMBER + first.texts):
         return stored
     require_thread()
     _searches[rows] = 0

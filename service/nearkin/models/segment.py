@@ -46,6 +46,11 @@ class Segment:
         return self.model.rows.nbytes + 8 * self.length + sum(c.size for c in columns if c)
 
     @property
+    def texts(self) -> int:
+        """Counts its columns of text, whose cells are slow to copy."""
+        return sum(c.codes is not None for c in (self.ids, *self.results.inputs.values()))
+
+    @property
     def ids(self) -> Column:
         """Gives the ids of the caller's rows, or blanks if they came without."""
         if self.results.ids is None:

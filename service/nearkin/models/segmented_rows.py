@@ -20,6 +20,7 @@ from nearkin.models.results import concatenate
 from nearkin.models.sample import Sample, draw
 from nearkin.models.segment import Remainder, Segment, is_small
 from nearkin.runtime.memory import reserve, scratch
+from nearkin.runtime.tasks import checkpoint
 from nearkin.tables.column import Column, join_columns
 
 _RATIO = 8  # a segment is merged into the one before it, unless that is this many times as long
@@ -91,8 +92,10 @@ class SegmentedRows:
         """Copies the rows that remain into one segment, which can stand in for all of these."""
         size = sum(segment.size for segment in self.segments)
         with scratch() as keep:
-            reserve(2 * size + 300 * self._starts[-1], "Merging the model's rows")
+            cells = sum(each.results.total * (1 + 4 * each.texts) for each in self.segments)
+            reserve(2 * size + 64 * cells, "Merging the model's rows", "Fit it on fewer rows.")
             model = self.take(self.remaining())
+            checkpoint()
             results = concatenate([each.results() for each in self.remainders])
             keep(size)
         return Segment(model, results, self._sample(model), self._removed[self._removed < 0])

@@ -11,6 +11,7 @@ import numpy as np
 from nearkin.base.class_weights import balancing_weights
 from nearkin.base.contract import Target
 from nearkin.base.neighbours import NeighbourModel
+from nearkin.errors import InvalidInput
 from nearkin.models.sample import draw
 from nearkin.models.segment import Segment
 from nearkin.models.segmented_rows import SegmentedRows
@@ -44,6 +45,17 @@ def in_one_segment(stored: StoredModel) -> StoredModel:
     if not isinstance(rows := stored.training_rows, SegmentedRows):
         return stored
     return _with_rows(stored, SegmentedRows((rows.merged(),)))
+
+
+def with_sample(stored: StoredModel) -> StoredModel:
+    """Gives any model with a sample of the rows that it has now, from which it can be drawn."""
+    stored = in_one_segment(stored)
+    if stored.sample and not len(stored.sample.rows):
+        raise InvalidInput(
+            "Updates have removed all the rows that this model kept for pictures. Fit it again.",
+            code="too_few_rows",
+        )
+    return stored
 
 
 def next_version(stored: StoredModel, rows: SegmentedRows) -> StoredModel:

@@ -1,5 +1,6 @@
 """Changes a model's rows. The result is a new model, and the old one stays as it is."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 from weakref import WeakKeyDictionary
@@ -9,7 +10,7 @@ from pydantic import ConfigDict, Field, model_validator
 from nearkin.algorithms import knn
 from nearkin.algorithms.registry import ALGORITHMS
 from nearkin.base.contract import Class, Shape
-from nearkin.errors import InvalidInput
+from nearkin.errors import Conflict, InvalidInput, NotFound
 from nearkin.execution.local import LocalBackend, reserve_fit, results_of
 from nearkin.execution.training_rows import with_all_rows
 from nearkin.messages import quote
@@ -40,8 +41,8 @@ _AS_BEFORE = "By default, the column that the fit named."
 _ABOUT_DATA = ("target", "sample_weight", "ids")
 _RowFields: Any = row_fields(output for each in UPDATABLE for output in each.fit_outputs)
 
-# Work may give way after it has moved an alias. Its next run must only build the reply.
-_moved: WeakKeyDictionary[TaskContext, tuple[StoredModel, bool]] = WeakKeyDictionary()
+# Work may give way after it has moved an alias. Its next run must not update again.
+_moved: WeakKeyDictionary[TaskContext, RowReply] = WeakKeyDictionary()
 
 
 class UpdateRequest(_RowFields):  # type: ignore[misc]
@@ -75,25 +76,10 @@ class UpdateRequest(_RowFields):  # type: ignore[misc]
 
 
 def update(store: Store, name: str, request: UpdateRequest) -> RowReply:
-    """Makes the changed model, or finds it in the store, and builds the reply."""
+    """Updates the model that a name stands for, and moves the name on if that is asked for."""
     table = None if request.data is None else table_of(store, request.data)
-    if table is not None:
-        table.expand(request.keep or (), "keep")
-    if request.move_alias:
-        new, cached = _through_alias(store, name, table, request)
-    else:
-        new, cached = _updated(store, named_model(store, name), table, request)
-    rows = None
-    if table is not None:
-        backend = LocalBackend(store, table, _roles(new, table, request))
-        rows = training_reply(store, new, request, backend)
-    return RowReply(describe(new, request) | {"cached": cached}, rows, request.keep)
-
-
-def _through_alias(
-    store: Store, name: str, table: Table | None, request: UpdateRequest
-) -> tuple[StoredModel, bool]:
-    """Updates the alias's model and moves the alias, once however often the work is run."""
+    if not request.move_alias:
+        return _update(store, named_model(store, name), table, request)
     if (task := current_task()) in _moved:
         return _moved[task]
     if store.aliases.resolve(name) == name:
@@ -102,23 +88,30 @@ def _through_alias(
             f"`move_alias` needs an alias in the path, but {quote(name)} is a model. "
             "Name it first, with PUT /aliases/{name}."
         )
-    outcomes = []
-
-    def successor(model_id: str) -> str:
-        outcomes.append(_updated(store, load_model(store, model_id), table, request))
-        return outcomes[0][0].model_id or model_id
-
-    store.aliases.move(name, successor)
-    _moved[task] = outcomes[0]
-    return outcomes[0]
+    with store.aliases.moving(name) as (model_id, point_at):
+        reply = _update(store, load_model(store, model_id), table, request)
+        point_at(reply.fields["model_id"])
+        _moved[task] = reply
+    return reply
 
 
-def _updated(
+def id_column_of(store: Store, name: str) -> str | None:
+    """Names the column that holds a model's ids. Read as numbers, +44 and 1.10 would match none."""
+    with suppress(NotFound, Conflict):  # the update itself will say so
+        return named_model(store, name).preparation.roles.get("ids")
+    return None
+
+
+def _update(
     store: Store, old: StoredModel, table: Table | None, request: UpdateRequest
-) -> tuple[StoredModel, bool]:
-    """Gives the changed model, and whether it was in the store already."""
+) -> RowReply:
+    """Makes the changed model, or finds it in the store, and builds the reply."""
     _check(old, request)
-    roles, model_id = {} if table is None else _roles(old, table, request), None
+    roles: Roles = {}
+    if table is not None:
+        table.expand(request.keep or (), "keep")
+        roles = _roles(old, table, request)
+    model_id = None
     if request.store:
         digest = None if table is None else table.digest
         inputs = digest, roles_digest(roles), request.missing or old.preparation.missing
@@ -138,7 +131,11 @@ def _updated(
         whole = old if old.segmented else with_all_rows(store, old)
         return NewModel(changed(whole, model_id, batch, request.remove or (), request.replace))
 
-    return find_or_make(store, model_id, make)
+    new, cached = find_or_make(store, model_id, make)
+    rows = None
+    if table is not None:
+        rows = training_reply(store, new, request, LocalBackend(store, table, roles))
+    return RowReply(describe(new, request) | {"cached": cached}, rows, request.keep)
 
 
 def _check(old: StoredModel, request: UpdateRequest) -> None:

@@ -4,6 +4,7 @@ import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from nearkin.errors import InvalidInput, NotFound
 from nearkin.runtime.locks import one_at_a_time
@@ -41,14 +42,15 @@ class Aliases:
             self._point(address, model_id := self.resolve(model))
         return model_id
 
-    def move(self, name: str, successor: Callable[[str], str]) -> None:
-        """Points the name at the `successor` of its model, and lets no other change come between.
+    @contextmanager
+    def moving(self, name: str) -> Iterator[tuple[str, Callable[[str], None]]]:
+        """Gives the name's model id and the means to change it, and lets no other change between.
 
         Raises `NotFound` if there is no such name.
         """
         self.get(name)
         with self._changing(name) as address:
-            self._point(address, successor(self.get(name)))
+            yield self.get(name), partial(self._point, address)
 
     def get(self, name: str) -> str:
         """Reads the model id that the name points at, or raises `NotFound`."""

@@ -72,6 +72,9 @@ class FolderBackend:
         with _translated(), suppress(FileNotFoundError):
             path.unlink()
             _sync(path.parent)
+            if key.count("/") > 1:  # a folder of references, which change only under the lock
+                with suppress(OSError):  # it is not empty
+                    path.parent.rmdir()
 
     @contextmanager
     def lock(self, key: str = STORE_LOCK) -> Iterator[None]:

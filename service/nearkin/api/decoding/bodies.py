@@ -56,11 +56,14 @@ class Body(Generic[Schema]):
 
 
 async def receive(
-    request: Request, schema: type[Schema], table_field: str = "data"
+    request: Request,
+    schema: type[Schema],
+    table_field: str = "data",
+    id_column: Callable[[], str | None] = lambda: None,
 ) -> Body[Schema]:
     """Takes in a request's body and query string, which are to fill `schema`.
 
-    A file that is sent as the whole body fills `table_field`.
+    A file that is sent as the whole body fills `table_field`. `id_column` is as in `read_form`.
     """
     headers = dict(request.scope["headers"])  # quicker than `request.headers`
     media, charset = media_type(headers.get(b"content-type"))
@@ -97,7 +100,7 @@ async def receive(
                 fields = _as_fields(read_json(body, tables, settings.max_json), table_field)
             elif media in MEDIA_TYPES and media != JSON:
                 entries.append((table_field, Upload(body, "", media, charset)))
-            more = forms.read_form(entries, schema, settings)
+            more = forms.read_form(entries, schema, settings, id_column)
             if twice := fields.keys() & more.keys():
                 raise InvalidInput(f"`{min(twice)}` is in both the body and the query string.")
             decoded = validate(schema, fields | more)

@@ -2,7 +2,7 @@
 
 import functools
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -45,9 +45,15 @@ def fields_of(schema: type[BaseModel]) -> Fields:
 
 
 def read_form(
-    entries: Sequence[Entry], schema: type[BaseModel], settings: Settings
+    entries: Sequence[Entry],
+    schema: type[BaseModel],
+    settings: Settings,
+    id_column: Callable[[], str | None] = lambda: None,
 ) -> dict[str, Any]:
-    """Turns the entries of a form or query string into values for the fields of `schema`."""
+    """Turns the entries of a form or query string into values for the fields of `schema`.
+
+    A file's ids are kept as they are written. Unless `ids` names their column, `id_column` does.
+    """
     fields, max_json = fields_of(schema), settings.max_json
     texts: dict[str, list[str]] = {}
     uploads: dict[str, Upload] = {}
@@ -64,7 +70,8 @@ def read_form(
         with _naming_field(name):
             values[name] = _value(name, sent, fields, max_json)
     reader = FileReader(options, settings)
-    ids = values["ids"] if isinstance(values.get("ids"), str) else None
+    ids = values.get("ids") or (id_column() if uploads else None)
+    ids = ids if isinstance(ids, str) else None
     for name in sorted(uploads, key=lambda name: name not in fields.tables):
         with _naming_field(name):
             upload = uploads[name]

@@ -10,7 +10,7 @@ from nearkin.api import openapi
 from nearkin.api.computing import Call, NegotiatedRoute, respond
 from nearkin.api.decoding.validation import NO_OTHER_FIELDS
 from nearkin.api.openapi import ModelId
-from nearkin.models.versions import in_one_segment
+from nearkin.models.versions import with_sample
 from nearkin.plots.canvas import PNG, SVG, Drawing
 from nearkin.services import pictures
 from nearkin.services.models import named_model
@@ -53,7 +53,7 @@ async def plot_model(
     """
 
     def work(call: Call) -> Response:
-        stored = in_one_segment(named_model(call.store, model_id))
+        stored = with_sample(named_model(call.store, model_id))
         drawing = pictures.drawing_of(stored, kind, x, y, layout)
         return picture_reply(drawing, call.prefers(SVG, default=PNG) or PNG)
 
