@@ -121,7 +121,7 @@ def _stop_with_parent(parent: multiprocessing.process.BaseProcess) -> None:
 def _tidy(store: Store) -> None:
     """Deletes the segments that a crash has left behind, and from then on what expires."""
     with suppress(NearkinError):  # the next start tries again
-        store.models.segments.sweep()
+        store.models.sweep()
     while period := store.settings.expire_after:
         time.sleep(min(600, period / 10))
         try:

@@ -27,7 +27,7 @@ for life in range(1, 31):
     started, starting = os.pipe()
     if not (writer := os.fork()):
         store = Store(Settings(store=sys.argv[1], threads=1))
-        store.models.segments.sweep()
+        store.models.sweep()
         for id in itertools.count(1000 * life):
             old = store.aliases.get("live")
             sent = UpdateRequest(data=[[id], [-id]], ids=[id, -1], replace=True, move_alias=True)
@@ -107,7 +107,7 @@ def test_kills_lose_no_update_that_was_acknowledged(serve, tmp_path):
     client.delete("/aliases/live")
     for model in ok(client.get("/models"))["models"]:
         assert client.delete(f"/models/{model['model_id']}").status_code == 204
-    client.app.state.store.models.segments.sweep()
+    client.app.state.store.models.sweep()
     assert not any((tmp_path / "store/segments").iterdir())
 
 

@@ -113,9 +113,18 @@ def test_a_sweep_deletes_only_what_a_crash_has_left(serve, location, monkeypatch
     store, before = client.app.state.store, max(sizes(client))
     for model in lost:
         store.backend.delete(f"models/{model}.safetensors")
-    store.models.segments.sweep()
+    store.models.sweep()
     assert sizes(client) == [before]
     assert nearest(serve(store=location), kept, 7) == [7]
+
+
+def test_a_sweep_spares_the_rows_of_models_whose_references_are_lost(serve, tmp_path):
+    client = serve()
+    new = add(client, old := fit(client), 2000, 2001)
+    shutil.rmtree(tmp_path / "store/references")
+    client.app.state.store.models.sweep()
+    delete(client, old)
+    assert nearest(serve(), new, 7, 2000) == [7, 2000]
 
 
 def test_a_fit_that_finds_no_room_for_its_record_leaves_no_rows(serve):

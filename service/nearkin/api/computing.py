@@ -118,7 +118,7 @@ def computing(
     sent as the whole body fills. A `shortcut` is tried first, on the event loop: it returns None
     unless it can answer within a millisecond. A request that `is_small` has the threads and memory
     that are kept for small predictions. A route that `stores`, and has no `store` field to turn
-    that off, is closed to the read key. `id_column` names the ids of a file that comes without `ids`.
+    that off, is closed to the read key. `id_column` names the ids in a file, unless `ids` does.
     """
     offers = JSON, *also
 

@@ -33,11 +33,24 @@ class ModelRepository(Repository):
         remove_belongings: Callable[[str], None],
     ) -> None:
         super().__init__("model", backend, cache, quota, settings, remove_belongings)
-        self.segments = SegmentFiles(backend, quota)
+        self._segments = SegmentFiles(backend, quota)
 
     def summary(self, id: str) -> Summary:
         """Reads a model's summary, without its arrays."""
         return {name: value for name, value in super().summary(id).items() if name != _SEGMENTS}
+
+    def sweep(self) -> None:
+        """Deletes the segments that a crash has left without a model."""
+        if not (suspects := {file.name for file in self._segments.unreferenced()}):
+            return
+        for id, _ in self._entries():  # a restored copy of the store may lack its empty files
+            if not suspects.isdisjoint((names := self._segment_names(id))[-1:]):
+                with self._backend.lock():
+                    self._segments.refer(id, names)
+        deleted = True
+        while deleted and (files := self._segments.unreferenced()):
+            with self._backend.lock():
+                deleted = sum(map(self._segments.delete_if_needless, files)) > 0
 
     def _write(
         self, address: Address, record: object, summary: Mapping[str, Any], needs: Sequence[str]
@@ -47,11 +60,11 @@ class ModelRepository(Repository):
             return
         assert record.segmented
         own = record.segmented.segments[len(shared) :]
-        with self.segments.storing(address.name, shared) as names:
+        with self._segments.storing(address.name, shared) as names:
             file = Writer(as_record(record, own), {**summary, _SEGMENTS: names})
             with (
                 self._quota.reserve(address.key, file.size),
-                self.segments.committing(address.name, shared),
+                self._segments.committing(address.name, shared),
             ):
                 self._backend.write(address.key, file)
 
@@ -59,7 +72,7 @@ class ModelRepository(Repository):
         if _SEGMENTS not in summary:
             return record
         try:
-            shared = tuple(map(self.segments.read, SegmentFile.chain(summary[_SEGMENTS])))
+            shared = tuple(map(self._segments.read, SegmentFile.chain(summary[_SEGMENTS])))
         except (FileNotFoundError, Damaged) as error:
             self._stat(id)  # which raises if the model was deleted meanwhile
             cause = error.detail if isinstance(error, Damaged) else "it is gone"
@@ -71,15 +84,18 @@ class ModelRepository(Repository):
 
     def _shared_parts(self, record: Any) -> list[tuple[object, int]]:
         segments = _shared_segments(record) if isinstance(record, StoredModel) else ()
-        return [(each, size) for each in segments if (size := self.segments.size(each))]
+        return [(each, size) for each in segments if (size := self._segments.size(each))]
 
     def _remove(self, id: str) -> None:
-        names = []
-        with suppress(Conflict, NotFound):  # a damaged file's segments are left to the next sweep
-            names = super().summary(id).get(_SEGMENTS, [])
+        names = self._segment_names(id)
         super()._remove(id)
         if names:
-            self.segments.release(id, names)
+            self._segments.release(id, names)
+
+    def _segment_names(self, id: str) -> list[str]:
+        with suppress(Conflict, NotFound):  # a damaged model's segments are left to the next sweep
+            return list(super().summary(id).get(_SEGMENTS, ()))
+        return []
 
 
 def _shared_segments(stored: StoredModel) -> tuple[Segment, ...]:

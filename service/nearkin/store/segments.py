@@ -89,7 +89,7 @@ class SegmentFiles:
             with self._backend.lock():
                 lost = [at for at, file in enumerate(files) if not self._backend.stat(file.key)]
                 if not lost:
-                    self._backend.write(f"{_REFERENCES}/{names[-1]}.{model_id}", [])
+                    self.refer(model_id, names)
                     yield
                     return
             for at in lost:  # its last model was deleted meanwhile
@@ -111,27 +111,24 @@ class SegmentFiles:
         if not self._has_model(model_id):
             self._backend.delete(f"{_REFERENCES}/{names[-1]}.{model_id}")
         for file in reversed(SegmentFile.chain(names)):
-            if not self._delete_if_needless(file):
+            if not self.delete_if_needless(file):
                 return
 
-    def sweep(self) -> None:
-        """Deletes all segments that nothing needs, as a crash may leave them."""
-        while self._sweep_last_segments():
-            pass
-
-    def _sweep_last_segments(self) -> bool:
-        files = [SegmentFile(*pair) for pair in self._pairs(_FILES)]
-        models = {model_id for model_id, _ in self._pairs("models")} if files else set()
+    def unreferenced(self) -> list[SegmentFile]:
+        """Lists the segments that no segment follows and no model refers to."""
+        if not (files := [SegmentFile(*pair) for pair in self._pairs(_FILES)]):
+            return []
+        models = {model_id for model_id, _ in self._pairs("models")}
         needed = {name for name, model_id in self._pairs(_REFERENCES) if model_id in models}
         needed.update(file.previous for file in files)
-        deleted = False
-        for file in files:
-            if file.name not in needed:
-                with self._backend.lock():
-                    deleted |= self._delete_if_needless(file)
-        return deleted
+        return [file for file in files if file.name not in needed]
 
-    def _delete_if_needless(self, file: SegmentFile) -> bool:
+    def refer(self, model_id: str, names: Sequence[str]) -> None:
+        """Records that a model needs these segments. Hold the store's lock."""
+        self._backend.write(f"{_REFERENCES}/{names[-1]}.{model_id}", [])
+
+    def delete_if_needless(self, file: SegmentFile) -> bool:
+        """Deletes a segment unless something needs it, and tells which. Hold the store's lock."""
         if any(self._pairs(_FILES, file.name)):
             return False
         for _, model_id in self._pairs(_REFERENCES, file.name):
