@@ -99,7 +99,7 @@ class Columns:
 
         def evidence(name: str) -> Evidence:
             is_feature = name in self.features
-            return Evidence(count * (is_feature or sample.count), is_feature)
+            return Evidence(count if is_feature else count * sample.count, is_feature)
 
         texts = [name for name in names if self._is_text(name)]
         found: list[Contrast] = [

@@ -109,7 +109,7 @@ def profile_of(
     def describe(group: int, number: int) -> ClusterProfile:
         checkpoint()
         rows, traits = members.members(group), chosen[group]
-        typical = prepared.row_map.renumber(_least(rows[: len(rows) * (number != NOISE)], oddness))
+        typical = prepared.row_map.renumber(rows[:0] if number == NOISE else _least(rows, oddness))
         share, place = float(members.totals[group] / members.totals.sum()), None
         if centres is not None and number != NOISE and members.totals[group]:
             place = _place(prepared.rows[rows], centres[group], metric)

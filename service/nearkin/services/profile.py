@@ -88,7 +88,7 @@ def profile_fit(store: Store, stored: StoredModel, request: Any) -> Profiled:
     roles = roles_of(request)
     prepared = prepare_query(stored, table_of(store, request.data), roles, None)
     if isinstance(stored.training_rows, PagedRows) and stored.model_id is None:
-        labels = _predicted(stored, prepared)  # a cluster has kept none of them
+        labels = _predicted(stored, prepared)  # Dask keeps no labels of an unstored model
     else:
         results = training_results(store, stored).select({LABELS.name})
         labels = _labels(results.slice(0, results.total))
@@ -112,7 +112,7 @@ def profile_table(store: Store, stored: StoredModel, request: ProfileRequest) ->
     labels = _labels(stored.local_rows) if is_training else _predicted(stored, prepared)
     profile = _profile(stored, prepared, labels, roles)
     is_new = not (is_training or isinstance(stored.training_rows, PagedRows))
-    notes = (*[_PREDICTED_NOTE] * is_new, *prepared.notes, *profile.notes)
+    notes = (*([_PREDICTED_NOTE] if is_new else []), *prepared.notes, *profile.notes)
     return Profiled(stored, prepared, labels, is_training, profile, notes)
 
 

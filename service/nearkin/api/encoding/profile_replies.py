@@ -26,7 +26,7 @@ def profile_reply(call: Call, reply: RowReply, profiled: Profiled) -> Answer:
     wanted, model_id = call.prefers(CSV, HTML), profiled.stored.model_id
     notes = reply.fields["notes"]
     if wanted == CSV:
-        return csv_reply(profiled.as_csv(), model_id, (*notes, *[_KEEP_NOTE] * bool(reply.keep)))
+        return csv_reply(profiled.as_csv(), model_id, (*notes, _KEEP_NOTE) if reply.keep else notes)
     if wanted == HTML:
         headers = {"Content-Security-Policy": POLICY}
         headers |= {"Nearkin-Model-Id": model_id} if model_id else {}
