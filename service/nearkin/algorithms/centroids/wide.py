@@ -65,7 +65,8 @@ def find_start(
     if data.spherical:
         centres = onto_sphere(centres, np.resize(partition.rows[:count], centres.shape))
     noise = np.square(points.codes.errors, dtype=float)
-    if not max(noise.mean() * 16, noise.max() / 4) <= best.inertia / len(noise):
+    variance = best.inertia / max(len(noise) - count, 1)
+    if not max(noise.mean() * 16, noise.max() / 4) <= variance:
         # The clusters are too small beside the table's extent for codes and float32 to be trusted.
         coreset = starts.build_coreset(data, count, rng)
         seeds = centres, starts.plus_plus(coreset, count, rng)
