@@ -4,4 +4,7 @@
 `layout`, which `schedule` keeps sorted. `partition` computes statistics of the rows that one
 process holds, and `partitioned` merges them. `lloyd`, `starts` and `refine` use only the merged
 statistics, so they run unchanged on one table or on Dask.
+
+Wide rows take other ways. `products` proposes their nearest centres, from which `scanner` labels
+them exactly. `wide` refines their start, with `hartigan` and `split_merge`.
 """

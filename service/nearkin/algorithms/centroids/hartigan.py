@@ -23,6 +23,7 @@ from nearkin.runtime.tasks import checkpoint
 from nearkin.runtime.threads import map_chunks
 from nearkin.search.norms import aligned
 
+LEAST_MASS = 1.01  # times a row's weight, that its cluster needs for a sound mean once it has left
 _RIVALS = 6
 _CHUNK = 2**14  # rows between checkpoints
 _CLOSING = 0.4  # the share of a centre's move that is taken to close a gap
@@ -51,7 +52,7 @@ class Clusters(NamedTuple):
         means[:] = 0
         return cls(means, np.zeros(count), np.zeros(count))
 
-    def take(self, chosen: Ints) -> "Clusters":
+    def take(self, chosen: Ints | Ints32) -> "Clusters":
         """Copies the chosen clusters."""
         means = self.means.take(chosen, 0, aligned(len(chosen), self.means.shape[1]), "clip")
         return Clusters(means, self.masses[chosen], self.errors[chosen])
@@ -116,18 +117,27 @@ class Solution:
         self.members = self.members._replace(rivals=rivals, gaps=gaps)
         self._measured_at = self.clusters.means.copy()
 
+    def move_due_rows(self) -> None:
+        """Visits, in order, the rows that have a rival due, and moves those that gain by it."""
+        count, still = len(self.members.labels), np.zeros(len(self.clusters.masses), np.float32)
+        for start in range(0, count, _CHUNK):
+            checkpoint()
+            self._sweep(still, True, start, min(start + _CHUNK, count))
+
+    def _sweep(self, moves: Floats32, moving: bool, start: int, stop: int) -> None:
+        due = np.empty(stop - start, np.int64)
+        _sweep(self.points, self.clusters, self.members, moves, moving, start, due)
+
     def settle(self, sweeps: int, least_gain: float = 0.0) -> None:
         """Sweeps over the rows, until a sweep lowers the inertia by at most that share."""
-        means, count = self.clusters.means, len(self.members.labels)
-        due, inertia = np.empty(_CHUNK, np.int64), self.inertia
+        means, count, inertia = self.clusters.means, len(self.members.labels), self.inertia
         for _ in range(sweeps):
             self._measured_at -= means
             moves = np.sqrt(np.vecdot(self._measured_at, self._measured_at)) * (2 * _CLOSING)
             self._measured_at[:] = means
-            for start in range(0, count, len(due)):
-                checkpoint()
-                stop = min(start + len(due), count)
-                _sweep(self.points, self.clusters, self.members, moves, start, stop, due)
+            # Only one thread can move rows, so all of them first rule out what they can.
+            map_chunks(partial(self._sweep, moves, False), count, _CHUNK // 4)
+            self.move_due_rows()
             before, inertia = inertia, self.inertia
             if before - inertia <= least_gain * inertia:
                 break
@@ -195,18 +205,12 @@ def _open_gaps(points: Points, clusters: Clusters, members: Members, start: int,
         if squared < 0:
             squared = squared_between(points.rows[row], means[own])
         radii[row], saving = math.sqrt(squared), 0.0
-        if can_leave(masses[own], weight):
+        if masses[own] > LEAST_MASS * weight:
             saving = _cost(points.curvature, masses[own], errors[own], -weight, squared)
         for place in range(rivals.shape[1]):
             other = np.uint32(rivals[row, place])
             cost = _cost(points.curvature, masses[other], errors[other], weight, gaps[row, place])
             gaps[row, place] = np.inf if other == own else cost - saving
-
-
-@inline
-def can_leave(mass: float, weight: float) -> bool:
-    """Tells whether a cluster keeps enough weight without a row for its mean to stay sound."""
-    return mass > 1.01 * weight
 
 
 @kernel
@@ -215,33 +219,33 @@ def _sweep(
     clusters: Clusters,
     members: Members,
     moves: Floats32,
+    moving: bool,
     start: int,
-    stop: int,
     due: Ints,
 ) -> None:
-    """Shrinks the gaps of the rows from `start` to `stop`, and visits those with a gap closed."""
+    """Shrinks the gaps of `len(due)` rows from `start`, and visits those with a gap closed."""
     labels, radii, rivals, gaps = members
     count, width = 0, points.rows.shape[1]
-    for row in range(np.uint64(start), np.uint64(stop)):
+    for row in range(np.uint64(start), np.uint64(start + len(due))):
         own_move, least = moves[np.uint32(labels[row])], np.float32(0)
         for place in range(rivals.shape[1]):
             gaps[row, place] -= radii[row] * (own_move + moves[np.uint32(rivals[row, place])])
             least = min(least, gaps[row, place])
         due[np.uint64(count)] = row
-        count += least < 0
+        count += least < 0  # type: ignore[assignment]
     for position in range(count):
         ahead = due[min(position + 2, count - 1)] * width
         for column in range(0, width, 16):
             prefetch(points.rows, ahead + column)
-        _visit(points, clusters, members, due[position])
+        _visit(points, clusters, members, due[position], moving)
 
 
 @inline
-def _visit(points: Points, clusters: Clusters, members: Members, row: int) -> None:
-    """Measures a row against its due rivals, and moves it to the best if that is a gain."""
+def _visit(points: Points, clusters: Clusters, members: Members, row: int, moving: bool) -> None:
+    """Measures a row against its due rivals. If `moving`, it goes to the best, given a gain."""
     (means, masses, errors), rivals, gaps = clusters, members.rivals[row], members.gaps[row]
     values, weight, own = points.rows[row], points.weights[row], members.labels[row]
-    if not can_leave(masses[own], weight):
+    if masses[own] <= LEAST_MASS * weight:
         return
     squared = squared_between(values, means[own])
     members.radii[row] = math.sqrt(squared)
@@ -257,7 +261,7 @@ def _visit(points: Points, clusters: Clusters, members: Members, row: int) -> No
             gaps[place] = gap
             if gap < least:
                 best, least = place, gap
-    if best >= 0:
+    if moving and best >= 0:
         _add(clusters, own, values, -weight)
         _add(clusters, rivals[best], values, weight)
         members.labels[row], rivals[best], gaps[best] = rivals[best], own, -least

@@ -6,9 +6,9 @@ A cluster that held two groups stays split, and two centres that shared one grou
 import numpy as np
 
 from nearkin.algorithms.centroids.hartigan import (
+    LEAST_MASS,
     Clusters,
     Solution,
-    can_leave,
     inertia_of,
     squared_between,
 )
@@ -24,7 +24,7 @@ def split(solution: Solution, rng: np.random.Generator) -> None:
     # A half grows from one row. Chances go by the fourth power of the distance, so that a few far
     # rows are drawn just when they would gain about as much as a cut through the rest.
     keys = weights * radii.astype(float) ** 4 / rng.exponential(size=len(labels))
-    keys[~can_leave.py_func(solution.clusters.masses[labels], weights)] = 0
+    keys[solution.clusters.masses[labels] <= LEAST_MASS * weights] = 0
     top, seeds = np.zeros(count), np.zeros(count, np.int64)
     np.maximum.at(top, labels, keys)
     drawn = np.flatnonzero(keys == top[labels])
@@ -38,7 +38,7 @@ def split(solution: Solution, rng: np.random.Generator) -> None:
     others = rivals[:, 1:3]  # the first is its own centre, or has been
     solution.transfer(seeds[parents], halves)
     solution.set_rivals(siblings[labels, None])
-    solution.settle(1)
+    solution.move_due_rows()
     solution.set_rivals(np.column_stack([siblings[labels], others, siblings[others]]))
 
 
