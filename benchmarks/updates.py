@@ -1,16 +1,22 @@
-"""A thousand one-row updates of a k-NN model, and its search before and after them."""
+"""One-row updates of a k-NN model: their cost, the search after them, and kills among them."""
 
+import itertools
 import tempfile
+import threading
 import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
+import httpx
 import numpy as np
 import psutil
 
 from benchmarks.harness import npy, serving, timed
 from benchmarks.tables import blobs
 
-ROWS, UPDATES = 100_000, 1000
+ROWS, UPDATES, KILLS = 100_000, 1000, 10
 WORKLOADS = {  # the columns, and the queries of a batch
     "add": (128, 1000),
     "replace": (128, 1000),
@@ -20,8 +26,14 @@ WORKLOADS = {  # the columns, and the queries of a batch
 
 
 def run(bench):
-    if not (names := [name for name in WORKLOADS if bench.wants(name)]):
-        return
+    if names := [name for name in WORKLOADS if bench.wants(name)]:
+        _streams(bench, names)
+    if bench.wants("kills"):
+        bench.table("Kills during racing updates", "Kills", "Updates acknowledged", "Kept, once")
+        bench.row(KILLS, *_kills())
+
+
+def _streams(bench, names):
     bench.table(
         f"{UPDATES:,} one-row updates of {ROWS:,} rows, through an alias",
         "Update",
@@ -83,6 +95,37 @@ def _cold_start(store, model, queries):
     """The seconds of a new server's first prediction."""
     with serving(store=store, drain_delay=0) as server:
         return timed(lambda: server.post(f"/models/{model}/predict", query=queries[:1]), most=1)[0]
+
+
+def _kills():
+    """Four callers add rows through two replicas, of which one is killed again and again."""
+    rows, ids, acknowledged = blobs(2000, 128), itertools.count(2000), []
+
+    def add_rows(server, stop):
+        with suppress(httpx.TransportError):
+            while not stop.is_set():
+                sent = {"data": rows[:1], "ids": [id := next(ids)], "move_alias": True}
+                server.post("/models/live/update", **sent)
+                acknowledged.append(id)
+
+    with tempfile.TemporaryDirectory() as store, serving(store=store, drain_delay=0) as lasting:
+        model = lasting.post("/knn/fit", data=rows, ids=np.arange(2000))["model_id"]
+        lasting.http.put("/aliases/live", json={"model_id": model})
+        for kill in range(KILLS):
+            with serving(store=store) as doomed, ThreadPoolExecutor(4) as callers:
+                stop = threading.Event()
+                runs = [callers.submit(add_rows, each, stop) for each in (lasting, doomed) * 2]
+                time.sleep(0.5 + 0.013 * kill)
+                doomed.process.kill()
+                stop.set()
+            for each in runs:
+                each.result()
+        with serving(store=store, drain_delay=0) as cold:
+            count = cold.http.get("/models/live").json()["n_samples"]
+            found = cold.post("/models/live/predict", query=rows[:1], n_neighbors=count)
+    kept = Counter(found["neighbors"]["ids"][0])
+    assert all(kept[id] == 1 for id in acknowledged)
+    return len(acknowledged), sum(kept[id] == 1 for id in acknowledged)
 
 
 def _bytes_in(folder):

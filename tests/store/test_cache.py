@@ -54,3 +54,22 @@ def test_work_takes_back_the_memory_of_a_large_value():
     assert cache.get("large", "1") == "value"
     budget.assign(other, 3 * MIB)
     assert cache.get("large", "1") is None
+
+
+def test_a_shared_part_counts_once_and_until_its_last_holder_goes():
+    cache, part = Cache(MIB), object()
+    for key in "abc":
+        cache.put(key, [part], "1", 1000, [(part, MIB // 2)])
+    assert all(cache.get(key, "1") for key in "abc")
+    cache.drop("a")
+    cache.put("other", "value", "1", MIB * 3 // 4)
+    assert [cache.get(key, "1") for key in ("b", "c", "other")] == [None, None, "value"]
+
+
+def test_many_holders_of_one_part_push_out_only_one_another():
+    cache, part = Cache(MIB), object()
+    cache.put("other", "value", "1", 1000)
+    for number in range(1000):
+        cache.put(str(number), [part], "1", 10_000, [(part, 1000)])
+    assert cache.get("other", "1") == "value"
+    assert [n for n in range(1000) if cache.get(str(n), "1")] == list(range(968, 1000))

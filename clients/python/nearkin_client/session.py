@@ -39,7 +39,7 @@ class Session:
     def compute(self, path: str, fields: Mapping[str, Any], accept: str = "*/*") -> httpx.Response:
         with ExitStack() as opened:
             body = encode(fields, opened)
-            arguments = body.arguments | {
+            arguments: dict[str, Any] = body.arguments | {
                 "headers": {**body.arguments.get("headers", {}), "accept": accept}
             }
             if fields.get("move_alias") and "data" in fields and not fields.get("replace"):

@@ -111,7 +111,8 @@ class Remainder:
     def numbers(self, rows: Ints) -> Ints:
         """Gives the places of these prepared rows among the caller's rows that remain."""
         sent = self.segment.results.row_map.renumber(rows)
-        return sent - self.removed.searchsorted(sent)
+        places: Ints = sent - self.removed.searchsorted(sent)
+        return places
 
     def nearest(self, queries: Queries, count: int, filter: Filter) -> Found:
         """Finds each query's `count` nearest rows of those that remain and pass the filter."""
