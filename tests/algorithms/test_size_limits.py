@@ -154,3 +154,17 @@ def test_a_refit_under_limits_keeps_its_numbers(client):
     assert np.mean(np.equal(old["labels"][120:], new["labels"][:480])) > 0.9
     predicted = post(client, f"/models/{new['model_id']}/predict", query=rows[120:].tolist())
     assert predicted["predictions"] == new["labels"]
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_limits_that_some_clustering_meets_are_met(client, seed):
+    rng = np.random.default_rng(seed)
+    length, count = int(rng.integers(20, 120)), int(rng.integers(2, 9))
+    rows = (uneven(length, seed=seed) + 20).round(rng.choice([0, 6]))
+    weights = [np.ones(length), rng.integers(1, 20, length), rng.lognormal(size=length)][seed % 3]
+    loads = np.bincount(rng.permutation(length) % count, weights)
+    fields = {"min_size": loads.min(), "max_size": loads.max(), "sample_weight": weights.tolist()}
+    fields["metric"] = rng.choice(["euclidean", "cosine", "haversine"])
+    reply = post(client, FIT, data=rows.tolist(), n_clusters=count, **fields)
+    found = np.bincount(reply["labels"], weights)
+    assert loads.min() * (1 - 1e-11) <= found.min() <= found.max() <= loads.max() * (1 + 1e-11)

@@ -247,7 +247,8 @@ class Previous:
         """Marks the new rows whose id named just one old row, and gives those rows' old labels."""
         if ids is None or self.ids is None:
             return np.zeros(count, bool), self.labels[:0]
-        reserve(4 * (ids.size + self.ids.size), "Comparing with `previous`")
+        spelt = len(ids) + len(self.ids) if ids.strings or self.ids.strings else 0
+        reserve(4 * (ids.size + self.ids.size) + 160 * spelt, "Comparing with `previous`")
         both = join_columns([self.ids, ids])
         keys, filled = np.zeros(len(both), np.int64), np.flatnonzero(~both.blank())
         keys[filled] = both.take(filled).distinct()[0] + 1

@@ -33,7 +33,7 @@ _MARGIN = 1e-3  # of the mean squared distance, by which a border clears its row
 class Limited(NamedTuple):
     """Holds the outcome of k-means under limits."""
 
-    run: Run  # in the metric's own measure
+    run: Run  # its inertia is in the metric's own measure
     groups: Ints  # of the rows that have weight
     prices: Floats
 
@@ -56,11 +56,12 @@ def cluster(training: Training, limits: Limits, start: Matrix, params: Any) -> L
             points, limits, first, params.max_iter, params.tol, history
         )
     groups, centres, prices = transport.labels(), solution.centres, solution.prices
-    if prices.any():
-        prices = transport.without_ties(prices, _MARGIN * solution.inertia / limits.total)
     if limits.weighted:
         with stage(0.9, 1.0):
             groups, centres, _ = _with_whole_rows(points, limits, transport, solution, rng)
+            prices = transport.solve(centres, prices)  # the centres may have moved
+    if prices.any():
+        prices = transport.without_ties(prices, _MARGIN * solution.inertia / limits.total)
     inertia, centres = _inertia(points, centres, groups, training.metric), centres + points.origin
     return Limited(Run(centres, inertia, steps, converged, history.end(centres)), groups, prices)
 

@@ -15,6 +15,7 @@ from nearkin.runtime.tasks import checkpoint, stage
 _FEWEST_ROWS, _ROWS_EACH = 3000, 100  # of the first sample
 _GROWTH = 6  # of the rows, from one sample to the next
 _SEARCH_WORK, _MOST_TRIALS = 2**22, 40  # distances in one step of every trial
+_PATIENCE = 12  # trials that gain nothing, after which the search ends
 _FINALISTS = 4  # that a larger sample chooses among
 _SEARCH_STEPS, _SEARCH_GAIN = 40, 1e-3
 
@@ -106,32 +107,41 @@ def _sampled(
 def _search(
     points: Points, transport: Transport, start: Solution, effort: int, rng: np.random.Generator
 ) -> list[Solution]:
-    """Tries other starts, and gives the best few.
-
-    Limits want centres where the rows are many, however near each other. Prices show where: a
-    trial takes a centre from a cheap cluster, and puts it in a dear one.
-    """
+    """Tries other starts, and gives the best few. One in four is rows at random."""
     (count, width), rows = start.centres.shape, transport.rows
     affordable = _SEARCH_WORK / (len(rows) * count * (1 + width / 16))
     trials = effort * min(int(affordable), _MOST_TRIALS)
     found = [_improved(points, transport, start, _SEARCH_STEPS, _SEARCH_GAIN)]
     for trial in range(trials):
         checkpoint(trial / trials)
-        centres, prices, _ = min(found, key=attrgetter("inertia"))
-        if trial < trials // 4:
+        centres, prices, inertia = min(found, key=attrgetter("inertia"))
+        earlier = found[: -effort * _PATIENCE]
+        if any(each.inertia * (1 - _SEARCH_GAIN) <= inertia for each in earlier):
+            break
+        if trial % 4 == 1:
             chances = transport.weights / transport.total
             drawn = rng.choice(len(rows), count, replace=False, p=chances)
             centres, prices = rows[drawn], np.zeros(count)
         else:
-            centres, prices, order = centres.copy(), prices.copy(), np.argsort(prices)
-            cheap, dear = (rng.random(2) ** 2 * count).astype(int)
-            cheap, dear = order[cheap], order[-1 - dear]
-            near = rows[rng.choice(len(rows), min(len(rows), 4 * count))]
-            row = near[np.square(near - centres[dear]).sum(axis=1).argmin()]
-            centres[cheap], prices[cheap] = (centres[dear] + row) / 2, prices[dear]
+            centres, prices = _relocated(rows, centres.copy(), prices.copy(), rng)
         trial_start = Solution(points.centred(centres, centres), prices)
         found.append(_improved(points, transport, trial_start, _SEARCH_STEPS, _SEARCH_GAIN))
     return sorted(found, key=attrgetter("inertia"))[:_FINALISTS]
+
+
+def _relocated(
+    rows: Matrix, centres: Matrix, prices: Floats, rng: np.random.Generator
+) -> tuple[Matrix, Floats]:
+    """Takes the centre of a cheap cluster, and puts it beside that of a dear one.
+
+    Limits want centres where the rows are many, however near each other, and prices show where.
+    """
+    order, ranks = np.argsort(prices), (rng.random(2) ** 2 * len(centres)).astype(int)
+    cheap, dear = order[ranks[0]], order[-1 - ranks[1]]
+    drawn = rows[rng.choice(len(rows), min(len(rows), 4 * len(centres)))]
+    near = drawn[np.square(drawn - centres[dear]).sum(axis=1).argmin()]
+    centres[cheap], prices[cheap] = (centres[dear] + near) / 2, prices[dear]
+    return centres, prices
 
 
 def _improved(
