@@ -91,4 +91,4 @@ def test_a_centre_is_as_useful_as_the_inertia_that_it_saves():
 @pytest.mark.parametrize("kind", KINDS)
 def test_wide_rows_are_exact_by_products_and_then_by_tiles(kind, count):
     rows = table(kind, 333, 100, 0)
-    assert_follows(PointPartition(rows), rows[:count], 5)
+    assert_follows(PointPartition(rows), rows[:count], 10)

@@ -23,7 +23,7 @@ from nearkin.search.sketch import Sketcher
 
 UNWEIGHTED = _NOT_KEPT = np.empty(0)
 _NO_CENTRES = np.empty((0, 0))
-_SCANS = 3  # passes over wide rows, after which more are likely enough to be worth tiles and bounds
+_SCANS = 8  # passes over wide rows, which cost about as much as setting up tiles and bounds
 
 
 class WeightedSample(NamedTuple):
