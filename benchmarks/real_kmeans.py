@@ -14,6 +14,7 @@ _STEPS = 25
 
 
 def super_kmeans(rows, k):
+    """Gives SuperKMeans' centres and labels."""
     from superkmeans import SuperKMeans
 
     whole = {"sampling_fraction": 1.0, "max_points_per_cluster": len(rows)}
@@ -23,6 +24,7 @@ def super_kmeans(rows, k):
 
 
 def faiss_kmeans(rows, k):
+    """Gives faiss's centres and labels."""
     import faiss
 
     whole = {"min_points_per_centroid": 1, "max_points_per_centroid": len(rows)}
@@ -32,11 +34,13 @@ def faiss_kmeans(rows, k):
 
 
 def inertia_of(rows, centres, labels):
+    """Computes the inertia in float64."""
     parts = np.array_split(np.arange(len(rows)), 32)
     return sum(np.square(rows[p].astype(float) - centres[labels[p]]).sum() for p in parts)
 
 
 def side_by_side(server, dataset, rows, k):
+    """Times a fit and the peers, and compares its inertia with the lower of theirs."""
     request = {"data": dataset, "n_clusters": k, "scale": "none", "store": False}
     seconds, reply = timed(lambda: server.post("/kmeans/fit", **request))
     exact = inertia_of(rows, np.array(reply["centers"]), np.array(reply["labels"]))

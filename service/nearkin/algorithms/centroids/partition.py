@@ -144,10 +144,8 @@ class PointPartition:
     def _tiled(self) -> Tracker:
         """Gives the tracker, which first takes a scanner's place."""
         if isinstance(self.tracker, Scanner):
-            self._centres, self.tracker = (
-                _NO_CENTRES,
-                Tracker(self.rows, self.sketcher, self.sketch),
-            )
+            self._centres = _NO_CENTRES
+            self.tracker = Tracker(self.rows, self.sketcher, self.sketch)
         return self.tracker
 
     def _squared_errors(self, centres: Matrix) -> Floats:

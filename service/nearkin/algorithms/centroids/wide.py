@@ -142,7 +142,7 @@ def _improve(
         centres = points.rows[rng.choice(size, count, replace=count > size)]
     solution = Solution(points, centres)
     solution.settle(3, 1e-3)
-    is_cheap = points.rows.size <= _SMALL * share or share < 1 / 8
+    is_cheap = points.rows.size <= _SMALL * share or share < 1 / 8  # a small table, or part of one
     patience, inertia, best = 2 if is_cheap and share == 1 else 1, solution.inertia, None
     for _ in range(_MOST_ROUNDS):
         split(solution, rng)
@@ -156,6 +156,7 @@ def _improve(
         # One more true cluster gains a share of a cluster's inertia, however many there are.
         least_gain = 0.03 / count
         if not (is_cheap or has_spare_centre(solution)):
+            # A round is dear here, and with few rows to a cluster the first gains nearly all.
             least_gain = 0.01 if size >= 16 * count else math.inf
         if not (patience := patience - (before - inertia <= least_gain * before)):
             break
