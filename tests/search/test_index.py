@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nearkin.search import sketch
+from nearkin.runtime import threads
+from nearkin.search import sketch, walk
 from nearkin.search.copies import distinct_rows
 from nearkin.search.index import NO_ROW, Index
 from nearkin.search.metrics import Metric
@@ -75,3 +76,15 @@ def test_distinct_rows_are_numpys(drawn):
     first, kinds = distinct_rows(rows)
     assert np.array_equal(first, np.sort(np.unique(rows, axis=0, return_index=True)[1]))
     assert np.array_equal(rows[first[kinds]], rows)
+
+
+@pytest.mark.parametrize("kind", ["normal", "ties", "copies"])
+def test_threads_that_share_one_query_find_what_one_would(kind, monkeypatch):
+    monkeypatch.setattr(walk, "_SHARE_BYTES", 1)
+    monkeypatch.setattr(threads, "_threads", 3)
+    rows = table(kind, 4300, 130, 0)
+    index = Index(rows[:4200], Metric())
+    assert len(walk.shares_of(index.space, 3)) == 3
+    assert_exact(index, Metric(), rows[-2:], 12)
+    found = index.nearest(rows[:1], 3, among=np.arange(4200) == 700)
+    assert found.indices.tolist() == [[700, NO_ROW, NO_ROW]]

@@ -51,8 +51,34 @@ def store_bytes(builder: Any, array: Any, offset: Any, lanes: Any) -> None:
     builder.store(packed, _address(builder, array.data, offset, packed.type), align=4)
 
 
-def _signature(tile: Any, _: Any, points: Any, __: Any, ___: Any, ____: Any, dots: Any) -> Any:
-    several = types.UniTuple(types.int64, TOGETHER)
+@instruction(lambda lanes: types.float32(lanes))
+def larger_half_sum(builder: Any, lanes: Any) -> Any:
+    """Sums the lanes that go to the low halves of words, and the others, and gives the larger."""
+    while (half := lanes.type.count // 2) >= 4:
+        parts = (ir.VectorType(_WORD, half)(list(range(at, at + half))) for at in (0, half))
+        lanes = builder.fadd(*(builder.shuffle_vector(lanes, lanes, part) for part in parts))
+    a, b, c, d = (builder.extract_element(lanes, _WORD(lane)) for lane in range(4))
+    low, high = builder.fadd(a, b), builder.fadd(c, d)
+    return builder.select(builder.fcmp_ordered(">", low, high), low, high)
+
+
+@instruction(lambda array, _: types.float32(array, types.int64))
+def run_offset(builder: Any, array: Any, offset: Any) -> Any:
+    """Computes the word that a run's 16-bit sums start from, given where its bytes are stored."""
+    run = ir.VectorType(_BYTE, 4 * RUN)
+    values = builder.load(_address(builder, array.data, offset, run), align=4)
+    values = builder.sext(values, ir.VectorType(_SHORT, run.count))
+    while (half := values.type.count // 2) >= 2:
+        parts = (
+            [range(half), range(half, 2 * half)] if half > 2 else [range(0, 4, 2), range(1, 4, 2)]
+        )
+        masks = (ir.VectorType(_WORD, half)(list(part)) for part in parts)
+        values = builder.add(*(builder.shuffle_vector(values, values, mask) for mask in masks))
+    return builder.bitcast(builder.mul(values, values.type(-128)), ir.FloatType())
+
+
+def _signature(tile: Any, _: Any, points: Any, starts: Any, __: Any, ___: Any, dots: Any) -> Any:
+    several = types.UniTuple(types.int64, len(starts))
     return types.none(tile, types.int64, points, several, types.int64, types.int64, dots)
 
 
@@ -60,14 +86,15 @@ def _signature(tile: Any, _: Any, points: Any, __: Any, ___: Any, ____: Any, dot
 def byte_products(
     builder: Any, tile: Any, words: Any, points: Any, starts: Any, step: Any, ahead: Any, dots: Any
 ) -> None:
-    """Writes the dot products of four points with a tile's 64 to `dots`, as 4 x 64 int32.
+    """Writes the dot products of a few points with a tile's 64 to `dots`, as 64 int32 a point.
 
     A point is `words` words of bytes, and then one offset for each run, or one in all with VNNI.
-    The four begin at `starts` in `points`, and their words are `step` apart. Meanwhile it
+    Up to `TOGETHER` begin at `starts` in `points`, and their words are `step` apart. Meanwhile it
     prefetches `words` cache lines, from `ahead` words into the tile; any number is safe.
     """
     firsts = [builder.gep(points.data, [start]) for start in cgutils.unpack_tuple(builder, starts)]
-    sums = [[cgutils.alloca_once(builder, _WORDS) for _ in range(_REGISTERS)] for _ in firsts]
+    registers = _REGISTERS if len(firsts) > 1 else min(LANES // _WORDS.count, 8)
+    sums = [[cgutils.alloca_once(builder, _WORDS) for _ in range(registers)] for _ in firsts]
     run_words = words if HAS_VNNI else _LONG(RUN)
 
     def broadcast(first: Any, word: Any) -> Any:
@@ -82,7 +109,7 @@ def byte_products(
 
     def add_word(word: Any, lane: Any) -> None:
         _prefetch(builder, tile, builder.add(ahead, builder.mul(word, _LONG(16))))
-        loaded = [builder.load(vector_at(tile, word, lane, r), align=4) for r in range(_REGISTERS)]
+        loaded = [builder.load(vector_at(tile, word, lane, r), align=4) for r in range(registers)]
         unsigned = [builder.xor(vector, _WORDS(0x80808080)) for vector in loaded]
         for first, own in zip(firsts, sums, strict=True):
             signed = broadcast(first, word)
@@ -107,8 +134,8 @@ def byte_products(
                 builder.store(result, target, align=4)
 
     if not HAS_VNNI:
-        cgutils.memset(builder, dots.data, _LONG(4 * TOGETHER * LANES), 0)
-    lanes = _LONG(0), _LONG(LANES), _LONG(_REGISTERS * _WORDS.count)
+        cgutils.memset(builder, dots.data, _LONG(4 * len(firsts) * LANES), 0)
+    lanes = _LONG(0), _LONG(LANES), _LONG(registers * _WORDS.count)
     with (
         cgutils.for_range_slice(builder, _LONG(0), words, run_words) as (start, run),
         cgutils.for_range_slice(builder, *lanes) as (lane, _),

@@ -200,7 +200,10 @@ def lesser(builder: Any, a: Any, b: Any) -> Any:
 def at_most(builder: Any, a: Any, b: Any) -> Any:
     """Returns the mask of the lanes where a <= b."""
     bits = builder.bitcast(builder.fcmp_ordered("<=", a, b), ir.IntType(a.type.count))
-    return builder.zext(bits, ir.IntType(64))
+    mask = builder.zext(bits, ir.IntType(64))
+    # Empty assembly ties the mask to its comparison. LLVM would otherwise carry the 64 answers
+    # past a branch, and then, without AVX-512, gather them one by one.
+    return builder.asm(ir.FunctionType(mask.type, [mask.type]), "", "=r,0", [mask], False)
 
 
 def _fold(name: str, *start: float) -> Callable[..., Any]:

@@ -10,14 +10,14 @@ from nearkin.arrays import Flags, Floats32, Ints, Matrix, Matrix32
 from nearkin.kernels.lanes import LANES
 from nearkin.lazy import lazy
 from nearkin.runtime.memory import reserve, scratch
-from nearkin.runtime.threads import map_chunks, run_paced
+from nearkin.runtime.threads import map_chunks, map_items, run_paced, thread_count
 from nearkin.search.copies import distinct_rows, has_many_copies, next_copies
 from nearkin.search.metrics import Metric
-from nearkin.search.nearest import NO_ROW, Neighbours, Search, search_packets
+from nearkin.search.nearest import NO_ROW, Neighbours, Search, merged, search_packets
 from nearkin.search.precise import are_far, build_precise_tree, is_blurred, lay_out_tree
 from nearkin.search.sketch import Sketcher
 from nearkin.search.tree import Tree, build_tree, find_leaves
-from nearkin.search.walk import Space, new_walk
+from nearkin.search.walk import Space, new_walk, shares_of
 
 __all__ = ["NO_ROW", "Index", "Neighbours", "index_memory", "reserve_search", "search_memory"]
 
@@ -86,19 +86,23 @@ class Index:
             with scratch():
                 return self.made_precise(space).nearest(queries, count, radius)
         keys.sort()
-        shape = len(queries), count
-        found = Neighbours(np.empty(shape, np.int64), np.empty(shape))
-        search = Search(queries, sketch, float(radius), found)
-
         # A packet cannot be cancelled, so it is one query where distances are very dear.
         packet = LANES if self.sketcher.metric.cost(queries.shape[1]) < 2**16 else 1
+        packets, shape = -(-len(queries) // packet), (len(queries), count)
 
-        def search_chunk(start: int, stop: int) -> None:
-            chunk = keys[start * packet : stop * packet]
-            search_packets(new_walk(space), search, chunk & 0xFFFFFFFF, chunk >> 32)
+        def search_in(part: Space) -> Neighbours:
+            found = Neighbours(np.empty(shape, np.int64), np.empty(shape))
+            search = Search(queries, sketch, float(radius), found)
 
-        run_paced(search_chunk, -(-len(queries) // packet), report=True)
-        return found
+            def search_chunk(start: int, stop: int) -> None:
+                chunk = keys[start * packet : stop * packet]
+                search_packets(new_walk(part), search, chunk & 0xFFFFFFFF, chunk >> 32)
+
+            run_paced(search_chunk, packets, report=True)
+            return found
+
+        parts = shares_of(space, thread_count()) if packets == 1 and roots is None else [space]
+        return merged(map_items(search_in, parts)) if len(parts) > 1 else search_in(space)
 
     def nearest_others(
         self, count: int, of: Ints | None = None, points: Matrix | None = None

@@ -36,6 +36,14 @@ class Search(NamedTuple):
     found: Neighbours
 
 
+def merged(lists: list[Neighbours]) -> Neighbours:
+    """Merges the same queries' neighbours among disjoint rows into lists of the same length."""
+    indices, distances = (np.concatenate(parts, axis=1) for parts in zip(*lists, strict=True))
+    ranks = np.lexsort((indices, distances))[:, : lists[0].indices.shape[1]]
+    queries = np.arange(len(ranks))[:, None]
+    return Neighbours(indices[queries, ranks], distances[queries, ranks])
+
+
 def search_packets(walk: Walk, search: Search, order: Ints, leaves: Ints) -> None:
     """Finds the neighbours of the queries in `order`, which is sorted by their `leaves`."""
     waiting = new_candidates(walk.space.distance_bounds, search.found.indices.shape[1])

@@ -26,6 +26,8 @@ from nearkin.kernels.byte_products import (
     RUN_LIMIT,
     TOGETHER,
     byte_products,
+    larger_half_sum,
+    run_offset,
     store_bytes,
 )
 from nearkin.kernels.jit import inline, kernel, subroutine
@@ -54,7 +56,6 @@ _FIRST = PCA_PREFIX + 1  # where the first code starts
 MOST_COLUMNS = 2**16  # so that a dot product fits 32 bits
 USUAL_ERROR = 0.008 if HAS_VNNI else 0.012  # as a share of a point's length
 _ERROR, _UNIT, _SQUARED, _BYTES = range(4)  # where these start in a code
-_LOW_HALVES = np.tile(np.array([1, 1, 0, 0], np.float32), RUN)
 
 
 class Codes(NamedTuple):
@@ -170,11 +171,8 @@ def _encode(point: Floats32, words: int, error: float, code: Floats32) -> None:
     if HAS_VNNI:
         code[_BYTES + words] = np.int32(-128 * np.int64(summed(totals))).view(np.float32)
     else:
-        for run in range(len(point) // LANES):
-            whole = nearest_whole(load(point, run * LANES) * per_unit)
-            low = np.int64(summed(whole * load(_LOW_HALVES, 0)))
-            offsets = -128 * (np.int64(summed(whole)) - low) << 16 | -128 * low & 0xFFFF
-            code[_BYTES + words + run] = np.int32(offsets).view(np.float32)
+        for run in range(len(point) // LANES - 1, -1, -1):  # these overwrite the last's padding
+            code[_BYTES + words + run] = run_offset(code, _BYTES + run * RUN)
     # The small terms cover all float32 rounding: of the point, of its projection and of a sum.
     missed = math.sqrt(summed(misses)) + 2e-4 * math.sqrt(len(point))
     code[_ERROR], code[_UNIT] = error + unit * missed, unit
@@ -189,9 +187,7 @@ def _finest_unit(point: Floats32) -> np.float32:
         values = absolute(load(point, column))
         sizes = maximum(sizes, values if HAS_VNNI else values + swap_pairs(values))
         if not HAS_VNNI:
-            squares = values * values
-            low = squares * load(_LOW_HALVES, 0)
-            squared = max(squared, summed(low), summed(squares - low))
+            squared = max(squared, larger_half_sum(values * values))
     # Rounding adds up to 1 to a pair, and up to 2.83 to the length of 32 bytes.
     unit = max(largest(sizes) / (PAIR_LIMIT - 1), math.sqrt(squared) / (RUN_LIMIT - 3))
     return np.float32(max(unit, 1e-17))
@@ -218,7 +214,10 @@ def measure_quantised(
         while lanes:
             group, later = _next_four(lanes)
             line = ahead + fetched - (start + _BYTES) * LANES if fetched < tile.size else 0
-            byte_products(theirs[_BYTES:], words, mine[_BYTES:], group, LANES, line, dots)
+            if group[1] == group[0]:
+                byte_products(theirs[_BYTES:], words, mine[_BYTES:], (group[0],), LANES, line, dots)
+            else:
+                byte_products(theirs[_BYTES:], words, mine[_BYTES:], group, LANES, line, dots)
             fetched, slot = fetched + 16 * words, 0
             while lanes != later:
                 lane, own = first_lane(lanes), np.uint64(first_lane(lanes))

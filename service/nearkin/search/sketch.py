@@ -116,7 +116,9 @@ class Sketcher:
             span = slice(start, stop)
             self._fill(embed(self.metric, rows[span]), points[span], error_bounds[span])
 
-        map_chunks(sketch_chunk, len(rows), 16 + 2**16 // rows.shape[1])
+        map_chunks(
+            sketch_chunk, len(rows), 16 + (2**18 if self.quantiser else 2**16) // rows.shape[1]
+        )
         return Sketch(points, error_bounds)
 
     def _fill(self, rows: Matrix, points: Matrix32, error_bounds: Floats32) -> None:

@@ -25,6 +25,9 @@ from nearkin.search.quantisation import measure_quantised
 from nearkin.search.sketch import DistanceBounds
 from nearkin.search.tree import Tree, child_towards
 
+_SHARE_BYTES = 2**23  # of tiles, below which waking a thread costs more than it saves
+_WIDE = 32  # words; a query reads few leaves of a narrower index
+
 
 class Space(NamedTuple):
     """Holds an index as the plain arrays that a kernel can take."""
@@ -60,6 +63,21 @@ def new_walk(space: Space) -> Walk:
     return Walk(space, packet, sums, bounds, limits, stack, rows, np.empty(LANES))
 
 
+def shares_of(space: Space, most: int) -> list[Space]:
+    """Deals out the leaves of a large, wide index, so that threads can share a single query.
+
+    Reading the tiles takes its time, and one core cannot read as fast as memory delivers.
+    """
+    tree = space.tree
+    count = min(most, tree.tiles.nbytes // _SHARE_BYTES)
+    if count < 2 or tree.tiles.shape[1] < _WIDE:
+        return [space]
+    # Each gets runs from all over the tree, so that it soon finds near rows of its own.
+    owners = (np.arange(len(tree.live)) >> 3) % count
+    masks = np.where(owners == np.arange(count)[:, None], tree.live, 0)
+    return [space._replace(tree=tree._replace(live=live)) for live in masks]
+
+
 @inline
 def fill_packet(walk: Walk, points: Matrix32, members: Ints) -> None:
     """Lays out the chosen points as `walk.packet`, one a lane."""
@@ -93,7 +111,7 @@ def visit(walk: Walk, packet: Matrix32, lanes: int, top: int) -> tuple[int, int,
     """
     tree, terms, node = walk.space.tree, walk.space.distance_bounds, walk.stack[top - 1]
     leaf, norm = node - len(tree.split_columns), terms.norm
-    if not lanes or tree.low[node, 0] == np.inf:
+    if not lanes or tree.low[node, 0] == np.inf or (leaf >= 0 and not tree.live[leaf]):
         return leaf, 0, top - 1
     if terms.precise:
         lanes &= lanes_near_precise_box(norm, packet, walk.bounds, tree.low[node], tree.high[node])
@@ -111,8 +129,6 @@ def visit(walk: Walk, packet: Matrix32, lanes: int, top: int) -> tuple[int, int,
         return leaf, 0, top + 1
     for line in range(0, LANES, 8):
         prefetch(tree.order, leaf * LANES + line)
-    if not tree.live[leaf]:
-        return leaf, 0, top - 1
     following = node
     if terms.codes.whole and top > 1:
         following = _nearest_leaf(tree, walk.stack[top - 2], packet[:, first_lane(lanes)])
