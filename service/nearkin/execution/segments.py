@@ -20,7 +20,7 @@ from nearkin.models.stored import StoredModel
 from nearkin.models.versions import in_one_segment
 from nearkin.runtime.event_loop import require_thread
 from nearkin.runtime.memory import reserve, scratch
-from nearkin.search.index import NO_ROW, Neighbours, reserve_search
+from nearkin.search.index import NO_ROW, Neighbours
 from nearkin.tables.column import Column
 
 _NARROW = 16  # columns
@@ -101,8 +101,9 @@ def for_queries(stored: StoredModel, queries: int) -> StoredModel:
     with suppress(TooLarge), scratch():  # the search is only slower without it
         joined = in_one_segment(stored)
         joined.model.index  # noqa: B018  # built here, so that no other request waits for it
-        for other in [other for other in _joined.copy() if other.segments[0] is first]:
-            _joined.pop(other, None)
+        for reference in _joined.keyrefs():
+            if (other := reference()) and other.segments[0] is first:
+                _joined.pop(other, None)
         _joined[rows] = stored = joined
     return stored
 
@@ -132,11 +133,13 @@ def search(
 
 
 def _nearest(rows: SegmentedRows, queries: Queries, count: int, filter: Filter) -> Found:
-    reserve_search(queries.rows, 4 * count * len(rows.segments))
+    size = 16 * len(queries.rows) * count * (3 * len(rows.segments) + 2)  # the lists, and merging
+    reserve(size, f"Searching for the neighbours of {len(queries.rows):,} rows")
     answers = []
     for remainder, start in zip(rows.remainders, rows.offsets, strict=False):
         if remainder.n_samples:
-            answers.append(remainder.nearest(queries, min(count, remainder.n_samples), filter))
+            with scratch():
+                answers.append(remainder.nearest(queries, min(count, remainder.n_samples), filter))
             indices, distances = answers[-1].neighbours
             np.minimum(indices + start, NO_ROW, out=indices)
             if remainder.n_samples >= count:  # a later row must be nearer to be of any use

@@ -56,6 +56,7 @@ def _segment_of(old: StoredModel, batch: Prepared) -> Segment:
     known, target = old.model.target, training.target
     if known and target:
         target = spelled_like(target, known)
+    # Only for its refusal of a target that is missing, or of another type.
     join_targets(known and replace(known, values=known.values[:0]), target)
     model = NeighbourModel(training.rows, old.metric, target, training.weights)
     sample = None if batch.values is None else draw(batch.values, None, target)

@@ -39,6 +39,7 @@ UPDATABLE = [each for each in ALGORITHMS.values() if each.update or each is knn.
 
 _AS_BEFORE = "By default, the column that the fit named."
 _ABOUT_DATA = ("target", "sample_weight", "ids")
+_ALWAYS_TAKEN = ("return_labels", "keep", "remove", "replace", "move_alias")
 _RowFields: Any = row_fields(output for each in UPDATABLE for output in each.fit_outputs)
 
 # Work may give way after it has moved an alias. Its next run must not update again.
@@ -125,9 +126,8 @@ def _update(
                 "Every row has a blank cell, so none is left.", code="missing_values"
             )
         if batch and old.clusters:
-            return NewModel(
-                replace(_continued(before_update(store, old), batch), model_id=model_id)
-            )
+            continued = _continued(before_update(store, old), batch)
+            return NewModel(replace(continued, model_id=model_id))
         whole = old if old.segmented else with_all_rows(store, old)
         return NewModel(changed(whole, model_id, batch, request.remove or (), request.replace))
 
@@ -151,10 +151,8 @@ def _check(old: StoredModel, request: UpdateRequest) -> None:
             "Fit it again on the rows that remain.",
             code="not_updatable",
         )
-    always = {"return_labels", "keep", "remove", "replace", "move_alias"}
-    for name in sorted(
-        request.model_fields_set - always - {*fit_request(old.algorithm).model_fields}
-    ):
+    taken = {*_ALWAYS_TAKEN, *fit_request(old.algorithm).model_fields}
+    for name in sorted(request.model_fields_set - taken):
         if getattr(request, name) not in (None, False):
             raise InvalidInput(f"A {old.algorithm_name} model takes no `{name}`.")
 
