@@ -25,6 +25,9 @@ class StorageBackend(Protocol):
     def write(self, key: str, chunks: Iterable[Chunk]) -> None:
         """Replaces the file all at once, and returns when it would survive a power cut."""
 
+    def touch(self, key: str) -> None:
+        """Does `write` for a file that is always empty, and of which no part can be seen early."""
+
     def open(self, key: str) -> AbstractContextManager[tuple[BufferedIOBase, Entry]]:
         """Opens one version of the file for reading, or raises `FileNotFoundError`."""
 

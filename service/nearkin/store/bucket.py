@@ -44,6 +44,10 @@ class BucketBackend:
             client = self._client(_upload_seconds(min(len(first), _PART)))
             client.put(key, content, chunk_size=_PART, max_concurrency=4)
 
+    def touch(self, key: str) -> None:
+        """Uploads an empty object."""
+        self.write(key, [])
+
     @contextmanager
     def open(self, key: str) -> Iterator[tuple[io.BufferedIOBase, Entry]]:
         """Opens the object as a stream."""

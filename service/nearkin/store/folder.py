@@ -45,6 +45,14 @@ class FolderBackend:
                 raise
             _sync(path.parent)
 
+    def touch(self, key: str) -> None:
+        """Makes an empty file. It needs no draft, and so one sync in place of two."""
+        path = self._root / key
+        with _translated():
+            _make(path.parent)
+            path.touch()
+            _sync(path.parent)
+
     @contextmanager
     def open(self, key: str) -> Iterator[tuple[BufferedIOBase, Entry]]:
         """Opens the file. A later write leaves the open version as it is."""

@@ -43,7 +43,7 @@ def referring(
         for target in targets:
             if backend.stat(target.key) is None:
                 raise target.missing()
-            backend.write(f"{_folder(target)}/{referrer.kind}.{referrer.name}", [])
+            backend.touch(f"{_folder(target)}/{referrer.kind}.{referrer.name}")
         yield
 
 

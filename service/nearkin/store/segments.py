@@ -125,7 +125,7 @@ class SegmentFiles:
 
     def refer(self, model_id: str, names: Sequence[str]) -> None:
         """Records that a model needs these segments. Hold the store's lock."""
-        self._backend.write(f"{_REFERENCES}/{names[-1]}.{model_id}", [])
+        self._backend.touch(f"{_REFERENCES}/{names[-1]}.{model_id}")
 
     def delete_if_needless(self, file: SegmentFile) -> bool:
         """Deletes a segment unless something needs it, and tells which. Hold the store's lock."""
