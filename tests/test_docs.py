@@ -41,6 +41,7 @@ def address(serve, tmp_path, monkeypatch):
     """That of a new server, for examples that run in a folder with the sample files."""
     address = serve().base_url.netloc.decode()
     shutil.copytree(ROOT / "clients/curl", tmp_path / "clients/curl")
+    shutil.copytree(ROOT / "docs/examples", tmp_path / "docs/examples")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("NEARKIN_URL", address)
     monkeypatch.setenv("no_proxy", "*")
