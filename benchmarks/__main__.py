@@ -5,6 +5,7 @@ import importlib
 from pathlib import Path
 
 from benchmarks.harness import Bench
+from benchmarks.real_data import MissingData
 from nearkin.kernels.warmup import warm_up
 
 SUITES = sorted(
@@ -21,4 +22,7 @@ if __name__ == "__main__":
     warm_up()
     with Bench(options.only) as bench:
         for suite in options.suites or SUITES:
-            importlib.import_module(f"benchmarks.{suite}").run(bench)
+            try:
+                importlib.import_module(f"benchmarks.{suite}").run(bench)
+            except MissingData as error:
+                print(f"\nThe rest of {suite} is skipped: {error}")

@@ -1,4 +1,4 @@
-"""The main workloads, in process and over HTTP, against the fastest peer in process."""
+"""Large generated tables, in process and over HTTP, against the fastest peer in process."""
 
 from benchmarks.tables import blobs
 from benchmarks.workloads import density, lloyd, nearest_neighbours, silhouette
@@ -20,4 +20,4 @@ WORKLOADS = {
 
 
 def run(bench):
-    bench.compare_all("Main workloads", WORKLOADS)
+    bench.compare_all("Generated tables", WORKLOADS)

@@ -1,24 +1,18 @@
-"""The same work through each way in, and against a plain service that takes the same JSON."""
-
-import io
-import itertools
+"""Inline JSON, against a plain service that takes the same."""
 
 import numpy as np
 import orjson
 from sklearn.datasets import load_iris
 from sklearn.metrics import adjusted_rand_score
 
-from benchmarks.harness import npy, timed
+from benchmarks.harness import timed
 from benchmarks.plain import plain_service
 from benchmarks.tables import blobs, split
-from nearkin_client import Client
 
 
 def run(bench):
     if bench.wants("inline JSON"):
         inline_json(bench)
-    if bench.wants("ways in"):
-        ways_in(bench)
 
 
 def _requests():
@@ -65,34 +59,3 @@ def _agreement(reply, expected):
     score = adjusted_rand_score(reply[name], values)
     assert score > 0.9
     return f"ARI {score:.3f}"
-
-
-def ways_in(bench):
-    title = "One DBSCAN fit through each way in, with its labels, in ms"
-    ways = "Dataset id", ".npy", "Python client", "JSON", "CSV", "Dataset id, stored", "Cached"
-    bench.table(title, "Table", *ways)
-    server = bench.server
-    for rows, columns, eps in (150, 4, 3.0), (1_000_000, 3, 0.2), (10_000, 768, 3.0):
-        table = blobs(rows, columns).round(6)
-        with server.stored(table) as dataset, Client(server.url) as client:
-            runs = [timed(way, patience=1) for way in _ways(server, client, table, dataset, eps)]
-        assert all(np.array_equal(labels, runs[0][1]) for _, labels in runs)
-        bench.row(f"{rows:,} x {columns}", *(1000 * seconds for seconds, _ in runs))
-
-
-def _ways(server, client, table, dataset, eps):
-    route, fields = "/dbscan/fit", {"eps": eps, "store": False}
-    text = io.BytesIO()
-    np.savetxt(text, table, "%.6f", ",")
-    csv, binary = text.getvalue(), npy(table)
-    json = orjson.dumps({"data": table, **fields}, option=orjson.OPT_SERIALIZE_NUMPY)
-    seeds = itertools.count(1)  # each makes a new model
-    return (
-        lambda: server.post(route, data=dataset, **fields)["labels"],
-        lambda: server.send(route, binary, "application/x-npy", **fields)["labels"],
-        lambda: client.fit("dbscan", table, **fields).labels,
-        lambda: server.send(route, json)["labels"],
-        lambda: server.send(route, csv, "text/csv", **fields)["labels"],
-        lambda: server.post(route, data=dataset, eps=eps, random_state=next(seeds))["labels"],
-        lambda: server.post(route, data=dataset, eps=eps, random_state=1)["labels"],
-    )

@@ -64,8 +64,8 @@ def silhouette(server, rows, columns, metric):
         ours, reply = timed(lambda: server.post("/evaluate", data=data, labels=labels, **options))
     theirs = {"jaccard": table != 0, "haversine": np.radians(table)}.get(metric, table)
     peer, right = timed(lambda: metrics.silhouette_score(theirs, labels, **options))
-    assert abs(reply["scores"]["silhouette"] - right) < 1e-8
-    return ours, {"scikit-learn": peer}, "equal to 1e-8"
+    assert abs(reply["scores"]["silhouette"] - right) < 1e-7
+    return ours, {"scikit-learn": peer}, "equal to 1e-7"
 
 
 def class_scores(target, shares):

@@ -1,13 +1,11 @@
 """k-NN with nothing but `data` and `target`, against gradient boosting and a tuned k-NN.
 
-NEARKIN_BENCH_TABLES names a folder of CSV files; docs/performance.md says where the ten in TARGETS
+`BENCH_DATA`/tables holds CSV files; docs/performance.md says where the ten in TARGETS
 are published. Any other file's target is its last column. Every contender starts from the bytes of
 the same two CSV files, and ends with probabilities or amounts.
 """
 
 import io
-import os
-from pathlib import Path
 
 import numpy as np
 import orjson
@@ -22,6 +20,7 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 
 from benchmarks.harness import timed
 from benchmarks.predictions import CONNECTIONS, rate_of, request_of
+from benchmarks.real_data import FOLDER
 
 TARGETS = {
     "credit_data": "Status",
@@ -109,7 +108,7 @@ def run(bench):
         accuracy(bench, {name: t for name, t in tables.items() if bench.wants(f"scores: {name}")})
         ranges(bench, {name: t for name, t in tables.items() if bench.wants(f"ranges: {name}")})
     else:
-        print("\nSet NEARKIN_BENCH_TABLES to a folder of CSV files to score real tables.")
+        print(f"\nPut CSV files in {FOLDER}/tables to score real tables.")
     if sizes := [n for n in (1000, 10_000, 100_000, 10**6) if bench.wants(f"sizes: {n:,} rows")]:
         by_size(bench, sizes)
     if bench.wants("latency"):
@@ -117,8 +116,8 @@ def run(bench):
 
 
 def _tables():
-    folder, tables = os.environ.get("NEARKIN_BENCH_TABLES"), {}
-    for path in sorted(Path(folder).glob("*.csv")) if folder else ():
+    tables = {}
+    for path in sorted(FOLDER.glob("tables/*.csv")):
         frame = pd.read_csv(path).drop(columns=IDS, errors="ignore")
         tables[path.stem] = frame, TARGETS.get(path.stem, frame.columns[-1])
     return tables

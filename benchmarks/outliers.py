@@ -1,10 +1,9 @@
 """Outlier scores over HTTP, against Isolation Forest and the local outlier factor in process.
 
-`ADBENCH_SETS` may name a folder of .npz files with `X` and `y` from
+`BENCH_DATA`/outliers may hold .npz files with `X` and `y` from
 https://github.com/Minqi824/ADBench (Han, Hu, Huang, Jiang and Zhao 2022).
 """
 
-import os
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +14,7 @@ from sklearn.preprocessing import scale
 
 from benchmarks import tables
 from benchmarks.harness import timed
+from benchmarks.real_data import FOLDER
 
 SHAPES = [(10_000, 8), (100_000, 8), (1_000_000, 8), (30_000, 64)]
 LOF_SHAPES = [(200_000, 3), (30_000, 8), (30_000, 64)]
@@ -55,7 +55,7 @@ def labelled_sets(bench, folder):
 
 
 def run(bench):
-    if bench.wants("ADBench") and (folder := os.environ.get("ADBENCH_SETS")):
+    if bench.wants("ADBench") and (folder := FOLDER / "outliers").exists():
         labelled_sets(bench, folder)
     if bench.wants("outliers by distance"):
         comparison = bench.comparison("Outliers by distance", "Over HTTP")

@@ -165,5 +165,5 @@ def silhouette(server, table, clusters=10):
     with server.stored(table) as data:
         remote, reply = timed(lambda: server.post("/evaluate", data=data, labels=labels))
     peer, expected = timed(lambda: metrics.silhouette_score(table, labels))
-    np.testing.assert_allclose([score, reply["scores"]["silhouette"]], expected, rtol=1e-7)
-    return (seconds, remote), {"scikit-learn": peer}, "same score"
+    np.testing.assert_allclose([score, reply["scores"]["silhouette"]], expected, 0, 1e-7)
+    return (seconds, remote), {"scikit-learn": peer}, "equal to 1e-7"

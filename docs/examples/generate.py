@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.decomposition import PCA
 
-from benchmarks.real_data import _embedded as embed
+from benchmarks.real_data import embed
 
 HERE = Path(__file__).parent
 rng = np.random.default_rng(0)
