@@ -203,6 +203,25 @@ def test_a_note_names_a_column_whose_weight_has_changed(client):
     assert any('scaling weighs "age" very' in note for note in new["notes"])
 
 
+def test_a_warm_start_keeps_the_robust_units_of_columns_that_are_alike(client):
+    def table(share, factor=1):
+        """The quartiles of `calls` jump once a quarter of the rows have any."""
+        calls = np.where(np.arange(400) < 400 * share, 1 + np.arange(400) % 8 * 10, 0)
+        spend = np.random.default_rng(0).normal(500, 90, 400) * factor
+        return [{"calls": int(a), "spend": b} for a, b in zip(calls, spend, strict=True)]
+
+    def share_of_calls(data, **fields):
+        reply = post(client, "/kmeans/fit", data=data, n_clusters=3, **fields)
+        assert reply["params"]["scale"] == "robust"
+        return reply["columns"]["calls"]["share"], reply["model_id"]
+
+    before, old = share_of_calls(table(0.24), scale="robust")
+    afresh, _ = share_of_calls(table(0.27), scale="robust", previous=old, init="k-means++")
+    assert afresh > 2 * before
+    assert share_of_calls(table(0.27), previous=old)[0] == pytest.approx(before, rel=0.2)
+    assert share_of_calls(table(0.27, 1000), previous=old)[0] == pytest.approx(before, rel=0.2)
+
+
 def test_flows_count_the_returning_rows_that_moved(client):
     old = segments(client, shoppers(range(300)))
     records = shoppers(range(30, 330))

@@ -11,6 +11,7 @@ from nearkin.models.partitions import Partition
 from nearkin.models.previous import Previous
 from nearkin.models.results import RowResults
 from nearkin.models.stored import Clusters, StoredModel, TrainingRows
+from nearkin.preprocessing.earlier import EarlierScaling
 from nearkin.preprocessing.fields import PreparationFields
 from nearkin.preprocessing.preparation import Preparation
 from nearkin.store import Store
@@ -53,7 +54,12 @@ class Backend(Protocol):
         """Gives all about the table and its preparation that goes into a model's id."""
 
     def training_set(
-        self, algorithm: Algorithm[Any, Any], fields: PreparationFields, params: Params, store: bool
+        self,
+        algorithm: Algorithm[Any, Any],
+        fields: PreparationFields,
+        params: Params,
+        store: bool,
+        earlier: EarlierScaling | None = None,
     ) -> AbstractContextManager[TrainingSet]:
         """Prepares the table for a fit inside the block. `store` says if the model will be kept."""
 

@@ -15,6 +15,7 @@ from nearkin.models.previous import Previous
 from nearkin.models.reply_size import check_reply
 from nearkin.models.results import RowResults, columns_of
 from nearkin.models.stored import Clusters, StoredModel, array_bytes
+from nearkin.preprocessing.earlier import EarlierScaling
 from nearkin.preprocessing.fields import PreparationFields
 from nearkin.preprocessing.learning import fields_digest
 from nearkin.preprocessing.preparation import Prepared
@@ -52,11 +53,16 @@ class LocalBackend:
 
     @contextmanager
     def training_set(
-        self, algorithm: Algorithm[Any, Any], fields: PreparationFields, params: Params, store: bool
+        self,
+        algorithm: Algorithm[Any, Any],
+        fields: PreparationFields,
+        params: Params,
+        store: bool,
+        earlier: EarlierScaling | None = None,
     ) -> Iterator[TrainingSet]:
         """Prepares the table. An error about a row inside is restated in the caller's rows."""
         reserve(_COLUMN_BYTES * len(self.table.names), "Describing the columns", "Send fewer.")
-        prepared = prepare_table(self.table, fields, params)
+        prepared = prepare_table(self.table, fields, params, earlier)
         with stage(0.0, 0.0), prepared.restating():
             training, preparation, said = tune(
                 training_of(prepared, params), prepared.preparation, params

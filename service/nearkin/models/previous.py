@@ -183,7 +183,7 @@ class Previous:
         if shifted := [name for name, s in stretches.items() if max(s, 1 / s) > _STRETCHED]:
             notes.append(
                 f"The scaling weighs {listing(shifted, 5)} very differently than in `previous`, "
-                "which moves rows between clusters. `scale` standard varies least."
+                "which moves rows between clusters."
             )
         if not (absent := self._backward.absent):
             return notes

@@ -1,7 +1,7 @@
 """The request fields that hold tables and columns, and those that steer the preparation."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, WithJsonSchema
 from pydantic_core import PydanticCustomError
@@ -12,6 +12,9 @@ from nearkin.messages import quote
 from nearkin.readers.json_forms import table_of_json
 from nearkin.tables.column import Column
 from nearkin.tables.table import Table
+
+if TYPE_CHECKING:
+    from nearkin.preprocessing.earlier import EarlierScaling
 
 Scale = Literal["auto", "none", "minmax", "standard", "robust"]
 Missing = Literal["auto", "error", "drop", "mean", "median"]
@@ -149,6 +152,7 @@ class FitSettings(NamedTuple):
     untuned: bool = False  # a k-NN request that states nothing of its distance or its vote
     exposes: bool = False  # the rows are searched for outliers, which nothing may hide
     rescales: bool = False  # and a bare array is scaled too, and no far value widens a spread
+    earlier: "EarlierScaling | None" = None  # of the fit whose centres this one starts from
 
     @property
     def power(self) -> float:

@@ -171,12 +171,16 @@ def learn_preparation(
         fills = unscaled.fills(missing)
         rows, statistics = np.where(np.isnan(rows), fills, rows), statistics.filled(total, fills)
     scale, notes = fields.scale, list[Note]()
-    if scale == "auto":
+    if scale == "auto" and settings.earlier:
+        scale = settings.earlier.preparation.scale
+    elif scale == "auto":
         scale = "none"
         if table.has_own_units or settings.rescales:
             scale, notes = choose_scale(features, statistics, rows, settings, find_extreme)
     weights = _weights(features, fields.named_weights)
     scaling = learn_scaling(features, statistics, rows, scale, settings, weights)
+    if scaling and settings.earlier:
+        scaling = settings.earlier.steadied(scaling, unscaled, rows)
     if scaling and settings.exposes:
         scaling = exposing(scaling, features, statistics)
     rows = scaling.apply(rows, np.empty_like(rows)) if scaling else rows

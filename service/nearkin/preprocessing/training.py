@@ -10,6 +10,7 @@ from nearkin.base.neighbours import NeighbourParams
 from nearkin.base.outliers import OutlierParams
 from nearkin.errors import InvalidInput
 from nearkin.messages import Note
+from nearkin.preprocessing.earlier import EarlierScaling
 from nearkin.preprocessing.fields import FitSettings, PreparationFields
 from nearkin.preprocessing.learning import PreparedTraining, prepare
 from nearkin.preprocessing.preparation import Preparation, Prepared
@@ -59,7 +60,9 @@ def scaled(params: P, preparation: Preparation) -> tuple[P, tuple[Note, ...]]:
     return params.model_copy(update=points) if points else params, notes
 
 
-def settings_of(request: PreparationFields, params: Params) -> FitSettings:
+def settings_of(
+    request: PreparationFields, params: Params, earlier: EarlierScaling | None = None
+) -> FitSettings:
     """Gathers all that a preparation takes from a request and its algorithm's parameters."""
     distances = (getattr(params, name) for name in fields_with(type(params), FieldRole.DISTANCE))
     votes = isinstance(params, NeighbourParams) and "target" in roles_of(request)
@@ -69,6 +72,7 @@ def settings_of(request: PreparationFields, params: Params) -> FitSettings:
         stated_metric(params),
         getattr(params, "p", None),
         states_distance=any(isinstance(value, int | float) for value in distances),
+        earlier=earlier,
         supervised="target" in roles_of(request),
         untuned=votes and hasattr(request, "n_neighbors") and sent.isdisjoint(_TUNED_FIELDS),
         exposes=isinstance(params, OutlierParams),
@@ -82,9 +86,11 @@ def settings_of(request: PreparationFields, params: Params) -> FitSettings:
     return settings
 
 
-def prepare_table(table: Table, request: PreparationFields, params: Params) -> PreparedTraining:
+def prepare_table(
+    table: Table, request: PreparationFields, params: Params, earlier: EarlierScaling | None = None
+) -> PreparedTraining:
     """Learns a preparation from the table, as a request and its parameters say."""
-    return prepare(table, settings_of(request, params), roles_of(request))
+    return prepare(table, settings_of(request, params, earlier), roles_of(request))
 
 
 def training_of(prepared: Prepared, params: Params, metric: Metric | None = None) -> Training:

@@ -25,6 +25,7 @@ from nearkin.services.caching import NewModel, find_or_make
 from nearkin.services.previous import (
     as_previous,
     count_notes,
+    earlier_scaling,
     previous_model,
     started,
     with_defaults,
@@ -67,7 +68,8 @@ def obtain(
         model_id = id_of(algorithm.name, algorithm.revision, _lasting(params, old), inputs)
 
     def make() -> NewModel:
-        with backend.training_set(algorithm, request, params, request.store) as data:
+        earlier = earlier_scaling(old, params) if old else None
+        with backend.training_set(algorithm, request, params, request.store, earlier) as data:
             previous = as_previous(store, old, data.preparation) if old else None
             return _train(algorithm, params, data, model_id, previous)
 

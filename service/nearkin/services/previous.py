@@ -15,6 +15,7 @@ from nearkin.execution import paged
 from nearkin.messages import Note
 from nearkin.models.previous import Previous
 from nearkin.models.stored import StoredModel
+from nearkin.preprocessing.earlier import EarlierScaling
 from nearkin.preprocessing.preparation import Preparation
 from nearkin.runtime.memory import reserve, scratch
 from nearkin.services.requests import FitRequest
@@ -60,6 +61,19 @@ def with_defaults(request: Request, algorithm: Algorithm[Any, Any], old: StoredM
     if "n_clusters" in unsent and fields["n_clusters"].default == "auto" and is_open and count:
         values["n_clusters"] = count
     return request.model_copy(update=values)
+
+
+def earlier_scaling(old: StoredModel, params: Params) -> EarlierScaling | None:
+    """Gives the old model's scaling, if it has one and the fit starts from its centres."""
+    fields = vars(params)
+    if fields.get("init") != "previous" or old.preparation.scale == "none":
+        return None
+    if fields["metric"] != old.metric.name:
+        return None
+    assert old.sample, "every model in the store has one"
+    with scratch():
+        reserve(6 * old.sample.rows.nbytes, "Comparing with `previous`")
+        return EarlierScaling.of(old.preparation, old.sample.rows)
 
 
 def as_previous(store: Store, old: StoredModel, preparation: Preparation) -> Previous:

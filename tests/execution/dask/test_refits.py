@@ -9,7 +9,9 @@ from tests.helpers import ok, post
 def test_the_cluster_carries_on_the_numbers_as_one_machine_does(spread, alone):
     rows, ids = blobs(1500), np.arange(1500)
     first = joined(spread, np.split(rows[:1200], 3))
-    old = post(spread, "/kmeans/fit", data=first, ids=ids[:1200].tolist(), n_clusters=5)
+    old = post(
+        spread, "/kmeans/fit", data=first, ids=ids[:1200].tolist(), n_clusters=5, scale="robust"
+    )
     predicted = post(spread, f"/models/{old['model_id']}/predict", query=rows.tolist())
     labels = np.array(predicted["predictions"])
     staying = ids[(ids >= 300) & (labels != 1)]

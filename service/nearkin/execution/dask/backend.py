@@ -23,6 +23,7 @@ from nearkin.models.partitions import Partition, PartitionedTable
 from nearkin.models.reply_size import check_reply
 from nearkin.models.results import RowResults, concatenate
 from nearkin.models.stored import PartitionedRows, StoredModel, id_of
+from nearkin.preprocessing.earlier import EarlierScaling
 from nearkin.preprocessing.fields import PreparationFields
 from nearkin.preprocessing.learning import fields_digest
 from nearkin.preprocessing.training import settings_of, stated_metric
@@ -65,14 +66,19 @@ class DaskBackend:
 
     @contextmanager
     def training_set(
-        self, algorithm: Algorithm[Any, Any], fields: PreparationFields, params: Params, store: bool
+        self,
+        algorithm: Algorithm[Any, Any],
+        fields: PreparationFields,
+        params: Params,
+        store: bool,
+        earlier: EarlierScaling | None = None,
     ) -> Iterator[TrainingSet]:
         """Learns the preparation, and leaves each prepared partition on its worker."""
         client, distributed = DaskClient(self.store.settings), FITS[algorithm.name]
         with client.all_or_nothing():
             tables = Partitioned.read(client, self.source)
             with stage(0.0, 0.1):
-                learnt = learn(tables, self.source, settings_of(fields, params), params)
+                learnt = learn(tables, self.source, settings_of(fields, params, earlier), params)
             prepared: Partitioned[Any] = tables.then(partial(distributed.prepare, learnt.pipeline))
             del tables  # so that the workers let go of each table once it is prepared
             with stage(0.1, 0.15):  # an unusable row is named before any choosing
