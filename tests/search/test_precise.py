@@ -141,11 +141,11 @@ def test_the_edge_between_two_flat_groups_is_found_without_trying_every_pair(sen
 
     def counting(walk, forest, start, stop, patience):
         for leaf in range(start, stop):
-            if not search(walk, forest, leaf, leaf + 1, spanning_module._PATIENCE):
+            if search(walk, forest, leaf, leaf + 1, spanning_module._PATIENCE) < 0:
                 dear.append(leaf)
                 if patience == spanning_module._PATIENCE:
-                    return False
-        return True
+                    return -1
+        return stop
 
     monkeypatch.setattr(spanning_module, "_search", counting)
     for count in (1, 2):

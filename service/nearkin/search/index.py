@@ -10,14 +10,14 @@ from nearkin.arrays import Flags, Floats32, Ints, Matrix, Matrix32
 from nearkin.kernels.lanes import LANES
 from nearkin.lazy import lazy
 from nearkin.runtime.memory import reserve, scratch
-from nearkin.runtime.threads import map_chunks, map_items, run_paced, thread_count
+from nearkin.runtime.threads import map_chunks, map_items, thread_count
 from nearkin.search.copies import distinct_rows, has_many_copies, next_copies
 from nearkin.search.metrics import Metric
 from nearkin.search.nearest import NO_ROW, Neighbours, Search, merged, search_packets
 from nearkin.search.precise import are_far, build_precise_tree, is_blurred, lay_out_tree
 from nearkin.search.sketch import Sketcher
 from nearkin.search.tree import Tree, build_tree, find_leaves
-from nearkin.search.walk import Space, new_walk, shares_of
+from nearkin.search.walk import Space, Walk, shares_of, walk_all
 
 __all__ = ["NO_ROW", "Index", "Neighbours", "index_memory", "reserve_search", "search_memory"]
 
@@ -94,11 +94,12 @@ class Index:
             found = Neighbours(np.empty(shape, np.int64), np.empty(shape))
             search = Search(queries, sketch, float(radius), found)
 
-            def search_chunk(start: int, stop: int) -> None:
+            def search_chunk(walk: Walk, start: int, stop: int) -> int:
                 chunk = keys[start * packet : stop * packet]
-                search_packets(new_walk(part), search, chunk & 0xFFFFFFFF, chunk >> 32)
+                done = search_packets(walk, search, chunk & 0xFFFFFFFF, chunk >> 32)
+                return start + -(-done // packet)
 
-            run_paced(search_chunk, packets, report=True)
+            walk_all(part, search_chunk, packets)
             return found
 
         parts = shares_of(space, thread_count()) if packets == 1 and roots is None else [space]

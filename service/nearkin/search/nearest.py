@@ -14,7 +14,7 @@ from nearkin.search.metrics import distance_up_to
 from nearkin.search.quantisation import farthest_apart
 from nearkin.search.shortlist import precedes, put_nearest_first, replace_worst
 from nearkin.search.sketch import Sketch, distance_ceiling, outer_bound
-from nearkin.search.walk import Space, Walk, fill_packet, rows_within, visit
+from nearkin.search.walk import Space, Walk, fill_packet, is_due_a_pause, rows_within, visit
 
 NO_ROW = 2**62  # sorts after every row
 _ROW_BITS = 2**32 - 1
@@ -44,16 +44,19 @@ def merged(lists: list[Neighbours]) -> Neighbours:
     return Neighbours(indices[queries, ranks], distances[queries, ranks])
 
 
-def search_packets(walk: Walk, search: Search, order: Ints, leaves: Ints) -> None:
-    """Finds the neighbours of the queries in `order`, which is sorted by their `leaves`."""
+def search_packets(walk: Walk, search: Search, order: Ints, leaves: Ints) -> int:
+    """Finds the neighbours of the queries in `order`, which is sorted by their `leaves`.
+
+    It returns how many of them are done, as it may pause before the last.
+    """
     waiting = new_candidates(walk.space.distance_bounds, search.found.indices.shape[1])
-    _search_packets(walk, waiting, search, order, leaves)
+    return _search_packets(walk, waiting, search, order, leaves)
 
 
 @kernel
 def _search_packets(
     walk: Walk, waiting: Candidates, search: Search, order: Ints, leaves: Ints
-) -> None:
+) -> int:
     """Finds the neighbours of the queries in `order`, 64 at a time.
 
     A query starts in its own leaf and widens to the sibling of each ancestor in turn, so its bound
@@ -93,6 +96,9 @@ def _search_packets(
             if len(waiting.counts):
                 _settle(walk, waiting, search, lane, query)
             put_nearest_first(found.distances[query], found.indices[query])
+        if is_due_a_pause(walk):
+            return start + len(members)
+    return len(order)
 
 
 @inline

@@ -22,13 +22,13 @@ from nearkin.kernels.lanes import LANES
 from nearkin.kernels.masks import first_lane, lane_count, without_first
 from nearkin.kernels.union_find import find
 from nearkin.runtime.tasks import checkpoint, stage
-from nearkin.runtime.threads import looked_up, map_chunks, run_paced, thread_count
+from nearkin.runtime.threads import looked_up, map_chunks, thread_count
 from nearkin.search.index import NO_ROW, Index, Neighbours, index_memory, search_memory
 from nearkin.search.metrics import distance_up_to
 from nearkin.search.shortlist import precedes
 from nearkin.search.sketch import outer_bound
 from nearkin.search.tree import Tree
-from nearkin.search.walk import Walk, new_walk, rows_within, stack_outward, visit
+from nearkin.search.walk import Walk, is_due_a_pause, rows_within, stack_outward, visit, walk_all
 
 _MOST_KEPT = 16  # neighbours of a row, so that memory does not grow with `min_samples`
 _BATCH = 2**17  # neighbours that one thread seeks at a time
@@ -114,11 +114,14 @@ def _search_all(index: Index, forest: _Forest) -> bool:
     terms, given_up = index.space.distance_bounds, threading.Event()
     patience = _PATIENCE if terms.two_sided and not terms.precise else NO_ROW
 
-    def search_leaves(start: int, stop: int) -> None:
-        if not (given_up.is_set() or _search(new_walk(index.space), forest, start, stop, patience)):
+    def search_leaves(walk: Walk, start: int, stop: int) -> int:
+        if given_up.is_set() or (reached := _search(walk, forest, start, stop, patience)) < 0:
             given_up.set()
+            return stop
+        return reached
 
-    run_paced(search_leaves, len(index.space.tree.tiles))
+    with stage(0.0, 0.0):
+        walk_all(index.space, search_leaves, len(index.space.tree.tiles))
     return not given_up.is_set()
 
 
@@ -223,10 +226,10 @@ def _survey(tree: Tree, forest: _Forest, sizes: Ints) -> int:
 
 
 @kernel
-def _search(walk: Walk, forest: _Forest, start: int, stop: int, patience: int) -> bool:
+def _search(walk: Walk, forest: _Forest, start: int, stop: int, patience: int) -> int:
     """Walks outward from each leaf with those of its rows that might beat their group's edge.
 
-    It stops, and returns False, after a leaf for which it has measured over `patience` rows.
+    It returns how far it got, or -1 after a leaf for which it has measured over `patience` rows.
     """
     tree = walk.space.tree
     for own_leaf in range(start, stop):
@@ -244,8 +247,10 @@ def _search(walk: Walk, forest: _Forest, start: int, stop: int, patience: int) -
                     others = tree.live[leaf] & ~_lanes_of(forest, leaf, group)
                 measured += _scan_leaf(walk, forest, row, leaf, others)
         if measured > patience:
-            return False
-    return True
+            return -1
+        if is_due_a_pause(walk):
+            return own_leaf + 1
+    return stop
 
 
 @inline

@@ -4,6 +4,7 @@ A search stacks the nodes to start from, and calls `visit` until the stack is em
 bound, which the search may tighten on the way. A lane skips all that lies beyond its bound.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +12,10 @@ import numpy as np
 from nearkin.arrays import Floats, Floats32, Ints, Matrix, Matrix32
 from nearkin.kernels.jit import inline
 from nearkin.kernels.lanes import LANES, at_most, load, splat
-from nearkin.kernels.masks import first_lane
+from nearkin.kernels.masks import first_lane, lane_count
 from nearkin.kernels.transfer import as_float64, gather, prefetch, prefetch_row
+from nearkin.runtime.tasks import checkpoint
+from nearkin.runtime.threads import run_paced
 from nearkin.search.metrics import Formula
 from nearkin.search.norms import aligned, lanes_near_box, measure
 from nearkin.search.precise import (
@@ -26,6 +29,7 @@ from nearkin.search.sketch import DistanceBounds
 from nearkin.search.tree import Tree, child_towards
 
 _SHARE_BYTES = 2**23  # of tiles, below which waking a thread costs more than it saves
+_MOST_EFFORT = 2**16
 _WIDE = 32  # words; a query reads few leaves of a narrower index
 
 
@@ -50,6 +54,7 @@ class Walk(NamedTuple):
     stack: Ints
     rows: Ints  # of one leaf, to be measured exactly
     distances: Floats
+    effort: Ints  # one number: how many leaves it has measured, counted once for each lane
 
 
 def new_walk(space: Space) -> Walk:
@@ -60,7 +65,23 @@ def new_walk(space: Space) -> Walk:
     block[:4] = 0  # leftover bits in unused lanes may be slow
     bounds, limits = block[:4].view(np.float64).reshape(2, LANES)
     stack, rows = np.empty((2, LANES), np.int64)  # no tree is that deep
-    return Walk(space, packet, sums, bounds, limits, stack, rows, np.empty(LANES))
+    return Walk(
+        space, packet, sums, bounds, limits, stack, rows, np.empty(LANES), np.zeros(1, np.int64)
+    )
+
+
+def walk_all(space: Space, step: Callable[[Walk, int, int], int], total: int) -> None:
+    """Calls `step(walk, start, stop)` on all threads until `range(total)` is done.
+
+    A step returns how far it got. It stops early once it `is_due_a_pause`, since dear packets may
+    follow cheap ones, and the work can be cancelled only between steps.
+    """
+
+    def walk_chunk(start: int, stop: int) -> None:
+        while (start := step(new_walk(space), start, stop)) < stop:
+            checkpoint()
+
+    run_paced(walk_chunk, total, report=True)
 
 
 def shares_of(space: Space, most: int) -> list[Space]:
@@ -76,6 +97,12 @@ def shares_of(space: Space, most: int) -> list[Space]:
     owners = (np.arange(len(tree.live)) >> 3) % count
     masks = np.where(owners == np.arange(count)[:, None], tree.live, 0)
     return [space._replace(tree=tree._replace(live=live)) for live in masks]
+
+
+@inline
+def is_due_a_pause(walk: Walk) -> bool:
+    """Tells whether a walk has done so much that its step should end after this packet."""
+    return bool(walk.effort[0] > _MOST_EFFORT)
 
 
 @inline
@@ -129,6 +156,7 @@ def visit(walk: Walk, packet: Matrix32, lanes: int, top: int) -> tuple[int, int,
         return leaf, 0, top + 1
     for line in range(0, LANES, 8):
         prefetch(tree.order, leaf * LANES + line)
+    walk.effort[0] += lane_count(lanes)
     following = node
     if terms.codes.whole and top > 1:
         following = _nearest_leaf(tree, walk.stack[top - 2], packet[:, first_lane(lanes)])

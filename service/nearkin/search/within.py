@@ -13,18 +13,18 @@ from nearkin.kernels.lanes import LANES
 from nearkin.kernels.masks import first_lane, lane_count, without_first
 from nearkin.kernels.union_find import find, flatten, join
 from nearkin.runtime.tasks import stage
-from nearkin.runtime.threads import run_paced
 from nearkin.search.index import Index
 from nearkin.search.metrics import distance_up_to
 from nearkin.search.sketch import inner_bound, outer_bound
 from nearkin.search.walk import (
     Space,
     Walk,
+    is_due_a_pause,
     measure_leaf,
-    new_walk,
     rows_within,
     stack_outward,
     visit,
+    walk_all,
 )
 
 _UNKNOWN, _EMPTY = -1, -2
@@ -71,11 +71,11 @@ def components(index: Index, radius: float, chosen: Flags) -> Ints:
 def _over_leaves(step: Any, index: Index, space: Space, radius: float, *state: Any) -> None:
     """Runs one of the kernels below on all leaves, as this stage's progress."""
     within, leaves = _Radius(float(radius), index.error_bounds), len(space.tree.tiles)
-    run_paced(lambda *span: step(new_walk(space), within, *span, *state), leaves, report=True)
+    walk_all(space, lambda walk, *span: step(walk, within, *span, *state), leaves)
 
 
 @kernel
-def _count(walk: Walk, radius: _Radius, start: int, stop: int, enough: int, counts: Ints) -> None:
+def _count(walk: Walk, radius: _Radius, start: int, stop: int, enough: int, counts: Ints) -> int:
     """Counts neighbours outward from each leaf, and drops a lane as soon as it has enough."""
     tree = walk.space.tree
     for own_leaf in range(start, stop):
@@ -90,10 +90,13 @@ def _count(walk: Walk, radius: _Radius, start: int, stop: int, enough: int, coun
                 near = _near(walk, radius, position, leaf, tree.live[leaf], wanted)
                 counts[position] += _rows_in(walk.space, leaf, near, wanted)
                 unfinished &= ~((counts[position] >= enough) << lane)
+        if is_due_a_pause(walk):
+            return own_leaf + 1
+    return stop
 
 
 @kernel
-def _join_inside(walk: Walk, radius: _Radius, start: int, stop: int, sets: _Sets) -> None:
+def _join_inside(walk: Walk, radius: _Radius, start: int, stop: int, sets: _Sets) -> int:
     """Finds the components inside each leaf, breadth first."""
     tree = walk.space.tree
     for leaf in range(start, stop):
@@ -115,10 +118,11 @@ def _join_inside(walk: Walk, radius: _Radius, start: int, stop: int, sets: _Sets
             while pending:
                 position, pending = leaf * LANES + first_lane(pending), without_first(pending)
                 sets.parents[position], sets.connected[position] = leaf * LANES + seed, members
+    return stop
 
 
 @kernel
-def _join_across(walk: Walk, radius: _Radius, start: int, stop: int, sets: _Sets) -> None:
+def _join_across(walk: Walk, radius: _Radius, start: int, stop: int, sets: _Sets) -> int:
     """Joins each leaf with the leaves to its right, and skips every node that it is joined with."""
     tree = walk.space.tree
     for own_leaf in range(start, stop):
@@ -131,6 +135,9 @@ def _join_across(walk: Walk, radius: _Radius, start: int, stop: int, sets: _Sets
             while active:
                 _join_row(walk, radius, sets, own_leaf * LANES + first_lane(active), leaf)
                 active = _apart(sets, own_leaf, without_first(active), sets.joined[node])
+        if is_due_a_pause(walk):
+            return own_leaf + 1
+    return stop
 
 
 @inline

@@ -12,12 +12,20 @@ from nearkin.arrays import Flags, Floats, Floats32, Ints
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import LANES, at_most, largest, load, splat
 from nearkin.kernels.masks import first_lane, without_first
-from nearkin.runtime.threads import run_paced
+from nearkin.runtime.tasks import stage
 from nearkin.search.index import Index
 from nearkin.search.metrics import distance_up_to
 from nearkin.search.sketch import UNDERFLOW, outer_bound
 from nearkin.search.tree import Tree, fold_upward
-from nearkin.search.walk import Space, Walk, new_walk, rows_within, stack_outward, visit
+from nearkin.search.walk import (
+    Space,
+    Walk,
+    is_due_a_pause,
+    rows_within,
+    stack_outward,
+    visit,
+    walk_all,
+)
 
 UNKNOWN = -1
 
@@ -53,7 +61,10 @@ def find_partners(index: Index, sizes: Floats, partners: Partners) -> None:
     active[len(tree.order) :] = False
     inverse = (0.5 / sizes[order]).astype(np.float32)
     query = _Query(sizes, index.error_bounds, active, inverse, _largest_by_node(tree, inverse))
-    run_paced(lambda *span: _search(new_walk(index.space), query, partners, *span), len(tree.tiles))
+    with stage(0.0, 0.0):
+        walk_all(
+            index.space, lambda walk, *span: _search(walk, query, partners, *span), len(tree.tiles)
+        )
 
 
 def _largest_by_node(tree: Tree, values: Floats32) -> Floats32:
@@ -66,7 +77,7 @@ def _largest_by_node(tree: Tree, values: Floats32) -> Floats32:
 
 
 @kernel
-def _search(walk: Walk, query: _Query, partners: Partners, start: int, stop: int) -> None:
+def _search(walk: Walk, query: _Query, partners: Partners, start: int, stop: int) -> int:
     """Walks each leaf outward as a packet. `walk.limits` bound its lanes' sums at a size of 1."""
     for own_leaf in range(start, stop):
         first, top = own_leaf * LANES, stack_outward(walk, own_leaf, False)
@@ -79,6 +90,9 @@ def _search(walk: Walk, query: _Query, partners: Partners, start: int, stop: int
             while active:
                 _scan_leaf(walk, query, partners, first + first_lane(active), leaf)
                 active = without_first(active)
+        if is_due_a_pause(walk):
+            return own_leaf + 1
+    return stop
 
 
 @inline
