@@ -276,7 +276,7 @@ def test_other_metrics_leave_the_same_gaps(client, metric):
     new = post(client, "/agnes/fit", **agnes(a=3, c=4), previous=old["model_id"])
     assert new["sizes"] == [3, 0, 4]
     reply = post(client, f"/models/{new['model_id']}/transform", query=[[1, 0]])
-    assert reply["center_distances"][0][0] == 0
+    assert reply["center_distances"][0][:2] == [0, None]
 
 
 @pytest.mark.parametrize("algorithm", ["kmeans", "agnes", "hdbscan"])

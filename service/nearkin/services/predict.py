@@ -139,6 +139,7 @@ def transform(stored: StoredModel, table: Table, request: QueryRequest) -> RowRe
     with scratch():
         reserve(8 * len(table) * len(stored.clusters.centers), "The distances")
         distances = stored.metric.between(query.rows, stored.clusters.centers)
+    distances[:, np.isnan(stored.clusters.centers[:, 0])] = np.nan  # the numbers of no cluster
     columns = (ResultColumn("center_distances", "center_distance", distances),)
     rows = RowResults(query.row_map, query.ids, stored.preparation.id_name, columns)
     return RowReply({"model_id": stored.model_id, "notes": query.notes}, rows)
