@@ -80,6 +80,16 @@ def local_models(client, data):
         learnt = fit(client, "knn", MANY, target=target)
         assert learnt["params"]["feature_weights"] == "auto"
         yield learnt["model_id"]
+    yield from segmented_models(client)
+
+
+def segmented_models(client):
+    """A learnt model whose rows have a file of their own, and two versions that share it."""
+    with patch("nearkin.models.segment._SMALL", 250):
+        model = fit(client, "knn", MANY[:110], attributes=["city"])["model_id"]
+        yield model
+        for sent in ({"data": MANY[108:], "replace": True}, {"remove": ["000", "119"]}):
+            yield (model := post(client, f"/models/{model}/update", **sent)["model_id"])
 
 
 def write_store(folder):
