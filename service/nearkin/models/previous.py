@@ -149,7 +149,7 @@ class Previous:
         notes = self._notes()
         # A model gives even a far row its nearest cluster, whose number a stranger must not get.
         strangers = np.append(familiar < _FAMILIAR * sizes, False)
-        matched = counted_ = _as_noise(Overlap.merged(returning, others), strangers)
+        matched = reported = _as_noise(Overlap.merged(returning, others), strangers)
         basis = "model"
         if len(by_ids.rows):
             own, model = by_ids.kappa(), returning.kappa()
@@ -159,7 +159,7 @@ class Previous:
                     "have named other rows there, so they were not used."
                 )
             else:
-                basis, counted_ = "ids", by_ids
+                basis, reported = "ids", by_ids
             if own >= _STEADY * model:
                 known = np.bincount(by_ids.new + 1, by_ids.rows, len(sizes) + 1)[1:]
                 strangers[:-1] &= known < _FAMILIAR * sizes
@@ -169,7 +169,7 @@ class Previous:
         numbering, changes = succession(matched, self.clusters.sizes / self.stored.n_samples, sizes)
         if changes["vanished"] and not changes["continued"]:
             notes.append("No cluster continues one of `previous`. Are the units still the same?")
-        transitions = {"basis": basis, **changes, **movements(counted_, numbering)}
+        transitions = {"basis": basis, **changes, **movements(reported, numbering)}
         found = found.renumbered(numbering, report)
         details = {**found.details, "transitions": transitions}
         return replace(found, details=details, notes=(*found.notes, *notes))

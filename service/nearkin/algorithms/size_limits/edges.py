@@ -126,7 +126,7 @@ def cheapest(
     keys, entries, size = edges.keys[heap], edges.entries[heap], edges.sizes[heap]
     while size and piece_of(pieces, entries[0], source) == NONE:
         size -= 1
-        _sink(keys, entries, size, keys[size], entries[size])
+        _sift_down(keys, entries, size, keys[size], entries[size])
     if not size:
         size = _fill(edges, pieces, rows, centres, source, target)
     edges.sizes[heap] = size
@@ -168,7 +168,7 @@ def move(
             if edges.sizes[heap] == edges.keys.shape[1]:  # it is filled anew on its next use
                 edges.sizes[heap], edges.bounds[heap] = 0, -np.inf
             else:
-                _rise(edges.keys[heap], edges.entries[heap], edges.sizes[heap], key, row)
+                _sift_up(edges.keys[heap], edges.entries[heap], edges.sizes[heap], key, row)
                 edges.sizes[heap] += 1
 
 
@@ -206,19 +206,19 @@ def _fill(
         own = quick_squared_distance(rows[row], centres[source])
         key = own - quick_squared_distance(rows[row], centres[target])
         if size < most:
-            _rise(keys, entries, size, key, row)
+            _sift_up(keys, entries, size, key, row)
             size += 1
         elif key > keys[0]:
-            _sink(keys, entries, size, key, row)
+            _sift_down(keys, entries, size, key, row)
     edges.bounds[heap] = -keys[0] if size == most else np.inf
     edges.fills[heap] = min(4 * most, 3 * len(keys) // 4)
     for at in range(size):
-        _rise(keys, entries, at, -keys[at], entries[at])
+        _sift_up(keys, entries, at, -keys[at], entries[at])
     return size
 
 
 @inline
-def _rise(keys: Floats, entries: Ints, at: int, key: float, entry: int) -> None:
+def _sift_up(keys: Floats, entries: Ints, at: int, key: float, entry: int) -> None:
     """Adds an entry to a heap that has `at` of them."""
     while at and key < keys[(at - 1) // 2]:
         parent = (at - 1) // 2
@@ -227,7 +227,7 @@ def _rise(keys: Floats, entries: Ints, at: int, key: float, entry: int) -> None:
 
 
 @inline
-def _sink(keys: Floats, entries: Ints, size: int, key: float, entry: int) -> None:
+def _sift_down(keys: Floats, entries: Ints, size: int, key: float, entry: int) -> None:
     """Puts an entry in the place of a heap's top."""
     at = 0
     while 2 * at + 1 < size:
