@@ -42,10 +42,9 @@ def many_queries(server, table, classes, count):
     import faiss
     from sklearnex.neighbors import KNeighborsClassifier
 
-    labelled, held = tables.split(np.column_stack([table, classes.astype(np.float32)]), count)
-    rows, queries, target = labelled[:, :-1].copy(), held[:, :-1].copy(), labelled[:, -1]
-    with server.stored(labelled) as data, server.stored(queries) as query:
-        request = {"data": data, "target": f"x{rows.shape[1]}", "query": query, "n_neighbors": K}
+    (rows, queries), (target, _) = tables.split(table, count), tables.split(classes, count)
+    with server.stored(rows) as data, server.stored(queries) as query:
+        request = {"data": data, "target": target, "query": query, "n_neighbors": K}
         request |= {"task": "classification", "scale": "none", "store": False}
         seconds, _ = timed(lambda: server.post("/knn/predict", **request))
         found = server.post("/knn/predict", **request, return_neighbors=True)["neighbors"]

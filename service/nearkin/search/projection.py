@@ -14,6 +14,7 @@ from nearkin.search.quantisation import MOST_COLUMNS, PCA_PREFIX, USUAL_ERROR, Q
 
 _HELD_OUT, _PROBES = 512, 64  # rows of the sample that the axes are tried on, and queries of these
 _WIDTHS = (4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384)
+_QUERIES = 2000  # that are expected to share the cost of computing the heads
 _EXACT_COST, _BYTE_COST = 24, 0.2  # of a column measured exactly or in 8 bits, over one in float32
 
 
@@ -48,7 +49,7 @@ def choose_compression(
     visited = min(2 * passing[4] + 0.1, 1)  # a tree is too shallow to split on many more axes
     projected = {kept: visited * kept + exact * share for kept, share in passing.items()}
     heads = {0: visited * width} | {  # a whole tile goes on if one of its rows passes
-        kept: visited * kept + min(2 * math.sqrt(share), visited) * width
+        kept: (visited + width / _QUERIES) * kept + min(2 * math.sqrt(share), visited) * width
         for kept, share in passing.items()
         if kept % 64 == 0
     }
