@@ -84,7 +84,7 @@ def local_models(client, data):
 
 
 def segmented_models(client):
-    """A learnt model whose rows have a file of their own, and two versions that share it."""
+    """A model whose rows have a file of their own, and two versions that share it."""
     with patch("nearkin.models.segment._SMALL", 250):
         model = fit(client, "knn", MANY[:110], attributes=["city"])["model_id"]
         yield model
