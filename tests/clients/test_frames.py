@@ -76,3 +76,9 @@ def test_other_results_give_their_main_table(nearkin):
     model = nearkin.model("example-kmeans")
     assert model.to_pandas().shape == (model.n_clusters, 4)
     assert model.to_pandas("columns").name.tolist() == model.features
+
+
+def test_a_list_of_plain_values_is_one_column(nearkin):
+    fit = nearkin.fit("kmeans", "iris", n_clusters=3)
+    assert fit.to_pandas("sizes")["sizes"].tolist() == fit.sizes
+    assert fit.to_polars("centers")["centers"].to_list() == fit.centers

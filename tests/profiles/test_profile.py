@@ -111,3 +111,11 @@ def test_numbers_too_large_to_add_up_are_passed_over(client):
     profile = by_groups(client, groups, huge=groups * 1e308, tiny=(1 + np.arange(60) % 4) * 1e-200)
     assert "huge" not in traits(profile[0])
     assert traits(profile[0])["tiny"]["text"] == "tiny 2e-200 against 2.5e-200 overall"
+
+
+def test_a_place_holds_half_of_the_weight(client):
+    frame = pd.DataFrame({"lat": 0.0, "lon": [-2, -1.5, 0, 1.5, 2], "kg": [1, 1, 9, 1, 1]})
+    (cluster,) = fitted(client, frame, n_clusters=1, metric="haversine", sample_weight="kg")[
+        "profile"
+    ]
+    assert cluster["place"]["radius"] < 1

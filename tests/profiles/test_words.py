@@ -1,9 +1,10 @@
 """The words that mark a cluster's texts."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from tests.profiles.helpers import by_groups, traits
+from tests.profiles.helpers import by_groups, fitted, traits
 
 GROUPS = np.arange(200) % 2
 
@@ -56,3 +57,11 @@ def test_the_words_lead_the_summary_with_their_share_and_examples(client):
 def test_text_without_words_is_passed_over(client):
     profile = by_groups(client, GROUPS, message=[f"{row} : {row}!" for row in range(200)])
     assert list(traits(profile[0])) == ["x"]
+
+
+def test_words_come_before_a_number_that_parts_the_clusters_perfectly(client):
+    groups = [0] * 100 + [1] * 100
+    texts = [f"{('lost parcel', 'wrong invoice')[g]} number {row}" for row, g in enumerate(groups)]
+    frame = pd.DataFrame({"x": [10 * g + row / 77 for row, g in enumerate(groups)], "text": texts})
+    profile = fitted(client, frame, n_clusters=2, features="x")["profile"]
+    assert [each["name"] for each in profile] == ["Lost parcel", "Wrong invoice"]

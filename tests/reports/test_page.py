@@ -119,3 +119,17 @@ def test_new_rows_are_drawn_and_counted_themselves(client):
 def test_one_segment_none_and_hundreds(client, fields, said):
     frame = pd.DataFrame({"x": np.arange(900) // 3})
     assert said in report(client, frame, "/dbscan/fit", **fields).text
+
+
+def test_size_limits_and_weights_are_told(client):
+    frame = customers()[0].assign(kg=25)
+    assert "had to" not in report(client, frame, **FIT).text
+    assert "had to have at most 170 rows." in report(client, frame, max_size=170, **FIT).text
+    text = report(client, frame, sample_weight="kg", min_size=4125, max_size=4175, **FIT).text
+    assert "had to weigh at least 4,125 and at most 4,175." in text
+    assert "167 4,175 33%" in text
+
+
+def test_an_even_cloud_is_not_called_distinct(client):
+    cloud = pd.DataFrame(np.random.default_rng(0).random((300, 2)), columns=["a", "b"])
+    assert "there may be no gap between them" in report(client, cloud, n_clusters=4).text

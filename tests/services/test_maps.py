@@ -119,6 +119,7 @@ def test_other_models_are_refused_with_what_to_send(client):
     for reply in (
         client.post("/kmeans/fit", json={"data": "iris"}, headers=GEO),
         client.post("/auto/fit", json={"data": "iris"}, headers=GEO),
+        client.post("/birch/fit", json={"data": "iris"}, headers=GEO),
         client.get("/models/example-kmeans", headers=GEO),
         client.get(f"/models/{post(client, '/knn/fit', **body())['model_id']}", headers=GEO),
     ):

@@ -48,6 +48,25 @@ def test_the_rows_of_the_fit_keep_their_labels_even_with_new_columns(client):
     assert [cluster["size"] for cluster in shuffled["profile"]] != [20, 20]
 
 
+def test_one_edited_row_of_a_large_table_is_noticed(client):
+    frame = pd.DataFrame({"x": np.arange(30_000) % 2 * 10 + np.linspace(0, 1, 30_000)})
+    path = f"/models/{fitted(client, frame, n_clusters=2)['model_id']}/profile"
+    assert ok(send(client, path, frame))["notes"] == []
+    frame.loc[1, "x"] = 0
+    assert [each["size"] for each in ok(send(client, path, frame))["profile"]] == [15_001, 14_999]
+
+
+@pytest.mark.parametrize("scale", ["none", "minmax", "standard", "robust"])
+@pytest.mark.parametrize("missing", ["drop", "mean", "median"])
+def test_the_rows_of_the_fit_are_recognised_under_any_preparation(client, scale, missing):
+    frame, _ = customers()
+    frame["vector"] = [str([row / 7, 0.1, row % 3]) for row in range(len(frame))]
+    fields = {"scale": scale, "missing": missing, "include": "status,region,joined,age,savings"}
+    fit = fitted(client, frame, n_clusters=3, feature_weights='{"age": 0.3}', **fields)
+    later = ok(send(client, f"/models/{fit['model_id']}/profile", frame))
+    assert not any("predicted" in note for note in later["notes"])
+
+
 def test_new_rows_are_predicted_and_a_cluster_without_any_is_left_out(client):
     frame = customers()[0].assign(w=2)
     model = fitted(client, frame, ids="customer_id", sample_weight="w", **FIT)["model_id"]
@@ -57,8 +76,9 @@ def test_new_rows_are_predicted_and_a_cluster_without_any_is_left_out(client):
     found = [(each["cluster"], each["size"], each["weight"]) for each in profile]
     assert found == [(0, 240, 720), (2, 100, 300)]
     assert profile[0]["typical_ids"] == new.CUSTOMER_ID.iloc[profile[0]["typical_rows"]].tolist()
-    (one,) = ok(send(client, f"/models/{model}/profile", new[:1].drop(columns="W")))["profile"]
-    assert (one["size"], one["share"]) == (1, 1)
+    one = ok(send(client, f"/models/{model}/profile", new[:1].drop(columns="W")))
+    assert [(each["size"], each["share"]) for each in one["profile"]] == [(1, 1)]
+    assert 'lack the fit\'s weights, "w"' in one["notes"][1]
 
 
 def test_numbers_with_gaps(client):

@@ -54,7 +54,10 @@ class Result:
         if name == "transitions":
             return frames.of_records(self.reply[name]["flows"])
         name = name or next(each for each in _MAIN_FIELDS if self.reply.get(each) is not None)
-        return (frames.of_neighbors if name == "neighbors" else frames.of_records)(self.reply[name])
+        value = self.reply[name]
+        if isinstance(value, list) and not any(isinstance(each, dict) for each in value):
+            return {name: value}
+        return (frames.of_neighbors if name == "neighbors" else frames.of_records)(value)
 
 
 @dataclass(frozen=True, kw_only=True)

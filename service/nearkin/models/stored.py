@@ -91,6 +91,7 @@ class StoredModel:
     sample: Sample | None  # for pictures, so only if the model is in the store
     numbering: Numbering | None = None  # from the labels inside `model` to those everywhere else
     earlier_places: Sample | None = None  # rows that span the outlines of the forgotten batches
+    rows_digest: str | None = None  # of the prepared rows whose cluster labels it holds
 
     @lazy
     def algorithm(self) -> Algorithm[Any, Any]:
@@ -122,6 +123,11 @@ _NO_ROWS = RowResults(RowMap(0))
 def id_of(*ingredients: object) -> str:
     """Makes the id of a model or a result: a hash of all that it depends on."""
     return xxhash.xxh3_128_hexdigest(orjson.dumps(ingredients, option=orjson.OPT_SORT_KEYS))
+
+
+def digest_of(rows: Matrix) -> str:
+    """Hashes prepared rows, so that a clustering knows its own when they are sent again."""
+    return xxhash.xxh3_128_hexdigest(np.ascontiguousarray(rows).data)
 
 
 def array_bytes(value: object) -> int:

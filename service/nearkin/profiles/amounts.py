@@ -7,7 +7,7 @@ import numpy as np
 from nearkin.arrays import Floats
 from nearkin.plots.canvas import plain
 from nearkin.preprocessing.dates import format_date
-from nearkin.profiles import wording
+from nearkin.profiles import formatting
 from nearkin.profiles.contrast import Comparison, Evidence, Kind, Trait
 from nearkin.profiles.membership import Membership, ratio
 
@@ -118,10 +118,10 @@ class Amounts:
 
     def _text(self, value: float) -> str:
         if self._type == "date":
-            return wording.date(value, self._spread)
+            return formatting.date(value, self._spread)
         if self._type == "flag":
-            return wording.percentage(value)
-        return wording.amount(float(value), self._spread, is_year=self._type == "year")
+            return formatting.percentage(value)
+        return formatting.amount(float(value), self._spread, is_year=self._type == "year")
 
     def _range(self, group: int) -> str:
         """Words the range of the middle four fifths of a cluster's values."""

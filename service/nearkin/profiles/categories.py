@@ -8,7 +8,7 @@ from nearkin.arrays import Floats, Ints
 from nearkin.plots.canvas import plain
 from nearkin.preprocessing.encoders import BLANK
 from nearkin.profiles.contrast import Comparison, Kind, Shares, Trait
-from nearkin.profiles.wording import joined, percentage
+from nearkin.profiles.formatting import joined, percentage
 
 _MOST_VALUES = 3  # that one trait names
 _RUNNER_UP = 0.4  # of the first value's effect, from which another is named too

@@ -61,7 +61,7 @@ class Contrast(Protocol):
 
     @property
     def strengths(self) -> Floats:
-        """Gives how well the column marks each cluster, from 0 (it has no trait) to 1."""
+        """Gives how well the column marks each cluster, from 0 (it has no trait) to about 1."""
 
     def trait(self, group: int) -> Trait | None:
         """Describes a cluster with some strength, unless rounding hides the difference."""

@@ -7,24 +7,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Flags, Floats, Ints, Matrix
+from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.base.clustering import NOISE
 from nearkin.base.clusters import centres_of
 from nearkin.messages import Note, listing
 from nearkin.plots.canvas import plain
 from nearkin.preprocessing.preparation import Prepared
-from nearkin.profiles import wording
+from nearkin.profiles import formatting
 from nearkin.profiles.columns import Columns
 from nearkin.profiles.contrast import Comparison, Trait
 from nearkin.profiles.membership import Membership
 from nearkin.profiles.traits import TraitChooser
-from nearkin.runtime.memory import reserve, scratch
+from nearkin.profiles.typical import typical_rows
+from nearkin.runtime.memory import reserve
 from nearkin.runtime.tasks import checkpoint
-from nearkin.scores.dispersion import Dispersion
-from nearkin.search.embedding import embed
 from nearkin.search.metrics import Metric
 
-_TYPICAL_ROWS = 3
 _ROW_BYTES, _CLUSTER_BYTES = 80, 12_000
 _EXAMPLE_LENGTH = 200
 _OPAQUE_NOTE = (
@@ -38,14 +36,14 @@ class Place(NamedTuple):
 
     latitude: float
     longitude: float
-    radius: float  # metres from there, within which half of its rows are
+    radius: float  # metres from there, within which half of its rows, or of its weight, are
 
     def text(self) -> str:
         """Words the place."""
-        where = wording.position(*self)
+        where = formatting.position(*self)
         if self.radius < 0.5:
             return f"At {where}"
-        return f"Around {where}, half within {wording.length(self.radius)}"
+        return f"Around {where}, half within {formatting.length(self.radius)}"
 
 
 class ClusterProfile(NamedTuple):
@@ -103,16 +101,17 @@ def profile_of(
     ids, id_name = prepared.ids, roles.get("ids", "id")
     if ids is None and (id_name := columns.id_column or ""):
         ids = table.column(id_name)
-    oddness = _oddness(prepared, members, metric)
+    typicals = typical_rows(prepared, members, metric)
     centres = centres_of(prepared.rows, groups, metric, relative) if on_globe else None
 
     def describe(group: int, number: int) -> ClusterProfile:
         checkpoint()
         rows, traits = members.members(group), chosen[group]
-        typical = prepared.row_map.renumber(rows[:0] if number == NOISE else _least(rows, oddness))
+        typical = rows[:0] if number == NOISE else typicals[group]
         share, place = float(members.totals[group] / members.totals.sum()), None
         if centres is not None and number != NOISE and members.totals[group]:
-            place = _place(prepared.rows[rows], centres[group], metric)
+            own = None if weights is None else relative[rows]
+            place = _place(prepared.rows[rows], own, centres[group], metric)
         text = next((each.column for each in traits.distinguishing if each.words), None)
         examples = dict.fromkeys(columns.texts(text, typical) if text else ())
         return ClusterProfile(
@@ -120,7 +119,7 @@ def profile_of(
             len(rows),
             share,
             None if weights is None else float(weights[rows].sum()),
-            "Noise" if number == NOISE else wording.position(*place) if place else names[group],
+            "Noise" if number == NOISE else formatting.position(*place) if place else names[group],
             _summary(number, share, place, traits.leading),
             traits.distinguishing,
             place,
@@ -131,13 +130,6 @@ def profile_of(
 
     clusters = [describe(group, number) for group, number in enumerate(numbers)]
     return Profile(clusters, chooser.comparisons, id_name or None, tuple(notes))
-
-
-def points_of(rows: Matrix, metric: Metric) -> Matrix:
-    """Gives the rows as points whose plain distances follow the metric's."""
-    if metric.name not in ("euclidean", "manhattan"):
-        reserve(2 * rows.nbytes, "The profile")
-    return embed(metric, rows) if metric.whitening is None else rows @ metric.whitening.T
 
 
 def _grouped(labels: Ints) -> tuple[list[int], Ints]:
@@ -159,35 +151,11 @@ def _with_dropped_rows(members: Membership, prepared: Prepared) -> Membership:
     return Membership(groups, members.count, weights)
 
 
-def _oddness(prepared: Prepared, members: Membership, metric: Metric) -> Floats:
-    """Orders the rows by their distance to their cluster's mean.
-
-    Those with a blank feature come last, as filling it in is what has made them look usual.
-    """
-    with scratch():
-        errors = Dispersion.of(points_of(prepared.rows, metric), members.groups).errors
-        unfit: Flags = members.weights == 0
-        if not (table := prepared.table).complete:
-            reserve(2 * table.numbers.size, "The profile")
-            names = prepared.preparation.features.match(table)
-            is_feature = np.isin(list(table.slots), names)
-            blank = np.isnan(table.numbers) @ is_feature
-            unfit |= blank if prepared.row_map.rows is None else blank[prepared.row_map.rows]
-    return np.where(unfit, errors + 2 * errors.max() + 1, errors)
-
-
-def _least(rows: Ints, oddness: Floats) -> Ints:
-    """Gives the few rows that are least odd, in order, and the earlier of two that tie."""
-    values = oddness[rows]
-    if len(rows) > _TYPICAL_ROWS:
-        near = values <= np.partition(values, _TYPICAL_ROWS)[_TYPICAL_ROWS]
-        rows, values = rows[near], values[near]
-    return rows[np.argsort(values, kind="stable")[:_TYPICAL_ROWS]]
-
-
-def _place(rows: Matrix, centre: Floats, metric: Metric) -> Place:
+def _place(rows: Matrix, weights: Floats | None, centre: Floats, metric: Metric) -> Place:
     latitude, longitude = centre.tolist()
-    return Place(latitude, longitude, float(np.median(metric.between(rows, centre[None]))))
+    distances = metric.between(rows, centre[None])[:, 0]
+    radius = np.quantile(distances, 0.5, weights=weights, method="inverted_cdf")
+    return Place(latitude, longitude, float(radius))
 
 
 def _names(leading: list[list[Trait]]) -> list[str]:

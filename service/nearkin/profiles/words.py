@@ -21,6 +21,7 @@ from nearkin.runtime.threads import map_chunks
 LONGEST = 1000  # characters of a text that are read
 _MOST_WORDS = 6
 _LIFT = 2  # times as common in the cluster as in the rest
+_STRENGTH = 1.02  # above any other trait's, since words say the most about a cluster
 _BYTES_A_CHARACTER = 40
 _GAP = r"[^\pL\pM\pN']+"
 _HAN = "[\u3400-\u9fff]"
@@ -51,9 +52,8 @@ class Words:
         self._shares = shares._replace(marks=shares.marks & (shares.here >= _LIFT * shares.rest))
         self._keyness = shares.here * np.log(shares.here / shares.overall[shares.codes])
         self._starts = np.searchsorted(self._codes, np.arange(len(self._words) + 1))
-        # Where there are words for a cluster, they say the most about it.
         self.strengths = np.zeros(sample.count)
-        self.strengths[shares.groups[self._shares.marks]] = 1.0
+        self.strengths[shares.groups[self._shares.marks]] = _STRENGTH
 
     def trait(self, group: int) -> Trait:
         """Tells a cluster's words, and the share of rows that have any of them."""

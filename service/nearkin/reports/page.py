@@ -13,7 +13,7 @@ from nearkin.messages import counted
 from nearkin.plots.canvas import plain
 from nearkin.plots.groups import GREY, INK, Groups
 from nearkin.preprocessing.preparation import Preparation
-from nearkin.profiles import wording
+from nearkin.profiles import formatting
 from nearkin.profiles.profile import Profile
 from nearkin.reports.quality import Quality, verdict
 from nearkin.runtime.memory import reserve
@@ -66,6 +66,7 @@ class Report(NamedTuple):
     quality: Quality | None
     pictures: list[Picture]
     sizes: Ints  # by label
+    limits: str  # a sentence on the fit's size limits, if it had any
     transitions: Mapping[str, Any] | None
     notes: tuple[str, ...]
 
@@ -131,10 +132,10 @@ def _template() -> "Template":
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "amount": wording.amount,
+        "amount": formatting.amount,
         "counted": counted,
-        "joined": lambda values: wording.joined(list(map(str, values))),
-        "percentage": wording.percentage,
+        "joined": lambda values: formatting.joined(list(map(str, values))),
+        "percentage": formatting.percentage,
         "plain": plain,
         "split_at_code": re.compile("`([a-z_]+)`").split,
         "thousands": "{:,}".format,

@@ -12,9 +12,9 @@ _BANDS = (
     (0.5, "Distinct", "The segments stand well apart, with few rows near a border."),
     (
         0.25,
-        "Fairly distinct",
-        "The segments differ clearly on average, but some rows lie near a border and could as "
-        "well be in the next segment.",
+        "Weakly separated",
+        "The segments differ on average, but there may be no gap between them: a row near a "
+        "border could as well be in the next segment.",
     ),
     (
         -np.inf,

@@ -18,7 +18,7 @@ from nearkin.models.partitions import Partition
 from nearkin.models.previous import Previous
 from nearkin.models.reply_size import row_bytes
 from nearkin.models.results import RowResults, columns_of
-from nearkin.models.stored import StoredModel, id_of
+from nearkin.models.stored import StoredModel, digest_of, id_of
 from nearkin.preprocessing.training import params_of, points_of, roles_of, scaled, stated_metric
 from nearkin.runtime.tasks import stage
 from nearkin.services.caching import NewModel, find_or_make
@@ -130,6 +130,7 @@ def _train(
     found, training = fitted.fit, data.training
     labels = found.row_outputs().get(LABELS.name)
     shown = training.rows if training.values is None else training.values
+    holds_labels = model_id and fitted.clusters and isinstance(fitted.training_rows, RowResults)
     stored = StoredModel(
         model_id=model_id,
         algorithm_name=algorithm.name,
@@ -146,6 +147,7 @@ def _train(
         training_rows=fitted.training_rows,
         sample=sample.draw(shown, labels, training.target) if model_id else None,
         numbering=found.numbering if isinstance(found, ClusterFit) else None,
+        rows_digest=digest_of(training.rows) if holds_labels else None,
     )
     return NewModel(stored, fitted.on_saved)
 

@@ -53,7 +53,7 @@ def outlines_of(store: Store, stored: StoredModel) -> dict[int, Rings]:
     return dict(sorted(found.items()))
 
 
-def points_of(store: Store, stored: StoredModel, rows: Rows) -> Points:
+def located_rows(store: Store, stored: StoredModel, rows: Rows) -> Points:
     """Pairs the training rows' results with their places; after an update, the last batch's."""
     pages = [places for places, _ in _pages(store, stored)]
     reserve(sum(page.nbytes for page in pages), "The reply")

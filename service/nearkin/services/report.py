@@ -10,13 +10,12 @@ from nearkin.base.clustering import NOISE
 from nearkin.base.clusters import renumbered
 from nearkin.messages import Note
 from nearkin.models import sample
-from nearkin.models.stored import Clusters
+from nearkin.models.stored import Clusters, StoredModel
 from nearkin.plots.canvas import SVG
-from nearkin.profiles.profile import points_of
+from nearkin.profiles.typical import dispersion_of
 from nearkin.reports.page import Picture, Report, render
 from nearkin.reports.quality import Quality
 from nearkin.runtime.memory import reserve, scratch
-from nearkin.scores.dispersion import Dispersion
 from nearkin.search.index import Index, index_memory, reserve_search
 from nearkin.services import pictures
 from nearkin.services.profile import Profiled
@@ -43,10 +42,20 @@ def report_of(profiled: Profiled, notes: tuple[Note, ...]) -> bytes:
         quality=_quality(profiled),
         pictures=_pictures(profiled, sizes),
         sizes=sizes,
+        limits=_limits(stored),
         transitions=stored.details.get("transitions") if profiled.is_training else None,
         notes=tuple(dict.fromkeys(map(str, notes))),
     )
     return render(report)
+
+
+def _limits(stored: StoredModel) -> str:
+    """Words the size limits of a fit, since they explain borders that no column does."""
+    low, high = stored.params.get("min_size"), stored.params.get("max_size")
+    bounds = {"exactly": low} if low == high else {"at least": low, "at most": high}
+    size = " and ".join(f"{words} {bound:,.12g}" for words, bound in bounds.items() if bound)
+    rule = f"weigh {size}" if "weighted_sizes" in stored.details else f"have {size} rows"
+    return size and f"When they were formed, each segment had to {rule}."
 
 
 def _pictures(profiled: Profiled, sizes: Ints) -> list[Picture]:
@@ -93,7 +102,7 @@ def _quality(profiled: Profiled) -> Quality | None:
             return None
         groups, size = renumbered(labels), max(_PAIRS // len(rows), _FEWEST_SCORED)
         silhouettes = sampled_silhouettes(rows, groups, metric, size, 0)
-        explained = Dispersion.of(points_of(rows, metric), groups).explained()
+        explained = dispersion_of(rows, groups, metric).explained()
         quality = Quality.of(labels, silhouettes, explained)
         features, algorithm = stored.preparation.features, stored.algorithm_name
         is_wide = rows.shape[1] >= _WIDE or features.of_type("vector").any()

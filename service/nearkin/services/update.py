@@ -16,7 +16,7 @@ from nearkin.execution.training_rows import with_all_rows
 from nearkin.messages import quote
 from nearkin.models import sample
 from nearkin.models.description import describe
-from nearkin.models.stored import Clusters, StoredModel, array_bytes, id_of
+from nearkin.models.stored import Clusters, StoredModel, array_bytes, digest_of, id_of
 from nearkin.preprocessing.fields import ColumnField, Missing, TableField
 from nearkin.preprocessing.preparation import Prepared
 from nearkin.preprocessing.roles import Roles, roles_digest
@@ -188,4 +188,5 @@ def _continued(old: StoredModel, batch: Prepared) -> StoredModel:
         clusters=clusters,
         training_rows=results_of(algorithm, found, batch),
         sample=sample.Sample(rows, labels),
+        rows_digest=digest_of(batch.rows),
     )

@@ -10,27 +10,20 @@ import orjson
 from starlette.responses import Response
 
 from nearkin.api.computing import Call
-from nearkin.api.encoding.negotiation import negotiate
+from nearkin.api.encoding.negotiation import GEOJSON, require
 from nearkin.api.encoding.replies import JSON, long_json_reply
 from nearkin.arrays import Matrix
 from nearkin.base.clustering import LABELS
-from nearkin.errors import NotAcceptable
 from nearkin.execution.paged import Rows
 from nearkin.models.reply_size import NUMBER_BYTES, reserve_reply, reserve_results
 from nearkin.models.stored import StoredModel
 from nearkin.plots.outlines import Rings, longitude_range
 from nearkin.runtime.tasks import checkpoint
-from nearkin.services.maps import Points, outlines_of, points_of
+from nearkin.services.maps import Points, located_rows, outlines_of
 from nearkin.store import Store
-
-GEOJSON = "application/geo+json"
 
 _BLOCK = 4096  # features that are written at once
 _CLUSTER_BYTES, _POINT_BYTES = 1500, 330  # of a feature's fixed text and its box
-_NO_MAP = (
-    f"Only a clustering of places can be given as {GEOJSON}. Fit one with `metric`: haversine on "
-    f"a latitude and a longitude, or send `Accept: {JSON}`."
-)
 _NO_POINTS = f"`return_points` adds to a map only. Send `Accept: {GEOJSON}` for one."
 _LAST_BATCH = "The points are those of the last update. The outlines hold the rows of all batches."
 
@@ -39,9 +32,8 @@ def wants_map(call: Call, is_possible: bool, others: Sequence[str] = ()) -> bool
     """Tells whether to give a map. If none is possible, JSON or one of `others` must be welcome."""
     if call.prefers(*others, GEOJSON) != GEOJSON:
         return False
-    fallbacks = (JSON, *(other for other in others if other != GEOJSON))
-    if not is_possible and negotiate(call.accept, fallbacks) is None:
-        raise NotAcceptable(_NO_MAP)
+    if not is_possible:
+        require(call.accept, (JSON, *(other for other in others if other != GEOJSON)), "This model")
     return is_possible
 
 
@@ -65,7 +57,7 @@ def map_reply(
     boxes = [_boxes_of(rings) for rings in outlines.values()]
     features, extents = [_cluster_features(stored, outlines, boxes, centres)], [centres]
     if rows is not None:
-        points = points_of(store, stored, rows)
+        points = located_rows(store, stored, rows)
         _reserve_points(points)
         extents.append(positions := _positions(points.places))
         features.append(_row_features(points, positions))

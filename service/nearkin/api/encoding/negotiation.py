@@ -4,13 +4,20 @@ import functools
 
 from nearkin.errors import NotAcceptable
 
+GEOJSON = "application/geo+json"
+
+_MAP_ADVICE = (
+    "For a map, fit a clustering such as kmeans or dbscan with `metric`: haversine on a latitude "
+    "and a longitude. That fit gives one, as does GET /models/{model_id}."
+)
+
 
 def require(accept: str, offers: tuple[str, ...], subject: str = "This route") -> None:
     """Refuses a caller who accepts none of the offers."""
     if negotiate(accept, offers) is None:
+        advice = _MAP_ADVICE if GEOJSON in accept else "Change the header, or leave it out."
         raise NotAcceptable(
-            f"{subject} gives {' or '.join(offers)}, which `Accept` does not allow. "
-            "Change the header, or leave it out."
+            f"{subject} gives {' or '.join(offers)}, which `Accept` does not allow. {advice}"
         )
 
 

@@ -9,7 +9,8 @@ from fastapi import APIRouter
 from nearkin.algorithms.registry import ALGORITHMS
 from nearkin.api import schemas
 from nearkin.api.computing import Answer, Body, Call, computing
-from nearkin.api.encoding.geojson_reply import GEOJSON, map_reply, wants_map, without_map
+from nearkin.api.encoding.geojson_reply import map_reply, wants_map, without_map
+from nearkin.api.encoding.negotiation import GEOJSON
 from nearkin.api.encoding.profile_replies import HTML, profile_reply, with_profile
 from nearkin.api.encoding.row_replies import CSV, row_reply, with_labels
 from nearkin.base.clustering import LABELS, ClusteringAlgorithm

@@ -11,7 +11,8 @@ from nearkin.algorithms.registry import own_outputs
 from nearkin.api import openapi, schemas
 from nearkin.api.computing import Answer, Call, NegotiatedRoute, computing, respond
 from nearkin.api.decoding.validation import NO_OTHER_FIELDS
-from nearkin.api.encoding.geojson_reply import GEOJSON, map_reply, wants_map, without_map
+from nearkin.api.encoding.geojson_reply import map_reply, wants_map, without_map
+from nearkin.api.encoding.negotiation import GEOJSON
 from nearkin.api.encoding.replies import json_reply
 from nearkin.api.encoding.row_replies import CSV, page_reply, row_reply, with_labels
 from nearkin.api.openapi import ModelId

@@ -1,4 +1,4 @@
-"""Figures as a person would round them, and the sentences that they go into."""
+"""Writes figures as a person would round them."""
 
 import calendar
 import math
@@ -40,7 +40,7 @@ def date(days: float, spread: float) -> str:
     """Writes days since 1970 to the year, month, day or minute, as suits their `spread`."""
     if not math.isfinite(days):
         return ""
-    moment = format_date(days, with_time=True)
+    moment = format_date(days, with_time=spread < 2)
     day, _, time = moment.partition("T")
     year, month, number = day.rsplit("-", 2)
     parts = [str(int(number)), calendar.month_abbr[int(month)], year]

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nearkin.profiles import wording
+from nearkin.profiles import formatting
 
 
 @pytest.mark.parametrize(
@@ -23,21 +23,21 @@ from nearkin.profiles import wording
     ],
 )
 def test_amounts(value, spread, text):
-    assert wording.amount(value, spread) == text
+    assert formatting.amount(value, spread) == text
 
 
 @given(st.floats(-1e300, 1e300), st.floats(1e-100, 1e300))
 def test_an_amount_reads_back_within_its_spread(value, spread):
-    read = float(wording.amount(value, spread).replace(",", ""))
+    read = float(formatting.amount(value, spread).replace(",", ""))
     assert abs(read - value) <= max(spread / 8, abs(value) * 1e-15)
 
 
 def test_only_all_is_a_hundred_percent():
     shares = [0, 0.0001, 0.006, 0.5, 0.994, 0.999, 1]
     texts = ["0%", "under 0.1%", "0.6%", "50%", "99%", "over 99%", "100%"]
-    assert list(map(wording.percentage, shares)) == texts
+    assert list(map(formatting.percentage, shares)) == texts
 
 
 def test_dates_are_as_exact_as_their_spread_calls_for():
-    texts = ["2 Jan 1970 12:00", "2 Jan 1970", "Jan 1970", "1970"]
-    assert [wording.date(1.5, spread) for spread in (0.2, 10, 300, 4000)] == texts
+    texts = ["2 Jan 1970 12:00", "3 Jan 1970", "Jan 1970", "1970"]
+    assert [formatting.date(1.5, spread) for spread in (0.2, 10, 300, 4000)] == texts
