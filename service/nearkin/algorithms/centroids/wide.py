@@ -155,9 +155,9 @@ def _improve(
             best = _Outcome.of(solution)
         # One more true cluster gains a share of a cluster's inertia, however many there are.
         least_gain = 0.03 / count
-        if not (is_cheap or has_spare_centre(solution)):
+        if not (is_cheap or (size >= 4 * count and has_spare_centre(solution))):
             # A round is dear here, and with few rows to a cluster the first gains nearly all.
-            least_gain = 0.01 if size >= 16 * count else math.inf
+            least_gain = 0.02 if size >= 16 * count else math.inf
         if not (patience := patience - (before - inertia <= least_gain * before)):
             break
     assert best
