@@ -86,9 +86,13 @@ class Solution:
     @property
     def inertia(self) -> float:
         """Computes the inertia, in the sketches' units."""
+        return float(np.sum(2 * self.clusters.errors / (1 + self._heights())))
+
+    def _heights(self) -> Floats:
+        """Computes each mean's length as a share of the sphere's radius, or 1 with no sphere."""
         _, masses, errors = self.clusters
-        flatness = np.maximum(1 - self.points.curvature * errors / masses, 0)
-        return float(np.sum(2 * errors / (1 + np.sqrt(flatness))))
+        heights: Floats = np.sqrt(np.maximum(1 - self.points.curvature * errors / masses, 1e-4))
+        return heights
 
     def transfer(self, rows: Ints, targets: Ints32) -> None:
         """Moves these rows to these clusters. No cluster may lose all its weight."""
@@ -134,6 +138,7 @@ class Solution:
         for _ in range(sweeps):
             self._measured_at -= means
             moves = np.sqrt(np.vecdot(self._measured_at, self._measured_at)) * (2 * _CLOSING)
+            moves /= self._heights()  # a centre on the sphere moves farther than its mean
             self._measured_at[:] = means
             # Only one thread can move rows, so all of them first rule out what they can.
             map_chunks(partial(self._sweep, moves, False), count, _CHUNK // 4)
