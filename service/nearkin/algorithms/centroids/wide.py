@@ -1,8 +1,8 @@
 """Finds good centres for a table of wide rows, where each pass over the rows is dear.
 
-Several solutions start on a small sample. The best of them go on to four times as many rows, and so
-on until one is left, on all rows. At each size, rounds of splits and merges move centres far, and
-Hartigan's method settles them.
+Several solutions start on small samples. They are compared on four times as many rows, where the
+best go on, and so on up to all rows. At each size, rounds of splits and merges move centres far,
+and Hartigan's method settles them.
 """
 
 import math
@@ -109,41 +109,62 @@ def _fetch(data: PartitionedPoints, count: int, rng: np.random.Generator) -> Poi
 def _search(
     points: Points, first: Matrix32 | None, count: int, rng: np.random.Generator
 ) -> _Outcome:
-    total = len(points.rows)
+    total, width = points.rows.shape
     sizes = [total]
     while sizes[0] // 4 >= max(_ROWS_EACH * count, _LEAST_SAMPLE):
         sizes.insert(0, sizes[0] // 4)
     # Restarts pay among few clusters. A size may spend this many multiplications on a pass of each.
     effort = max(16 * points.rows.size, 1.5e8)
-    candidates = [first, *[None] * (_MOST_TRIES - 1)]
-    for level, size in enumerate(sizes):
-        sample = points if size == total else _sample(points, size, rng)
-        candidates = candidates[: max(int(effort / sample.rows.size / (count + 22)), 1)]
-        jobs = zip(candidates, rng.spawn(len(candidates)), strict=True)
+    tries = [int(np.clip(effort / size / width / (count + 22), 1, _MOST_TRIES)) for size in sizes]
+
+    def begin(job: tuple[Matrix32 | None, np.random.Generator]) -> _Outcome:
+        centres, own_rng = job
+        sample = _sample(points, sizes[0], own_rng)  # its own, or chance would mislead all alike
+        if centres is None:
+            centres = sample.rows[own_rng.choice(sizes[0], count, replace=count > sizes[0])]
+        return _improve(sizes[0] / total, count, (_placed(sample, centres), own_rng))
+
+    with stage(0.0, 1 / len(sizes)):
+        jobs = zip([first, *[None] * (tries[0] - 1)], rng.spawn(tries[0]), strict=True)
+        outcomes = map_items(begin, jobs)
+    for level, size in enumerate(sizes[1:], 1):
         with stage(level / len(sizes), (level + 1) / len(sizes)):
-            outcomes = map_items(partial(_improve, sample, size / total, count), jobs)
-        outcomes.sort(key=_inertia)
-        candidates = [outcome.means for outcome in outcomes]
-    return outcomes[0]
+            place = partial(_placed, _sample(points, size, rng))
+            solutions = sorted(map_items(place, [o.means for o in outcomes]), key=_inertia)
+            del solutions[tries[level] :]
+            chosen = zip(solutions, rng.spawn(len(solutions)), strict=True)
+            outcomes = map_items(partial(_go_on, size / total, count), chosen)
+    return min(outcomes, key=_inertia)
 
 
 def _sample(points: Points, size: int, rng: np.random.Generator) -> Points:
+    if size == len(points.rows):
+        return points
     chosen = np.sort(rng.choice(len(points.rows), size, replace=False, shuffle=False))
     rows = points.rows.take(chosen, 0, aligned(size, points.rows.shape[1]), "clip")
     return Points(rows, codes_of(rows), points.weights[chosen], points.curvature)
 
 
-def _improve(
-    points: Points, share: float, count: int, start: tuple[Matrix32 | None, np.random.Generator]
-) -> _Outcome:
-    """Improves a start, or random rows, on a sample that is this `share` of the table."""
-    (centres, rng), size = start, len(points.rows)
-    if centres is None:
-        centres = points.rows[rng.choice(size, count, replace=count > size)]
+def _placed(points: Points, centres: Matrix32) -> Solution:
+    """Gives the points to these centres, and lets them settle enough to be compared."""
     solution = Solution(points, centres)
     solution.settle(3, 1e-3)
-    is_cheap = points.rows.size <= _SMALL * share or share < 1 / 8  # a small table, or part of one
-    patience, inertia, best = 2 if is_cheap and share == 1 else 1, solution.inertia, None
+    return solution
+
+
+def _go_on(share: float, count: int, job: tuple[Solution, np.random.Generator]) -> _Outcome:
+    """Improves a solution from a smaller sample. It is settled first, as no round may beat it."""
+    job[0].settle(_MOST_SWEEPS, _SETTLED / share)
+    return _improve(share, count, job)
+
+
+def _improve(share: float, count: int, job: tuple[Solution, np.random.Generator]) -> _Outcome:
+    """Runs rounds of splits and merges, on a sample that is this `share` of the table."""
+    solution, rng = job
+    size, width = solution.points.rows.shape
+    is_cheap = size * width <= _SMALL * share or share < 1 / 8  # a small table, or part of one
+    patience = 2 if is_cheap and share == 1 else 1
+    inertia, best = solution.inertia, _Outcome.of(solution)
     for _ in range(_MOST_ROUNDS):
         split(solution, rng)
         solution.settle(1)
@@ -151,7 +172,7 @@ def _improve(
         solution.find_rivals()
         solution.settle(_MOST_SWEEPS, _SETTLED / share)
         before, inertia = inertia, solution.inertia
-        if not best or inertia < best.inertia:
+        if inertia < best.inertia:
             best = _Outcome.of(solution)
         # One more true cluster gains a share of a cluster's inertia, however many there are.
         least_gain = 0.03 / count
@@ -160,5 +181,4 @@ def _improve(
             least_gain = 0.02 if size >= 16 * count else math.inf
         if not (patience := patience - (before - inertia <= least_gain * before)):
             break
-    assert best
     return best
