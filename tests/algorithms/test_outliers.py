@@ -114,6 +114,18 @@ def test_new_rows_are_ranked_among_the_training_rows(client):
     assert stricter == (scores > np.percentile(known, 99)).tolist() != found["predictions"]
 
 
+@pytest.mark.parametrize("factors", [0, 3])
+def test_a_short_wide_table_flags_about_its_share_of_new_rows(client, factors):
+    shares = []
+    for rng in map(np.random.default_rng, range(4)):
+        shared = rng.normal(size=(900, factors)) @ rng.normal(size=(factors, 50))
+        rows = rng.normal(size=(900, 50)) + shared
+        model = fit(client, rows[:300])
+        assert model["params"]["decorrelate"]
+        shares.append(np.mean(predict(client, model, rows[300:])["predictions"]))
+    assert 0.03 < np.mean(shares) < 0.08
+
+
 def test_a_group_of_outliers_does_not_hide_itself(client):
     rows = np.r_[MANY[:2000].clip(-3, 3), 0.01 * MANY[:60] + 5]
     assert min(row["row"] for row in fit(client, rows, top=60)["top"]) == 2000

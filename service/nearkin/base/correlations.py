@@ -8,7 +8,7 @@ from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.base.contract import Shape
 from nearkin.runtime.linalg import gram
 
-_SAMPLE = 8192
+SAMPLE = 8192  # the most rows that are learnt from
 _TRIMMED = 0.01  # of the rows: the farthest, one of which could undo every correlation
 _RIDGE = 0.02  # on the diagonal, so that no direction has less variance
 _MOST_COLUMNS = 512  # each row costs their square
@@ -25,7 +25,7 @@ class Correlations(NamedTuple):
     @classmethod
     def of(cls, rows: Matrix, seed: int = 0) -> "Correlations":
         """Learns them from a sample of the rows, without the farthest."""
-        sample = rows[stratified_sample(rows, _SAMPLE, seed)]
+        sample = rows[stratified_sample(rows, SAMPLE, seed)]
         sample -= (middle := rough_middle(sample))
         kept = max(int(len(sample) * (1 - _TRIMMED)), 1)
         sample = sample[np.einsum("ij,ij->i", sample, sample).argsort(kind="stable")[:kept]]
@@ -46,7 +46,7 @@ def can_correlate(shape: Shape) -> bool:
 
 def correlations_memory(shape: Shape) -> int:
     """Estimates the peak bytes of learning the correlations, and of inverting them."""
-    return 16 * shape.rows + 8 * shape.columns * (2 * min(shape.rows, _SAMPLE) + 12 * shape.columns)
+    return 16 * shape.rows + 8 * shape.columns * (2 * min(shape.rows, SAMPLE) + 12 * shape.columns)
 
 
 def stratified_sample(rows: Matrix, size: int, seed: int) -> Ints:

@@ -7,10 +7,12 @@ which a group of outliers lies. Decorrelated columns keep their spreads, and so 
 
 import numpy as np
 
-from nearkin.arrays import Matrix
-from nearkin.base.correlations import Correlations
+from nearkin.arrays import Floats, Matrix
+from nearkin.base.correlations import SAMPLE, Correlations
 from nearkin.runtime.linalg import eigh, gram, product
 from nearkin.search.metrics import Metric
+
+_MOST_BIAS = 1 / 8  # in standard deviations of a squared distance, about
 
 
 def decorrelated(rows: Matrix, seed: int) -> Metric:
@@ -18,5 +20,17 @@ def decorrelated(rows: Matrix, seed: int) -> Metric:
     _, spreads, correlations = Correlations.of(rows, seed)
     variances, axes = eigh(correlations)
     whitening = product(axes / np.sqrt(variances), axes.T) * spreads[:, None] / spreads
-    both = np.linalg.cholesky(np.eye(len(spreads)) + gram(whitening), upper=True)
+    weight = _weight(min(len(rows), SAMPLE), spreads)
+    both = np.linalg.cholesky(np.eye(len(spreads)) + weight * gram(whitening), upper=True)
     return Metric("mahalanobis", whitening=np.ascontiguousarray(both))
+
+
+def _weight(rows: int, spreads: Floats) -> float:
+    """Gives the decorrelated part less weight where so few rows show correlations by chance.
+
+    The rows that were learnt from fit those, so a new row's squared distance is greater by about
+    columns / rows of the total variance. In full, that would flag many usual rows.
+    """
+    variances = np.square(spreads / spreads.max())
+    bias = variances.sum() * len(spreads) / rows
+    return min(1.0, float(_MOST_BIAS * np.linalg.norm(variances) / bias))
