@@ -120,7 +120,7 @@ def test_a_short_wide_table_flags_about_its_share_of_new_rows(client, factors):
     for rng in map(np.random.default_rng, range(4)):
         shared = rng.normal(size=(900, factors)) @ rng.normal(size=(factors, 50))
         rows = rng.normal(size=(900, 50)) + shared
-        model = fit(client, rows[:300])
+        model = fit(client, rows[:300], scale="standard")
         assert model["params"]["decorrelate"]
         shares.append(np.mean(predict(client, model, rows[300:])["predictions"]))
     assert 0.03 < np.mean(shares) < 0.08

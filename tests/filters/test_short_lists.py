@@ -34,13 +34,10 @@ def test_an_error_names_the_row_as_it_was_sent(client):
 
 
 @pytest.mark.parametrize(
-    ("table", "target", "shares", "more"),
-    [
-        (houses, "price", "quantiles", {"quantiles": [0.1, 0.9]}),
-        (graded, "grade", "probabilities", {"return_probabilities": True}),
-    ],
+    ("table", "target", "more"),
+    [(houses, "price", {}), (graded, "grade", {"return_probabilities": True})],
 )
-def test_a_learnt_model_adjusts_the_vote_of_a_short_list(client, table, target, shares, more):
+def test_a_learnt_model_adjusts_the_vote_of_a_short_list(client, table, target, more):
     model = post(client, "/knn/fit", data=table(400), target=target, feature_weights="auto")
     path, queries = f"/models/{model['model_id']}/predict", table(40, 1)
     whole = post(client, path, query=queries, n_neighbors=4, return_neighbors=True)
@@ -50,6 +47,6 @@ def test_a_learnt_model_adjusts_the_vote_of_a_short_list(client, table, target, 
     assert {0, 1, 2} <= set(lengths)
     for length in set(lengths):
         fewer = post(client, path, query=queries, n_neighbors=length or 1, **more)
-        for name in ("predictions", shares):
+        for name in ("predictions", "probabilities")[: 1 + len(more)]:
             for found, expected, own in zip(reply[name], fewer[name], lengths, strict=True):
                 assert own != length or found == (expected if length else None)

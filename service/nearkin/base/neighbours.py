@@ -26,12 +26,12 @@ from nearkin.base.contract import (
 from nearkin.base.fields import Auto, Count, NotBoolean
 from nearkin.base.filter_fields import FilterFields
 from nearkin.base.indexed import Indexed
-from nearkin.base.ranges import Ranges, spreads_of
+from nearkin.base.ranges import Ranges, held_out, spreads_of
 from nearkin.base.vote import Vote, vote
 from nearkin.errors import InvalidInput
 from nearkin.lazy import lazy
 from nearkin.runtime.memory import reserve, scratch
-from nearkin.search.index import Neighbours, reserve_search
+from nearkin.search.index import NO_ROW, Neighbours, reserve_search
 from nearkin.search.metrics import Metric
 
 PREDICTIONS = Output("predictions", "prediction", Class, in_fit=False)
@@ -57,7 +57,6 @@ DISTANCES = Output("neighbors.distances", "distance", float, flag=_INDICES.flag,
 _TARGETS = Output("neighbors.targets", "target", Class, flag=_INDICES.flag, in_fit=False)
 _WEIGHTS = Output("neighbors.weights", "weight", float, flag=_INDICES.flag, in_fit=False)
 _QUANTILES = Output("quantiles", "quantile", float, in_fit=False, keys="quantile_levels")
-_CALIBRATED = 2048  # rows whose leave-one-out errors calibrate the quantiles
 VOTES = "votes"  # the predictions as a `Target` holds them, which are for scores and in no reply
 
 
@@ -138,10 +137,6 @@ class NeighbourModel(Indexed):
         reserve_search(queries, count)
         return self.index.nearest(queries, count)
 
-    def nearest_others(self, count: int, of: Ints) -> Neighbours:
-        """Finds the `count` nearest other rows of each of these training rows."""
-        return self.index.nearest_others(count, of)
-
     def vote(
         self,
         queries: Matrix,
@@ -194,19 +189,29 @@ class NeighbourModel(Indexed):
         assert self.target
         total, key, count = len(self.rows), (count, weighting), min(count, len(self.rows) - 1)
         weighed = np.arange(total) if self.row_weights is None else self.row_weights.nonzero()[0]
-        held = np.random.default_rng(0).choice(weighed, min(len(weighed), _CALIBRATED), False)
         with scratch():
-            reserve_search(queries := self.rows[held], 3 * count + 3)
-            found = self.nearest_others(count, held)
-            if self.row_weights is not None:  # a row whose neighbours have no vote tells nothing
-                heard = self.row_weights[found.indices].any(axis=1)
-                held, queries = held[heard], queries[heard]
-                found = Neighbours(found.indices[heard], found.distances[heard])
-            predicted = self.vote(queries, found, count, weighting).values
-            ranges = Ranges.fit(self.target.values[held], predicted, self.spreads(found, count))
+            reserve_search(queries := self.rows[held := held_out(weighed)], 3 * count + 3)
+            found = self.index.nearest_others(count, held)
+            ranges = self.ranges_from(queries, self.target.values[held], found, weighting)
         if len(self._calibrations) < 8:
             self._calibrations[key] = ranges
         return ranges
+
+    def ranges_from(
+        self, queries: Matrix, truth: Floats, found: Neighbours, weighting: Weighting
+    ) -> Ranges:
+        """Learns ranges from rows whose amounts are known. Their lists may end in NO_ROW."""
+        listed = found.indices != NO_ROW
+        lengths, (predicted, spreads) = listed.sum(axis=1), np.empty((2, len(truth)))
+        if self.row_weights is not None and listed.any():
+            weights = self.row_weights.take(found.indices, mode="clip") * listed
+            lengths[~weights.any(axis=1)] = 0  # a row whose neighbours have no vote tells nothing
+        for length in np.unique(lengths[heard := lengths > 0]).tolist():
+            with scratch():
+                some = first_of(found, own := np.flatnonzero(lengths == length), length)
+                predicted[own] = self.vote(queries[own], some, length, weighting).values
+                spreads[own] = self.spreads(some, length)
+        return Ranges.fit(truth[heard], predicted[heard], spreads[heard], lengths[heard])
 
     @lazy
     def _calibrations(self) -> dict[tuple[int, Weighting], Ranges]:
@@ -268,8 +273,14 @@ class NeighbourAlgorithm(Algorithm[P, NeighbourModel]):
                 outputs[_WEIGHTS.name] = weights
             if levels := options.get(_QUANTILES.name):
                 ranges, spreads = model.calibrated(count, weighting), model.spreads(found, voters)
-                outputs[_QUANTILES.name] = ranges.quantiles(values, spreads, levels)
+                outputs[_QUANTILES.name] = ranges.quantiles(values, spreads, voters, levels)
         return outputs
+
+
+def first_of(found: Neighbours, queries: Ints, count: int) -> Neighbours:
+    """Copies the first `count` neighbours of some queries."""
+    places = queries, slice(count)
+    return Neighbours(found.indices[places].copy(), found.distances[places].copy())
 
 
 def _check_quantiles(model: NeighbourModel, rows: int) -> None:

@@ -7,27 +7,23 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from nearkin.arrays import Ints
-from nearkin.base.contract import Weighting
-from nearkin.base.neighbours import NeighbourModel, check_count
-from nearkin.base.ranges import Ranges
+from nearkin.base.neighbours import NeighbourModel
 from nearkin.errors import TooLarge
 from nearkin.execution.found import FoundNeighbours, among_themselves
 from nearkin.filters.filter import Filter, Queries
 from nearkin.filters.search import Found
-from nearkin.filters.selection import first_kept
 from nearkin.models.segmented_rows import SegmentedRows
 from nearkin.models.stored import StoredModel
 from nearkin.models.versions import in_one_segment
 from nearkin.runtime.event_loop import require_thread
 from nearkin.runtime.memory import reserve, scratch
-from nearkin.search.index import NO_ROW, Neighbours
+from nearkin.search.index import NO_ROW
 from nearkin.tables.column import Column
 
 _NARROW = 16  # columns
 _PER_NUMBER = 1 / 24  # searches of a segment that take as long as copying and indexing one number
 
 _searches: WeakKeyDictionary[SegmentedRows, int] = WeakKeyDictionary()  # of its later segments
-_calibrations: WeakKeyDictionary[SegmentedRows, dict[object, Ranges]] = WeakKeyDictionary()
 _joined: WeakKeyDictionary[SegmentedRows, StoredModel] = WeakKeyDictionary()
 
 
@@ -47,38 +43,6 @@ class FoundInSegments(FoundNeighbours):
     def attributes_of(self, indices: Ints) -> dict[str, Column]:
         """Gives the attributes of these rows."""
         return {name: c.take(indices) for name, c in self.source.attributes(self.chosen).items()}
-
-    def calibrated(self, count: int, weighting: Weighting) -> Ranges:
-        """Gives the ranges of a vote among all the segments' rows."""
-        known = _calibrations.setdefault(self.source, {})
-        if ranges := self.ranges or known.get((count, weighting)):
-            return ranges
-        with scratch():
-            reserve(64 * self.source.n_samples, "The quantiles")
-            votes = self.source.take(remaining := self.source.remaining(), slice(0))
-            whole = _AllVotes(
-                votes.rows, votes.metric, votes.target, votes.row_weights, self.source, remaining
-            )
-            ranges = whole.calibrated(count, weighting)
-        if len(known) < 8:
-            known[count, weighting] = ranges
-        return ranges
-
-
-@dataclass(frozen=True)
-class _AllVotes(NeighbourModel):
-    """Holds the targets and weights of all rows that remain, but none of their columns."""
-
-    source: SegmentedRows
-    remaining: Ints
-
-    def nearest_others(self, count: int, of: Ints) -> Neighbours:
-        order, own = of.argsort(), self.remaining[of]
-        reserve(3 * len(of) * self.source.segments[0].model.rows[:1].nbytes, "The quantiles")
-        queries = self.source.take(own[order]).rows[order.argsort()]
-        found = _nearest(self.source, Queries(queries), count + 1, Filter()).neighbours
-        indices, distances = first_kept(found, found.indices != own[:, None], count)
-        return Neighbours(self.remaining.searchsorted(indices), distances)
 
 
 def for_queries(stored: StoredModel, queries: int) -> StoredModel:
@@ -108,13 +72,9 @@ def for_queries(stored: StoredModel, queries: int) -> StoredModel:
     return stored
 
 
-def search(
-    model: NeighbourModel, rows: SegmentedRows, queries: Queries, count: int, filter: Filter
-) -> FoundInSegments:
-    """Finds each query's `count` nearest rows in all segments, of those that pass the filter."""
-    check_count(count, rows.n_samples)
-    best, seen = _nearest(rows, queries, count, filter)
-    chosen, found = among_themselves(best)
+def gathered(model: NeighbourModel, rows: SegmentedRows, best: Found) -> FoundInSegments:
+    """Makes a model of just the rows that were found, which votes as `model` does."""
+    chosen, found = among_themselves(best.neighbours)
     trend = model.adjustment.width if model.adjustment else 0
     few = rows.take(chosen, slice(model.rows.shape[1] - trend, None))
     return FoundInSegments(
@@ -123,7 +83,7 @@ def search(
         few.target,
         few.row_weights,
         found,
-        seen,
+        best.seen,
         rows,
         chosen,
         class_weights=model.class_weights,
@@ -132,7 +92,8 @@ def search(
     )
 
 
-def _nearest(rows: SegmentedRows, queries: Queries, count: int, filter: Filter) -> Found:
+def nearest(rows: SegmentedRows, queries: Queries, count: int, filter: Filter) -> Found:
+    """Finds each query's `count` nearest rows in all segments, of those that pass the filter."""
     size = 16 * len(queries.rows) * count * (3 * len(rows.segments) + 2)  # the lists, and merging
     reserve(size, f"Searching for the neighbours of {len(queries.rows):,} rows")
     answers = []

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 from nearkin.arrays import Ints, Matrix
 from nearkin.base.contract import Options
+from nearkin.base.neighbours import check_count
 from nearkin.execution import segments
+from nearkin.execution.calibration import calibrated
 from nearkin.execution.dask import neighbours
 from nearkin.execution.dask.preparation import Pipeline
 from nearkin.filters.filter import Filter, Queries
@@ -35,29 +37,40 @@ def ready_for(store: Store, stored: StoredModel, queries: Matrix, options: Optio
     rows = stored.training_rows
     on_cluster = isinstance(rows, PartitionedRows) and store.settings.dask_scheduler
     if on_cluster or isinstance(rows, SegmentedRows):
-        return _filtered(store, stored, Queries(queries), options["n_neighbors"], Filter())[0]
+        return _filtered(store, stored, Queries(queries), options, Filter())[0]
     return _as_it_is(with_all_rows(store, stored))
 
 
 def filtered(
-    store: Store, stored: StoredModel, queries: Queries, count: int, filter: Filter
+    store: Store, stored: StoredModel, queries: Queries, options: Options, filter: Filter
 ) -> tuple[ReadyModel, Found]:
     """Finds the queries' neighbours that pass a filter, and gives a model that has those rows."""
-    return _filtered(store, segments.for_queries(stored, len(queries.rows)), queries, count, filter)
+    return _filtered(
+        store, segments.for_queries(stored, len(queries.rows)), queries, options, filter
+    )
 
 
 def _filtered(
-    store: Store, stored: StoredModel, queries: Queries, count: int, filter: Filter
+    store: Store, stored: StoredModel, queries: Queries, options: Options, filter: Filter
 ) -> tuple[ReadyModel, Found]:
-    if isinstance(rows := stored.training_rows, PartitionedRows) and store.settings.dask_scheduler:
+    rows, count = stored.training_rows, options["n_neighbors"]
+    if isinstance(rows, PartitionedRows) and store.settings.dask_scheduler:
         few = neighbours.search(store, stored, rows, queries, count, filter)
         return ReadyModel(few, few.identify, few.attributes_of), Found(few.found, few.seen)
-    if isinstance(rows, SegmentedRows):
-        some = segments.search(stored.model, rows, queries, count, filter)
-        return ReadyModel(some, some.identify, some.attributes_of), Found(some.found, some.seen)
     stored = with_all_rows(store, stored)
     assert stored.segmented
-    return _as_it_is(stored), stored.segmented.remainders[0].nearest(queries, count, filter)
+    if isinstance(rows, SegmentedRows):
+        check_count(count, rows.n_samples)
+        some = segments.gathered(stored.model, rows, segments.nearest(rows, queries, count, filter))
+        ready = ReadyModel(some, some.identify, some.attributes_of)
+        found = Found(some.found, some.seen)
+    else:
+        ready = _as_it_is(stored)
+        found = stored.segmented.remainders[0].nearest(queries, count, filter)
+    if options.get("quantiles"):
+        ranges = calibrated(stored.model, stored.segmented, filter, count, options["weights"])
+        ready = ready._replace(model=replace(ready.model, ranges=ranges))
+    return ready, found
 
 
 def has_ids(stored: StoredModel) -> bool:

@@ -71,6 +71,11 @@ class Filter:
         radius, exclude_self = options.get("radius", math.inf), "exclude_self" in options
         return Filter(where, match, tuple(conditions), radius, exclude_self)
 
+    @property
+    def narrows(self) -> bool:
+        """Tells whether it can rule out more rows than a query's own."""
+        return bool(self.conditions or self.match) or self.radius < math.inf
+
     def queries(self, prepared: Prepared) -> Queries:
         """Reads from the caller's rows what `match` and `exclude_self` need."""
         row_map = prepared.row_map

@@ -20,10 +20,8 @@ from nearkin.runtime.memory import reserve
 from nearkin.search.index import NO_ROW, Index, Neighbours, reserve_search
 from nearkin.tables.column import Column
 
-_MOST_FILTERS, _SPARE_BYTES = (
-    256,
-    2**24,
-)  # kept for one index, beside as many bytes as its rows have
+_MOST_FILTERS = 256  # that are kept for one index
+_SPARE_BYTES = 2**24  # that they may hold, beside as many as its rows have
 _LONGEST_KEPT = 2**12  # characters of a `where`, as its values are kept too
 _BATCH = 2**20  # neighbours found at once, while a query's own rows are still among them
 
@@ -44,6 +42,14 @@ class Columns:
             require_thread()
             self._keys[column] = self._read(name, attribute)
         return self._keys[column]
+
+    def passing(self, filter: Filter) -> Flags:
+        """Marks the rows that were not dropped and pass the filter's `where`."""
+        kept = self.row_map.rows
+        flags = np.ones(self.row_map.total if kept is None else len(kept), bool)
+        for each in filter.conditions:
+            flags &= each.test(self.keys(each.name, each.attribute)).flags()
+        return flags
 
     def _read(self, name: str, attribute: Attribute) -> Keys:
         column = self.ids if attribute == ID else self.attributes.get(name)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from nearkin.arrays import Ints, Matrix
 from nearkin.base.contract import Options, Outputs
-from nearkin.base.neighbours import NeighbourAlgorithm, NeighbourModel
+from nearkin.base.neighbours import NeighbourAlgorithm, NeighbourModel, first_of
 from nearkin.errors import InvalidRow
 from nearkin.runtime.memory import reserve, scratch
 from nearkin.runtime.tasks import checkpoint
@@ -30,9 +30,8 @@ def outputs_and_lengths(
     lengths = np.count_nonzero(found.indices != NO_ROW, axis=1)
 
     def outputs_of(own: Ints, length: int) -> Outputs:
-        some = Neighbours(found.indices[own, :length].copy(), found.distances[own, :length].copy())
         try:
-            return algorithm.outputs_from(model, rows[own], some, options)
+            return algorithm.outputs_from(model, rows[own], first_of(found, own, length), options)
         except InvalidRow as error:
             raise InvalidRow(int(own[error.row]), error.reason) from None
 

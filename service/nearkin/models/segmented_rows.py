@@ -106,7 +106,7 @@ class SegmentedRows:
 
     def take(self, rows: Ints, columns: slice = slice(None)) -> NeighbourModel:
         """Makes a model of these rows, with only these columns."""
-        parts = [(each.segment.model, own) for each, own in self._by_segment(rows)]
+        parts = [(each.segment.model, own) for each, own in self.by_segment(rows)]
         weights, target, first = None, None, self.segments[0].model
         if any(model.row_weights is not None for model, _ in parts):
             weights = np.concatenate(
@@ -123,9 +123,7 @@ class SegmentedRows:
     def numbers(self, rows: Ints) -> Ints:
         """Gives the places of these rows among the caller's rows that remain."""
         starts = accumulate((each.total for each in self.remainders), initial=0)
-        return np.concatenate(
-            [each.numbers(r) + next(starts) for each, r in self._by_segment(rows)]
-        )
+        return np.concatenate([each.numbers(r) + next(starts) for each, r in self.by_segment(rows)])
 
     def ids(self, rows: Ints) -> Column | None:
         """Gives the ids of these rows, if the model has any."""
@@ -139,13 +137,14 @@ class SegmentedRows:
 
         return {name: column(name) for name in self.segments[0].results.inputs}
 
+    def by_segment(self, rows: Ints) -> Iterator[tuple[Remainder, Ints]]:
+        """Gives what is left of each segment, with its own numbers of those rows that lie in it."""
+        return zip(self.remainders, _split(rows, self.offsets), strict=True)
+
     def _column(self, rows: Ints, of: Callable[[Segment], Column]) -> Column:
         """Joins cells of all segments, so that their type does not depend on which are taken."""
-        parts = ((each.segment, own) for each, own in self._by_segment(rows))
+        parts = ((each.segment, own) for each, own in self.by_segment(rows))
         return join_columns([of(s).excerpt(s.results.row_map.renumber(own)) for s, own in parts])
-
-    def _by_segment(self, rows: Ints) -> Iterator[tuple[Remainder, Ints]]:
-        return zip(self.remainders, _split(rows, self.offsets), strict=True)
 
     def _sample(self, merged: NeighbourModel) -> Sample | None:
         """Draws from the samples' rows that remain, if the segments have samples."""

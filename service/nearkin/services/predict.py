@@ -108,8 +108,8 @@ def predict_partition(
     with query.restating():
         if plan.filter:
             assert isinstance(algorithm, NeighbourAlgorithm)
-            queries, count = plan.filter.queries(query), options["n_neighbors"]
-            ready, (found, seen) = filtered(store, stored, queries, count, plan.filter)
+            queries = plan.filter.queries(query)
+            ready, (found, seen) = filtered(store, stored, queries, options, plan.filter)
             notes += plan.filter.notes(found, seen)
             outputs, lengths = outputs_and_lengths(
                 algorithm, ready.model, query.rows, found, options
