@@ -1,6 +1,11 @@
 """Multipart forms: their limits, their memory, and those that are damaged."""
 
+import io
+from contextlib import ExitStack
+from pathlib import Path
+
 import pytest
+from starlette.datastructures import Headers
 
 from nearkin.api.decoding import multipart
 from tests.helpers import ok, problem
@@ -61,3 +66,24 @@ def test_a_file_keeps_its_charset_and_an_empty_file_input_is_ignored(client):
     body += part(b'name="target"; filename=""', b"")
     reply = client.post("/knn/fit?n_neighbors=1", content=body + END, headers=FORM)
     assert ok(reply)["features"] == ["вес", "h"]
+
+
+@pytest.mark.parametrize("chunk", [1, 2, 3, 5, 7, 64])
+def test_files_are_found_wherever_the_chunks_end(monkeypatch, chunk):
+    monkeypatch.setattr(multipart, "_CHUNK", chunk)
+    contents = [
+        b"",
+        b"\r",
+        b"\r\n--",
+        b"--bx",
+        b"\r\n--bx\r\n-",
+        b"a\r\n--b-\r\n",
+        bytes(range(256)),
+    ]
+    body = b"".join(part(b'name="data"; filename="t"', content) for content in contents) + END
+    with ExitStack() as files:
+        entries = multipart.read_multipart(io.BytesIO(body), Headers(FORM), files)
+        for (_, upload), content in zip(entries, contents, strict=True):
+            assert upload.size == len(content)
+            assert upload.rewound().read(2) + upload.file.read() == content
+            assert Path(upload.path()).read_bytes() == content
