@@ -10,10 +10,11 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, cast
 
 import orjson
 
+from nearkin_client.array_file import ArrayFile
 from nearkin_client.results import Dataset
 
 _TABLES = ("data", "query")
@@ -71,10 +72,7 @@ def _as_file(name: str, value: Any, opened: ExitStack) -> tuple[str, IO[bytes]] 
             return None
         return "frame.parquet", file
     if (is_table or name in _COLUMNS) and _is_number_array(value) and value.size > _FEW_CELLS:
-        import numpy as np
-
-        np.save(file, value, allow_pickle=False)
-        return "array.npy", file
+        return "array.npy", cast(IO[bytes], ArrayFile(value))
     return None
 
 
