@@ -4,7 +4,7 @@ All are C-contiguous and writable. Each alias carries its dtype and its number o
 which `@kernel` derives a compiled signature.
 """
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +17,17 @@ Floats32 = Annotated[NDArray[np.float32], 1]
 Matrix32 = Annotated[NDArray[np.float32], 2]
 Cube32 = Annotated[NDArray[np.float32], 3]
 
+# The caller's numbers, in float32 if they came so and else in float64. NumPy would keep arithmetic
+# on the first in float32, so values are `widened` first. Kernels read them by `kernels.rows`.
+AnyMatrix = NDArray[np.floating[Any]]
+
 Ints = Annotated[NDArray[np.int64], 1]
 IntMatrix = Annotated[NDArray[np.int64], 2]
 Ints32 = Annotated[NDArray[np.int32], 1]
 IntMatrix32 = Annotated[NDArray[np.int32], 2]
 Flags = Annotated[NDArray[np.bool_], 1]
+
+
+def widened(values: NDArray[Any]) -> NDArray[np.float64]:
+    """Gives the values in float64, which holds float32 exactly. It copies only to convert."""
+    return np.asarray(values, np.float64)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nearkin.models import segment
-from nearkin.models.versions import in_one_segment
+from nearkin.models.versions import with_sample
 from nearkin.store.models import load_model
 from tests.helpers import ok, outcome, post, problem
 from tests.learnable_tables import graded, houses
@@ -153,7 +153,7 @@ def test_a_picture_shows_just_the_rows_that_remain(client, monkeypatch, learns):
     for sent in ({"remove": list(range(0, 300, 10))}, {"data": more, "remove": list(range(150))}):
         old = update(client, old, **sent)
         left = dict(zip(table["area"] + more["area"], table["price"] + more["price"], strict=True))
-        sample = in_one_segment(load_model(client.app.state.store, old["model_id"])).sample
+        sample = with_sample(load_model(client.app.state.store, old["model_id"])).sample
         assert [left[area] for area in sample.rows[:, 0]] == sample.target.values.tolist()
         assert {table["area"][row] for row in sent["remove"]}.isdisjoint(sample.rows[:, 0])
         assert client.get(f"/models/{old['model_id']}/plot").status_code == 200

@@ -18,7 +18,7 @@ from nearkin.algorithms.centroids.tracker import bound_gaps_memory
 from nearkin.algorithms.size_limits import fitting
 from nearkin.algorithms.size_limits.limits import SizeFields
 from nearkin.algorithms.warm_start import warm_start
-from nearkin.arrays import Ints, Matrix
+from nearkin.arrays import Ints, Matrix, widened
 from nearkin.base import contract
 from nearkin.base.annotations import FieldRole, ShownBy
 from nearkin.base.clustering import ClusterFit, ClusteringAlgorithm
@@ -29,7 +29,7 @@ from nearkin.base.prototypes import Prototypes
 from nearkin.errors import InvalidInput, InvalidRow
 from nearkin.runtime.tasks import stage
 from nearkin.runtime.threads import looked_up, thread_count
-from nearkin.search.embedding import embed
+from nearkin.search.embedding import embed, embed_if_needed
 from nearkin.search.index import index_memory
 from nearkin.search.metrics import Metric
 from nearkin.selection.cluster_count import choose_count
@@ -181,14 +181,14 @@ def label(
         # The cosine's own rounding does not shrink with the distance.
         unsure = np.union1d(scanner.close_calls, np.flatnonzero(errors < 1e-4))  # type: ignore[assignment]
     model = Prototypes(from_points(points, metric), np.arange(len(points)), metric)
-    groups[unsure], distances, _ = model.predict(training.rows[unsure])
+    groups[unsure], distances, _ = model.predict(widened(training.rows[unsure]))
     errors[unsure] = distances if metric.name == "cosine" else distances * distances
     return groups, float((errors if training.weights is None else errors * training.weights).sum())
 
 
 def partition_of(training: Training) -> PointPartition:
     """Makes a partition of the rows that have weight, embedded so that distance is Euclidean."""
-    points, weights = embed(training.metric, training.rows), training.weights
+    points, weights = embed_if_needed(training.metric, training.rows), training.weights
     if weights is not None and not weights.all():
         points, weights = points[weights > 0], weights[weights > 0]
     return PointPartition(points, UNWEIGHTED if weights is None else weights)
@@ -332,6 +332,7 @@ ALGORITHM = ClusteringAlgorithm(
     auto=choose_within_limits,
     warm_start=warm_start,
     weighted=True,
+    takes_float32=True,
     revision=4,
     leaner="birch, which can take the rows in batches through /models/{id}/update",
 )

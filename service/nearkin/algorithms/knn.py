@@ -74,4 +74,5 @@ ALGORITHM = NeighbourAlgorithm(
     memory=lambda shape, params: index_memory(*shape),
     auto=_auto,
     weighted=True,
+    takes_float32=True,
 )

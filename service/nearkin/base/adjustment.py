@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin.arrays import Floats, IntMatrix, Matrix
+from nearkin.arrays import AnyMatrix, Floats, IntMatrix, Matrix, widened
 from nearkin.kernels.jit import kernel
 
 
@@ -51,11 +51,11 @@ class Adjustment:
 
 
 def trends_of(
-    queries: Matrix, rows: Matrix, indices: IntMatrix, weights: Matrix, width: int
+    queries: Matrix, rows: AnyMatrix, indices: IntMatrix, weights: Matrix, width: int
 ) -> Matrix:
     """Gives each query's trend, followed by the weighted mean of its neighbours' trends."""
     trends = np.zeros((len(queries), 2 * width))
-    _fill_trends(queries, rows, indices, weights, trends)
+    _fill_trends(queries, widened(rows), indices, weights, trends)  # learnt rows are float64
     return trends
 
 

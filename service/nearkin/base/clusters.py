@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from nearkin.arrays import Floats, Ints, Ints32, Matrix
+from nearkin.arrays import AnyMatrix, Floats, Ints, Ints32, Matrix
 from nearkin.base.clustering import NOISE
 from nearkin.errors import InvalidInput
 from nearkin.kernels.jit import kernel
@@ -67,7 +67,7 @@ def renumbered(groups: Groups) -> Groups:
     return numbers[shifted]
 
 
-def require_distinct(rows: Matrix, clusters: int) -> None:
+def require_distinct(rows: AnyMatrix, clusters: int) -> None:
     """Refuses a table with fewer distinct rows than `clusters`."""
     # The first rows nearly always settle it.
     if len(distinct_rows(rows[: 8 * clusters]).first) < clusters:

@@ -81,7 +81,7 @@ class Tuning(NamedTuple):
 class Training:
     """The prepared input of a fit. The rows have passed `metric.check`."""
 
-    rows: Matrix
+    rows: Matrix  # an `AnyMatrix`, for an algorithm that `takes_float32`
     metric: Metric
     weights: Floats | None = None
     target: Target | None = None
@@ -169,6 +169,7 @@ class Algorithm(ABC, Generic[P, Model]):
     update: Callable[[Model, Training, P], Fit[Model]] | None = None
     outputs: tuple[Output, ...] = ()  # its own, beyond those of its kind
     weighted: bool = False  # takes `sample_weight`
+    takes_float32: bool = False  # its `Training.rows` stay float32 if the table's are
     leaner: str = ""  # what to try when a fit needs too much memory
     revision: int = 1  # raise it when the same request gives another result
 

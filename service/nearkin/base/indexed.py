@@ -1,6 +1,6 @@
 """The search index of a model that holds rows."""
 
-from nearkin.arrays import Matrix
+from nearkin.arrays import AnyMatrix
 from nearkin.lazy import lazy
 from nearkin.runtime.locks import one_at_a_time
 from nearkin.runtime.memory import reserve
@@ -11,7 +11,7 @@ from nearkin.search.metrics import Metric
 class Indexed:
     """A base for models with `rows` and a `metric`. The index is not stored with them."""
 
-    rows: Matrix
+    rows: AnyMatrix
     metric: Metric
 
     @lazy

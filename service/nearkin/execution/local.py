@@ -62,7 +62,9 @@ class LocalBackend:
     ) -> Iterator[TrainingSet]:
         """Prepares the table. An error about a row inside is restated in the caller's rows."""
         reserve(_COLUMN_BYTES * len(self.table.names), "Describing the columns", "Send fewer.")
-        prepared = prepare_table(self.table, fields, params, earlier)
+        prepared = prepare_table(
+            self.table, fields, params, earlier, keep_float32=algorithm.takes_float32
+        )
         with stage(0.0, 0.0), prepared.restating():
             training, preparation, said = tune(
                 training_of(prepared, params), prepared.preparation, params

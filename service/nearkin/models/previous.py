@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Flags, Floats, Ints, Matrix
+from nearkin.arrays import Flags, Floats, Ints, Matrix, widened
 from nearkin.base.clustering import LABELS, NOISE, ClusterFit
 from nearkin.base.contract import Report, Training
 from nearkin.base.prototypes import Prototypes
@@ -95,7 +95,7 @@ class Previous:
             checkpoint()
             with scratch():
                 reserve(size * (48 * width + 64), "Comparing with `previous`")
-                old = self._backward.apply(rows[(span := slice(start, start + size))])
+                old = self._backward.apply(widened(rows[(span := slice(start, start + size))]))
                 view.labels[span] = labels = self._predict(old)
                 view.familiar[span] = self._distances(old, labels) <= self._reaches[labels]
         return view

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nearkin.arrays import Ints, Matrix
+from nearkin.arrays import AnyMatrix, Ints, Matrix, widened
 from nearkin.base.contract import Target
 
 SIZE = 5000
@@ -22,11 +22,11 @@ class Sample:
     numbers: Ints | None = None  # of `rows` among those that they were drawn from, unless all were
 
 
-def draw(rows: Matrix, labels: Ints | None, target: Target | None) -> Sample:
+def draw(rows: AnyMatrix, labels: Ints | None, target: Target | None) -> Sample:
     """Draws a seeded, even sample, topped up so that small clusters and classes are in it too."""
     size = _size(rows)
     if len(rows) <= size:
-        return Sample(rows, labels, target)
+        return Sample(widened(rows), labels, target)
     random = np.random.default_rng(0)
     chosen = np.sort(random.choice(len(rows), size, replace=False, shuffle=False))
     if labels is not None:
@@ -34,7 +34,8 @@ def draw(rows: Matrix, labels: Ints | None, target: Target | None) -> Sample:
     elif target and target.classes:
         chosen = _topped_up(chosen, target.values.astype(np.int64), random)
     target = target and replace(target, values=target.values[chosen])
-    return Sample(rows[chosen], None if labels is None else labels[chosen], target, chosen)
+    labels = None if labels is None else labels[chosen]
+    return Sample(widened(rows[chosen]), labels, target, chosen)
 
 
 def blend(old: Matrix, old_total: int, batch: Matrix) -> Matrix:
@@ -49,7 +50,7 @@ def blend(old: Matrix, old_total: int, batch: Matrix) -> Matrix:
     return np.concatenate([pick(old, old_total), pick(batch, len(batch))])
 
 
-def _size(rows: Matrix) -> int:
+def _size(rows: AnyMatrix) -> int:
     return int(np.clip(_MOST_VALUES // rows.shape[1], 200, SIZE))
 
 

@@ -13,7 +13,7 @@ import orjson
 import xxhash
 
 from nearkin.algorithms.registry import ALGORITHMS
-from nearkin.arrays import Ints, Matrix
+from nearkin.arrays import AnyMatrix, Ints, Matrix
 from nearkin.base.clustering import ClusterFit, ClusteringAlgorithm
 from nearkin.base.clusters import ClusterCounts
 from nearkin.base.contract import Algorithm, Fit
@@ -30,6 +30,7 @@ from nearkin.preprocessing.preparation import Preparation
 from nearkin.preprocessing.row_map import RowMap
 from nearkin.search.metrics import Metric
 from nearkin.tables.column import Column
+from nearkin.tables.numbers import add_to_hash
 
 
 class Clusters(NamedTuple):
@@ -88,7 +89,7 @@ class StoredModel:
     details: Mapping[str, Any]
     clusters: Clusters | None
     training_rows: TrainingRows  # after an update of a clustering, the last batch's
-    sample: Sample | None  # for pictures, so only if the model is in the store
+    sample: Sample | None  # for pictures, if the model is in the store and does not hold its rows
     numbering: Numbering | None = None  # from the labels inside `model` to those everywhere else
     earlier_places: Sample | None = None  # rows that span the outlines of the forgotten batches
     rows_digest: str | None = None  # of the prepared rows whose cluster labels it holds
@@ -125,9 +126,10 @@ def id_of(*ingredients: object) -> str:
     return xxhash.xxh3_128_hexdigest(orjson.dumps(ingredients, option=orjson.OPT_SORT_KEYS))
 
 
-def digest_of(rows: Matrix) -> str:
+def digest_of(rows: AnyMatrix) -> str:
     """Hashes prepared rows, so that a clustering knows its own when they are sent again."""
-    return xxhash.xxh3_128_hexdigest(np.ascontiguousarray(rows).data)
+    add_to_hash(digest := xxhash.xxh3_128(), rows)
+    return digest.hexdigest()
 
 
 def array_bytes(value: object) -> int:

@@ -28,8 +28,7 @@ def assembled(stored: StoredModel, rows: SegmentedRows) -> StoredModel:
     first, *later = rows.segments
     if later:
         return replace(stored, model=_emptied(stored.model), training_rows=rows, sample=None)
-    sample = first.sample or draw(first.model.rows, None, first.model.target)
-    stored = replace(stored, model=first.model, training_rows=first.results, sample=sample)
+    stored = replace(stored, model=first.model, training_rows=first.results, sample=first.sample)
     vars(stored)["segmented"] = rows
     return stored
 
@@ -50,7 +49,9 @@ def in_one_segment(stored: StoredModel) -> StoredModel:
 def with_sample(stored: StoredModel) -> StoredModel:
     """Gives any model with a sample of the rows that it has now, from which it can be drawn."""
     stored = in_one_segment(stored)
-    if stored.sample and not len(stored.sample.rows):
+    if stored.sample is None:  # a neighbour model, which has the rows themselves
+        return replace(stored, sample=draw(stored.model.rows, None, stored.model.target))
+    if not len(stored.sample.rows):
         raise InvalidInput(
             "Updates have removed all the rows that this model kept for pictures. Fit it again.",
             code="too_few_rows",

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearkin.arrays import Floats, Matrix
+from nearkin.arrays import AnyMatrix, Floats, Matrix, widened
 from nearkin.messages import Note, quote
 from nearkin.preprocessing.features import Features
 
@@ -43,12 +43,14 @@ def dominance_notes(features: Features, shares: Floats) -> list[Note]:
     ]
 
 
-def matrix_notes(rows: Matrix) -> list[Note]:
+def matrix_notes(rows: AnyMatrix) -> list[Note]:
     """Warns if the rows look like those of a matrix of distances or similarities."""
     square = len(rows) == rows.shape[1] > 2 and rows[0, 0] in (0, 1) and rows[0, 1] == rows[1, 0]
     if not (square and (rows.diagonal() == rows[0, 0]).all()):
         return []
-    if not all(np.allclose(rows[row], rows[:, row]) for row in range(min(len(rows), 100))):
+    if not all(
+        np.allclose(widened(rows[row]), widened(rows[:, row])) for row in range(min(len(rows), 100))
+    ):
         return []
     return [
         f"The table looks like a {'similarity' if rows[0, 0] else 'distance'} matrix, but its rows "

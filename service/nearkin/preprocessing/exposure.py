@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nearkin.arrays import Floats, Matrix
+from nearkin.arrays import AnyMatrix, Floats, widened
 from nearkin.preprocessing.encoders import Boolean, OneHot
 from nearkin.preprocessing.features import Features
 from nearkin.preprocessing.scaling import Scaling
@@ -16,7 +16,7 @@ _GAP = 5  # times as far from the median as the next value
 _MOST_DETACHED = 0.01  # of a column's values
 
 
-def without_detached(features: Features, statistics: Statistics, rows: Matrix) -> Statistics:
+def without_detached(features: Features, statistics: Statistics, rows: AnyMatrix) -> Statistics:
     """Takes each amount's mean and spread without the few values that a gap parts from the rest.
 
     Otherwise one age of 9999 would make an age of 250 look usual.
@@ -28,7 +28,9 @@ def without_detached(features: Features, statistics: Statistics, rows: Matrix) -
         reserve(32 * len(rows) if suspect.any() else 0, "Choosing the scale")
         for column in np.flatnonzero(suspect).tolist():
             checkpoint()
-            values = np.sort(rows[:, column])[: int(statistics.count[column])]  # NaN goes last
+            values = np.sort(widened(rows[:, column]))[
+                : int(statistics.count[column])
+            ]  # NaN goes last
             middle, most = values[len(values) // 2], 1 + int(_MOST_DETACHED * len(values))
             ends = np.concatenate([values[: most + 1], values[-most - 1 :]])
             farthest = np.sort(np.abs(ends - middle))[: -most - 2 : -1]

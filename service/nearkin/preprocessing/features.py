@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Flags, Floats, Ints, Matrix
+from nearkin.arrays import AnyMatrix, Flags, Floats, Ints, Matrix, widened
 from nearkin.errors import InvalidInput
 from nearkin.kernels.jit import kernel
 from nearkin.lazy import lazy
@@ -30,7 +30,7 @@ class Block(NamedTuple):
 class EncodedRows(NamedTuple):
     """A table's features, unscaled and with NaN for a blank."""
 
-    matrix: Matrix  # it may be the table's own array
+    matrix: AnyMatrix  # it may be the table's own array
     blanks: dict[str, Flags]  # the rows that are blank in each column that has any
     notes: list[Note]
 
@@ -127,7 +127,8 @@ class Features:
     def encode(self, table: Table, found: Sequence[str]) -> EncodedRows:
         """Builds the unscaled matrix from the columns that `match` has found."""
         if (slots := self.slots(table, found)) is not None:
-            matrix = table.select(slots)
+            # An embedding may have come in float32, beside a column that needs float64.
+            matrix = table.select(slots, narrow=bool(self.of_type("vector").all()))
             return EncodedRows(matrix, self._blanks(table, slots, range(len(slots))), [])
         reserve(
             len(table) * (8 * len(self.names) + 24 * len(self.encoders)), "Encoding the features"
@@ -157,15 +158,17 @@ class Features:
         """Marks those of `sources` whose `values` are the codes of a category."""
         return np.array([block.encoder.code_weights() is not None for block, _ in self._targets])
 
-    def values(self, matrix: Matrix) -> Matrix:
+    def values(self, matrix: AnyMatrix) -> Matrix:
         """Turns encoded rows into a number for each of `sources`: an amount, NaN, or a code."""
         if not self.coded.any():
-            return matrix
+            return all_widened(matrix)
         reserve(8 * len(matrix) * len(self.sources), "Encoding the features")
         values, (starts, weights) = np.empty((len(matrix), len(self.sources))), self._coding
 
         def sum_chunk(start: int, stop: int) -> None:
-            _sum_blocks(matrix[start:stop], starts, weights, self.coded, values[start:stop])
+            _sum_blocks(
+                widened(matrix[start:stop]), starts, weights, self.coded, values[start:stop]
+            )
 
         map_chunks(sum_chunk, len(matrix), 1 + 2**18 // len(weights))
         return values
@@ -207,6 +210,16 @@ class Features:
         # When both widths fit, a named model takes the order of its features, as it reports them.
         width = len(table.names)
         return width == len(self.table_columns) and not (self.named and width == len(self.sources))
+
+
+def all_widened(rows: AnyMatrix) -> Matrix:
+    """Does `widened` for a whole table: on all cores, and with its memory reserved."""
+    if rows.dtype == np.float64:
+        return widened(rows)
+    reserve(8 * rows.size, "Preparing the rows")
+    wide = np.empty(rows.shape)
+    map_chunks(lambda a, b: np.copyto(wide[a:b], rows[a:b]), len(rows), 1 + 2**18 // rows.shape[1])
+    return wide
 
 
 @kernel

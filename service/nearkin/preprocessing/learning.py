@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.arrays import Ints, Matrix
+from nearkin.arrays import AnyMatrix, Ints, Matrix, widened
 from nearkin.base.contract import Shape
 from nearkin.base.correlations import can_correlate
 from nearkin.errors import InvalidInput
@@ -71,14 +71,14 @@ class PreparedTraining(Prepared):
             len(seen),
         )
 
-        def finished(rows: Matrix, subset: Ints) -> Matrix:
+        def finished(rows: AnyMatrix, subset: Ints) -> Matrix:
             own = {name: flags[subset] for name, flags in blanks.items()}
             return learnt.finish(rows, own, learnt.missing, self.table)
 
         return finished(seen, train), finished(matrix.take(test, axis=0), test)
 
     @lazy
-    def _encoded(self) -> tuple[Matrix, Blanks]:
+    def _encoded(self) -> tuple[AnyMatrix, Blanks]:
         features, kept = self.preparation.features, self.row_map.rows
         matrix, blanks, _ = features.encode(self.table, features.sources)
         if kept is None:
@@ -88,7 +88,9 @@ class PreparedTraining(Prepared):
         }
 
 
-def prepare(table: Table, settings: FitSettings, roles: Roles) -> PreparedTraining:
+def prepare(
+    table: Table, settings: FitSettings, roles: Roles, *, keep_float32: bool = False
+) -> PreparedTraining:
     """Learns a preparation from a table that this process holds, and applies it to that table."""
     named = named_roles(table, roles)
     ids, roles = split_ids(roles)
@@ -107,7 +109,7 @@ def prepare(table: Table, settings: FitSettings, roles: Roles) -> PreparedTraini
     )
 
     def find_extreme(column: int) -> str:
-        row = np.nanargmax(np.abs(rows[:, column] - statistics.mean[column]))
+        row = np.nanargmax(np.abs(widened(rows[:, column]) - statistics.mean[column]))
         return table.locate(int(row_map.renumber(np.array(row))))
 
     preparation, chosen = learn_preparation(
@@ -118,19 +120,19 @@ def prepare(table: Table, settings: FitSettings, roles: Roles) -> PreparedTraini
         values = preparation.values(rows, missing)
         if values is rows and rows is not table.numbers:  # they are about to be scaled in place
             reserve(rows.nbytes, "Preparing the rows")
-            values = rows.copy()
+            values = values.copy()
     notes += matrix_notes(rows)
-    rows = preparation.finish(rows, blanks, missing, table)
+    finished = preparation.finish(rows, blanks, missing, table, keep_float32)
     imputes = settings.rescales and missing == "auto" and preparation.scale != "none"
     if imputes and can_correlate(Shape(*rows.shape)):
-        preparation = replace(preparation, imputer=(imputer := Imputer.learn(rows)))
-        imputer.fill(rows, blanks, features)
+        preparation = replace(preparation, imputer=(imputer := Imputer.learn(finished)))
+        imputer.fill(finished, blanks, features)
     said += preparation.fill_notes(blanks, missing)
     return PreparedTraining(
         preparation,
         table,
         notes=(*said, *notes, *chosen, *lookalike_notes(columns)),
-        rows=rows,
+        rows=finished,
         row_map=row_map,
         ids=role_columns(table, {"ids": ids}).get("ids"),
         roles=columns,
@@ -146,7 +148,7 @@ def learn_preparation(
     settings: FitSettings,
     roles: Mapping[str, str],
     statistics: Statistics,
-    rows: Matrix,
+    rows: AnyMatrix,
     total: int,
     find_extreme: FindExtreme = lambda column: "",
 ) -> tuple[Preparation, list[Note]]:
@@ -166,25 +168,27 @@ def learn_preparation(
     reserve(32 * min(size, len(rows)) * rows.shape[1], "Choosing the scale")
     if len(rows) > size:
         rows = rows[np.random.default_rng(0).integers(len(rows), size=size)]
+    sample = widened(rows)
     if (statistics.count < total).any():
         # As in a scikit-learn pipeline, the scale is that of the rows once they are filled in.
         fills = unscaled.fills(missing)
-        rows, statistics = np.where(np.isnan(rows), fills, rows), statistics.filled(total, fills)
+        sample = np.where(np.isnan(sample), fills, sample)
+        statistics = statistics.filled(total, fills)
     scale, notes = fields.scale, list[Note]()
     if scale == "auto" and settings.earlier:
         scale = settings.earlier.preparation.scale
     elif scale == "auto":
         scale = "none"
         if table.has_own_units or settings.rescales:
-            scale, notes = choose_scale(features, statistics, rows, settings, find_extreme)
+            scale, notes = choose_scale(features, statistics, sample, settings, find_extreme)
     weights = _weights(features, fields.named_weights)
-    scaling = learn_scaling(features, statistics, rows, scale, settings, weights)
+    scaling = learn_scaling(features, statistics, sample, scale, settings, weights)
     if scaling and settings.earlier:
-        scaling = settings.earlier.steadied(scaling, unscaled, rows)
+        scaling = settings.earlier.steadied(scaling, unscaled, sample)
     if scaling and settings.exposes:
         scaling = exposing(scaling, features, statistics)
-    rows = scaling.apply(rows, np.empty_like(rows)) if scaling else rows
-    shares = distance_shares(features, rows, settings.metric, settings.power)
+    sample = scaling.apply(sample, np.empty_like(sample)) if scaling else sample
+    shares = distance_shares(features, sample, settings.metric, settings.power)
     if (fields.scale, scale) == ("auto", "none") and not weights and settings.is_scalable:
         notes += dominance_notes(features, shares)
     learnt: dict[str, Any] = {
@@ -205,7 +209,9 @@ def fields_digest(fields: PreparationFields, learns: bool) -> list[Any]:
     return digest
 
 
-def _statistics(rows: Matrix, settings: FitSettings, known: Statistics | None = None) -> Statistics:
+def _statistics(
+    rows: AnyMatrix, settings: FitSettings, known: Statistics | None = None
+) -> Statistics:
     statistics = known or Statistics.of(rows)
     if settings.fields.missing == "median" and not statistics.exact_median:
         reserve(rows.nbytes, "Finding the medians")

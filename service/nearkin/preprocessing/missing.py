@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Flags, Floats, Matrix
+from nearkin.arrays import AnyMatrix, Flags, Floats, Matrix
 from nearkin.errors import Fault, InvalidInput
 from nearkin.messages import CountNote, Note, counted, quote
 from nearkin.preprocessing.features import Features
@@ -25,7 +25,7 @@ _CELLS_NAMED = 10
 class Remaining(NamedTuple):
     """The encoded rows that are not dropped. Their blanks have yet to be filled in."""
 
-    rows: Matrix
+    rows: AnyMatrix
     blanks: Blanks
     row_map: RowMap
     roles: dict[str, Column]

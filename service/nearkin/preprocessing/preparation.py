@@ -3,19 +3,19 @@
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.arrays import AnyMatrix, Floats, Ints, Matrix, widened
 from nearkin.base.contract import Target, Task
 from nearkin.errors import InvalidInput
 from nearkin.lazy import lazy
 from nearkin.messages import Note, counted, listing, quote
 from nearkin.preprocessing.attributes import Attribute
 from nearkin.preprocessing.encoders import NUMBER
-from nearkin.preprocessing.features import Features
+from nearkin.preprocessing.features import Features, all_widened
 from nearkin.preprocessing.fields import Missing, Scale
 from nearkin.preprocessing.imputation import Imputer
 from nearkin.preprocessing.missing import Blanks, encode_remaining, fill, fill_notes, missing_for
@@ -103,7 +103,14 @@ class Preparation:
         choices = {name: sent for name, sent in self.choices.items() if name != "feature_weights"}
         return replace(self, choices=choices)
 
-    def apply(self, table: Table, roles: Roles, missing: Missing | None = None) -> "Prepared":
+    def apply(
+        self,
+        table: Table,
+        roles: Roles,
+        missing: Missing | None = None,
+        *,
+        keep_float32: bool = False,
+    ) -> "Prepared":
         """Prepares later rows as the training rows were. If rows are dropped, none may be left."""
         ids, roles = split_ids(roles)
         table = self._with_blanks(table)
@@ -112,36 +119,47 @@ class Preparation:
         layout = table.header or table.numbers.shape[1]
         if plain and layout in self._plain_layouts:
             notes = self._constant_notes(table.numbers)
-            rows, values = self._finished(table.numbers, {}, "error", table)
+            rows, values = self._finished(table.numbers, {}, "error", table, keep_float32)
             return Prepared(self, table, rows, RowMap(len(rows)), notes=notes, values=values)
         missing, found = missing_for(table, missing or self.missing), self.features.match(table)
         if ids is None and "ids" in self.roles:
             ids = self.features.counterpart(table, self.roles["ids"])
-        rows, blanks, row_map, columns, said = encode_remaining(
+        encoded, blanks, row_map, columns, said = encode_remaining(
             self.features, table, found, roles, missing
         )
-        if plain and rows is table.numbers and ids is None and len(self._plain_layouts) < 8:
+        if plain and encoded is table.numbers and ids is None and len(self._plain_layouts) < 8:
             self._plain_layouts.add(layout)
         said += self.fill_notes(blanks, missing) if blanks else []
-        notes, names = (*said, *self._constant_notes(rows)), role_columns(table, {"ids": ids})
-        rows, values = self._finished(rows, blanks, missing, table)
+        notes, names = (*said, *self._constant_notes(encoded)), role_columns(table, {"ids": ids})
+        rows, values = self._finished(encoded, blanks, missing, table, keep_float32)
         return Prepared(self, table, rows, row_map, names.get("ids"), columns, notes, values)
 
-    def values(self, rows: Matrix, missing: Missing) -> Matrix:
+    def values(self, rows: AnyMatrix, missing: Missing) -> Matrix:
         """Gives what a learnt distance takes from encoded rows. Under `auto` it sees the blanks."""
         if missing in ("mean", "median"):
-            reserve(2 * rows.nbytes, "Preparing the rows")
+            reserve(16 * rows.size, "Preparing the rows")
             rows = np.where(np.isnan(rows), self.fills(missing), rows)
         return self.features.values(rows)
 
-    def finish(self, rows: Matrix, blanks: Blanks, missing: Missing, table: Table) -> Matrix:
-        """Fills in and scales encoded rows: in place, unless they are the table's own array."""
+    def finish(
+        self,
+        rows: AnyMatrix,
+        blanks: Blanks,
+        missing: Missing,
+        table: Table,
+        keep_float32: bool = False,
+    ) -> Matrix:
+        """Fills in and scales encoded rows: in place, if they are a float64 copy of the table's.
+
+        The result is float64. Only with `keep_float32` do rows that need neither stay as they are.
+        """
         if not (blanks or self.scaling):
-            return rows
-        result = rows
-        if rows is table.numbers:
-            reserve(rows.nbytes, "Preparing the rows")
-            result = rows.copy() if blanks else np.empty_like(rows)
+            return cast(Matrix, rows) if keep_float32 else all_widened(rows)
+        if rows is table.numbers or rows.dtype != np.float64:
+            reserve(8 * rows.size, "Preparing the rows")
+            result = rows.astype(np.float64) if blanks else np.empty(rows.shape)
+        else:
+            result = widened(rows)
         if blanks:
             fill(rows := result, blanks, self.features, self.fills(missing))
         result = self.scaling.apply(rows, result) if self.scaling else result
@@ -184,11 +202,11 @@ class Preparation:
         return self.scaling.undo(points) if self.scaling else points
 
     def _finished(
-        self, rows: Matrix, blanks: Blanks, missing: Missing, table: Table
+        self, rows: AnyMatrix, blanks: Blanks, missing: Missing, table: Table, keep_float32: bool
     ) -> tuple[Matrix, Matrix | None]:
         """Gives the prepared rows, and the values that a learnt distance has made them from."""
         if self.splines is None:
-            return self.finish(rows, blanks, missing, table), None
+            return self.finish(rows, blanks, missing, table, keep_float32), None
         values = self.values(rows, missing)
         reserve(8 * len(rows) * self.splines.table.shape[1], "Preparing the rows")
         return self.splines.apply(values), values
@@ -202,7 +220,7 @@ class Preparation:
     def _constants(self) -> Ints:
         return np.flatnonzero(self.scaling.unit == 0) if self.scaling else np.empty(0, np.int64)
 
-    def _constant_notes(self, rows: Matrix) -> tuple[Note, ...]:
+    def _constant_notes(self, rows: AnyMatrix) -> tuple[Note, ...]:
         """Names the columns that were constant at the fit, and have other values in these rows."""
         if not (len(constants := self._constants) and self.scaling):
             return ()
@@ -228,7 +246,7 @@ class Prepared:
 
     preparation: Preparation
     table: Table
-    rows: Matrix
+    rows: Matrix  # or float32, if `keep_float32` was asked for
     row_map: RowMap
     ids: Column | None = None  # one for each of the caller's rows, dropped or not
     roles: Mapping[str, Column] = field(default_factory=dict)  # one value for each of `rows`

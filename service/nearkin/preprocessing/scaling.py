@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.arrays import Flags, Floats, Matrix
+from nearkin.arrays import AnyMatrix, Flags, Floats, Matrix, widened
 from nearkin.errors import InvalidInput
 from nearkin.kernels.jit import kernel
 from nearkin.messages import quote
@@ -31,11 +31,11 @@ class Scaling:
     # Under `robust`: beyond this scaled size, a column grows only as the logarithm of a logarithm.
     tail: Floats | None = None
 
-    def apply(self, rows: Matrix, scaled: Matrix) -> Matrix:
+    def apply(self, rows: AnyMatrix, scaled: Matrix) -> Matrix:
         """Scales the rows into `scaled`, which may be the same array."""
         tail = _NO_TAILS if self.tail is None else self.tail
         map_chunks(
-            lambda a, b: _scale(rows[a:b], self.origin, self.unit, tail, scaled[a:b]),
+            lambda a, b: _scale(widened(rows[a:b]), self.origin, self.unit, tail, scaled[a:b]),
             len(rows),
             1 + 2**18 // rows.shape[1],
         )

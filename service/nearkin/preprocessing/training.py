@@ -87,10 +87,16 @@ def settings_of(
 
 
 def prepare_table(
-    table: Table, request: PreparationFields, params: Params, earlier: EarlierScaling | None = None
+    table: Table,
+    request: PreparationFields,
+    params: Params,
+    earlier: EarlierScaling | None = None,
+    *,
+    keep_float32: bool = False,
 ) -> PreparedTraining:
     """Learns a preparation from the table, as a request and its parameters say."""
-    return prepare(table, settings_of(request, params, earlier), roles_of(request))
+    settings = settings_of(request, params, earlier)
+    return prepare(table, settings, roles_of(request), keep_float32=keep_float32)
 
 
 def training_of(prepared: Prepared, params: Params, metric: Metric | None = None) -> Training:

@@ -8,7 +8,7 @@ from itertools import chain
 
 import numpy as np
 
-from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.arrays import Floats, Ints, Matrix, widened
 from nearkin.lazy import lazy
 from nearkin.preprocessing.column_types import Survey, infer_types
 from nearkin.preprocessing.dates import are_plain_iso, day_orders
@@ -145,7 +145,7 @@ class Columns:
         if (slot := table.slots.get(name)) is None:  # numbers with words among them
             return []
         sums = Sums(*(each[:, slot] for each in self._sums))
-        return self._amounts(name, sums, table.numbers[sample.rows, slot], evidence)
+        return self._amounts(name, sums, widened(table.numbers[sample.rows, slot]), evidence)
 
     def _amounts(self, name: str, sums: Sums, values: Floats, evidence: Evidence) -> list[Contrast]:
         """Contrasts the sampled `values` of a column, and how often it is blank."""

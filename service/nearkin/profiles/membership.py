@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.arrays import AnyMatrix, Floats, Ints, Matrix, widened
 from nearkin.lazy import lazy
 from nearkin.runtime.tasks import checkpoint
 
@@ -66,7 +66,7 @@ class Membership:
         order, bounds = self._sorted
         return order[bounds[group] : bounds[group + 1]]
 
-    def column_sums(self, numbers: Matrix, complete: bool) -> tuple[Matrix, Matrix]:
+    def column_sums(self, numbers: AnyMatrix, complete: bool) -> tuple[Matrix, Matrix]:
         """Gives each group's weighted sum of each column, and the weight of its filled cells."""
         from scipy.sparse import csc_array  # slow to import
 
@@ -74,7 +74,7 @@ class Membership:
         step = max(self.count, 1 + _CHUNK_CELLS // max(numbers.shape[1], 1))
         for start in range(0, len(numbers), step):
             checkpoint()
-            block, rows = numbers[start : start + step], slice(start, start + step)
+            block, rows = widened(numbers[start : start + step]), slice(start, start + step)
             entries = self.weights[rows], self.groups[rows], np.arange(len(block) + 1)
             adding = csc_array(entries, shape=(self.count, len(block)))
             if not complete:

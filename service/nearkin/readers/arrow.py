@@ -13,13 +13,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import types
 
-from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.arrays import AnyMatrix, Ints
 from nearkin.errors import InvalidInput, Unreadable
 from nearkin.messages import quote
 from nearkin.readers.cells import BYTES_PER_STRING
 from nearkin.runtime.memory import reserve
 from nearkin.runtime.tasks import checkpoint
 from nearkin.tables.column import EXACT_INTEGERS, Column
+from nearkin.tables.numbers import side_by_side
 from nearkin.tables.table import Table, check_width, embedding_names
 
 UNPACKING = "Unpacking the file"
@@ -57,19 +58,24 @@ def table_of_arrow(source: pa.Table) -> Table:
         raise InvalidInput("The table has no rows.", code="empty_table")
     header: list[str] = []
     columns: list[Column] = []
+    numeric: list[NDArray[Any]] = []
     for name, values in _with_index_first(source):
         checkpoint()
         if isinstance(values.type, pa.BaseExtensionType) and values.type != pa.uuid():
             values = values.cast(values.type.storage_type)
         if (embedding := _embedding(values)) is None:
             header.append(name)
-            columns.append(_column(values))
+            columns.append(column := _column(values))
+            numeric += [] if column.numbers is None else [column.numbers]
         else:
             header += embedding_names(name, embedding.shape[1])
             columns += [Column("number", numbers) for numbers in embedding.T]
+            numeric.append(embedding)
+    narrow = any(part.dtype == np.float32 for part in numeric)
+    numbers = side_by_side(numeric, source.num_rows, narrow=narrow)
     # A data frame with no names numbers its columns.
     named = header != list(map(str, range(len(header))))
-    return Table.of_columns(columns, header if named else None)
+    return Table.of_columns(columns, header if named else None, numbers)
 
 
 def _with_index_first(source: pa.Table) -> list[tuple[str, pa.ChunkedArray]]:
@@ -108,7 +114,11 @@ def _is_number(kind: pa.DataType) -> bool:
     return any(test(kind) for test in tests)
 
 
-def _floats(values: pa.ChunkedArray) -> Floats:
+def _floats(values: pa.ChunkedArray) -> NDArray[Any]:
+    """Converts numbers to float64, with NaN for a null. Narrower floats become float32."""
+    if values.type in (pa.float16(), pa.float32()):
+        reserve(12 * len(values), UNPACKING)  # another column may make the table float64
+        return np.asarray(values.cast(pa.float32()))
     reserve(16 * len(values), UNPACKING)  # here, and in the table
     if types.is_duration(values.type):
         values = values.cast(pa.int64())
@@ -118,7 +128,7 @@ def _floats(values: pa.ChunkedArray) -> Floats:
     return np.asarray(values.cast(pa.float64(), safe=False))
 
 
-def _embedding(values: pa.ChunkedArray) -> Matrix | None:
+def _embedding(values: pa.ChunkedArray) -> AnyMatrix | None:
     if not (_is_list(values.type) and _is_number(values.type.value_type)):
         return None
     reserve(16 * len(values), UNPACKING)
@@ -131,7 +141,7 @@ def _embedding(values: pa.ChunkedArray) -> Matrix | None:
     if lengths.all():
         return filled
     reserve(16 * len(lengths) * width, UNPACKING)
-    numbers = np.full((len(lengths), width), np.nan)
+    numbers = np.full((len(lengths), width), np.nan, filled.dtype)
     numbers[lengths > 0] = filled
     return numbers
 

@@ -12,6 +12,7 @@ from nearkin.errors import InvalidInput, Unreadable
 from nearkin.readers.json_forms import table_of_values
 from nearkin.readers.upload import Upload
 from nearkin.runtime.memory import reserve
+from nearkin.tables.numbers import float_type
 from nearkin.tables.table import Table, check_width
 
 _BYTES_PER_PYTHON_VALUE = 150
@@ -40,7 +41,8 @@ def read_npy(upload: Upload) -> Table:
             f"{held:,}. Was it cut short, or saved to twice?"
         )
     check_width(cells // shape[0])
-    reserve(held + (0 if dtype == np.float64 and not fortran else 8 * cells), "Reading the array")
+    kept = float_type(dtype)
+    reserve(held + (fortran or dtype != kept) * kept.itemsize * cells, "Reading the array")
     flat = np.empty(cells, dtype)
     file.readinto(flat.view(np.uint8))  # type: ignore[attr-defined]
     array = flat.reshape((shape[0], -1), order="F" if fortran else "C")

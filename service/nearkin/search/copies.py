@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Floats, Ints, Ints32, Matrix
+from nearkin.arrays import AnyMatrix, Floats, Ints, Ints32, Matrix, Matrix32
 from nearkin.kernels.jit import inline, kernel
+from nearkin.kernels.rows import read_row, words_of
 from nearkin.search.projection import spaced_sample
 
 
@@ -16,14 +17,15 @@ class Distinct(NamedTuple):
     inverse: Ints  # each row's position in `first`
 
 
-def distinct_rows(rows: Matrix) -> Distinct:
+def distinct_rows(rows: AnyMatrix) -> Distinct:
     """Groups identical rows by hashing, in linear time. 0 and -0 count as the same value."""
     first, inverse = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64)
     slots = np.zeros(2 << len(rows).bit_length(), np.int32)
-    return Distinct(first[: _group(rows, slots, first, inverse)].copy(), inverse)
+    count = _group(words_of(rows), np.empty((2, rows.shape[1])), slots, first, inverse)
+    return Distinct(first[:count].copy(), inverse)
 
 
-def has_many_copies(rows: Matrix) -> bool:
+def has_many_copies(rows: AnyMatrix) -> bool:
     """Tells from a sample whether the average row has some dozens of copies."""
     if len(rows) < 1024:
         return False
@@ -33,20 +35,20 @@ def has_many_copies(rows: Matrix) -> bool:
 
 
 @kernel
-def _group(rows: Matrix, slots: Ints32, first: Ints, inverse: Ints) -> int:
+def _group(rows: Matrix32, spare: Matrix, slots: Ints32, first: Ints, inverse: Ints) -> int:
     """Fills `first` and `inverse`, and returns the number of distinct rows.
 
     `slots` is a hash table with linear probing. A slot holds a position in `first` plus 1, or 0.
     """
     count = 0
     for row in range(len(rows)):
-        values = rows[row]
+        values = read_row(rows, spare[0], row)
         code = np.uint64(0)
         for column in range(len(values)):
             code ^= np.float64(values[column] + 0.0).view(np.uint64)  # adding 0 makes -0 into 0
             code = (code ^ code >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
         slot = np.int64(code >> np.uint64(32)) & len(slots) - 1
-        while slots[slot] and not _same(values, rows[first[slots[slot] - 1]]):
+        while slots[slot] and not _same(values, read_row(rows, spare[1], first[slots[slot] - 1])):
             slot = slot + 1 & len(slots) - 1
         if not slots[slot]:
             first[count] = row

@@ -13,7 +13,7 @@ from nearkin.runtime.tasks import checkpoint
 from nearkin.search.index import Index
 from nearkin.search.metrics import distance
 from nearkin.search.sketch import Sketch, outer_bound
-from nearkin.search.walk import Walk, new_walk, rows_within, visit
+from nearkin.search.walk import Walk, new_walk, rows_within, two_rows, visit
 
 
 class Balls(NamedTuple):
@@ -80,7 +80,8 @@ def _take_ball(walk: Walk, state: _Cover, seed: int, ball: Ints) -> int:
         while close:
             lane, close = first_lane(close), without_first(close)
             row = tree.order[leaf * LANES + lane]
-            dist = distance(space.formula, space.rows[seed], space.rows[row])
+            a, b = two_rows(walk, seed, row)
+            dist = distance(space.formula, a, b)
             tree.live[leaf] &= ~((dist <= inner) << lane)
             while row >= 0 and dist <= outer:
                 ball[size], listed[row], size = row, dist > inner, size + 1

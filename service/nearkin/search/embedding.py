@@ -5,12 +5,12 @@ distance. The others keep the rows as they are; Mahalanobis multiplies by its wh
 """
 
 import math
-from functools import partial
 
 import numpy as np
 
-from nearkin.arrays import Floats, Matrix
+from nearkin.arrays import AnyMatrix, Floats, Matrix, Matrix32, widened
 from nearkin.kernels.jit import inline, kernel
+from nearkin.kernels.rows import read_row, readable
 from nearkin.runtime.threads import map_chunks
 from nearkin.search import metrics
 from nearkin.search.metrics import (
@@ -33,15 +33,24 @@ def norm_of(formula: Formula) -> int:
     return norms.get(formula.code, L2)
 
 
-def embed(metric: Metric, rows: Matrix) -> Matrix:
-    """Transforms rows for the metric. Returns the same array if it needs no transform."""
+def embed(metric: Metric, rows: AnyMatrix) -> Matrix:
+    """Transforms rows for the metric, into float64. Rows that need neither are not copied."""
     code = metric.formula.code
     if code not in SPHERICAL:
-        return rows
+        return widened(rows)
     points = np.empty((len(rows), 3 if code == metrics.HAVERSINE else rows.shape[1]))
-    fill = partial(_onto_sphere, code, rows, np.zeros(rows.shape[1]), points)
+    zeros = np.zeros(rows.shape[1])
+
+    def fill(start: int, stop: int) -> None:
+        _onto_sphere(code, *readable(rows[start:stop]), zeros, points[start:stop])
+
     map_chunks(fill, len(rows), 1 + 2**17 // rows.shape[1])
     return points
+
+
+def embed_if_needed(metric: Metric, rows: AnyMatrix) -> AnyMatrix:
+    """Does `embed`, but leaves rows that need no transform as they are, in float32 too."""
+    return embed(metric, rows) if metric.formula.code in SPHERICAL else rows
 
 
 @inline
@@ -62,11 +71,9 @@ def norm_at(code: int, distance: float, width: int, rounding: float) -> float:
 
 
 @kernel
-def _onto_sphere(
-    code: int, rows: Matrix, zeros: Floats, points: Matrix, start: int, stop: int
-) -> None:
-    for row in range(start, stop):
-        values, point = rows[row], points[row]
+def _onto_sphere(code: int, rows: Matrix32, spare: Floats, zeros: Floats, points: Matrix) -> None:
+    for row in range(len(rows)):
+        values, point = read_row(rows, spare, row), points[row]
         if code == metrics.HAVERSINE:
             north, east = math.radians(values[0]), math.radians(values[1])
             point[0] = math.cos(north) * math.cos(east)

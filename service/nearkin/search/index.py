@@ -6,8 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from nearkin.arrays import Flags, Floats32, Ints, Matrix, Matrix32
+from nearkin.arrays import AnyMatrix, Flags, Floats32, Ints, Matrix32, widened
 from nearkin.kernels.lanes import LANES
+from nearkin.kernels.rows import words_of
 from nearkin.lazy import lazy
 from nearkin.runtime.memory import reserve, scratch
 from nearkin.runtime.threads import map_chunks, map_items, thread_count
@@ -25,7 +26,7 @@ __all__ = ["NO_ROW", "Index", "Neighbours", "index_memory", "reserve_search", "s
 class Index:
     """Finds exact nearest neighbours among fixed rows, with a k-d tree over their sketches."""
 
-    def __init__(self, rows: Matrix, metric: Metric) -> None:
+    def __init__(self, rows: AnyMatrix, metric: Metric) -> None:
         self.rows = rows
         # No bound can rule out a tie, so every copy in the tree would have to be measured.
         self._distinct = distinct_rows(rows) if has_many_copies(rows) else None
@@ -38,7 +39,9 @@ class Index:
             self.sketcher = self.sketcher.made_precise()
             tree = self._sketch_all()
         next_copy = next_copies(self._distinct) if self._distinct else np.empty(0, np.int64)
-        self.space = Space(metric.formula, rows, self.sketcher.distance_bounds, tree, next_copy)
+        self.space = Space(
+            metric.formula, words_of(rows), self.sketcher.distance_bounds, tree, next_copy
+        )
 
     def _sketch_all(self) -> Tree:
         """Sketches the rows, keeps their error bounds, and builds the tree of the distinct ones."""
@@ -65,7 +68,7 @@ class Index:
         return index
 
     def nearest(
-        self, queries: Matrix, count: int, radius: float = math.inf, among: Flags | None = None
+        self, queries: AnyMatrix, count: int, radius: float = math.inf, among: Flags | None = None
     ) -> Neighbours:
         """Finds each query's `count` nearest rows, or only those flagged in `among`.
 
@@ -75,7 +78,7 @@ class Index:
         return self.search(space, queries, count, radius)
 
     def search(
-        self, space: Space, queries: Matrix, count: int, radius: float, roots: Ints | None = None
+        self, space: Space, queries: AnyMatrix, count: int, radius: float, roots: Ints | None = None
     ) -> Neighbours:
         """Does `nearest` in a space made from its own. In a forest, each query has its root."""
         terms, sketch = space.distance_bounds, self.sketcher.sketch(queries)
@@ -92,7 +95,7 @@ class Index:
 
         def search_in(part: Space) -> Neighbours:
             found = Neighbours(np.empty(shape, np.int64), np.empty(shape))
-            search = Search(queries, sketch, float(radius), found)
+            search = Search(widened(queries), sketch, float(radius), found)
 
             def search_chunk(walk: Walk, start: int, stop: int) -> int:
                 chunk = keys[start * packet : stop * packet]
@@ -106,7 +109,7 @@ class Index:
         return merged(map_items(search_in, parts)) if len(parts) > 1 else search_in(space)
 
     def nearest_others(
-        self, count: int, of: Ints | None = None, points: Matrix | None = None
+        self, count: int, of: Ints | None = None, points: AnyMatrix | None = None
     ) -> Neighbours:
         """Finds the `count` nearest other rows, copies too, of each row or of those in `of`.
 
@@ -124,7 +127,7 @@ class Index:
         ordered, tree = copy.copy(self), self.space.tree
         ordered.rows, ordered._error_bounds = self.rows.take(tree.order, axis=0), self.error_bounds
         tree = tree._replace(order=np.arange(len(tree.order)))
-        ordered.space = self.space._replace(rows=ordered.rows, tree=tree)
+        ordered.space = self.space._replace(words=words_of(ordered.rows), tree=tree)
         return ordered
 
     @lazy
@@ -185,7 +188,7 @@ def search_memory(queries: int, columns: int, count: int) -> int:
     return queries * (8 * max(columns, 3) + 12 + 16 * count) + 2**22
 
 
-def reserve_search(queries: Matrix, count: int) -> None:
+def reserve_search(queries: AnyMatrix, count: int) -> None:
     """Reserves the memory to find `count` neighbours of each query."""
     size = search_memory(len(queries), queries.shape[1], count)
     reserve(size, f"Searching for the neighbours of {len(queries):,} rows")

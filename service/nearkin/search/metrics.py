@@ -6,10 +6,11 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from nearkin.arrays import Floats, Matrix
+from nearkin.arrays import AnyMatrix, Floats, Matrix, Matrix32, widened
 from nearkin.errors import InvalidInput, InvalidRow
 from nearkin.kernels.jit import inline, kernel, reordered, subroutine
 from nearkin.kernels.lanes import LANES64, load, multiply_add, splat, summed
+from nearkin.kernels.rows import read_row, readable
 from nearkin.lazy import lazy
 from nearkin.runtime.linalg import eigh, gram, product
 from nearkin.runtime.memory import reserve, scratch
@@ -54,7 +55,7 @@ class Metric:
     whitening: Matrix | None = None
 
     @classmethod
-    def learn(cls, name: MetricName, rows: Matrix, p: float | None = None) -> "Metric":
+    def learn(cls, name: MetricName, rows: AnyMatrix, p: float | None = None) -> "Metric":
         """Checks the training rows, and builds the named metric for them."""
         if p is not None and name != "minkowski":
             raise InvalidInput(f"`p` belongs to the minkowski metric, but `metric` is {name}.")
@@ -72,7 +73,7 @@ class Metric:
         whitening = np.empty((0, 0)) if self.whitening is None else self.whitening
         return Formula(code, float(self.p), whitening)
 
-    def check(self, rows: Matrix) -> None:
+    def check(self, rows: AnyMatrix) -> None:
         """Refuses rows to which this metric gives no distance."""
         if self.name == "haversine" and rows.shape[1] != 2:
             raise InvalidInput(
@@ -81,11 +82,13 @@ class Metric:
             )
 
         def check_chunk(start: int, stop: int) -> None:
-            row, reason = _first_unusable(self.formula.code, rows[start:stop])
+            row, reason = _first_unusable(self.formula.code, *readable(rows[start:stop]))
             if row >= 0:
                 raise InvalidRow(start + row, _REASONS[reason])
 
-        map_chunks(check_chunk, len(rows), 1 + 2**19 // rows.shape[1])
+        # No float32 is too large, so most metrics need not look.
+        if rows.dtype == np.float64 or self.name in ("cosine", "correlation", "haversine"):
+            map_chunks(check_chunk, len(rows), 1 + 2**19 // rows.shape[1])
 
     def cost(self, width: int) -> int:
         """Estimates the multiplications in one distance between rows of this width."""
@@ -275,10 +278,10 @@ _REASONS = (
 
 
 @kernel
-def _first_unusable(code: int, rows: Matrix) -> tuple[int, int]:
+def _first_unusable(code: int, rows: Matrix32, spare: Floats) -> tuple[int, int]:
     """Finds the first row that has no distance (or -1), and its index in `_REASONS`."""
     for row in range(len(rows)):
-        values = rows[row]
+        values = read_row(rows, spare, row)
         origin = values[0] if code == CORRELATION else 0.0
         huge = nonzero = 0
         for column in range(len(values)):
@@ -293,23 +296,23 @@ def _first_unusable(code: int, rows: Matrix) -> tuple[int, int]:
     return -1, 0
 
 
-def _check_resolution(rows: Matrix) -> None:
+def _check_resolution(rows: AnyMatrix) -> None:
     if np.abs(rows[0]).max() < SMALLEST and 0 < max(rows.max(), -rows.min()) < SMALLEST:
         raise InvalidInput(
             f"Every value is below {SMALLEST:g}, where squares round to 0. Send smaller units."
         )
 
 
-def _whitening(rows: Matrix) -> Matrix:
+def _whitening(rows: AnyMatrix) -> Matrix:
     """Computes W such that W.T @ W is the covariance's pseudo-inverse, taken in standard units."""
     if len(rows) < 2:
         raise InvalidInput("mahalanobis needs at least two rows, to learn their covariance.")
     count, width = rows.shape
     rank = min(count, width)
     with scratch() as keep:
-        needed = rows.nbytes + 8 * (3 * rank * rank + (rank + 4) * width)
+        needed = 8 * rows.size + 8 * (3 * rank * rank + (rank + 4) * width)
         reserve(needed, "Learning the covariance", "Use fewer columns, or another `metric`.")
-        centred = rows - rows[0]  # exact for a constant column, which its mean is not
+        centred = rows - widened(rows[0])  # exact for a constant column, which its mean is not
         centred -= centred.mean(axis=0)
         deviations = np.sqrt(np.einsum("ij,ij->j", centred, centred) / (count - 1))
         deviations[deviations == 0] = np.inf

@@ -8,6 +8,7 @@ from nearkin.arrays import IntMatrix, Ints, Matrix
 from nearkin.kernels.jit import inline, kernel, subroutine
 from nearkin.kernels.lanes import LANES, Lanes, at_most, largest, load, smallest, splat
 from nearkin.kernels.masks import first_lane, lane_count, lanes_below, without_first
+from nearkin.kernels.rows import read_row
 from nearkin.kernels.transfer import prefetch, prefetch_row
 from nearkin.search.candidates import Candidates, add, clear, drop_beyond, last_key, new_candidates
 from nearkin.search.metrics import distance_up_to
@@ -108,7 +109,7 @@ def _prefetch_next_leaf(walk: Walk, leaves: Ints, count: int) -> None:
     With few columns, the wait for a row far outweighs measuring it.
     """
     sharing, tree = 16 // count, walk.space.tree
-    if len(leaves) > sharing and leaves[0] == leaves[sharing] and walk.space.rows.shape[1] <= 8:
+    if len(leaves) > sharing and leaves[0] == leaves[sharing] and walk.spare.shape[1] <= 8:
         leaf = leaves[0] - len(tree.split_columns)
         _fetch(walk.space, leaf, tree.live[leaf], walk.rows)
         for line in range(0, tree.tiles.shape[1] * LANES, 16):
@@ -155,7 +156,7 @@ def _measure(walk: Walk, search: Search, count: int, lane: int, query: int) -> N
     indices, distances = search.found.indices[query], search.found.distances[query]
     # Apart from the next loop, whose branches would keep these from overlapping.
     for slot, row in enumerate(rows):
-        other = space.rows[np.uint64(row)]
+        other = read_row(space.words, walk.spare[0], row)
         walk.distances[slot] = distance_up_to(space.formula, point, other, distances[0])
     for slot, row in enumerate(rows):
         while row >= 0 and precedes(walk.distances[slot], row, distances[0], indices[0]):
@@ -194,8 +195,8 @@ def _settle(walk: Walk, waiting: Candidates, search: Search, lane: int, query: i
     while left and keys[left - 1] <= last_key(walk.bounds[lane]):
         left -= 1
         walk.rows[0], following = keys[left] & _ROW_BITS, keys[max(left - 1, 0)] & _ROW_BITS
-        for column in range(0, walk.space.rows.shape[1], 8):
-            prefetch(walk.space.rows[following], column)
+        for column in range(0, walk.space.words.shape[1], 16):
+            prefetch(walk.space.words[following], column)
         _measure(walk, search, 1, lane, query)
     waiting.counts[lane] = 0
 
@@ -206,7 +207,7 @@ def _fetch(space: Space, leaf: int, lanes: int, rows: Ints) -> int:
     count = 0
     while lanes:
         rows[np.uint64(count)] = row = space.tree.order[np.uint64(leaf * LANES + first_lane(lanes))]
-        prefetch_row(space.rows, row)
+        prefetch_row(space.words, row)
         count, lanes = count + 1, without_first(lanes)
     return count
 

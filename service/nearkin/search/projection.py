@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.arrays import AnyMatrix, Floats, Ints, Matrix, widened
 from nearkin.search.embedding import embed
 from nearkin.search.metrics import Metric
 from nearkin.search.quantisation import MOST_COLUMNS, PCA_PREFIX, USUAL_ERROR, Quantiser
@@ -18,9 +18,9 @@ _QUERIES = 2000  # that are expected to share the cost of computing the heads
 _EXACT_COST, _BYTE_COST = 24, 0.2  # of a column measured exactly or in 8 bits, over one in float32
 
 
-def spaced_sample(rows: Matrix, count: int) -> Matrix:
+def spaced_sample(rows: AnyMatrix, count: int) -> Matrix:
     """Picks up to `count` rows from all over the table, in step with no period that it has."""
-    return rows if len(rows) <= count else rows[_spaced(len(rows), count)]
+    return widened(rows if len(rows) <= count else rows[_spaced(len(rows), count)])
 
 
 def _spaced(total: int, count: int) -> Ints:
@@ -29,7 +29,7 @@ def _spaced(total: int, count: int) -> Ints:
 
 
 def choose_compression(
-    metric: Metric, rows: Matrix, origin: Floats
+    metric: Metric, rows: AnyMatrix, origin: Floats
 ) -> tuple[Matrix | None, Quantiser | None]:
     """Chooses the fastest for these rows: orthonormal axes to project on, a quantiser, or neither.
 

@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Floats, Floats32, Matrix, Matrix32
+from nearkin.arrays import AnyMatrix, Floats, Floats32, Matrix, Matrix32
 from nearkin.kernels.jit import inline, kernel, reordered, subroutine
+from nearkin.kernels.rows import read_row, readable, words_of
 from nearkin.lazy import lazy
 from nearkin.runtime.threads import map_chunks
 from nearkin.search import metrics
-from nearkin.search.embedding import embed, norm_at, norm_of
+from nearkin.search.embedding import embed, embed_if_needed, norm_at, norm_of
 from nearkin.search.metrics import Metric
 from nearkin.search.norms import L0, L1, L2, L_INF, UNBOUNDED
 from nearkin.search.projection import choose_compression, spaced_sample
@@ -59,7 +60,7 @@ class Sketcher:
     quantiser: Quantiser | None
 
     @classmethod
-    def learn(cls, metric: Metric, rows: Matrix, *, project: bool = True) -> "Sketcher":
+    def learn(cls, metric: Metric, rows: AnyMatrix, *, project: bool = True) -> "Sketcher":
         """Fits a sketcher to rows. It centres and scales by medians, which outliers do not move."""
         formula, width = metric.formula, rows.shape[1]
         norm = norm_of(formula)
@@ -102,11 +103,11 @@ class Sketcher:
             return PCA_PREFIX
         return len(self.origin) if self.axes is None else self.axes.shape[1]
 
-    def sketch(self, rows: Matrix) -> Sketch:
+    def sketch(self, rows: AnyMatrix) -> Sketch:
         """Sketches these rows, which may be training rows or queries."""
         width, precise = self.plain_columns, self.distance_bounds.precise
         if precise and self.axes is None:
-            words = np.asarray(embed(self.metric, rows), np.float64).view(np.float32)
+            words = words_of(embed(self.metric, rows))
             return Sketch(words, np.zeros(len(rows), np.float32))
         width = self.quantiser.words if self.quantiser else 2 * width if precise else width
         points = np.empty((len(rows), width), np.float32)
@@ -114,29 +115,43 @@ class Sketcher:
 
         def sketch_chunk(start: int, stop: int) -> None:
             span = slice(start, stop)
-            self._fill(embed(self.metric, rows[span]), points[span], error_bounds[span])
+            self._fill(embed_if_needed(self.metric, rows[span]), points[span], error_bounds[span])
 
         map_chunks(
             sketch_chunk, len(rows), 16 + (2**18 if self.quantiser else 2**16) // rows.shape[1]
         )
         return Sketch(points, error_bounds)
 
-    def _fill(self, rows: Matrix, points: Matrix32, error_bounds: Floats32) -> None:
+    def _fill(self, rows: AnyMatrix, points: Matrix32, error_bounds: Floats32) -> None:
         if self.quantiser:
             rounded = np.empty((len(rows), padded(rows.shape[1])), np.float32)
             rounded[:, rows.shape[1] :] = 0
-            _round(L2, rows, self.origin, self.scale, rounded, error_bounds)
+            _round(L2, *readable(rows), self.origin, self.scale, rounded, error_bounds)
             self.quantiser.quantise(rounded, points, error_bounds)
         elif self.axes is None:
-            _round(self.distance_bounds.norm, rows, self.origin, self.scale, points, error_bounds)
+            _round(
+                self.distance_bounds.norm,
+                *readable(rows),
+                self.origin,
+                self.scale,
+                points,
+                error_bounds,
+            )
         else:
-            offsets, drift = np.empty_like(rows), np.empty(len(rows))
-            _centre(rows, self.origin, self._gains, offsets, drift)
+            offsets, drift = np.empty(rows.shape), np.empty(len(rows))
+            _centre(*readable(rows), self.origin, self._gains, offsets, drift)
             projected = offsets @ self.axes
             if self.distance_bounds.precise:
                 points.view(np.float64)[:], error_bounds[:] = projected, 1e-30
             else:
-                _round(L2, projected, np.zeros(points.shape[1]), self.scale, points, error_bounds)
+                _round(
+                    L2,
+                    *readable(projected),
+                    np.zeros(points.shape[1]),
+                    self.scale,
+                    points,
+                    error_bounds,
+                )
             error_bounds += drift
 
     @lazy
@@ -195,10 +210,12 @@ def distance_ceiling(terms: DistanceBounds, norm: float) -> float:
 
 
 @kernel
-def _centre(rows: Matrix, origin: Floats, gains: Floats, offsets: Matrix, drift: Floats) -> None:
+def _centre(
+    rows: Matrix32, spare: Floats, origin: Floats, gains: Floats, offsets: Matrix, drift: Floats
+) -> None:
     """Subtracts the origin, and bounds in `drift` the rounding of the projection to come."""
     for row in range(len(rows)):
-        bound = _subtract(rows[row], origin, gains, offsets[row])
+        bound = _subtract(read_row(rows, spare, row), origin, gains, offsets[row])
         drift[row] = bound if bound < _CLAMP else np.inf
 
 
@@ -214,14 +231,20 @@ def _subtract(row: Floats, origin: Floats, gains: Floats, offset: Floats) -> flo
 
 @kernel
 def _round(
-    norm: int, rows: Matrix, origin: Floats, scale: float, points: Matrix32, error_bounds: Floats32
+    norm: int,
+    rows: Matrix32,
+    spare: Floats,
+    origin: Floats,
+    scale: float,
+    points: Matrix32,
+    error_bounds: Floats32,
 ) -> None:
     """Centres, scales and rounds rows into `points`, and bounds each one's rounding error."""
     width = len(origin)
     # The largest coordinate, times this, is at least the norm of the point.
     factor = width if norm == L1 else math.sqrt(width) if norm == L2 else 1.0
     for row in range(len(rows)):
-        values, point = rows[row], points[row]
+        values, point = read_row(rows, spare, row), points[row]
         top = np.int32(0)  # the bits of a float order as its size does, and integers vectorise
         for column in range(width):
             value = (values[column] - origin[column]) * scale

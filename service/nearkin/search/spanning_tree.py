@@ -28,7 +28,15 @@ from nearkin.search.metrics import distance_up_to
 from nearkin.search.shortlist import precedes
 from nearkin.search.sketch import outer_bound
 from nearkin.search.tree import Tree
-from nearkin.search.walk import Walk, is_due_a_pause, rows_within, stack_outward, visit, walk_all
+from nearkin.search.walk import (
+    Walk,
+    is_due_a_pause,
+    rows_within,
+    stack_outward,
+    two_rows,
+    visit,
+    walk_all,
+)
 
 _MOST_KEPT = 16  # neighbours of a row, so that memory does not grow with `min_samples`
 _BATCH = 2**17  # neighbours that one thread seeks at a time
@@ -283,7 +291,7 @@ def _scan_leaf(walk: Walk, forest: _Forest, row: int, leaf: int, left: int) -> i
         other, left = leaf * LANES + first_lane(left), without_first(left)
         length = max(cores[row], cores[other])
         if precedes(length, other, lengths[row], partners[row]):
-            a, b, measured = space.rows[row], space.rows[other], measured + 1
+            (a, b), measured = two_rows(walk, row, other), measured + 1
             length = max(length, distance_up_to(space.formula, a, b, lengths[row]))
             if precedes(length, other, lengths[row], partners[row]):
                 partners[row], lengths[row] = other, length

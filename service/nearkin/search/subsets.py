@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.arrays import Floats, Ints, Matrix, Matrix32, widened
 from nearkin.errors import TooLarge
 from nearkin.kernels.jit import kernel
 from nearkin.kernels.lanes import LANES
+from nearkin.kernels.rows import read_row
 from nearkin.kernels.transfer import prefetch_row
 from nearkin.runtime.event_loop import require_thread
 from nearkin.runtime.locks import one_at_a_time
@@ -38,7 +39,9 @@ class Subsets:
     def __init__(self, index: Index, members: Ints, sizes: Ints) -> None:
         """Takes the rising rows of one subset after another, and how many each subset has."""
         self._index, sizes = index, np.append(sizes, 0)  # subset -1 is empty
-        self._scan = _Scan(index.space.formula, index.rows, members, sizes.cumsum() - sizes, sizes)
+        self._scan = _Scan(
+            index.space.formula, index.space.words, members, sizes.cumsum() - sizes, sizes
+        )
         steps = sizes * (index.sketcher.metric.cost(index.rows.shape[1]) + 8)
         # The queries that each subset has yet to get before a tree has paid for itself.
         self._owed = np.where(
@@ -65,12 +68,13 @@ class Subsets:
         if self._forest and len(some := roots.nonzero()[0]):
             lists = self._index.search(self._forest[1], queries[some], count, radius, roots[some])
             found.indices[some], found.distances[some] = lists
-        rest = (roots == 0).nonzero()[0]
+        wide, rest = widened(queries), (roots == 0).nonzero()[0]
         rest = rest[subsets[rest].argsort()]  # so that a subset's rows are fetched once
 
         def scan_chunk(start: int, stop: int) -> None:
             batch = np.empty(32 if queries.shape[1] < 32 else 4)  # wide rows need a fresh limit
-            _scan(self._scan, queries, subsets, rest[start:stop], radius, found, batch)
+            spare = np.empty(queries.shape[1])
+            _scan(self._scan, wide, subsets, rest[start:stop], radius, found, batch, spare)
 
         run_paced(scan_chunk, len(rest))
         return found
@@ -124,7 +128,7 @@ class Subsets:
 
 class _Scan(NamedTuple):
     formula: Formula
-    rows: Matrix
+    words: Matrix32  # of the rows, for `read_row`
     members: Ints  # the rows of one subset after another
     starts: Ints
     sizes: Ints
@@ -139,6 +143,7 @@ def _scan(
     radius: float,
     found: Neighbours,
     batch: Floats,
+    spare: Floats,
 ) -> None:
     """Measures each of the queries in `order` against all its subset's rows, a batch at a time."""
     for query in order:
@@ -151,10 +156,10 @@ def _scan(
             rows = scan.members[first : min(first + len(batch), stop)]
             # The next subset's rows follow this one's, and are likely to be the next query's.
             for row in scan.members[first + len(rows) :][: len(rows)]:
-                prefetch_row(scan.rows, row)
+                prefetch_row(scan.words, row)
             # Apart from the next loop, whose branches would keep these from overlapping.
             for slot, row in enumerate(rows):
-                other = scan.rows[np.uint64(row)]
+                other = read_row(scan.words, spare, row)
                 batch[slot] = distance_up_to(scan.formula, point, other, distances[0])
             for slot, row in enumerate(rows):
                 if precedes(batch[slot], row, distances[0], indices[0]):

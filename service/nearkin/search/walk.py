@@ -13,6 +13,7 @@ from nearkin.arrays import Floats, Floats32, Ints, Matrix, Matrix32
 from nearkin.kernels.jit import inline
 from nearkin.kernels.lanes import LANES, at_most, load, splat
 from nearkin.kernels.masks import first_lane, lane_count
+from nearkin.kernels.rows import read_row
 from nearkin.kernels.transfer import as_float64, gather, prefetch, prefetch_row
 from nearkin.runtime.tasks import checkpoint
 from nearkin.runtime.threads import run_paced
@@ -37,7 +38,7 @@ class Space(NamedTuple):
     """Holds an index as the plain arrays that a kernel can take."""
 
     formula: Formula
-    rows: Matrix
+    words: Matrix32  # of the rows, for `read_row`
     distance_bounds: DistanceBounds
     tree: Tree
     next_copy: Ints  # empty, unless the tree holds only the first of identical rows
@@ -55,6 +56,7 @@ class Walk(NamedTuple):
     rows: Ints  # of one leaf, to be measured exactly
     distances: Floats
     effort: Ints  # one number: how many leaves it has measured, counted once for each lane
+    spare: Matrix  # room to read two rows
 
 
 def new_walk(space: Space) -> Walk:
@@ -65,9 +67,8 @@ def new_walk(space: Space) -> Walk:
     block[:4] = 0  # leftover bits in unused lanes may be slow
     bounds, limits = block[:4].view(np.float64).reshape(2, LANES)
     stack, rows = np.empty((2, LANES), np.int64)  # no tree is that deep
-    return Walk(
-        space, packet, sums, bounds, limits, stack, rows, np.empty(LANES), np.zeros(1, np.int64)
-    )
+    effort, spare = np.zeros(1, np.int64), np.empty((2, space.distance_bounds.width))
+    return Walk(space, packet, sums, bounds, limits, stack, rows, np.empty(LANES), effort, spare)
 
 
 def walk_all(space: Space, step: Callable[[Walk, int, int], int], total: int) -> None:
@@ -103,6 +104,13 @@ def shares_of(space: Space, most: int) -> list[Space]:
 def is_due_a_pause(walk: Walk) -> bool:
     """Tells whether a walk has done so much that its step should end after this packet."""
     return bool(walk.effort[0] > _MOST_EFFORT)
+
+
+@inline
+def two_rows(walk: Walk, a: int, b: int) -> tuple[Floats, Floats]:
+    """Reads two of the index's rows, which last until the next are read."""
+    words, spare = walk.space.words, walk.spare
+    return read_row(words, spare[0], a), read_row(words, spare[1], b)
 
 
 @inline

@@ -23,6 +23,7 @@ from nearkin.search.walk import (
     measure_leaf,
     rows_within,
     stack_outward,
+    two_rows,
     visit,
     walk_all,
 )
@@ -203,8 +204,8 @@ def _near(walk: Walk, radius: _Radius, position: int, leaf: int, among: int, wan
     doubtful = among & ~near & rows_within(walk, lane, walk.bounds[lane])
     while doubtful and lane_count(near) < wanted:
         other, doubtful = first_lane(doubtful), without_first(doubtful)
-        a, b = space.tree.order[position], space.tree.order[leaf * LANES + other]
-        dist = distance_up_to(space.formula, space.rows[a], space.rows[b], radius.value)
+        a, b = two_rows(walk, space.tree.order[position], space.tree.order[leaf * LANES + other])
+        dist = distance_up_to(space.formula, a, b, radius.value)
         near |= (dist <= radius.value) << other
     return int(near)
 

@@ -6,7 +6,7 @@ from operator import itemgetter
 
 import numpy as np
 
-from nearkin.arrays import Ints, Matrix
+from nearkin.arrays import Ints, Matrix, widened
 from nearkin.base.contract import Choice, P, Shape, Training
 from nearkin.runtime.memory import reserve, scratch
 from nearkin.runtime.threads import map_items
@@ -112,7 +112,7 @@ def _draw(memory: Memory[P], training: Training, params: P, size: int, count: in
     _reserve(memory, params, Shape(size, training.rows.shape[1]), count)
     chosen = np.sort(rng.choice(pool, size, replace=False, shuffle=False))
     weights = None if weights is None else weights[chosen]
-    return replace(training, rows=training.rows[chosen], weights=weights)
+    return replace(training, rows=widened(training.rows[chosen]), weights=weights)
 
 
 def _reserve(memory: Memory[P], params: P, shape: Shape, count: int) -> None:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.arrays import AnyMatrix, Floats, Ints
 from nearkin.base.contract import Choice, Training
 from nearkin.runtime.memory import reserve, scratch
 from nearkin.scores.agreement import agreement
@@ -45,7 +45,7 @@ def choose_eps(training: Training, min_samples: int, seed: int) -> Choice:
     return Choice({"eps": _rounded_up(eps)}, () if has_clusters else (note,))
 
 
-def core_distances(index: Index, rows: Matrix, min_samples: int) -> Floats:
+def core_distances(index: Index, rows: AnyMatrix, min_samples: int) -> Floats:
     """Gives the least eps at which each of these rows of the index is a core row."""
     step = 1 + 2**18 // min_samples
     batches = [rows[start : start + step] for start in range(0, len(rows), step)]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearkin.arrays import Ints, Matrix
+from nearkin.arrays import Ints, Matrix, widened
 from nearkin.runtime.memory import reserve, scratch
 from nearkin.search.copies import distinct_rows
 from nearkin.search.index import Index, Neighbours, search_memory
@@ -22,7 +22,7 @@ def nearest_outside(
     reserve(size, f"Finding {count} neighbours a row")
     if groups is None:
         return index.nearest_others(count, held, points)
-    points = index.rows[held] if points is None else points
+    points = widened(index.rows[held]) if points is None else points
     first, inverse = distinct_rows(np.column_stack([points, groups[held]]))
     asked, shape = held[first], (len(first), count)  # a group's copies share one search
     found = Neighbours(np.empty(shape, np.int64), np.empty(shape))

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from nearkin.algorithms.size_limits.limits import SizeFields
 from nearkin.base.clustering import LABELS, ClusterFit
 from nearkin.base.contract import Algorithm, Layout, Output, Params
+from nearkin.base.neighbours import NeighbourModel
 from nearkin.errors import Conflict, NotFound
 from nearkin.execution.backend import Backend, Fitted, TrainingSet
 from nearkin.execution.dispatch import backend_to_fit
@@ -131,6 +132,8 @@ def _train(
     labels = found.row_outputs().get(LABELS.name)
     shown = training.rows if training.values is None else training.values
     holds_labels = model_id and fitted.clusters and isinstance(fitted.training_rows, RowResults)
+    holds_shown = isinstance(found.model, NeighbourModel) and found.model.rows is shown
+    drawn = sample.draw(shown, labels, training.target) if model_id and not holds_shown else None
     stored = StoredModel(
         model_id=model_id,
         algorithm_name=algorithm.name,
@@ -145,7 +148,7 @@ def _train(
         details=dict(found.details),
         clusters=fitted.clusters,
         training_rows=fitted.training_rows,
-        sample=sample.draw(shown, labels, training.target) if model_id else None,
+        sample=drawn,
         numbering=found.numbering if isinstance(found, ClusterFit) else None,
         rows_digest=digest_of(training.rows) if holds_labels else None,
     )

@@ -1,4 +1,4 @@
-"""What each picture of a stored model shows. All come from the sample that is kept with it."""
+"""What each picture of a stored model shows. All come from the sample of its training rows."""
 
 from dataclasses import replace
 from functools import partial
@@ -41,7 +41,7 @@ def drawing_of(
 ) -> Drawing:
     """Works out a picture of this kind, with `x` and `y` as its axes or else in this layout."""
     sample = stored.sample
-    assert sample, "every model in the store has one"
+    assert sample, "`with_sample` gives any model one"
     reserve(4 * sample.rows.nbytes, "Drawing the picture")
     if kind == "clusters" and isinstance(stored.model, OutlierModel):
         return outlier_drawing(stored, sample, x, y, layout)

@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 
 from nearkin.algorithms.knn import join_targets
-from nearkin.arrays import Flags, Ints
+from nearkin.arrays import AnyMatrix, Flags, Ints
 from nearkin.base.contract import Class, Fit
 from nearkin.base.neighbours import NeighbourModel
 from nearkin.errors import InvalidInput
@@ -23,7 +23,9 @@ from nearkin.preprocessing.preparation import Prepared
 from nearkin.preprocessing.roles import spelled_like
 from nearkin.preprocessing.row_map import RowMap
 from nearkin.preprocessing.training import training_of
+from nearkin.runtime.memory import reserve
 from nearkin.tables.column import Column
+from nearkin.tables.numbers import side_by_side
 
 
 def changed(
@@ -58,7 +60,11 @@ def _segment_of(old: StoredModel, batch: Prepared) -> Segment:
         target = spelled_like(target, known)
     # Only for its refusal of a target that is missing, or of another type.
     join_targets(known and replace(known, values=known.values[:0]), target)
-    model = NeighbourModel(training.rows, old.metric, target, training.weights)
+    rows: AnyMatrix = training.rows
+    if old.model.rows.itemsize < rows.itemsize:  # or a merge would widen all the model's rows
+        reserve(rows.nbytes, "The new rows")
+        rows = side_by_side([rows], len(rows), narrow=True)
+    model = NeighbourModel(rows, old.metric, target, training.weights)
     sample = None if batch.values is None else draw(batch.values, None, target)
     return Segment(model, results_of(old.algorithm, Fit(model), batch), sample)
 

@@ -120,7 +120,9 @@ def _update(
         model_id = id_of(old.model_id, old.algorithm.revision, inputs, *removals)
 
     def make() -> NewModel:
-        batch = None if table is None else old.preparation.apply(table, roles, request.missing)
+        batch, as_sent = None, not old.clusters
+        if table is not None:
+            batch = old.preparation.apply(table, roles, request.missing, keep_float32=as_sent)
         if batch and not len(batch.rows):
             raise InvalidInput(
                 "Every row has a blank cell, so none is left.", code="missing_values"

@@ -22,7 +22,7 @@ def with_blanks(table: Table, na_values: NaValues) -> Table:
     """
     if not na_values:
         return table
-    reserve(2 * table.numbers.nbytes, "Blanking `na_values`")
+    reserve(16 * table.numbers.size, "Blanking `na_values`")
     by_name = blanks_by_column(na_values, table.names)
     columns = [
         _blanked(table.column(name), blanks or ())
@@ -33,7 +33,7 @@ def with_blanks(table: Table, na_values: NaValues) -> Table:
         for name in sorted({*table.na_values, *na_values})
     }
     return replace(
-        Table.of_columns(columns, table.header),
+        Table.of_columns(columns, table.header, narrow=table.numbers.dtype == np.float32),
         row_names=table.row_names,
         lines=table.lines,
         from_text_file=table.from_text_file,

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.arrays import AnyMatrix, Floats, Ints, Matrix, Matrix32, widened
 from nearkin.kernels.jit import kernel
+from nearkin.kernels.rows import read_row, readable
 from nearkin.runtime.memory import reserve, scratch
 from nearkin.runtime.threads import map_chunks
 
@@ -29,7 +30,7 @@ class Statistics:
     exact_median: bool
 
     @classmethod
-    def of(cls, rows: Matrix) -> "Statistics":
+    def of(cls, rows: AnyMatrix) -> "Statistics":
         """Measures each column of a matrix."""
         width = max(rows.shape[1], 1)
 
@@ -37,9 +38,9 @@ class Statistics:
         fold = max(1, min(_LANES // width, len(rows) // 256))
         folded = len(rows) - len(rows) % fold
 
-        def measure(block: Matrix, fold: int) -> list[Matrix]:
+        def measure(block: AnyMatrix, fold: int) -> list[Matrix]:
             moments = np.zeros((6, fold * rows.shape[1]))
-            _measure(block.reshape(len(block) // fold, fold * rows.shape[1]), moments)
+            _measure(*readable(block.reshape(len(block) // fold, fold * rows.shape[1])), moments)
             return np.hsplit(moments[:5], fold) if fold > 1 else [moments[:5]]
 
         step = fold * max(64, _CHUNK_CELLS // (fold * width))
@@ -93,14 +94,13 @@ class Statistics:
         return np.where(self.high > self.low, np.sqrt(variance), 0)
 
 
-def medians(rows: Matrix) -> Floats:
+def medians(rows: AnyMatrix) -> Floats:
     """Gives each column's median, blanks left out."""
     columns = np.array(rows.T, order="C")
     columns.sort()  # NaN goes last
     filled = len(rows) - np.isnan(columns).sum(axis=1)
     each = np.arange(len(columns))
-    middle: Floats = columns[each, (filled - 1) // 2] / 2 + columns[each, filled // 2] / 2
-    return middle
+    return widened(columns[each, (filled - 1) // 2]) / 2 + widened(columns[each, filled // 2]) / 2
 
 
 def quantiles(rows: Matrix, shares: Sequence[float]) -> Matrix:
@@ -122,15 +122,15 @@ def _pool(parts: list[Matrix]) -> Matrix:
 
 
 @kernel
-def _measure(rows: Matrix, moments: Matrix) -> None:
+def _measure(rows: Matrix32, spare: Floats, moments: Matrix) -> None:
     """Finds the moments in two passes. The second also corrects the mean for its rounding."""
     count, low, high = moments[0], moments[1], moments[2]
     mean, squares, drift = moments[3], moments[4], moments[5]
-    width = rows.shape[1]
+    width = len(spare)
     for column in range(width):
         low[column], high[column] = np.inf, -np.inf
     for row in range(len(rows)):
-        values = rows[row]
+        values = read_row(rows, spare, row)
         for column in range(width):
             value = values[column]
             count[column] += 1.0 if value == value else 0.0
@@ -141,7 +141,7 @@ def _measure(rows: Matrix, moments: Matrix) -> None:
         constant = low[column] == high[column]
         mean[column] = low[column] if constant else mean[column] / max(count[column], 1.0)
     for row in range(len(rows)):
-        values = rows[row]
+        values = read_row(rows, spare, row)
         for column in range(width):
             gap = values[column] - mean[column]
             gap = gap if gap == gap else 0.0

@@ -11,13 +11,14 @@ import orjson
 import xxhash
 from numpy.typing import NDArray
 
-from nearkin.arrays import Ints, Matrix
+from nearkin.arrays import AnyMatrix, Ints, widened
 from nearkin.errors import InvalidInput
 from nearkin.lazy import lazy
 from nearkin.messages import listing, quote
 from nearkin.runtime.memory import reserve
 from nearkin.runtime.threads import map_chunks
 from nearkin.tables.column import EXACT_INTEGERS, Column, join_columns
+from nearkin.tables.numbers import add_to_hash, float_type, is_finite, side_by_side
 from nearkin.tables.statistics import Statistics
 
 MAX_COLUMNS = 100_000
@@ -27,7 +28,7 @@ MAX_COLUMNS = 100_000
 class Table:
     """Never changed once made, so its arrays are handed on without a copy."""
 
-    numbers: Matrix  # the number columns side by side, with NaN for a blank
+    numbers: AnyMatrix  # the number columns side by side, with NaN for a blank
     header: tuple[str, ...] | None = None  # None if the caller gave no names
     texts: Mapping[str, Column] = field(default_factory=dict)  # the columns that have words
     complete: bool = True  # no NaN in `numbers`
@@ -41,28 +42,37 @@ class Table:
 
     @classmethod
     def of_array(cls, array: NDArray[Any], header: Sequence[str] | None = None) -> "Table":
-        """Makes a table of a 2-D array, which is not copied if it is float64 in C order."""
+        """Makes a table of a 2-D array. One of float32 or float64 in C order is not copied."""
         _check_shape(*array.shape)
         if array.dtype.kind in "iu" and max(int(array.max()), -int(array.min())) >= EXACT_INTEGERS:
             return cls.of_columns([Column.of(values) for values in array.T.tolist()], header)
-        return cls._assemble(np.require(array, np.float64, ["C", "A", "W"]), header, {})
+        return cls._assemble(
+            np.require(array, float_type(array.dtype), ["C", "A", "W"]), header, {}
+        )
 
     @classmethod
     def of_columns(
         cls,
         columns: Sequence[Column],
         header: Sequence[str] | None = None,
-        numbers: Matrix | None = None,
+        numbers: AnyMatrix | None = None,
+        *,
+        narrow: bool = False,
     ) -> "Table":
-        """Makes a table of columns. `numbers` saves a copy, if it has their numbers already."""
+        """Makes a table of columns. `numbers` saves a copy, if it has their numbers already.
+
+        With `narrow`, the copy is float32 if that loses nothing.
+        """
         _check_shape(len(columns[0]) if columns else 1, len(columns))
-        numbers = _side_by_side(columns) if numbers is None else numbers
+        if numbers is None:
+            numeric = [column.numbers for column in columns if column.numbers is not None]
+            numbers = side_by_side(numeric, len(columns[0]), narrow=narrow)
         texts = {place: column for place, column in enumerate(columns) if column.codes is not None}
         return cls._assemble(numbers, header, texts)
 
     @classmethod
     def _assemble(
-        cls, numbers: Matrix, header: Sequence[str] | None, texts: Mapping[int, Column]
+        cls, numbers: AnyMatrix, header: Sequence[str] | None, texts: Mapping[int, Column]
     ) -> "Table":
         width = numbers.shape[1] + sum(column.kind != "number" for column in texts.values())
         names = default_names(width) if header is None else _distinct_names(tuple(header))
@@ -72,7 +82,7 @@ class Table:
             {names[place]: replace(column, numbers=None) for place, column in texts.items()},
             row_names=header is not None and width > 1 and not header[0].strip(),
         )
-        if not numbers.size or (np.isfinite(numbers.min()) and np.isfinite(numbers.max())):
+        if is_finite(numbers):
             return table
         if (infinite := np.isinf(numbers)).any():
             row, slot = divmod(int(infinite.argmax()), numbers.shape[1])
@@ -89,10 +99,13 @@ class Table:
         if len(parts) == 1:
             return parts[0]
         first = parts[0]
-        reserve(sum(part.numbers.nbytes for part in parts), "Joining the dataset's parts")
+        kind = np.result_type(*{part.numbers.dtype for part in parts})
+        size, what = sum(part.numbers.size for part in parts), "Joining the dataset's parts"
+        reserve(kind.itemsize * size, what)
         if any(part.texts for part in parts):
+            reserve((8 - kind.itemsize) * size, what)  # a column is float64
             columns = [join_columns([part.column(name) for part in parts]) for name in first.names]
-            table = cls.of_columns(columns, first.header)
+            table = cls.of_columns(columns, first.header, narrow=kind == np.float32)
         else:
             numbers = np.concatenate([part.numbers for part in parts])
             table = cls(numbers, first.header, complete=all(part.complete for part in parts))
@@ -141,7 +154,7 @@ class Table:
         digest = xxhash.xxh3_128(
             orjson.dumps([self.numbers.shape, self.header, self.row_names, texts])
         )
-        digest.update(self.numbers.reshape(-1).data)
+        add_to_hash(digest, self.numbers)
         if self.from_text_file or self.na_values:
             digest.update(orjson.dumps([self.from_text_file, sorted(self.na_values.items())]))
         return digest.hexdigest()
@@ -162,7 +175,8 @@ class Table:
         if (slot := self.slots.get(name)) is None:
             assert text is not None
             return text
-        numbers = self._copy(np.array([slot])).ravel() if rows is None else self.numbers[rows, slot]
+        cells = self._copy(np.array([slot])).ravel() if rows is None else self.numbers[rows, slot]
+        numbers = widened(cells)
         return Column("number", numbers) if text is None else replace(text, numbers=numbers)
 
     def excerpt(self, rows: Ints) -> "Table":
@@ -207,15 +221,20 @@ class Table:
         """Says where a row is, for a message."""
         return f"row {row}" if self.lines is None else f"row {row} (line {self.lines[row]})"
 
-    def select(self, slots: Ints) -> Matrix:
-        """Gives these columns of `numbers`, copied only if they are not all of it."""
+    def select(self, slots: Ints, *, narrow: bool = False) -> AnyMatrix:
+        """Gives these columns of `numbers`, copied only if they are not all of it.
+
+        With `narrow`, the copy of a run of them is float32 if that loses nothing.
+        """
         if len(slots) == self.numbers.shape[1] and (slots[1:] > slots[:-1]).all():
             return self.numbers
-        reserve(8 * len(self) * len(slots), "Selecting the features")
+        reserve(self.numbers.itemsize * len(self) * len(slots), "Selecting the features")
+        if narrow and (np.diff(slots) == 1).all():
+            return side_by_side([self.numbers[:, slots[0] : slots[-1] + 1]], len(self), narrow=True)
         return self._copy(slots)
 
-    def _copy(self, slots: Ints) -> Matrix:
-        selected = np.empty((len(self), len(slots)))
+    def _copy(self, slots: Ints) -> AnyMatrix:
+        selected = np.empty((len(self), len(slots)), self.numbers.dtype)
         # One column, or a long run, is a plain copy: several times as fast as picking each cell.
         is_run = not 1 < len(slots) < 8 and (np.diff(slots) == 1).all()
 
@@ -256,15 +275,6 @@ def embedding_names(name: str, width: int) -> list[str]:
 def fold(name: str) -> str:
     """Gives a name without what does not tell it from another: case and outer spaces."""
     return unicodedata.normalize("NFKC", name).strip().casefold()
-
-
-def _side_by_side(columns: Sequence[Column]) -> Matrix:
-    numeric = [column.numbers for column in columns if column.numbers is not None]
-    numbers = np.empty((len(columns[0]), len(numeric)))
-    step = max(256, 2**15 // len(columns))  # a block of rows stays in the cache while it fills
-    for start in range(0, len(numbers) if numeric else 0, step):
-        numbers[start : start + step].T[:] = [part[start : start + step] for part in numeric]
-    return numbers
 
 
 def _distinct_names(header: tuple[str, ...]) -> tuple[str, ...]:

@@ -23,6 +23,7 @@ from nearkin.search.walk import (
     is_due_a_pause,
     rows_within,
     stack_outward,
+    two_rows,
     visit,
     walk_all,
 )
@@ -127,7 +128,8 @@ def _scan_leaf(walk: Walk, query: _Query, partners: Partners, position: int, lea
         other, left = space.tree.order[leaf * LANES + first_lane(left)], without_first(left)
         weight = math.sqrt(2 / (1 / query.sizes[row] + 1 / query.sizes[other]))
         farthest = partners.costs[row] / weight
-        cost = weight * distance_up_to(space.formula, space.rows[row], space.rows[other], farthest)
+        a, b = two_rows(walk, row, other)
+        cost = weight * distance_up_to(space.formula, a, b, farthest)
         wins_tie = partners.rows[row] == UNKNOWN or row ^ other < row ^ partners.rows[row]
         if cost < partners.costs[row] or (cost == partners.costs[row] and wins_tie):
             partners.rows[row], partners.costs[row] = other, cost

@@ -34,6 +34,7 @@ from nearkin.kernels.lanes import (
     where_less,
 )
 from nearkin.kernels.masks import first_lane, lane_count, lanes_below, without_first
+from nearkin.kernels.rows import read_row
 from nearkin.kernels.transfer import prefetch
 from nearkin.search.metrics import quick_squared_distance, squared_distance
 from nearkin.search.norms import BLOCK, L2, UNBOUNDED, add_columns, aligned
@@ -47,7 +48,7 @@ _MANY_DUE = 24  # from this many due centres, ruling out the far ones first is w
 class RowState(NamedTuple):
     """Holds the rows, their labels and their bound gaps. Gaps are in the sketch's units."""
 
-    rows: Matrix
+    words: Matrix32  # of the rows, for `read_row`
     layout: Layout
     relative_error: float
     labels: Ints32
@@ -74,6 +75,7 @@ class Scratch(NamedTuple):
     candidates: Floats32
     due: Ints
     changes: Ints
+    spare: Floats  # room to read a row
 
 
 def new_centre_state(centres: Matrix) -> CentreState:
@@ -85,11 +87,11 @@ def new_centre_state(centres: Matrix) -> CentreState:
     return CentreState(centres, points, tiles, moves)
 
 
-def new_scratch(rows: int, centres: int) -> Scratch:
+def new_scratch(rows: int, centres: int, width: int) -> Scratch:
     """Allocates one thread's working arrays, for up to `rows` rows in a call."""
     block = aligned(centres + 2, LANES)
     due, changes = np.empty(centres, np.int64), np.empty(rows, np.int64)
-    return Scratch(block[2:], block[0], block[1], due, changes)
+    return Scratch(block[2:], block[0], block[1], due, changes, np.empty(width))
 
 
 @kernel
@@ -252,7 +254,8 @@ def _relabel(
         lane, lanes = np.uint64(first_lane(lanes)), without_first(lanes)
         row, old, new = members[lane], int(tile_labels[lane]), int(scratch.candidates[lane]) - count
         if new >= count:
-            new = _decide_exactly(state.rows[row], step.centres, due, lane, scratch)
+            values = read_row(state.words, scratch.spare, row)
+            new = _decide_exactly(values, step.centres, due, lane, scratch)
         tile_labels[lane] = state.labels[np.uint64(row)] = new
         scratch.changes[np.uint64(changed)] = old << 32 | row
         changed += new != old

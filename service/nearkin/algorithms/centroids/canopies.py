@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Ints, Matrix
+from nearkin.arrays import Ints, Matrix, widened
 from nearkin.base.clusters import centres_of, numbering
 from nearkin.base.prototypes import Prototypes
 from nearkin.errors import InvalidRow
@@ -45,8 +45,8 @@ def _canopies(
     members: list[Ints] = []
     for seeds, sizes, joined in cover(index, t1, t2):
         canopies = np.repeat(np.arange(len(sizes)), sizes)
-        means = centres_of(index.rows.take(joined, axis=0), canopies, metric)
-        centres.append(means if _are_points(means, metric) else index.rows[seeds])
+        means = centres_of(widened(index.rows.take(joined, axis=0)), canopies, metric)
+        centres.append(means if _are_points(means, metric) else widened(index.rows[seeds]))
         if (limit := limit - len(joined)) >= 0:
             members += np.split(joined, np.cumsum(sizes[:-1]))
     return np.concatenate(centres), members if limit >= 0 else None

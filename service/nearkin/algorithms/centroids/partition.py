@@ -14,8 +14,9 @@ from nearkin.algorithms.centroids.products import WIDE
 from nearkin.algorithms.centroids.scanner import Scanner
 from nearkin.algorithms.centroids.totals import Totals, apply_moves, totals_of
 from nearkin.algorithms.centroids.tracker import Tracker
-from nearkin.arrays import Floats, Ints, Ints32, Matrix
+from nearkin.arrays import AnyMatrix, Floats, Ints, Ints32, Matrix, Matrix32, widened
 from nearkin.kernels.jit import kernel
+from nearkin.kernels.rows import read_row, readable
 from nearkin.runtime.threads import map_chunks
 from nearkin.search.copies import distinct_rows
 from nearkin.search.metrics import Metric, quick_squared_distance
@@ -46,7 +47,7 @@ class PointPartition:
     """Assigns one partition's rows to centres, and sums them up by cluster."""
 
     def __init__(
-        self, rows: Matrix, weights: Floats = UNWEIGHTED, sketcher: Sketcher | None = None
+        self, rows: AnyMatrix, weights: Floats = UNWEIGHTED, sketcher: Sketcher | None = None
     ) -> None:
         """Sketches the rows. `weights`, if there are any, must all be above 0."""
         self.rows, self.weights = rows, weights
@@ -157,7 +158,7 @@ class PointPartition:
         def measure_chunk(start: int, stop: int) -> Floats:
             span, errors = slice(start, stop), np.zeros(len(centres))
             rows, weights = self.rows[span], self.weights[span]
-            _measure_errors(rows, weights, centres, labels[span], squared[span], errors)
+            _measure_errors(*readable(rows), weights, centres, labels[span], squared[span], errors)
             return errors
 
         size = len(centres) + 2**20 // (centres.shape[1] + 4)
@@ -169,17 +170,23 @@ class PointPartition:
     def _sample(self, rows: Ints, factors: Floats | float) -> WeightedSample:
         """Takes these rows, with their weights multiplied by `factors`."""
         weights = self.weights[rows] if len(self.weights) else np.ones(len(rows))
-        return WeightedSample(self.rows[rows], weights * factors)
+        return WeightedSample(widened(self.rows[rows]), weights * factors)
 
 
 @kernel
 def _measure_errors(
-    rows: Matrix, weights: Floats, centres: Matrix, labels: Ints32, squared: Floats, errors: Floats
+    rows: Matrix32,
+    spare: Floats,
+    weights: Floats,
+    centres: Matrix,
+    labels: Ints32,
+    squared: Floats,
+    errors: Floats,
 ) -> None:
     """Adds up squared errors by cluster. `weights` and `squared` may be empty."""
     for row in range(len(rows)):
         label = np.uint32(labels[row])
-        error = quick_squared_distance(rows[row], centres[label])
+        error = quick_squared_distance(read_row(rows, spare, row), centres[label])
         errors[label] += error * weights[row] if len(weights) else error
         if len(squared):
             squared[row] = error

@@ -14,7 +14,7 @@ from nearkin.algorithms.centroids import starts
 from nearkin.algorithms.centroids.lloyd import Run, lloyd_with_momentum, onto_sphere
 from nearkin.algorithms.centroids.partition import PointPartition
 from nearkin.algorithms.centroids.partitioned import PartitionedPoints
-from nearkin.arrays import Floats, Ints32, Matrix
+from nearkin.arrays import Floats, Ints32, Matrix, widened
 from nearkin.kernels.jit import inline, kernel
 from nearkin.runtime.tasks import checkpoint
 from nearkin.search.copies import distinct_rows
@@ -135,7 +135,7 @@ class _Search:
         It allows for a row's own pull on its centre, and so escapes the shallow minima that hold
         Lloyd's iteration when clusters have few rows.
         """
-        rows, means, masses = self.partition.rows, centres.copy(), np.zeros(len(centres))
+        rows, means, masses = widened(self.partition.rows), centres.copy(), np.zeros(len(centres))
         labels = np.empty(len(rows), np.int32)
         checkpoint()
         inertia = _hartigan(rows, self.partition.weights, centres, labels, means, masses)

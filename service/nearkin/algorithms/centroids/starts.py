@@ -10,7 +10,7 @@ from nearkin.algorithms.centroids.layout import lay_out
 from nearkin.algorithms.centroids.lloyd import lloyd
 from nearkin.algorithms.centroids.partition import PointPartition
 from nearkin.algorithms.centroids.partitioned import PartitionedPoints
-from nearkin.arrays import Cube32, Floats, Floats32, Ints, Matrix, Matrix32
+from nearkin.arrays import Cube32, Floats, Floats32, Ints, Matrix, Matrix32, widened
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import LANES, load, minimum, store, summed
 from nearkin.runtime.tasks import checkpoint
@@ -67,7 +67,7 @@ def at_random(partition: PointPartition, count: int, rng: np.random.Generator) -
     """Picks `count` rows as centres, with chances in proportion to their weights."""
     chances = partition.weights / partition.weights.sum() if len(partition.weights) else None
     rows = partition.rows
-    return rows[rng.choice(len(rows), count, replace=count > len(rows), p=chances)]
+    return widened(rows[rng.choice(len(rows), count, replace=count > len(rows), p=chances)])
 
 
 def plus_plus(partition: PointPartition, count: int, rng: np.random.Generator) -> Matrix:
@@ -92,7 +92,7 @@ def plus_plus_many(
         for first in range(0, count, batch):
             checkpoint()
             _seed(seeding, uniforms, picks, first, min(first + batch, count))
-    return list(partition.rows[chosen])
+    return list(widened(partition.rows[chosen]))
 
 
 def parallel(data: PartitionedPoints, count: int, rng: np.random.Generator) -> Matrix:
@@ -105,7 +105,7 @@ def parallel(data: PartitionedPoints, count: int, rng: np.random.Generator) -> M
     weights = data.totals(candidates).weights
     coreset = PointPartition(candidates[weights > 0], weights[weights > 0])
     if len(coreset.rows) <= count:  # Lloyd's step moves the repeats onto rows of their own
-        return np.resize(coreset.rows, (count, data.width))
+        return np.resize(widened(coreset.rows), (count, data.width))
     centres = plus_plus(coreset, count, rng)
     return lloyd(PartitionedPoints.of(coreset, spherical=data.spherical), centres, 30, 0.0).centres
 

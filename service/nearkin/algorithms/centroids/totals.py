@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Floats, Ints, Ints32, Matrix
+from nearkin.arrays import AnyMatrix, Floats, Ints, Ints32, Matrix, Matrix32
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import instruction, same_types
+from nearkin.kernels.rows import read_row, readable
 from nearkin.kernels.transfer import prefetch, prefetch_row
 from nearkin.runtime.threads import map_chunks
 
@@ -40,12 +41,12 @@ class Totals(NamedTuple):
         return Totals(high, self.low + other.low + lost, self.sizes + other.sizes)
 
 
-def totals_of(clusters: int, rows: Matrix, weights: Floats, labels: Ints32) -> Totals:
+def totals_of(clusters: int, rows: AnyMatrix, weights: Floats, labels: Ints32) -> Totals:
     """Sums the rows by label. Empty `weights` count each row once."""
 
     def add_chunk(start: int, stop: int) -> Totals:
         totals, span = _no_totals(clusters, rows.shape[1]), slice(start, stop)
-        _add_rows(totals, rows[span], weights[span], labels[span])
+        _add_rows(totals, *readable(rows[span]), weights[span], labels[span])
         return totals
 
     size = _chunk_size(len(rows), clusters, rows)
@@ -53,7 +54,7 @@ def totals_of(clusters: int, rows: Matrix, weights: Floats, labels: Ints32) -> T
 
 
 def apply_moves(
-    totals: Totals, rows: Matrix, weights: Floats, labels: Ints32, moves: Ints
+    totals: Totals, rows: AnyMatrix, weights: Floats, labels: Ints32, moves: Ints
 ) -> Totals:
     """Updates totals for the rows that changed cluster, overwriting `totals`.
 
@@ -62,14 +63,14 @@ def apply_moves(
 
     def move_chunk(start: int, stop: int) -> Totals:
         chunk = _no_totals(len(totals.sizes), rows.shape[1]) if start else totals
-        _move_rows(chunk, rows, weights, labels, moves[start:stop])
+        _move_rows(chunk, *readable(rows), weights, labels, moves[start:stop])
         return chunk
 
     size = _chunk_size(len(moves), len(totals.sizes), rows)
     return reduce(Totals.plus, map_chunks(move_chunk, len(moves), size) or [totals])
 
 
-def _chunk_size(count: int, clusters: int, rows: Matrix) -> int:
+def _chunk_size(count: int, clusters: int, rows: AnyMatrix) -> int:
     """Chooses how many of `count` rows make a chunk that is worth totals of its own."""
     return max(count // 8 + 1, 16 * clusters, 2**20 // (rows.shape[1] + 16))
 
@@ -80,20 +81,25 @@ def _no_totals(clusters: int, width: int) -> Totals:
 
 
 @kernel
-def _add_rows(totals: Totals, rows: Matrix, weights: Floats, labels: Ints32) -> None:
+def _add_rows(
+    totals: Totals, rows: Matrix32, spare: Floats, weights: Floats, labels: Ints32
+) -> None:
     for row in range(len(rows)):
-        _add(totals, labels[row], rows[row], weights[row] if len(weights) else 1.0, 1)
+        weight = weights[row] if len(weights) else 1.0
+        _add(totals, labels[row], read_row(rows, spare, row), weight, 1)
 
 
 @kernel
-def _move_rows(totals: Totals, rows: Matrix, weights: Floats, labels: Ints32, moves: Ints) -> None:
+def _move_rows(
+    totals: Totals, rows: Matrix32, spare: Floats, weights: Floats, labels: Ints32, moves: Ints
+) -> None:
     for position, move in enumerate(moves):
         row, ahead = move & 0xFFFFFFFF, moves[min(position + 12, len(moves) - 1)] & 0xFFFFFFFF
         prefetch_row(rows, ahead)
         prefetch(labels, ahead)
-        weight = weights[row] if len(weights) else 1.0
-        _add(totals, move >> 32, rows[row], -weight, -1)
-        _add(totals, labels[row], rows[row], weight, 1)
+        values, weight = read_row(rows, spare, row), weights[row] if len(weights) else 1.0
+        _add(totals, move >> 32, values, -weight, -1)
+        _add(totals, labels[row], values, weight, 1)
 
 
 @inline

@@ -12,9 +12,10 @@ from nearkin.algorithms.centroids.assignment import (
 )
 from nearkin.algorithms.centroids.layout import lay_out, regroup
 from nearkin.algorithms.centroids.schedule import Schedule
-from nearkin.arrays import Floats, Ints, Matrix, Matrix32
+from nearkin.arrays import AnyMatrix, Floats, Ints, Matrix, Matrix32
 from nearkin.errors import InvalidInput
 from nearkin.kernels.lanes import LANES
+from nearkin.kernels.rows import words_of
 from nearkin.runtime.threads import map_chunks
 from nearkin.search.norms import UNBOUNDED, aligned
 from nearkin.search.sketch import Sketch, Sketcher
@@ -26,7 +27,7 @@ _HORIZON = 8  # moves of the present size, over which a sort should stay good
 class Tracker:
     """Keeps each row's label exact as the centres move, measuring as little as it can."""
 
-    def __init__(self, rows: Matrix, sketcher: Sketcher, sketch: Sketch) -> None:
+    def __init__(self, rows: AnyMatrix, sketcher: Sketcher, sketch: Sketch) -> None:
         self.rows, self.sketcher, self.sketch = rows, sketcher, sketch
         self.layout = lay_out(self.sketch)
         self.labels = np.zeros(len(rows), np.int32)
@@ -49,7 +50,13 @@ class Tracker:
         bound_gaps = aligned(-(-tiles // bundle), padded)
         error = self.sketcher.distance_bounds.relative_error
         self._state = RowState(
-            self.rows, self.layout, error, self.labels, self._tile_labels, bound_gaps, bundle
+            words_of(self.rows),
+            self.layout,
+            error,
+            self.labels,
+            self._tile_labels,
+            bound_gaps,
+            bundle,
         )
         self._centre_state = new_centre_state(centres)
         self._reset_bound_gaps()
@@ -101,7 +108,7 @@ class Tracker:
         state, step = self._state, self._centre_state._replace(horizon=horizon)
 
         def reassign_chunk(start: int, stop: int) -> tuple[Ints, int, int]:
-            scratch = new_scratch((stop - start) * state.bundle * LANES, len(step.centres))
+            scratch = new_scratch((stop - start) * state.bundle * LANES, *step.centres.shape)
             changed, visited, measured = reassign(state, step, start, stop, margins, scratch)
             return scratch.changes[: changed if listed else 0].copy(), visited, measured
 

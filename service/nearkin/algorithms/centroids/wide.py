@@ -21,7 +21,7 @@ from nearkin.algorithms.centroids.products import WIDE, codes_of
 from nearkin.algorithms.centroids.refine import refine
 from nearkin.algorithms.centroids.scanner import Scanner
 from nearkin.algorithms.centroids.split_merge import has_spare_centre, merge, split
-from nearkin.arrays import Ints32, Matrix, Matrix32
+from nearkin.arrays import Ints32, Matrix, Matrix32, widened
 from nearkin.runtime.tasks import stage
 from nearkin.runtime.threads import map_items
 from nearkin.search.norms import aligned
@@ -63,7 +63,7 @@ def find_start(
     best = _search(points, sketched, count, rng)
     centres = _means(partition, best, count)
     if data.spherical:
-        centres = onto_sphere(centres, np.resize(partition.rows[:count], centres.shape))
+        centres = onto_sphere(centres, np.resize(widened(partition.rows[:count]), centres.shape))
     noise = np.square(points.codes.errors, dtype=float)
     variance = best.inertia / max(len(noise) - count, 1)
     if not max(noise.mean() * 16, noise.max() / 4) <= variance:

@@ -14,7 +14,7 @@ from nearkin.algorithms.size_limits.limits import Limits
 from nearkin.algorithms.size_limits.rounding import Packing, packed_exactly
 from nearkin.algorithms.size_limits.search import Points, Solution, descend, find_start
 from nearkin.algorithms.size_limits.transport import Transport
-from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.arrays import Floats, Ints, Matrix, widened
 from nearkin.base.clustering import ClusterFit
 from nearkin.base.clusters import centres_of
 from nearkin.base.contract import Choice, Shape, Training
@@ -71,7 +71,7 @@ def with_prices(
 ) -> ClusterFit[Prototypes]:
     """Completes the fit of the rows that have weight with its prices, and the other rows."""
     model = replace(found.model, prices=prices if prices.any() else None)
-    predicted = model.predict(training.rows).labels
+    predicted = model.predict(widened(training.rows)).labels
     labels = predicted.copy()
     labels[slice(None) if training.weights is None else training.weights > 0] = found.labels
     notes = found.notes

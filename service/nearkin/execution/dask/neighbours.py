@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from nearkin.algorithms import knn
-from nearkin.arrays import Flags, Floats, Ints, Matrix
+from nearkin.arrays import Flags, Floats, Ints, Matrix, widened
 from nearkin.base.class_weights import balancing_weights, class_totals
 from nearkin.base.contract import Target, Weighting
 from nearkin.base.neighbours import NeighbourModel, NeighbourParams, check_count
@@ -73,7 +73,7 @@ class FoundInPartitions(FoundNeighbours):
 
 def prepare(pipeline: Pipeline, table: Table, partition: Partition) -> _Indexed:
     """Turns a partition's table into a search index."""
-    prepared = partition.prepare(table, pipeline.preparation)
+    prepared = pipeline.preparation.apply(table, partition.roles, keep_float32=True)
     training = pipeline.training(prepared)
     reserve(index_memory(*training.rows.shape), "The search index")
     tree = Index(training.rows, pipeline.metric) if len(training.rows) else None
@@ -201,7 +201,7 @@ def _describe(
     sent = chosen[low:high] - partition.start
     own = sent if row_map.rows is None else np.searchsorted(row_map.rows, sent)
     return (
-        rows.tree.rows[own, rows.tree.rows.shape[1] - width :],
+        widened(rows.tree.rows[own, rows.tree.rows.shape[1] - width :]),
         None if target is None else target.values[own],
         None if rows.weights is None else rows.weights[own],
         None if ids is None else ids.excerpt(sent),

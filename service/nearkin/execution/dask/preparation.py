@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.arrays import Floats, Ints, Matrix, widened
 from nearkin.base.contract import Params, Target, Task, Training
 from nearkin.errors import InvalidInput, InvalidRow
 from nearkin.execution.dask.partitioned import Partitioned
@@ -182,7 +182,7 @@ def _summarise(
     summary = _Summary(
         len(rows),
         Statistics.of(rows) if slots is None else table.statistics.take(slots),
-        rows[chosen],
+        widened(rows[chosen]),
         None if weights is None else weights[chosen],
         None if target is None else target.excerpt(chosen),
         None if target is None else target.excerpt(telling),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Floats, Ints
+from nearkin.arrays import Floats, Ints, widened
 from nearkin.base.contract import Params, Target, Training, Tuning, Weighting
 from nearkin.base.neighbours import NeighbourModel, NeighbourParams
 from nearkin.errors import InvalidRow
@@ -146,12 +146,11 @@ def _best_plain(
     reserve(8 * len(kept) * width, "The plain model")
     target = replace(training.target, values=training.target.values[kept])
     weights = None if training.weights is None else training.weights[kept]
-    model = NeighbourModel.of(
-        Training(training.rows[kept], training.metric, weights, target), params
-    )
+    rows = widened(training.rows[kept])
+    model = NeighbourModel.of(Training(rows, training.metric, weights, target), params)
     numbers = kept.searchsorted(held)
     found = nearest_outside(model.index, numbers, tried[-1], groups)
-    others, results = HeldOut(numbers, model.rows[numbers], found), []
+    others, results = HeldOut(numbers, rows[numbers], found), []
     stated = "weights" in params.model_fields_set and params.weights != "exponential"
     for weighting in (params.weights,) if stated else ("uniform", "distance"):
         for count in tried:

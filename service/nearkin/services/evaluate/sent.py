@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nearkin.arrays import Floats, Matrix
+from nearkin.arrays import Floats, Matrix, widened
 from nearkin.base.contract import Class, Target
 from nearkin.errors import InvalidInput, InvalidRow
 from nearkin.messages import listing, quote
@@ -46,8 +46,8 @@ def of_predictions(store: Store, table: Table | None, request: EvaluateRequest) 
 def _of_probabilities(sent: Table, table: Table | None, request: EvaluateRequest) -> Scorecard:
     if request.task == "regression":
         raise InvalidInput("`probabilities` are for classes, but `task` is regression.")
-    card, shares = Scorecard(), sent.numbers
-    reserve(shares.nbytes + 32 * len(shares), "Reading the probabilities")
+    reserve(16 * sent.numbers.size + 32 * len(sent), "Reading the probabilities")
+    card, shares = Scorecard(), widened(sent.numbers)
     # Each row's number stands for it, so that it is checked and dropped like any other column.
     numbers = np.arange(len(shares), dtype=np.float64)
     if not sent.complete:
