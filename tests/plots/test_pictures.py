@@ -60,7 +60,7 @@ def test_png_is_the_default_and_the_same_from_many_threads(client):
 def test_a_large_model_names_its_sample_and_its_smaller_clusters(client):
     rows = make_blobs(6000, centers=np.arange(120).reshape(60, 2) * 20, random_state=0)[0]
     drawn = texts(client.get(path(client, "dbscan", data=rows.tolist(), eps=5), headers=SVG))
-    assert {"dbscan: 60 clusters (5,000 of 6,000 rows)", "36 smaller"} <= drawn
+    assert {"dbscan: 60 clusters (5,000 of 6,000 rows)", "36 more"} <= drawn
 
 
 @pytest.mark.parametrize(
@@ -143,4 +143,4 @@ def test_every_picture_shows_the_numbers_that_a_refit_kept(client, name, kind):
     url = path(client, name, data=rows[truth > 0].tolist(), n_clusters=2, previous=old, **more)
     shown = texts(client.get(f"{url}?kind={kind}", headers=SVG))
     assert {text for text in shown if text[:3] in ("0 (", "1 (", "2 (")} == {"1 (30)", "2 (20)"}
-    assert not any("3 clusters" in text or "smaller" in text for text in shown)
+    assert not any("3 clusters" in text or text.endswith(" more") for text in shown)

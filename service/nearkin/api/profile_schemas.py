@@ -31,7 +31,7 @@ class Place(_Closed):
 
     latitude: float
     longitude: float
-    radius: float = Field(description="The metres within which half of its rows are.")
+    radius: float = Field(description="The metres within which half of its rows or weight is.")
 
 
 class ClusterProfile(_Closed):

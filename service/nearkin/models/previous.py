@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.arrays import Flags, Floats, Ints, Matrix, widened
-from nearkin.base.clustering import LABELS, NOISE, ClusterFit
+from nearkin.base.clustering import NOISE, ClusterFit
 from nearkin.base.contract import Report, Training
 from nearkin.base.prototypes import Prototypes
 from nearkin.errors import InvalidInput, InvalidRow
 from nearkin.lazy import lazy
-from nearkin.messages import counted, listing
+from nearkin.messages import listing
 from nearkin.models.results import RowResults
 from nearkin.models.stored import Clusters, StoredModel
 from nearkin.preprocessing.preparation import Preparation
@@ -19,7 +19,7 @@ from nearkin.preprocessing.row_map import RowMap
 from nearkin.preprocessing.translation import Translation
 from nearkin.runtime.memory import reserve, scratch
 from nearkin.runtime.tasks import checkpoint
-from nearkin.scores.transitions import Overlap, movements, succession
+from nearkin.scores.transitions import Overlap, Overlaps, match_clusters
 from nearkin.search.embedding import embed
 from nearkin.search.index import Index
 from nearkin.search.metrics import Metric
@@ -27,35 +27,16 @@ from nearkin.tables.column import Column, join_columns
 
 _CHUNK_VALUES = 2**21
 _REACH = 0.99  # of a cluster's rows are within its reach
-_FAMILIAR = 0.1  # of a new cluster's rows must be within some reach, or it is a stranger
+_GONE = 0.1  # of the rows that an old cluster should get; with fewer within reach, it has gone
 _STILL_WITHIN = 0.9  # of the rows; with fewer within reach, the old clusters leave something out
 _STRETCHED = 1.9  # times a column's old weight, or a part of it
-# Shares of the model's agreement with the new clusters. Ids that agree less than the first are
-# row numbers and the like; below the second, the rows have moved and the clusters have not.
-_MEANINGFUL, _STEADY = 0.15, 0.8
 
 
-class View(NamedTuple):
+class OldLabels(NamedTuple):
     """Holds the old cluster of each new row, and whether the row is within that cluster's reach."""
 
     labels: Ints
-    familiar: Flags
-
-
-class Comparison(NamedTuple):
-    """Counts new rows by their new cluster and their old one, as ids and the old model tell it."""
-
-    by_ids: Overlap  # of the returning rows
-    returning: Overlap  # the same rows, by the model
-    others: Overlap  # by the model
-    familiar: Ints  # each new cluster's rows that are within reach of their old one
-
-    @classmethod
-    def merged(cls, *several: "Comparison") -> "Comparison":
-        """Adds up the counts of several partitions."""
-        *overlaps, familiar = zip(*several, strict=True)
-        by_ids, returning, others = (Overlap.merged(*each) for each in overlaps)
-        return cls(by_ids, returning, others, np.sum(familiar, axis=0))
+    in_reach: Flags
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,8 +56,7 @@ class Previous:
         lean = replace(stored, training_rows=RowResults(RowMap(0)))  # it may be sent to workers
         if rows is None or rows.ids is None:
             return cls(lean, preparation, None, np.empty(0, np.int64))
-        (labels,) = rows.select({LABELS.name}).columns
-        return cls(lean, preparation, _ids_of(rows), labels.values.astype(np.int64))
+        return cls(lean, preparation, _ids_of(rows), rows.labels())
 
     @property
     def clusters(self) -> Clusters:
@@ -84,11 +64,11 @@ class Previous:
         assert self.stored.clusters
         return self.stored.clusters
 
-    def view(self, rows: Matrix) -> View:
+    def old_labels(self, rows: Matrix) -> OldLabels:
         """Predicts new rows with the old model."""
-        view = View(np.full(len(rows), NOISE), np.zeros(len(rows), bool))
+        predicted = OldLabels(np.full(len(rows), NOISE), np.zeros(len(rows), bool))
         if not (len(self._backward.target_columns) and len(self.clusters.numbers)):
-            return view
+            return predicted
         width = max(rows.shape[1], len(self.stored.preparation.means))
         size = min(1 + _CHUNK_VALUES // width, max(len(rows), 1))
         for start in range(0, len(rows), size):
@@ -96,16 +76,16 @@ class Previous:
             with scratch():
                 reserve(size * (48 * width + 64), "Comparing with `previous`")
                 old = self._backward.apply(widened(rows[(span := slice(start, start + size))]))
-                view.labels[span] = labels = self._predict(old)
-                view.familiar[span] = self._distances(old, labels) <= self._reaches[labels]
-        return view
+                predicted.labels[span] = labels = self._predict(old)
+                predicted.in_reach[span] = self._distances(old, labels) <= self._reaches[labels]
+        return predicted
 
     def still_fits(self, rows: Matrix) -> bool:
         """Tells whether each old cluster is among these rows, and few lie beyond them all."""
-        labels, familiar = self.view(rows)
+        labels, in_reach = self.old_labels(rows)
         expected = self.clusters.sizes * (len(rows) / self.stored.n_samples)
-        found = np.bincount(labels[familiar], minlength=len(expected))
-        is_gone = found < np.floor(_FAMILIAR * expected)
+        found = np.bincount(labels[in_reach], minlength=len(expected))
+        is_gone = found < np.floor(_GONE * expected)
         return not is_gone.any() and bool(found.sum() >= _STILL_WITHIN * expected.sum())
 
     def start(self, training: Training) -> tuple[Matrix, Floats]:
@@ -115,64 +95,43 @@ class Previous:
         """
         rows, numbers = training.rows, self.clusters.numbers
         forward = Translation.between(self.stored.preparation, self.preparation)
-        centres, view = forward.apply(self.clusters.centers[numbers]), self.view(rows)
-        labels = np.where(view.familiar, view.labels, NOISE)
+        centres, predicted = forward.apply(self.clusters.centers[numbers]), self.old_labels(rows)
+        labels = np.where(predicted.in_reach, predicted.labels, NOISE)
         sizes = np.bincount(labels + 1, minlength=len(self.clusters.sizes) + 1)[numbers + 1]
         for column in np.setdiff1d(np.arange(rows.shape[1]), forward.target_columns):
             sums = np.bincount(labels + 1, rows[:, column], len(self.clusters.sizes) + 1)
             centres[:, column] = sums[numbers + 1] / np.maximum(sizes, 1)
         return centres, sizes.astype(np.float64)
 
-    def compare(self, rows: Matrix, labels: Ints, results: RowResults, count: int) -> Comparison:
+    def compare(self, rows: Matrix, labels: Ints, results: RowResults, count: int) -> Overlaps:
         """Compares one partition's rows, which a fit has put in `count` clusters, with the old."""
         with scratch():
             reserve(96 * (len(rows) + len(self.labels)), "Comparing with `previous`")
-            view, (back, old) = self.view(rows), self._returning(_ids_of(results), len(rows))
-            return Comparison(
+            predicted = self.old_labels(rows)
+            back, old = self._returning(_ids_of(results), len(rows))
+            return Overlaps(
                 Overlap.of(old, labels[back]),
-                Overlap.of(view.labels[back], labels[back]),
-                Overlap.of(view.labels[~back], labels[~back]),
-                np.bincount(labels[view.familiar] + 1, minlength=count + 1)[1:],
+                Overlap.of(predicted.labels[back], labels[back]),
+                Overlap.of(predicted.labels[~back], labels[~back]),
+                np.bincount(labels[predicted.in_reach] + 1, minlength=count + 1)[1:],
             )
 
     def carry_over(
-        self, found: ClusterFit[Any], report: type[Report], sizes: Ints, comparison: Comparison
+        self, found: ClusterFit[Any], report: type[Report], sizes: Ints, overlaps: Overlaps
     ) -> ClusterFit[Any]:
         """Gives a fit's clusters, of these sizes, the old numbers, and adds `transitions`."""
-        by_ids, returning, others, familiar = comparison
-        if not (len(by_ids.rows) or len(self._backward.target_columns)):
+        can_predict = bool(len(self._backward.target_columns))
+        if not (len(overlaps.by_ids.rows) or can_predict):
             raise InvalidInput(
                 "The rows cannot be compared with `previous`, as they have none of its ids and "
                 f"none of its features: {listing(self.stored.preparation.features.columns)}.",
                 code="nothing_in_common",
             )
-        notes = self._notes()
-        # A model gives even a far row its nearest cluster, whose number a stranger must not get.
-        strangers = np.append(familiar < _FAMILIAR * sizes, False)
-        matched = reported = _as_noise(Overlap.merged(returning, others), strangers)
-        basis = "model"
-        if len(by_ids.rows):
-            own, model = by_ids.kappa(), returning.kappa()
-            if own < _MEANINGFUL * model:
-                notes.append(
-                    f"{counted(int(by_ids.rows.sum()), 'id')} came in `previous` too, but seem to "
-                    "have named other rows there, so they were not used."
-                )
-            else:
-                basis, reported = "ids", by_ids
-            if own >= _STEADY * model:
-                known = np.bincount(by_ids.new + 1, by_ids.rows, len(sizes) + 1)[1:]
-                strangers[:-1] &= known < _FAMILIAR * sizes
-                matched = Overlap.merged(by_ids, _as_noise(others, strangers))
-        if not len(self._backward.target_columns):  # the model has said nothing of the other rows
-            matched, sizes = by_ids, np.bincount(by_ids.new + 1, by_ids.rows, len(sizes) + 1)[1:]
-        numbering, changes = succession(matched, self.clusters.sizes / self.stored.n_samples, sizes)
-        if changes["vanished"] and not changes["continued"]:
-            notes.append("No cluster continues one of `previous`. Are the units still the same?")
-        transitions = {"basis": basis, **changes, **movements(reported, numbering)}
+        old_shares = self.clusters.sizes / self.stored.n_samples
+        numbering, transitions, notes = match_clusters(overlaps, old_shares, sizes, can_predict)
         found = found.renumbered(numbering, report)
         details = {**found.details, "transitions": transitions}
-        return replace(found, details=details, notes=(*found.notes, *notes))
+        return replace(found, details=details, notes=(*found.notes, *self._notes(), *notes))
 
     @lazy
     def _backward(self) -> Translation:
@@ -263,8 +222,3 @@ def _ids_of(results: RowResults) -> Column | None:
     """Gives the ids of the rows that were not dropped."""
     ids, kept = results.ids, results.row_map.rows
     return ids if ids is None or kept is None else ids.take(kept)
-
-
-def _as_noise(overlap: Overlap, strangers: Flags) -> Overlap:
-    """Counts the rows of these new clusters as having been in none."""
-    return Overlap.of(np.where(strangers[overlap.new], NOISE, overlap.old), *overlap[1:])

@@ -9,6 +9,7 @@ import orjson
 from numpy.typing import NDArray
 
 from nearkin.arrays import Ints
+from nearkin.base.clustering import LABELS
 from nearkin.base.contract import Output, Outputs
 from nearkin.messages import Note, merged_notes
 from nearkin.preprocessing.row_map import RowMap
@@ -49,6 +50,11 @@ class RowResults(NamedTuple):
     def total(self) -> int:
         """Gives the number of the caller's rows."""
         return self.row_map.total
+
+    def labels(self) -> Ints:
+        """Gives the cluster of each row that was not dropped, from a clustering's results."""
+        values = next(column.values for column in self.columns if column.name == LABELS.name)
+        return values.astype(np.int64, copy=False)  # a Dask fit keeps them narrower
 
     def select(self, names: Collection[str]) -> "RowResults":
         """Keeps only the columns with these names, and the ids if "ids" is among them."""

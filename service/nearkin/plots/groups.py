@@ -73,9 +73,9 @@ class Groups:
         """Pairs each style with the flags of its rows. Smaller groups share one, as does noise."""
         styles = self.styles()
         subsets = [(style, labels == group) for group, style in styles.items()]
-        if smaller := self.count - len(styles):
+        if more := self.count - len(styles):
             others = ~np.isin(labels, [NOISE, *styles])
-            subsets.append((Style(f"{smaller:,} smaller", INK, "."), others))
+            subsets.append((Style(f"{more:,} more", INK, "."), others))
         if self.noise:
             subsets.append((self.noise_style, labels == NOISE))
         return subsets

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _DEGREE = np.radians(EARTH_RADIUS)  # metres
 _WIDEST = np.radians(75)  # from the middle; beyond it, the azimuthal projection bends shapes
-_STRAY = 3  # times as far out as 99% of the rows, beyond which a row is left out of the frame
+_DISTANT = 3  # times as far out as 99% of the rows, beyond which a row is left out of the frame
 _SMALLEST = 50.0  # metres across the frame
 _BACKING: Any = {"boxstyle": "square,pad=0.15", "fc": "#FFFFFFC0", "lw": 0}
 
@@ -74,7 +74,7 @@ def _projection_for(places: Matrix, crop: bool) -> tuple[Projection, Flags]:
     """Chooses the projection, and flags the places that the frame must hold."""
     points = unit_vectors(places)
     reach = np.linalg.norm(points - np.median(points, axis=0), axis=1)
-    framed = reach <= (crop * _STRAY * np.quantile(reach, 0.99) or np.inf)
+    framed = reach <= (crop * _DISTANT * np.quantile(reach, 0.99) or np.inf)
     middle = _middle(points[framed])
     if (points[framed] @ middle).min() > np.cos(_WIDEST) * np.linalg.norm(middle):
         north, east = to_degrees(middle[None])[0]

@@ -157,8 +157,8 @@ class Scatter:
 
 def _legend(groups: Groups, most: int) -> list[Style]:
     styles = list(groups.styles(most).values())
-    if smaller := groups.count - len(styles):
-        styles.append(Style(f"{smaller:,} smaller", INK, ""))
+    if more := groups.count - len(styles):
+        styles.append(Style(f"{more:,} more", INK, ""))
     return [*styles, groups.noise_style] if groups.noise else styles
 
 

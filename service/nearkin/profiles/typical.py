@@ -6,6 +6,7 @@ from nearkin.arrays import Flags, Floats, Ints, Matrix
 from nearkin.preprocessing.preparation import Prepared
 from nearkin.profiles.membership import Membership
 from nearkin.runtime.memory import reserve, scratch
+from nearkin.runtime.tasks import checkpoint
 from nearkin.scores.dispersion import Dispersion
 from nearkin.search.embedding import embed
 from nearkin.search.metrics import Metric
@@ -17,6 +18,7 @@ def typical_rows(prepared: Prepared, members: Membership, metric: Metric) -> lis
     """Gives the numbers of each group's typical rows, the nearest or else the earliest first."""
     errors, found = _squared_errors(prepared, members, metric), []
     for group in range(members.count):
+        checkpoint()
         rows = members.members(group)
         if len(rows) > _COUNT:
             values = errors[rows]

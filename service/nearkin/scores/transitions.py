@@ -7,8 +7,12 @@ import numpy as np
 
 from nearkin.arrays import Flags, Floats, Ints
 from nearkin.base.numbering import NOISE, Numbering
+from nearkin.messages import counted
 
-_SOME, _MOST = 0.25, 0.5  # shares of a cluster's rows
+_FEW, _SOME, _MOST = 0.1, 0.25, 0.5  # shares of a cluster's rows
+# Shares of the model's agreement with the new clusters. Ids that agree less than the first are
+# row numbers and the like; below the second, the rows have moved and the clusters have not.
+_MEANINGFUL, _STEADY = 0.15, 0.8
 
 
 class Overlap(NamedTuple):
@@ -57,18 +61,65 @@ class Overlap(NamedTuple):
         return self.only(partners[self.new + 1] == self.old + 1)
 
 
-class Succession(NamedTuple):
-    """Holds the numbers of the new clusters, and the fields of `transitions` that name clusters."""
+class Overlaps(NamedTuple):
+    """Counts new rows by their new cluster and their old one, as ids and the old model tell it."""
 
-    numbering: Numbering
-    changes: dict[str, Any]
+    by_ids: Overlap  # of the returning rows
+    returning: Overlap  # the same rows, by the model
+    others: Overlap  # by the model
+    in_reach: Ints  # each new cluster's rows that are within reach of their old one
+
+    @classmethod
+    def merged(cls, *several: "Overlaps") -> "Overlaps":
+        """Adds up the counts of several partitions."""
+        *overlaps, in_reach = zip(*several, strict=True)
+        by_ids, returning, others = (Overlap.merged(*each) for each in overlaps)
+        return cls(by_ids, returning, others, np.sum(in_reach, axis=0))
 
 
-def succession(overlap: Overlap, old_shares: Floats, new_sizes: Ints) -> Succession:
-    """Gives each new cluster the number of the old one that it continues, or an unused one.
+def match_clusters(
+    overlaps: Overlaps, old_shares: Floats, sizes: Ints, can_predict: bool
+) -> tuple[Numbering, dict[str, Any], list[str]]:
+    """Numbers the new clusters, by ids if they can be trusted, and adds `transitions` and notes.
 
-    `old_shares` has each old number's share of its own training rows, and 0 for a gap.
+    `old_shares` has each old number's share of its own training rows, and 0 for a gap. Unless the
+    old model `can_predict` the new rows, ids alone decide.
     """
+    by_ids, returning, others, in_reach = overlaps
+    returned = np.bincount(by_ids.new + 1, by_ids.rows, len(sizes) + 1)[1:]
+    # A model gives even a far row its nearest cluster, whose number a new group must not get.
+    is_far = in_reach < _FEW * sizes
+    matched = reported = _as_noise(Overlap.merged(returning, others), is_far)
+    basis, notes = "model", []
+    if len(by_ids.rows):
+        own, model = by_ids.kappa(), returning.kappa()
+        if own < _MEANINGFUL * model:
+            notes.append(
+                f"{counted(int(by_ids.rows.sum()), 'id')} came in `previous` too, but seem to "
+                "have named other rows there, so they were not used."
+            )
+        else:
+            basis, reported = "ids", by_ids
+        if own >= _STEADY * model:
+            matched = Overlap.merged(by_ids, _as_noise(others, is_far & (returned < _FEW * sizes)))
+    if not can_predict:
+        matched, sizes = by_ids, returned
+    numbering, changes = _numbered(matched, old_shares, sizes)
+    if changes["vanished"] and not changes["continued"]:
+        notes.append("No cluster continues one of `previous`. Are the units still the same?")
+    return numbering, {"basis": basis, **changes, **_movements(reported, numbering)}, notes
+
+
+def _as_noise(overlap: Overlap, is_far: Flags) -> Overlap:
+    """Counts the rows of these new clusters as having been in none."""
+    old = np.where(np.append(is_far, False)[overlap.new], NOISE, overlap.old)
+    return Overlap.of(old, overlap.new, overlap.rows)
+
+
+def _numbered(
+    overlap: Overlap, old_shares: Floats, new_sizes: Ints
+) -> tuple[Numbering, dict[str, Any]]:
+    """Gives each new cluster the number of the old one that it continues, or an unused one."""
     # A cluster that has all but gone must not pass its number on through the few rows left.
     present = np.bincount(overlap.old + 1, overlap.rows, len(old_shares) + 1)[1:]
     old_sizes = np.maximum(present, old_shares * overlap.rows.sum())
@@ -93,10 +144,10 @@ def succession(overlap: Overlap, old_shares: Floats, new_sizes: Ints) -> Success
         "split": [{"from": a, "into": b} for a, b in _several(parts.old, numbers[parts.new])],
         "merged": [{"from": b, "into": a} for a, b in _several(numbers[sources.new], sources.old)],
     }
-    return Succession(Numbering(numbers, len(old_shares) + len(fresh)), changes)
+    return Numbering(numbers, len(old_shares) + len(fresh)), changes
 
 
-def movements(overlap: Overlap, numbering: Numbering) -> dict[str, Any]:
+def _movements(overlap: Overlap, numbering: Numbering) -> dict[str, Any]:
     """Gives the fields of `transitions` that count rows."""
     old, new, rows = Overlap.of(overlap.old, numbering.apply(overlap.new), overlap.rows)
     kept, table = int(rows[old == new].sum()), np.column_stack([old, new, rows]).tolist()

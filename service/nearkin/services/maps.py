@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.arrays import Ints, Matrix
-from nearkin.base.clustering import LABELS, NOISE
+from nearkin.base.clustering import NOISE
 from nearkin.errors import Conflict, InvalidInput
 from nearkin.execution.paged import PagedResults, Rows, training_results
 from nearkin.models.places import PLACES
@@ -94,7 +94,7 @@ def _thinned_in_chunks(places: Matrix, labels: Ints) -> list[tuple[Matrix, Ints]
 
 
 def _thinned(places: Matrix, labels: Ints) -> tuple[Matrix, Ints]:
-    places, labels = places[labels != NOISE], labels[labels != NOISE].astype(np.int64)
+    places, labels = places[labels != NOISE], labels[labels != NOISE]
     kept = spanning_points(unit_vectors(places), labels)
     return places[kept], labels[kept]
 
@@ -107,10 +107,9 @@ def _pages(store: Store, stored: StoredModel) -> Iterator[tuple[Matrix, Ints]]:
         )
     rows = training_results(store, stored)
     for page in rows.pages(0, rows.total) if isinstance(rows, PagedResults) else [rows]:
-        columns = {column.name: column.values for column in page.columns}
-        labels = columns[LABELS.name]
-        if PLACES in columns:
-            yield columns[PLACES], labels
+        labels = page.labels()
+        if places := page.select({PLACES}).columns:
+            yield places[0].values, labels
         elif stored.sample and len(stored.sample.rows) == len(labels) == stored.n_samples:
             yield stored.sample.rows, labels  # 0.1.1 kept no more than the sample
         else:

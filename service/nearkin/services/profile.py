@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from nearkin.arrays import Ints
@@ -10,7 +9,6 @@ from nearkin.base.clustering import LABELS
 from nearkin.errors import InvalidInput
 from nearkin.execution.paged import training_results
 from nearkin.messages import Note, quote
-from nearkin.models.results import RowResults
 from nearkin.models.stored import PagedRows, StoredModel, digest_of
 from nearkin.preprocessing.fields import ColumnField, Missing, TableField
 from nearkin.preprocessing.preparation import Prepared
@@ -57,7 +55,7 @@ def profile_fit(store: Store, stored: StoredModel, request: Any) -> Profiled:
         labels = _predicted(stored, prepared)  # Dask keeps no labels of an unstored model
     else:
         results = training_results(store, stored).select({LABELS.name})
-        labels = _labels(results.slice(0, results.total))
+        labels = results.slice(0, results.total).labels()
     profile = _profile(stored, prepared, labels, roles)
     return Profiled(stored, prepared, labels, True, profile, profile.notes)
 
@@ -79,7 +77,7 @@ def profile_table(store: Store, stored: StoredModel, request: ProfileRequest) ->
         raise InvalidInput("Every row has a blank cell, so none is left.", code="missing_values")
     # A prediction would undo what only a fit can do, such as keeping to size limits.
     is_training = stored.rows_digest == digest_of(prepared.rows)
-    labels = _labels(stored.local_rows) if is_training else _predicted(stored, prepared)
+    labels = stored.local_rows.labels() if is_training else _predicted(stored, prepared)
     profile = _profile(stored, prepared, labels, roles)
     if stored.rows_digest and not is_training:
         notes.insert(0, _PREDICTED_NOTE)
@@ -93,11 +91,6 @@ def _profile(stored: StoredModel, prepared: Prepared, labels: Ints, roles: Roles
     if "ids" not in roles and "ids" in preparation.roles:
         named["ids"] = preparation.features.counterpart(table, preparation.roles["ids"]) or ""
     return profile_of(prepared, labels, stored.metric, named)
-
-
-def _labels(results: RowResults) -> Ints:
-    labels = next(column.values for column in results.columns if column.name == LABELS.name)
-    return labels.astype(np.int64, copy=False)  # a Dask fit keeps them narrower
 
 
 def _predicted(stored: StoredModel, prepared: Prepared) -> Ints:

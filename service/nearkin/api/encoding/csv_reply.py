@@ -11,6 +11,7 @@ import orjson
 from numpy.typing import NDArray
 from starlette.responses import Response
 
+from nearkin.api.encoding.replies import model_header
 from nearkin.messages import Note
 from nearkin.models.results import Values
 from nearkin.tables.column import Column
@@ -32,12 +33,10 @@ def csv_reply(
     text = "\n".join([header, *csv_lines([values for _, values in columns]), ""])
     # Without the mark, Excel reads UTF-8 as its local code page.
     body = text.encode() if text.isascii() else codecs.BOM_UTF8 + text.encode()
-    headers = {
-        "Nearkin-Model-Id": model_id,
-        "Nearkin-Notes": _header_text(" ".join(map(str, notes))),
-    }
-    sent = {name: value for name, value in headers.items() if value}
-    return Response(body, headers=sent, media_type="text/csv")
+    headers = model_header(model_id)
+    if said := _header_text(" ".join(map(str, notes))):
+        headers["Nearkin-Notes"] = said
+    return Response(body, headers=headers, media_type="text/csv")
 
 
 def csv_lines(columns: Sequence[Values]) -> Iterator[str]:

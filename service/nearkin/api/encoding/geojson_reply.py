@@ -11,7 +11,7 @@ from starlette.responses import Response
 
 from nearkin.api.computing import Call
 from nearkin.api.encoding.negotiation import GEOJSON, require
-from nearkin.api.encoding.replies import JSON, long_json_reply
+from nearkin.api.encoding.replies import JSON, long_json_reply, model_header
 from nearkin.arrays import Matrix
 from nearkin.base.clustering import LABELS
 from nearkin.execution.paged import Rows
@@ -71,8 +71,7 @@ def map_reply(
         checkpoint()
         text.write(b"," + block if at else block)
     text.write(b"]}")
-    headers = {"Nearkin-Model-Id": stored.model_id} if stored.model_id else {}
-    return Response(text.getvalue(), headers=headers, media_type=GEOJSON)
+    return Response(text.getvalue(), headers=model_header(stored.model_id), media_type=GEOJSON)
 
 
 def _cluster_features(

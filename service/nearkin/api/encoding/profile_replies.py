@@ -6,6 +6,7 @@ from starlette.responses import HTMLResponse
 
 from nearkin.api.computing import Answer, Call
 from nearkin.api.encoding.csv_reply import csv_reply
+from nearkin.api.encoding.replies import model_header
 from nearkin.api.encoding.row_replies import CSV, json_of
 from nearkin.models.results import Values
 from nearkin.profiles.contrast import Trait
@@ -36,8 +37,7 @@ def profile_reply(call: Call, reply: RowReply, profiled: Profiled) -> Answer:
         notes = (*notes, _KEEP_NOTE) if reply.keep else notes
         return csv_reply(_csv_columns(profiled.profile), model_id, notes)
     if wanted == HTML:
-        headers = {"Content-Security-Policy": POLICY}
-        headers |= {"Nearkin-Model-Id": model_id} if model_id else {}
+        headers = {"Content-Security-Policy": POLICY, **model_header(model_id)}
         return HTMLResponse(report_of(profiled, notes), headers=headers)
     return json_of(reply)
 

@@ -47,6 +47,11 @@ def json_reply(
     return Response(_dump(content), status, headers, JSON)
 
 
+def model_header(model_id: str | None) -> dict[str, str]:
+    """Gives the header that names the model, if it is stored, in a reply that is a file."""
+    return {"Nearkin-Model-Id": model_id} if model_id else {}
+
+
 def long_json_reply(content: Mapping[str, Any]) -> Response:
     """Builds the same reply as `json_reply`, in slices, so that other threads run meanwhile."""
     text = io.BytesIO()  # a list of the fragments would take kilobytes for each

@@ -21,11 +21,12 @@ from nearkin.execution.paged import TRAINING, PagedResults, PageWriter
 from nearkin.models.manifest import Manifest
 from nearkin.models.partitions import Partition
 from nearkin.models.places import places_of
-from nearkin.models.previous import Comparison, Previous
+from nearkin.models.previous import Previous
 from nearkin.models.results import RowResults, columns_of, concatenate
 from nearkin.models.stored import Clusters, PagedRows
 from nearkin.runtime.memory import reserve
 from nearkin.runtime.tasks import stage
+from nearkin.scores.transitions import Overlaps
 from nearkin.store import Store
 from nearkin.tables.table import Table
 
@@ -79,7 +80,7 @@ def fit(
     own = found.model.labels
 
     def after(previous: Previous) -> Fitted:
-        counts = prepared.merged(partial(_compare, previous, run.centres, own), Comparison.merged)
+        counts = prepared.merged(partial(_compare, previous, run.centres, own), Overlaps.merged)
         carried = previous.carry_over(found, kmeans.Report, sizes.sizes[np.argsort(own)], counts)
         return _fitted(store, labelled, total, carried, sizes.sizes)
 
@@ -135,7 +136,7 @@ def _label(centres: Matrix, rows: _Prepared, _: Partition) -> _Labelled:
 
 def _compare(
     previous: Previous, centres: Matrix, labels: Ints, rows: _Prepared, _: Partition
-) -> Comparison:
+) -> Overlaps:
     nearest, _inertia = kmeans.label(rows.training, rows.points, centres)
     return previous.compare(rows.training.rows, labels[nearest], rows.results, len(centres))
 
