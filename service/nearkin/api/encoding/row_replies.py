@@ -27,10 +27,15 @@ def row_reply(call: Call, reply: RowReply) -> Answer:
     """Writes the reply to a request about rows in the type that the caller prefers."""
     fields, rows = reply.fields, reply.rows
     if rows is None:
-        require(call.accept, (JSON,), "This request has no result for each row, so it")
+        require_json(call)
     elif call.prefers(CSV):
         return _csv(rows, 0, rows.total, fields.get("model_id"), fields["notes"])
     return json_of(reply)
+
+
+def require_json(call: Call) -> None:
+    """Refuses a caller who accepts only CSV, for a request that has no rows to write."""
+    require(call.accept, (JSON,), "This request has no result for each row, so it")
 
 
 def json_of(reply: RowReply) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field, create_model
 from starlette.requests import Request
 from starlette.responses import Response
 
+from nearkin.algorithms import knn
 from nearkin.algorithms.registry import own_outputs
 from nearkin.api import openapi, schemas
 from nearkin.api.computing import Answer, Call, NegotiatedRoute, computing, respond
@@ -14,7 +15,7 @@ from nearkin.api.decoding.validation import NO_OTHER_FIELDS
 from nearkin.api.encoding.geojson_reply import map_reply, wants_map, without_map
 from nearkin.api.encoding.negotiation import GEOJSON
 from nearkin.api.encoding.replies import json_reply
-from nearkin.api.encoding.row_replies import CSV, page_reply, row_reply, with_labels
+from nearkin.api.encoding.row_replies import CSV, page_reply, require_json, row_reply, with_labels
 from nearkin.api.openapi import ModelId
 from nearkin.api.schemas import Paging
 from nearkin.execution.paged import PagedResults
@@ -143,4 +144,7 @@ def update_model(call: Call, body: UpdateRequest) -> Answer:
     The result is a new model with the same preparation and cluster numbers, and the old one stays.
     `labels` are those of this batch. Only k-NN can `remove` and `replace` rows.
     """
-    return row_reply(call, update(call.store, call.path["model_id"], with_labels(call, body)))
+    name = call.path["model_id"]
+    if call.prefers(CSV) and named_model(call.store, name).algorithm is knn.ALGORITHM:
+        require_json(call)  # now, since a refusal must not follow the move of an alias
+    return row_reply(call, update(call.store, name, with_labels(call, body)))
