@@ -10,10 +10,11 @@ from scipy.spatial.distance import cdist
 
 from benchmarks import real_data, tables
 from benchmarks.harness import timed, timed_here
+from nearkin.filters.columns import Columns
 from nearkin.filters.conditions import conditions_on
 from nearkin.filters.filter import Filter, Queries
 from nearkin.filters.keys import Keys
-from nearkin.filters.search import Columns, FilteredIndex
+from nearkin.filters.search import FilteredIndex
 from nearkin.preprocessing.attributes import Attribute
 from nearkin.preprocessing.row_map import RowMap
 from nearkin.search.index import Index

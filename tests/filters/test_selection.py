@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from nearkin.filters import search
+from nearkin.filters.columns import Columns
 from nearkin.filters.conditions import conditions_on
 from nearkin.filters.filter import Filter, Queries
-from nearkin.filters.search import Columns, FilteredIndex
+from nearkin.filters.search import FilteredIndex
 from nearkin.preprocessing.attributes import Attribute
 from nearkin.preprocessing.row_map import RowMap
 from nearkin.search.index import NO_ROW, Index

@@ -7,7 +7,7 @@ import random
 import numpy as np
 import pytest
 
-from nearkin.execution import segments
+from nearkin.execution import merged_copies
 from nearkin.models import segment
 from nearkin.store.models import load_model
 from tests.helpers import post
@@ -91,7 +91,7 @@ def without_notes(reply):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_any_updates_equal_a_plain_search_and_a_fresh_fit(serve, monkeypatch, seed):
-    monkeypatch.setattr(segments, "_NARROW", 0)
+    monkeypatch.setattr(merged_copies, "_NARROW", 0)
     monkeypatch.setattr(segment, "_SMALL", [1, 200, 2000, 1][seed % 4])
     client, replica, maker = serve(), serve(), Rows(seed)
     rows = [maker.new() for _ in range([150, 1500][seed % 4 == 3])]
@@ -140,8 +140,8 @@ def test_a_long_batch_of_narrow_rows_is_answered_alike_from_one_copy(serve, monk
     path, asked = f"/models/{new}", {"return_neighbors": True, "match": ["beds"]}
     version = load_model(client.app.state.store, new).segmented
     short = post(client, f"{path}/predict", query=rows[:12], **asked)
-    assert version not in segments._joined
+    assert version not in merged_copies._merged
     long = post(client, f"{path}/predict", query=rows * 3, **asked)
-    assert version in segments._joined
+    assert version in merged_copies._merged
     for name in ("indices", "ids", "distances"):
         assert long["neighbors"][name][:12] == short["neighbors"][name]

@@ -68,6 +68,13 @@ def test_the_alias_moves_only_on_request_and_at_once(serve):
     assert ids_of(client) == [0, 2]
 
 
+def test_an_update_that_cannot_be_answered_as_csv_is_not_made(serve):
+    name_a_model(client := serve())
+    sent = {"data": [[1]], "ids": [1], "move_alias": True}
+    reply = client.post("/models/live/update", json=sent, headers={"Accept": "text/csv"})
+    assert (reply.status_code, ids_of(client)) == (406, [0])
+
+
 def test_racing_updates_on_two_replicas_are_all_kept(serve, location, monkeypatch):  # noqa: F811
     monkeypatch.setattr(segment, "_SMALL", 64)
     replicas = serve(store=location), serve(store=location)

@@ -62,6 +62,11 @@ class Target:
         """Gives the length of the longest class's name."""
         return max((len(str(name)) for name in self.classes or ()), default=0)
 
+    def has_classes_like(self, other: "Target") -> bool:
+        """Tells whether the classes of both are all text, all booleans or all numbers."""
+        both = *(self.classes or ()), *(other.classes or ())
+        return len({(isinstance(name, str), isinstance(name, bool)) for name in both}) <= 1
+
     def decode(self, values: Floats) -> NDArray[Any]:
         """Turns values like its own into their classes. Amounts stay as they are."""
         return np.array(self.classes, object)[values.astype(np.int64)] if self.classes else values

@@ -62,7 +62,7 @@ class OddRow(BaseModel):
     reason: str = Field(description="Where it departs from similar rows, in your names and units.")
 
 
-class Remoteness(NamedTuple):
+class MeanDistances(NamedTuple):
     """Holds some rows' mean distances to their nearest rows, and what each is compared with."""
 
     distances: Floats
@@ -79,7 +79,7 @@ class Oddest(NamedTuple):
     peers: Ints  # the rows among which similar ones are sought
     n_similar: int  # how many of those are similar to a row
     metric: Metric
-    remoteness: Remoteness
+    mean_distances: MeanDistances
 
 
 @dataclass(frozen=True, eq=False)

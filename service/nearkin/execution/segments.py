@@ -1,30 +1,18 @@
 """Neighbour search in a model of several segments: each is searched, and the best are merged."""
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from nearkin.arrays import Ints
 from nearkin.base.neighbours import NeighbourModel
-from nearkin.errors import TooLarge
 from nearkin.execution.found import FoundNeighbours, among_themselves
 from nearkin.filters.filter import Filter, Queries
 from nearkin.filters.search import Found
 from nearkin.models.segmented_rows import SegmentedRows
-from nearkin.models.stored import StoredModel
-from nearkin.models.versions import in_one_segment
-from nearkin.runtime.event_loop import require_thread
 from nearkin.runtime.memory import reserve, scratch
 from nearkin.search.index import NO_ROW
 from nearkin.tables.column import Column
-
-_NARROW = 16  # columns
-_PER_NUMBER = 1 / 24  # searches of a segment that take as long as copying and indexing one number
-
-_searches: WeakKeyDictionary[SegmentedRows, int] = WeakKeyDictionary()  # of its later segments
-_joined: WeakKeyDictionary[SegmentedRows, StoredModel] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -43,33 +31,6 @@ class FoundInSegments(FoundNeighbours):
     def attributes_of(self, indices: Ints) -> dict[str, Column]:
         """Gives the attributes of these rows."""
         return {name: c.take(indices) for name, c in self.source.attributes(self.chosen).items()}
-
-
-def for_queries(stored: StoredModel, queries: int) -> StoredModel:
-    """Gives the model, or a copy in one segment once it has had enough queries to pay for that.
-
-    A tree of narrow rows takes about as long to search however few it holds, so each segment would
-    cost a large batch as much as the first. Of a model's versions, one at a time keeps a copy.
-    """
-    rows = stored.training_rows
-    if not isinstance(rows, SegmentedRows) or stored.model.rows.shape[1] > _NARROW:
-        return stored
-    if joined := _joined.get(rows):
-        return joined
-    _searches[rows] = searches = _searches.get(rows, 0) + queries * (len(rows.segments) - 1)
-    first = rows.segments[0]
-    if searches < rows.n_samples * (stored.model.rows.shape[1] * _PER_NUMBER + first.texts):
-        return stored
-    require_thread()
-    _searches[rows] = 0
-    with suppress(TooLarge), scratch():  # the search is only slower without it
-        joined = in_one_segment(stored)
-        joined.model.index  # noqa: B018  # built here, so that no other request waits for it
-        for reference in _joined.keyrefs():
-            if (other := reference()) and other.segments[0] is first:
-                _joined.pop(other, None)
-        _joined[rows] = stored = joined
-    return stored
 
 
 def gathered(model: NeighbourModel, rows: SegmentedRows, best: Found) -> FoundInSegments:

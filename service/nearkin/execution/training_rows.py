@@ -11,6 +11,7 @@ from nearkin.execution import segments
 from nearkin.execution.calibration import calibrated
 from nearkin.execution.dask import neighbours
 from nearkin.execution.dask.preparation import Pipeline
+from nearkin.execution.merged_copies import merged_if_due
 from nearkin.filters.filter import Filter, Queries
 from nearkin.filters.search import Found
 from nearkin.models.results import RowResults
@@ -33,7 +34,7 @@ class ReadyModel(NamedTuple):
 
 def ready_for(store: Store, stored: StoredModel, queries: Matrix, options: Options) -> ReadyModel:
     """Gives the model, or just these queries' neighbours if its rows lie in several places."""
-    stored = segments.for_queries(stored, len(queries))
+    stored = merged_if_due(stored, len(queries))
     rows = stored.training_rows
     on_cluster = isinstance(rows, PartitionedRows) and store.settings.dask_scheduler
     if on_cluster or isinstance(rows, SegmentedRows):
@@ -45,9 +46,7 @@ def filtered(
     store: Store, stored: StoredModel, queries: Queries, options: Options, filter: Filter
 ) -> tuple[ReadyModel, Found]:
     """Finds the queries' neighbours that pass a filter, and gives a model that has those rows."""
-    return _filtered(
-        store, segments.for_queries(stored, len(queries.rows)), queries, options, filter
-    )
+    return _filtered(store, merged_if_due(stored, len(queries.rows)), queries, options, filter)
 
 
 def _filtered(

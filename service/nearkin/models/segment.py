@@ -8,9 +8,10 @@ import xxhash
 from nearkin.arrays import Flags, Floats, Ints
 from nearkin.base.class_weights import class_totals
 from nearkin.base.neighbours import NeighbourModel
+from nearkin.filters.columns import Columns
 from nearkin.filters.filter import ID, Filter, Queries
 from nearkin.filters.keys import Keys
-from nearkin.filters.search import Columns, FilteredIndex, Found
+from nearkin.filters.search import FilteredIndex, Found
 from nearkin.lazy import lazy
 from nearkin.models.results import RowResults
 from nearkin.models.sample import Sample

@@ -47,10 +47,10 @@ def choose_scale(
     names = [words_of(features.names[column]) for column in columns.tolist()]
     deviations, beside_vector = statistics.deviation[columns], features.of_type("vector").any()
     # A slip in a narrow column of a series would go unseen among the wide ones.
-    typical = float(np.quantile(deviations, 0.25 if settings.exposes else 0.5))
+    typical = float(np.quantile(deviations, 0.25 if settings.for_outliers else 0.5))
     if not beside_vector and _share_a_unit(names if features.named else [], deviations, typical):
         return "none", []
-    if settings.exposes:
+    if settings.for_outliers:
         return "standard", [_STANDARDISED]
     if (tailed := _long_tailed(statistics, sample, columns)).any():
         return "robust", [_tail_note(features, statistics, columns[tailed], find_extreme)]

@@ -113,7 +113,7 @@ def _default_types(
         return ("vector",)
     # A clustering's categories are often the answer that it is to be checked against.
     nothing_else = present.isdisjoint(_AMOUNTS) and not settings.fields.include
-    return every if settings.supervised or settings.exposes or nothing_else else _AMOUNTS
+    return every if settings.supervised or settings.for_outliers or nothing_else else _AMOUNTS
 
 
 def _by_block(
@@ -193,7 +193,7 @@ def _category_encoder(
         raise InvalidInput(f"Column {quote(name)} has no values. Leave it out.")
     if len(values) <= min(most, _MOST_ONE_HOT):
         return encoders.OneHot(
-            (*sorted(values), *[UNSEEN] * (settings.exposes and len(values) > 1))
+            (*sorted(values), *[UNSEEN] * (settings.for_outliers and len(values) > 1))
         )
     if by_matches:
         raise InvalidInput(

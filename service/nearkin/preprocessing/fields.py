@@ -150,8 +150,8 @@ class FitSettings(NamedTuple):
     states_distance: bool = False  # such as an `eps`, which is in the caller's units
     supervised: bool = False  # the rows are to predict a target
     untuned: bool = False  # a k-NN request that states nothing of its distance or its vote
-    exposes: bool = False  # the rows are searched for outliers, which nothing may hide
-    rescales: bool = False  # and a bare array is scaled too, and no far value widens a spread
+    for_outliers: bool = False  # the rows are searched for outliers, which nothing may hide
+    rescales: bool = False  # for outliers by distance: arrays too, and without their far values
     earlier: "EarlierScaling | None" = None  # of the fit whose centres this one starts from
 
     @property

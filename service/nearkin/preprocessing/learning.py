@@ -17,7 +17,6 @@ from nearkin.preprocessing.auto_scale import FindExtreme, choose_scale
 from nearkin.preprocessing.column_types import Survey
 from nearkin.preprocessing.diagnostics import distance_shares, dominance_notes, matrix_notes
 from nearkin.preprocessing.encoders import count_values
-from nearkin.preprocessing.exposure import exposing, without_detached
 from nearkin.preprocessing.feature_choice import choose_features
 from nearkin.preprocessing.features import Features
 from nearkin.preprocessing.fields import FitSettings, PreparationFields
@@ -28,6 +27,7 @@ from nearkin.preprocessing.missing import (
     missing_for,
     no_rows_left,
 )
+from nearkin.preprocessing.outlier_scaling import with_rarity_weights, without_far_values
 from nearkin.preprocessing.preparation import Preparation, Prepared
 from nearkin.preprocessing.roles import Roles, lookalike_notes, named_roles, role_columns, split_ids
 from nearkin.preprocessing.scaling import learn_scaling
@@ -163,7 +163,7 @@ def learn_preparation(
     middles = statistics.mean, statistics.median, statistics.exact_median
     unscaled = Preparation(features, "none", None, missing, *middles, roles)
     if settings.rescales:
-        statistics = without_detached(features, statistics, rows)
+        statistics = without_far_values(features, statistics, rows)
     size = max(_SAMPLE_ROWS, _SAMPLE_CELLS // rows.shape[1])
     reserve(32 * min(size, len(rows)) * rows.shape[1], "Choosing the scale")
     if len(rows) > size:
@@ -185,8 +185,8 @@ def learn_preparation(
     scaling = learn_scaling(features, statistics, sample, scale, settings, weights)
     if scaling and settings.earlier:
         scaling = settings.earlier.steadied(scaling, unscaled, sample)
-    if scaling and settings.exposes:
-        scaling = exposing(scaling, features, statistics)
+    if scaling and settings.for_outliers:
+        scaling = with_rarity_weights(scaling, features, statistics)
     sample = scaling.apply(sample, np.empty_like(sample)) if scaling else sample
     shares = distance_shares(features, sample, settings.metric, settings.power)
     if (fields.scale, scale) == ("auto", "none") and not weights and settings.is_scalable:

@@ -55,7 +55,7 @@ class _Comparison:
     def reasons(self, ranks: range) -> Iterator[str]:
         """Words a reason for each of the oddest rows with these ranks."""
         if self.metric.name == "haversine" or self.features.of_type("vector").all():
-            yield from map(self._remoteness, ranks)
+            yield from map(self._by_distance, ranks)
             return
         rows = self.oddest.rows[ranks]
         points = self._points(rows) - self.origin
@@ -79,7 +79,7 @@ class _Comparison:
             named = (blocks[position] for position in ranked[at, is_named[at]])
             clauses = [c for block in named if (c := self._clause(block, rows[at], similar[at]))]
             if not clauses or shares[at] < _TELLING:
-                yield self._remoteness(rank)
+                yield self._by_distance(rank)
                 continue
             rest = ["smaller differences in many other columns"] if shares[at] < _MOST_OF_IT else []
             yield "; ".join([f"{clauses[0]} in similar rows", *clauses[1:], *rest]) + "."
@@ -129,9 +129,9 @@ class _Comparison:
             about = _rounded(usual, usual - own, 3 * spread or usual)
         return "" if own == usual else f"{name} {shown} against about {about}"
 
-    def _remoteness(self, rank: int) -> str:
+    def _by_distance(self, rank: int) -> str:
         """Says how far a row is from its nearest, for one whose single columns say nothing."""
-        distances, usuals, count, others = self.oddest.remoteness
+        distances, usuals, count, others = self.oddest.mean_distances
         own, usual, names = distances[rank], usuals[rank], self.features.columns
         subject, unit = names[0] if len(names) == 1 else "The row as a whole", ""
         if self.metric.name == "haversine":

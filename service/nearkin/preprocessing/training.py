@@ -75,7 +75,7 @@ def settings_of(
         earlier=earlier,
         supervised="target" in roles_of(request),
         untuned=votes and hasattr(request, "n_neighbors") and sent.isdisjoint(_TUNED_FIELDS),
-        exposes=isinstance(params, OutlierParams),
+        for_outliers=isinstance(params, OutlierParams),
         rescales=isinstance(params, OutlierParams) and not params.is_conventional,
     )
     if request.feature_weights == "auto" and not (votes and settings.is_scalable):

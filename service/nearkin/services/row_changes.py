@@ -6,9 +6,8 @@ from itertools import compress
 
 import numpy as np
 
-from nearkin.algorithms.knn import join_targets
 from nearkin.arrays import AnyMatrix, Flags, Ints
-from nearkin.base.contract import Class, Fit
+from nearkin.base.contract import Class, Fit, Target
 from nearkin.base.neighbours import NeighbourModel
 from nearkin.errors import InvalidInput
 from nearkin.execution.local import results_of
@@ -58,8 +57,7 @@ def _segment_of(old: StoredModel, batch: Prepared) -> Segment:
     known, target = old.model.target, training.target
     if known and target:
         target = spelled_like(target, known)
-    # Only for its refusal of a target that is missing, or of another type.
-    join_targets(known and replace(known, values=known.values[:0]), target)
+    _check_target(known, target)
     rows: AnyMatrix = training.rows
     if old.model.rows.itemsize < rows.itemsize:  # or a merge would widen all the model's rows
         reserve(rows.nbytes, "The new rows")
@@ -67,6 +65,18 @@ def _segment_of(old: StoredModel, batch: Prepared) -> Segment:
     model = NeighbourModel(rows, old.metric, target, training.weights)
     sample = None if batch.values is None else draw(batch.values, None, target)
     return Segment(model, results_of(old.algorithm, Fit(model), batch), sample)
+
+
+def _check_target(old: Target | None, new: Target | None) -> None:
+    if old is None and new is not None:
+        raise InvalidInput("The model has no target, so an update takes none.")
+    if old is not None and new is None:
+        raise InvalidInput("The model has a target, so the new rows need `target` too.")
+    if old and new and old.classes and new.classes and not old.has_classes_like(new):
+        raise InvalidInput(
+            f"The model's classes are like {old.classes[0]!r}, but the new ones are like "
+            f"{new.classes[0]!r}. Send them with the same type."
+        )
 
 
 def _no_rows(rows: SegmentedRows) -> Segment:

@@ -9,21 +9,19 @@ from pydantic import ConfigDict, Field, model_validator
 
 from nearkin.algorithms import knn
 from nearkin.algorithms.registry import ALGORITHMS
-from nearkin.base.contract import Class, Shape
+from nearkin.base.contract import Class
 from nearkin.errors import Conflict, InvalidInput, NotFound
-from nearkin.execution.local import LocalBackend, reserve_fit, results_of
+from nearkin.execution.local import LocalBackend
 from nearkin.execution.training_rows import with_all_rows
 from nearkin.messages import quote
-from nearkin.models import sample
 from nearkin.models.description import describe
-from nearkin.models.stored import Clusters, StoredModel, array_bytes, digest_of, id_of
+from nearkin.models.stored import StoredModel, id_of
 from nearkin.preprocessing.fields import ColumnField, Missing, TableField
-from nearkin.preprocessing.preparation import Prepared
 from nearkin.preprocessing.roles import Roles, roles_digest
-from nearkin.preprocessing.training import roles_of, scaled, training_of
-from nearkin.runtime.memory import reserve
+from nearkin.preprocessing.training import roles_of
 from nearkin.runtime.tasks import TaskContext, current_task
 from nearkin.services.caching import NewModel, find_or_make
+from nearkin.services.continuation import continued
 from nearkin.services.fit import training_reply
 from nearkin.services.maps import before_update
 from nearkin.services.models import named_model
@@ -128,8 +126,8 @@ def _update(
                 "Every row has a blank cell, so none is left.", code="missing_values"
             )
         if batch and old.clusters:
-            continued = _continued(before_update(store, old), batch)
-            return NewModel(replace(continued, model_id=model_id))
+            grown = continued(before_update(store, old), batch)
+            return NewModel(replace(grown, model_id=model_id))
         whole = old if old.segmented else with_all_rows(store, old)
         return NewModel(changed(whole, model_id, batch, request.remove or (), request.replace))
 
@@ -163,32 +161,3 @@ def _roles(old: StoredModel, table: Table, request: UpdateRequest) -> Roles:
     counterpart, roles = old.preparation.features.counterpart, old.preparation.roles
     named = {role: counterpart(table, column) for role, column in roles.items() if role != "ids"}
     return {**named, **roles_of(request)}
-
-
-def _continued(old: StoredModel, batch: Prepared) -> StoredModel:
-    """Continues a clustering. It forgets earlier labels, so as not to grow with the stream."""
-    algorithm = old.algorithm
-    assert algorithm.update and old.sample and old.clusters  # noqa: PT018
-    params, _ = scaled(algorithm.params.model_construct(**old.params), old.preparation)
-    reserve_fit(algorithm, Shape(*batch.rows.shape), params)
-    reserve(array_bytes(old.model) + batch.rows.nbytes, "The larger model")
-    training = training_of(batch, params, old.metric)
-    with batch.restating():
-        found = algorithm.update(old.model, training, params)
-    clusters = Clusters.of(found)
-    assert clusters
-    clusters.sizes[: len(old.clusters.sizes)] += old.clusters.sizes
-    rows = sample.blend(old.sample.rows, old.n_samples, batch.rows)
-    labels = algorithm.predict_outputs(found.model, rows, old.params)["predictions"]
-    return replace(
-        old,
-        params={**old.params, **found.chosen},
-        model=found.model,
-        n_samples=old.n_samples + len(batch.rows),
-        notes=(*batch.notes, *found.notes),
-        details=dict(found.details),
-        clusters=clusters,
-        training_rows=results_of(algorithm, found, batch),
-        sample=sample.Sample(rows, labels),
-        rows_digest=digest_of(batch.rows),
-    )

@@ -19,12 +19,12 @@ from nearkin.base.fields import Auto, Count
 from nearkin.base.outliers import (
     FLAGS,
     SCORES,
+    MeanDistances,
     Oddest,
     OddRow,
     OutlierAlgorithm,
     OutlierModel,
     OutlierParams,
-    Remoteness,
 )
 from nearkin.errors import InvalidInput
 from nearkin.messages import Note
@@ -106,19 +106,21 @@ def fit(training: Training, params: Params) -> Fit[Model]:
         top = _highest(scores, params.top)
         peers = np.union1d(found.indices[top], stratified_sample(rows, _PEERS, seed))
         means = found.distances.mean(axis=1)
-        remoteness = Remoteness(means[top], means[found.indices[top]].mean(1), count, "those rows")
+        mean_distances = MeanDistances(
+            means[top], means[found.indices[top]].mean(1), count, "those rows"
+        )
     else:
         peers, share = mean_distance.references(rows, count, seed)
         method = MeanDistance(rows if len(peers) == len(rows) else rows[peers], metric, share)
         top = _highest(scores := method.score(rows, report=True), params.top)
         usual = np.full(len(top), np.median(scores))
-        remoteness = Remoteness(scores[top], usual, count, "a typical row")
+        mean_distances = MeanDistances(scores[top], usual, count, "a typical row")
     model = Model(scores, rows[top], method)
     flags = scores > (threshold := model.threshold(params.contamination))
     details = {
         "threshold": threshold,
         "n_outliers": int(np.count_nonzero(flags)),
-        "top": Oddest(top, scores[top], peers, method.count, metric, remoteness),
+        "top": Oddest(top, scores[top], peers, method.count, metric, mean_distances),
     }
     outputs = {SCORES.name: scores, _FLAGS.name: flags}
     return Fit(model, details=details, outputs=outputs, notes=notes)

@@ -20,8 +20,9 @@ from nearkin.execution.dask.client import DaskClient
 from nearkin.execution.dask.partitioned import Partitioned
 from nearkin.execution.dask.preparation import Learnt, Pipeline
 from nearkin.execution.found import FoundNeighbours, among_themselves
+from nearkin.filters.columns import Columns
 from nearkin.filters.filter import Filter, Queries
-from nearkin.filters.search import Columns, FilteredIndex, Found
+from nearkin.filters.search import FilteredIndex, Found
 from nearkin.models.partitions import Partition
 from nearkin.models.stored import PartitionedRows, StoredModel
 from nearkin.runtime.locks import one_at_a_time

@@ -5,8 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from nearkin.algorithms import knn
-from nearkin.arrays import Matrix
+from nearkin.arrays import Floats, Matrix
 from nearkin.base.contract import Target, Task
 from nearkin.errors import InvalidInput
 from nearkin.messages import quote
@@ -69,18 +68,20 @@ def on_common_classes(
     predicted, truth = spelled_like(predicted, truth), spelled_like(truth, predicted)
     if predicted.classes is None or truth.classes is None or predicted.classes is truth.classes:
         return Scorer(predicted.values, truth, probabilities)
-    examples = predicted.classes[0], truth.classes[0]
-    if len({(isinstance(name, str), isinstance(name, bool)) for name in examples}) > 1:
+    if not predicted.has_classes_like(truth):
         raise InvalidInput(
-            f"The predictions are like {quote(examples[0])}, but `target` is like "
-            f"{quote(examples[1])}. Send both with the same type."
+            f"The predictions are like {quote(predicted.classes[0])}, but `target` is like "
+            f"{quote(truth.classes[0])}. Send both with the same type."
         )
-    both = knn.join_targets(predicted, truth)
-    assert both and both.classes  # noqa: PT018
-    count = len(predicted.values)
-    if probabilities is not None and both.classes != predicted.classes:
-        reserve(8 * count * len(both.classes), "The probabilities")
-        place = {name: code for code, name in enumerate(both.classes)}
-        own, probabilities = probabilities, np.zeros((count, len(place)))
+    classes = tuple(sorted({*predicted.classes, *truth.classes}))
+    place = {name: code for code, name in enumerate(classes)}
+    if probabilities is not None and classes != predicted.classes:
+        reserve(8 * len(predicted.values) * len(classes), "The probabilities")
+        own, probabilities = probabilities, np.zeros((len(predicted.values), len(classes)))
         probabilities[:, [place[name] for name in predicted.classes]] = own
-    return Scorer(both.values[:count], Target(both.values[count:], both.classes), probabilities)
+
+    def recoded(target: Target) -> Floats:
+        codes = np.array([place[name] for name in target.classes or ()], float)
+        return codes[target.values.astype(np.int64)]
+
+    return Scorer(recoded(predicted), Target(recoded(truth), classes), probabilities)

@@ -13,10 +13,10 @@ from nearkin.runtime.tasks import checkpoint
 from nearkin.tables.statistics import Statistics
 
 _GAP = 5  # times as far from the median as the next value
-_MOST_DETACHED = 0.01  # of a column's values
+_MOST_FAR = 0.01  # of a column's values
 
 
-def without_detached(features: Features, statistics: Statistics, rows: AnyMatrix) -> Statistics:
+def without_far_values(features: Features, statistics: Statistics, rows: AnyMatrix) -> Statistics:
     """Takes each amount's mean and spread without the few values that a gap parts from the rest.
 
     Otherwise one age of 9999 would make an age of 250 look usual.
@@ -31,7 +31,7 @@ def without_detached(features: Features, statistics: Statistics, rows: AnyMatrix
             values = np.sort(widened(rows[:, column]))[
                 : int(statistics.count[column])
             ]  # NaN goes last
-            middle, most = values[len(values) // 2], 1 + int(_MOST_DETACHED * len(values))
+            middle, most = values[len(values) // 2], 1 + int(_MOST_FAR * len(values))
             ends = np.concatenate([values[: most + 1], values[-most - 1 :]])
             farthest = np.sort(np.abs(ends - middle))[: -most - 2 : -1]
             beyond_gaps = farthest[1:][(farthest[:-1] > _GAP * farthest[1:]) & (farthest[1:] > 0)]
@@ -41,7 +41,7 @@ def without_detached(features: Features, statistics: Statistics, rows: AnyMatrix
     return replace(statistics, mean=mean, squares=squares)
 
 
-def exposing(scaling: Scaling, features: Features, statistics: Statistics) -> Scaling:
+def with_rarity_weights(scaling: Scaling, features: Features, statistics: Statistics) -> Scaling:
     """Makes a rare value of a category count for more, and a constant column count at all."""
     unit, least = scaling.unit.copy(), 0.5 / statistics.count.max()
     # A constant gets the spread that it would have if one row held twice its value, or 1 for 0.

@@ -1,0 +1,40 @@
+"""Continues mini-batch k-means or BIRCH with another batch of rows."""
+
+from dataclasses import replace
+
+from nearkin.base.contract import Shape
+from nearkin.execution.local import reserve_fit, results_of
+from nearkin.models import sample
+from nearkin.models.stored import Clusters, StoredModel, array_bytes, digest_of
+from nearkin.preprocessing.preparation import Prepared
+from nearkin.preprocessing.training import scaled, training_of
+from nearkin.runtime.memory import reserve
+
+
+def continued(old: StoredModel, batch: Prepared) -> StoredModel:
+    """Continues a clustering. It forgets earlier labels, so as not to grow with the stream."""
+    algorithm = old.algorithm
+    assert algorithm.update and old.sample and old.clusters  # noqa: PT018
+    params, _ = scaled(algorithm.params.model_construct(**old.params), old.preparation)
+    reserve_fit(algorithm, Shape(*batch.rows.shape), params)
+    reserve(array_bytes(old.model) + batch.rows.nbytes, "The larger model")
+    training = training_of(batch, params, old.metric)
+    with batch.restating():
+        found = algorithm.update(old.model, training, params)
+    clusters = Clusters.of(found)
+    assert clusters
+    clusters.sizes[: len(old.clusters.sizes)] += old.clusters.sizes
+    rows = sample.blend(old.sample.rows, old.n_samples, batch.rows)
+    labels = algorithm.predict_outputs(found.model, rows, old.params)["predictions"]
+    return replace(
+        old,
+        params={**old.params, **found.chosen},
+        model=found.model,
+        n_samples=old.n_samples + len(batch.rows),
+        notes=(*batch.notes, *found.notes),
+        details=dict(found.details),
+        clusters=clusters,
+        training_rows=results_of(algorithm, found, batch),
+        sample=sample.Sample(rows, labels),
+        rows_digest=digest_of(batch.rows),
+    )
