@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
+from typing import cast
 
 import numpy as np
 
-from nearkin.arrays import AnyMatrix, Flags, Ints
+from nearkin.arrays import Flags, Ints, Matrix
 from nearkin.base.contract import Class, Fit, Target
 from nearkin.base.neighbours import NeighbourModel
 from nearkin.errors import InvalidInput
@@ -58,10 +59,10 @@ def _segment_of(old: StoredModel, batch: Prepared) -> Segment:
     if known and target:
         target = spelled_like(target, known)
     _check_target(known, target)
-    rows: AnyMatrix = training.rows
+    rows = training.rows
     if old.model.rows.itemsize < rows.itemsize:  # or a merge would widen all the model's rows
         reserve(rows.nbytes, "The new rows")
-        rows = side_by_side([rows], len(rows), narrow=True)
+        rows = cast(Matrix, side_by_side([rows], len(rows), narrow=True))
     model = NeighbourModel(rows, old.metric, target, training.weights)
     sample = None if batch.values is None else draw(batch.values, None, target)
     return Segment(model, results_of(old.algorithm, Fit(model), batch), sample)
