@@ -5,6 +5,11 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import IO
 
+from nearkin.readers.file_part import FilePart
+from nearkin.runtime.threads import map_chunks
+
+_CHUNK = 2**23
+
 
 @dataclass(frozen=True)
 class Upload:
@@ -29,6 +34,26 @@ class Upload:
         """Gives the file, positioned at its start."""
         self.file.seek(0)
         return self.file
+
+    def read_into(self, target: memoryview) -> None:
+        """Fills `target` from the file's position. All cores share a long read.
+
+        Most of its time goes to the first touch of new memory, and not to the file.
+        """
+        if len(target) < 2 * _CHUNK:
+            self.file.readinto(target)  # type: ignore[attr-defined]
+            return
+        raw = getattr(self.file, "raw", None)
+        descriptor, first = raw.place() if isinstance(raw, FilePart) else (self.file.fileno(), 0)
+        first += self.file.tell()
+
+        def read(start: int, stop: int) -> None:
+            while start < stop and (
+                count := os.preadv(descriptor, [target[start:stop]], first + start)
+            ):
+                start += count
+
+        map_chunks(read, len(target), _CHUNK)
 
     def path(self) -> str:
         """Gives a path for a reader that opens files itself. The file has no other name."""

@@ -14,10 +14,10 @@ from python_multipart.multipart import parse_options_header
 from starlette.datastructures import Headers, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
-from nearkin.api.decoding.file_part import FilePart
 from nearkin.api.decoding.forms import Entry
 from nearkin.errors import TooLarge, Unreadable
 from nearkin.readers import Upload
+from nearkin.readers.file_part import FilePart
 from nearkin.runtime.memory import reserve
 from nearkin.runtime.tasks import checkpoint
 

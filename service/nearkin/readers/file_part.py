@@ -42,6 +42,10 @@ class FilePart(io.RawIOBase):
         self._position += len(rest)
         return rest
 
+    def place(self) -> tuple[int, int]:
+        """Gives the descriptor of the file that it is a part of, and its own start there."""
+        return self._body.fileno(), self._start
+
     def fileno(self) -> int:
         """Gives the descriptor of a copy, for a reader that maps the file or passes it on."""
         if self._copy is None:
