@@ -1,11 +1,14 @@
 """A float32 table takes half the space, and gives the very answers of its values in float64."""
 
+import gzip
+
 import numpy as np
 import pyarrow as pa
 import pytest
 
 from nearkin.algorithms.registry import ALGORITHMS
 from nearkin.store.datasets import table_of
+from nearkin.tables.table import Table
 from tests.conftest import live_server
 from tests.helpers import ok, post, problem
 from tests.readers.files import npy, parquet, upload
@@ -203,3 +206,11 @@ def test_a_table_needs_memory_for_float32_only(serve):
     assert (
         problem(upload(client, "rows.npy", npy(rows.astype(float))), 413)["code"] == "memory_limit"
     )
+
+
+def test_a_long_array_is_read_whole_in_each_way(client):
+    rows = np.arange(5 * 2**20 + 5, dtype=np.float32).reshape(-1, 5)
+    expected, file = "d_" + Table.of_array(rows.astype(float)).digest, npy(rows)
+    bare = client.post("/datasets", content=file, headers={"Content-Type": "application/x-npy"})
+    packed = upload(client, "rows.npy.gz", gzip.compress(file, 0))
+    assert ok(bare)["dataset_id"] == ok(packed)["dataset_id"] == stored(client, rows) == expected
