@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.arrays import AnyMatrix, Floats, Ints, Matrix
 from nearkin.base.adjustment import Adjustment, trends_of
 from nearkin.base.class_weights import balancing_weights, class_totals
 from nearkin.base.contract import (
@@ -96,7 +96,7 @@ class VoteOverrides(FilterFields):
 class NeighbourModel(Indexed):
     """The training rows, with what they vote for and how much each vote counts."""
 
-    rows: Matrix
+    rows: AnyMatrix
     metric: Metric
     target: Target | None
     row_weights: Floats | None

@@ -88,7 +88,7 @@ def with_all_rows(store: Store, stored: StoredModel) -> StoredModel:
     if not isinstance(rows := stored.training_rows, PartitionedRows):
         return stored
     table = Table.join([table_of(store, part) for part in rows.source.parts])
-    prepared = stored.preparation.apply(table, rows.source.roles)
+    prepared = stored.preparation.apply(table, rows.source.roles, keep_float32=True)
     training = Pipeline(stored.preparation, stored.metric, rows.classes).training(prepared)
     model = replace(
         stored.model, rows=training.rows, target=training.target, row_weights=training.weights
