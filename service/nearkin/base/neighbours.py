@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from nearkin.arrays import AnyMatrix, Floats, Ints, Matrix
+from nearkin.arrays import AnyMatrix, Floats, Ints, Matrix, widened
 from nearkin.base.adjustment import Adjustment, trends_of
 from nearkin.base.class_weights import balancing_weights, class_totals
 from nearkin.base.contract import (
@@ -190,7 +190,8 @@ class NeighbourModel(Indexed):
         total, key, count = len(self.rows), (count, weighting), min(count, len(self.rows) - 1)
         weighed = np.arange(total) if self.row_weights is None else self.row_weights.nonzero()[0]
         with scratch():
-            reserve_search(queries := self.rows[held := held_out(weighed)], 3 * count + 3)
+            queries = widened(self.rows[held := held_out(weighed)])
+            reserve_search(queries, 3 * count + 3)
             found = self.index.nearest_others(count, held)
             ranges = self.ranges_from(queries, self.target.values[held], found, weighting)
         if len(self._calibrations) < 8:

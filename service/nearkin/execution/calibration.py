@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from nearkin.arrays import Ints
+from nearkin.arrays import Ints, widened
 from nearkin.base.contract import Weighting
 from nearkin.base.neighbours import NeighbourModel
 from nearkin.base.ranges import Ranges, held_out
@@ -63,17 +63,17 @@ def _from_rows(
     weighting: Weighting,
 ) -> Ranges:
     """Learns ranges from the leave-one-out errors of these rows, which are in rising order."""
-    reserve(2 * len(held) * rows.segments[0].model.rows[:1].nbytes, "The quantiles")
+    reserve(24 * len(held) * rows.segments[0].model.rows.shape[1], "The quantiles")
     own, count, lists = rows.take(held), min(count, rows.n_samples - 1), []
     reserve_search(own.rows, 6 * count + 6)
     for remainder, some in rows.by_segment(held):  # each has its own codes for what is matched
         segment = remainder.segment
         matched = tuple(segment.columns.keys(*column).take(some) for column in filter.match)
-        queries = Queries(segment.model.rows[some], matched)
+        queries = Queries(widened(segment.model.rows[some]), matched)
         with scratch():
             lists.append(segments.nearest(rows, queries, count + 1, filter).neighbours)
     found = Neighbours(*map(np.concatenate, zip(*lists, strict=True)))
     others = first_kept(found, found.indices != held[:, None], count)
     voters = segments.gathered(model, rows, Found(others, ()))
     assert own.target
-    return voters.ranges_from(own.rows, own.target.values, voters.found, weighting)
+    return voters.ranges_from(widened(own.rows), own.target.values, voters.found, weighting)
