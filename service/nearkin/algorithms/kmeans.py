@@ -52,7 +52,9 @@ class Params(contract.Params):
     n_init: Annotated[Count, Field(le=1000)] = Field(1, description="Starts; the best is kept.")
     max_iter: Count = Field(300, description="The most passes over the rows.")
     tol: NonNegative = Field(
-        1e-4, description="Stops when centres move less, relative to the columns' mean variance."
+        1e-4,
+        description="Stops when centres move less, relative to the columns' mean variance; after "
+        "refining wide rows, when a step would gain a smaller share of the inertia.",
     )
     refine: bool | None = Field(
         None, description="Escapes poor local minima. True unless `init` gives the centres."
