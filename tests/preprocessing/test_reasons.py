@@ -58,3 +58,8 @@ def test_an_embedding_is_named_as_a_whole(client):
     assert first["reason"].startswith(
         "text is on average 1.8 from the nearest 20 rows, against 0.0"
     )
+
+
+def test_the_oddest_rows_are_named_by_an_id_column_that_no_field_names(client):
+    sales = {"sale_id": [f"S{row}" for row in range(30)], "price": [*range(100, 129), 9000]}
+    assert post(client, "/outliers/fit", data=sales, top=1)["top"][0]["id"] == "S29"

@@ -54,6 +54,8 @@ def test_every_clustering_carries_on_the_numbers_and_shows_them_everywhere(clien
     assert new["n_clusters"] == 3
     assert new["sizes"] == [labels.count(number) for number in range(4)]
     assert new["centers"][1] is None
+    listed = ok(client.get("/models?page_size=1000"))["models"]
+    assert {each["model_id"]: each for each in listed}[new["model_id"]]["n_clusters"] == 3
     for name, number in after.items():
         assert new["centers"][number] == pytest.approx(PLACES[name], abs=3)
     for number, peak in enumerate(new.get("peaks", [])):

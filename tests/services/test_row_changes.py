@@ -102,6 +102,10 @@ def test_a_file_keeps_the_spelling_of_ids_that_look_like_numbers(client, id):
     files = {"data": ("b.csv", f"sku,x\n{id},20\n")}
     new = ok(client.post(f"/models/{old['model_id']}/update?replace=true", files=files))
     assert ids_of(client, new) == ["B-1", id]
+    sent = {"files": {"query": files["data"]}, "data": {"exclude_self": True}}
+    for path in f"/models/{new['model_id']}/predict", f"/knn/predict?model_id={new['model_id']}":
+        found = ok(client.post(path, **sent))
+        assert (found["ids"], found["neighbors"]["ids"]) == ([id], [["B-1"]])
 
 
 @pytest.mark.parametrize(

@@ -108,7 +108,6 @@ def computing(
     stores: bool = False,
     shortcut: Callable[[Call, Body], Awaitable[Answer | None]] | None = None,
     is_small: Callable[[Call, Body], bool] | None = None,
-    id_column: Callable[[Call], str | None] = lambda call: None,
     name: str = "",
     summary: str = "",
 ) -> Callable[[Callable[[Call, Body], Answer]], None]:
@@ -118,7 +117,7 @@ def computing(
     sent as the whole body fills. A `shortcut` is tried first, on the event loop: it returns None
     unless it can answer within a millisecond. A request that `is_small` has the threads and memory
     that are kept for small predictions. A route that `stores`, and has no `store` field to turn
-    that off, is closed to the read key. `id_column` names the ids in a file, unless `ids` does.
+    that off, is closed to the read key.
     """
     offers = JSON, *also
 
@@ -129,7 +128,7 @@ def computing(
                 raise ReadOnly(f"The read key cannot store, as POST {path} does. Use the API key.")
             call, as_job = Call.of(incoming), _wants_job(incoming, read_only)
             require(call.accept, offers)
-            body = await bodies.receive(incoming, request, table, partial(id_column, call))
+            body = await bodies.receive(incoming, request, table)
             if read_only:
                 body = body.changed_by(without_storing)
             if as_job:

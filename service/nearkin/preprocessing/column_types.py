@@ -83,6 +83,13 @@ class Survey:
         return names
 
 
+def id_column(table: Table, types: Mapping[str, ColumnType]) -> str | None:
+    """Gives the first column that names the rows, as no phone or account number does."""
+    ids = (name for name, type in types.items() if type == "id" and table.header)
+    unnamed = table.names[0] if table.row_names else None
+    return next((name for name in ids if is_identifier_name(name) or name == unnamed), None)
+
+
 def infer_types(survey: Survey, stated: Mapping[str, ColumnType]) -> dict[str, ColumnType]:
     """Gives the type of each of the table's columns. Those that are `stated` overrule."""
     table = survey.table

@@ -9,6 +9,7 @@ from nearkin.arrays import Flags, IntMatrix, Ints, Matrix
 from nearkin.base.correlations import rough_middle
 from nearkin.base.outliers import Oddest
 from nearkin.messages import counted, quote
+from nearkin.preprocessing.column_types import Survey, id_column, infer_types
 from nearkin.preprocessing.dates import format_date
 from nearkin.preprocessing.encoders import BLANK, Date, count_values, days_of
 from nearkin.preprocessing.features import Block
@@ -27,7 +28,8 @@ _BATCH = 32
 def odd_rows(prepared: Prepared, oddest: Oddest) -> list[dict[str, Any]]:
     """Gives the fields of an `OddRow` for each of the oddest rows."""
     numbers, width = prepared.row_map.renumber(oddest.rows), prepared.rows.shape[1]
-    ids = [None] * len(numbers) if prepared.ids is None else prepared.ids.take(numbers).tolist()
+    column = _own_ids(prepared) if prepared.ids is None else prepared.ids
+    ids = [None] * len(numbers) if column is None else column.take(numbers).tolist()
     reasons: list[str] = []
     with scratch():
         reserve(32 * (len(oddest.peers) + _BATCH) * (width + _BATCH), "Wording the reasons")
@@ -37,6 +39,15 @@ def odd_rows(prepared: Prepared, oddest: Oddest) -> list[dict[str, Any]]:
             reasons += comparison.reasons(range(len(numbers))[start : start + _BATCH])
     fields = zip(numbers.tolist(), ids, oddest.scores.tolist(), reasons, strict=True)
     return [dict(zip(("row", "id", "score", "reason"), row, strict=True)) for row in fields]
+
+
+def _own_ids(prepared: Prepared) -> Column | None:
+    """Finds the ids among the columns that do not count, when the request names none."""
+    table = prepared.table
+    if not (table.header and prepared.preparation.features.ignored):
+        return None
+    name = id_column(table, infer_types(Survey(table), {}))
+    return table.column(name) if name else None
 
 
 class _Comparison:

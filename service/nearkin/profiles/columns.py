@@ -10,7 +10,7 @@ import numpy as np
 
 from nearkin.arrays import Floats, Ints, Matrix, widened
 from nearkin.lazy import lazy
-from nearkin.preprocessing.column_types import Survey, infer_types
+from nearkin.preprocessing.column_types import Survey, id_column, infer_types
 from nearkin.preprocessing.dates import are_plain_iso, day_orders
 from nearkin.preprocessing.encoders import BLANK, Date, category_key, days_of, distinct_values
 from nearkin.preprocessing.fields import ColumnType
@@ -66,11 +66,8 @@ class Columns:
 
     @lazy
     def id_column(self) -> str | None:
-        """Gives the first column that names the rows, as no phone or account number does."""
-        table = self.table
-        ids = (name for name, type in self.types.items() if type == "id" and table.header)
-        unnamed = table.names[0] if table.row_names else None
-        return next((name for name in ids if is_identifier_name(name) or name == unnamed), None)
+        """Gives the first column that names the rows."""
+        return id_column(self.table, self.types)
 
     def by_preference(self) -> tuple[list[str], list[str]]:
         """Gives the columns that mean something to a reader, and the codes and coordinates."""

@@ -1,9 +1,10 @@
 """Stored models by the names that callers use: an id, an alias, or an algorithm's example."""
 
 from collections.abc import Collection
+from contextlib import suppress
 
 from nearkin.algorithms.registry import ALGORITHMS
-from nearkin.errors import InvalidInput
+from nearkin.errors import Conflict, InvalidInput, NotFound
 from nearkin.execution.dispatch import backend_for
 from nearkin.execution.paged import Rows, training_results
 from nearkin.models.stored import StoredModel
@@ -29,6 +30,13 @@ def resolve(store: Store, name: str) -> str:
 def named_model(store: Store, name: str) -> StoredModel:
     """Loads the model that a name stands for."""
     return load_model(store, resolve(store, name))
+
+
+def id_column_of(store: Store, name: str) -> str | None:
+    """Names the column that holds a model's ids. Read as numbers, +44 and 1.10 would match none."""
+    with suppress(NotFound, Conflict):  # the work itself will say so
+        return named_model(store, name).preparation.roles.get("ids")
+    return None
 
 
 def peek_model(store: Store, name: str) -> StoredModel | None:

@@ -1,6 +1,5 @@
 """Changes a model's rows. The result is a new model, and the old one stays as it is."""
 
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 from weakref import WeakKeyDictionary
@@ -10,7 +9,7 @@ from pydantic import ConfigDict, Field, model_validator
 from nearkin.algorithms import knn
 from nearkin.algorithms.registry import ALGORITHMS
 from nearkin.base.contract import Class
-from nearkin.errors import Conflict, InvalidInput, NotFound
+from nearkin.errors import InvalidInput
 from nearkin.execution.local import LocalBackend
 from nearkin.execution.training_rows import with_all_rows
 from nearkin.messages import quote
@@ -92,13 +91,6 @@ def update(store: Store, name: str, request: UpdateRequest) -> RowReply:
         point_at(reply.fields["model_id"])
         _moved[task] = reply
     return reply
-
-
-def id_column_of(store: Store, name: str) -> str | None:
-    """Names the column that holds a model's ids. Read as numbers, +44 and 1.10 would match none."""
-    with suppress(NotFound, Conflict):  # the update itself will say so
-        return named_model(store, name).preparation.roles.get("ids")
-    return None
 
 
 def _update(

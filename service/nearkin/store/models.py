@@ -21,7 +21,7 @@ def save_model(store: Store, stored: StoredModel) -> None:
         "n_features": len(stored.preparation.features.names),
     }
     if stored.clusters:
-        summary["n_clusters"] = len(stored.clusters.sizes)
+        summary["n_clusters"] = len(stored.clusters.numbers)
     rows = stored.training_rows
     parts = rows.source.parts if isinstance(rows, PartitionedRows) else ()
     store.models.put(stored.model_id, stored, summary, parts)

@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import IO, Any, Generic
 
 from starlette.requests import ClientDisconnect, Request
@@ -21,6 +22,7 @@ from nearkin.readers.compression import gunzip
 from nearkin.readers.geojson import is_geojson
 from nearkin.runtime.memory import Budget, Reservation, charging, reserve, scratch
 from nearkin.runtime.scheduler import ALLOWANCE
+from nearkin.services.models import id_column_of
 from nearkin.tables.column import Column
 from nearkin.tables.table import Table
 
@@ -59,11 +61,10 @@ async def receive(
     request: Request,
     schema: type[Schema],
     table_field: str = "data",
-    id_column: Callable[[], str | None] = lambda: None,
 ) -> Body[Schema]:
     """Takes in a request's body and query string, which are to fill `schema`.
 
-    A file that is sent as the whole body fills `table_field`. `id_column` is as in `read_form`.
+    A file that is sent as the whole body fills `table_field`.
     """
     headers = dict(request.scope["headers"])  # quicker than `request.headers`
     media, charset = media_type(headers.get(b"content-type"))
@@ -100,7 +101,7 @@ async def receive(
                 fields = _as_fields(read_json(body, tables, settings.max_json), table_field)
             elif media in MEDIA_TYPES and media != JSON:
                 entries.append((table_field, Upload(body, "", media, charset)))
-            more = forms.read_form(entries, schema, settings, id_column)
+            more = forms.read_form(entries, schema, settings, partial(_id_column, request))
             if twice := fields.keys() & more.keys():
                 raise InvalidInput(f"`{min(twice)}` is in both the body and the query string.")
             decoded = validate(schema, fields | more)
@@ -118,6 +119,12 @@ async def receive(
         spool.flush()
         on_failure.pop_all()
     return Body(spool.tell(), None, read, spool.discard)
+
+
+def _id_column(request: Request, sent: object) -> str | None:
+    """Names the id column of the model that the path names, or else the field `model_id`."""
+    model = request.path_params.get("model_id", sent)
+    return id_column_of(request.app.state.store, model) if isinstance(model, str) else None
 
 
 async def _receive(request: Request) -> tuple[bytes, bool]:

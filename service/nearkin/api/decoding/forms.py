@@ -48,11 +48,11 @@ def read_form(
     entries: Sequence[Entry],
     schema: type[BaseModel],
     settings: Settings,
-    id_column: Callable[[], str | None] = lambda: None,
+    id_column: Callable[[object], str | None] = lambda model: None,
 ) -> dict[str, Any]:
     """Turns the entries of a form or query string into values for the fields of `schema`.
 
-    A file's ids are kept as they are written. Unless `ids` names their column, `id_column` does.
+    A file's ids are kept as they are written. Unless `ids` names their column, the model does.
     """
     fields, max_json = fields_of(schema), settings.max_json
     texts: dict[str, list[str]] = {}
@@ -70,7 +70,7 @@ def read_form(
         with _naming_field(name):
             values[name] = _value(name, sent, fields, max_json)
     reader = FileReader(options, settings)
-    ids = values.get("ids") or (id_column() if uploads else None)
+    ids = values.get("ids") or (id_column(values.get("model_id")) if uploads else None)
     ids = ids if isinstance(ids, str) else None
     for name in sorted(uploads, key=lambda name: name not in fields.tables):
         with _naming_field(name):

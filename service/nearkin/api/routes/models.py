@@ -23,7 +23,7 @@ from nearkin.models.description import describe
 from nearkin.services.maps import is_mappable
 from nearkin.services.models import labels_of, named_model, resolve
 from nearkin.services.requests import MapFields, flag_fields
-from nearkin.services.update import UpdateRequest, id_column_of, update
+from nearkin.services.update import UpdateRequest, update
 
 router = APIRouter(tags=["Models"], route_class=NegotiatedRoute)
 
@@ -136,7 +136,6 @@ def delete_result(request: Request, model_id: ModelId, result_id: ResultId) -> N
     reply=schemas.AnyFitReply,
     example={"data": [[5.0, 3.4, 1.5, 0.2]], "target": ["setosa"]},
     also=[CSV],
-    id_column=lambda call: id_column_of(call.store, call.path["model_id"]),
 )
 def update_model(call: Call, body: UpdateRequest) -> Answer:
     """Change the rows of a k-NN model, or continue mini-batch k-means or BIRCH.
