@@ -55,7 +55,7 @@ PCA_PREFIX = 16
 _FIRST = PCA_PREFIX + 1  # where the first code starts
 MOST_COLUMNS = 2**16  # so that a dot product fits 32 bits
 USUAL_ERROR = 0.008 if HAS_VNNI else 0.012  # as a share of a point's length
-_ERROR, _UNIT, _SQUARED, _BYTES = range(4)  # where these start in a code
+ERROR, UNIT, SQUARED, BYTES = range(4)  # where these start in a code
 
 
 class Codes(NamedTuple):
@@ -82,10 +82,10 @@ class Quantiser(NamedTuple):
         codes = Codes(head // 4, -(-width // 4))
         points = np.zeros((count, padded(width)), np.float32)
         points[: axes.shape[1], :width] = axes.T[:count]
-        coded = np.zeros((count, _size(codes.whole)), np.float32)
-        _encode_rows(points, codes.whole, coded)
-        units = coded[:, _UNIT].astype(np.float64)
-        rounded = coded[:, _BYTES:].view(np.int8)[:, :width] * units[:, None]
+        coded = np.zeros((count, code_size(codes.whole)), np.float32)
+        encode_rows(points, codes.whole, coded)
+        units = coded[:, UNIT].astype(np.float64)
+        rounded = coded[:, BYTES:].view(np.int8)[:, :width] * units[:, None]
         stretch = math.sqrt(max(np.linalg.eigvalsh(rounded @ rounded.T)[-1], 1))
         tiles = aligned(count // LANES, coded.shape[1], LANES)
         tiles[:] = coded.reshape(len(tiles), LANES, -1).transpose(0, 2, 1)
@@ -94,7 +94,7 @@ class Quantiser(NamedTuple):
     @property
     def words(self) -> int:
         """Counts the float32 words of one quantised point."""
-        return _FIRST + _size(self.codes.head) + _size(self.codes.whole)
+        return _FIRST + code_size(self.codes.head) + code_size(self.codes.whole)
 
     def quantise(self, points: Matrix32, quantised: Matrix32, error_bounds: Floats32) -> None:
         """Fills `quantised` from points that are `padded` with 0, and widens `error_bounds`."""
@@ -108,13 +108,13 @@ def padded(width: int) -> int:
     return width + -width % LANES
 
 
-def _size(words: int) -> int:
+def code_size(words: int) -> int:
     """Counts the words of a code with this many words of bytes, and so of whole runs."""
     runs = -(-words // RUN)
-    return _BYTES + runs * RUN + (1 if HAS_VNNI else runs) if words else 0
+    return BYTES + runs * RUN + (1 if HAS_VNNI else runs) if words else 0
 
 
-_code_size = inline(_size)
+_code_size = inline(code_size)
 
 
 @kernel
@@ -133,15 +133,15 @@ def _quantise(
         rows = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
         for row in range(first, rows[-1] + 1):
             _encode(points[row], whole, 0.0, quantised[row, start:])
-        at = start + _BYTES
+        at = start + BYTES
         starts = rows[0] * size + at, rows[1] * size + at, rows[2] * size + at, rows[3] * size + at
         for tile in range(len(axes)):
-            byte_products(axes[tile, _BYTES:], whole, quantised, starts, 1, 0, dots)
+            byte_products(axes[tile, BYTES:], whole, quantised, starts, 1, 0, dots)
             for slot in range(TOGETHER):
-                units = load(gains, tile * LANES) * splat(quantised[rows[slot], start + _UNIT])
+                units = load(gains, tile * LANES) * splat(quantised[rows[slot], start + UNIT])
                 store(heads[slot], tile * LANES, from_int32(load(dots, slot * LANES)) * units)
         for row in range(first, rows[-1] + 1):
-            quantised[row, PCA_PREFIX] = error = quantised[row, start + _ERROR]
+            quantised[row, PCA_PREFIX] = error = quantised[row, start + ERROR]
             error_bounds[row] += error
             for column in range(PCA_PREFIX):
                 quantised[row, column] = heads[row - first, column]
@@ -150,8 +150,8 @@ def _quantise(
 
 
 @kernel
-def _encode_rows(points: Matrix32, words: int, coded: Matrix32) -> None:
-    """Writes the code of each point."""
+def encode_rows(points: Matrix32, words: int, coded: Matrix32) -> None:
+    """Writes the code of each point, which is `padded` with 0, into a row of `code_size` words."""
     for row in range(len(points)):
         _encode(points[row], words, 0.0, coded[row])
 
@@ -165,18 +165,18 @@ def _encode(point: Floats32, words: int, error: float, code: Floats32) -> None:
     for column in range(0, len(point), LANES):
         exact = load(point, column) * per_unit
         whole = nearest_whole(exact)
-        store_bytes(code, _BYTES + column // 4, whole)
+        store_bytes(code, BYTES + column // 4, whole)
         squares, totals = multiply_add(whole, whole, squares), totals + whole
         misses = multiply_add(exact - whole, exact - whole, misses)
     if HAS_VNNI:
-        code[_BYTES + words] = np.int32(-128 * np.int64(summed(totals))).view(np.float32)
+        code[BYTES + words] = np.int32(-128 * np.int64(summed(totals))).view(np.float32)
     else:
         for run in range(len(point) // LANES - 1, -1, -1):  # these overwrite the last's padding
-            code[_BYTES + words + run] = run_offset(code, _BYTES + run * RUN)
+            code[BYTES + words + run] = run_offset(code, BYTES + run * RUN)
     # The small terms cover all float32 rounding: of the point, of its projection and of a sum.
     missed = math.sqrt(summed(misses)) + 2e-4 * math.sqrt(len(point))
-    code[_ERROR], code[_UNIT] = error + unit * missed, unit
-    code[_SQUARED] = summed(squares) * (1 - 2.0**-18) * unit * unit
+    code[ERROR], code[UNIT] = error + unit * missed, unit
+    code[SQUARED] = summed(squares) * (1 - 2.0**-18) * unit * unit
 
 
 @inline
@@ -213,20 +213,20 @@ def measure_quantised(
         theirs, mine = tile[start:], packet[start:]
         while lanes:
             group, later = _next_four(lanes)
-            line = ahead + fetched - (start + _BYTES) * LANES if fetched < tile.size else 0
+            line = ahead + fetched - (start + BYTES) * LANES if fetched < tile.size else 0
             if group[1] == group[0]:
-                byte_products(theirs[_BYTES:], words, mine[_BYTES:], (group[0],), LANES, line, dots)
+                byte_products(theirs[BYTES:], words, mine[BYTES:], (group[0],), LANES, line, dots)
             else:
-                byte_products(theirs[_BYTES:], words, mine[_BYTES:], group, LANES, line, dots)
+                byte_products(theirs[BYTES:], words, mine[BYTES:], group, LANES, line, dots)
             fetched, slot = fetched + 16 * words, 0
             while lanes != later:
                 lane, own = first_lane(lanes), np.uint64(first_lane(lanes))
-                scaled = from_int32(load(dots, slot * LANES)) * load(theirs, _UNIT * LANES)
-                factor, squared = np.float32(-2) * mine[_UNIT, own], mine[_SQUARED, own]
-                rest = multiply_add(scaled, splat(factor), load(theirs, _SQUARED * LANES))
+                scaled = from_int32(load(dots, slot * LANES)) * load(theirs, UNIT * LANES)
+                factor, squared = np.float32(-2) * mine[UNIT, own], mine[SQUARED, own]
+                rest = multiply_add(scaled, splat(factor), load(theirs, SQUARED * LANES))
                 # The bound allows for the error of the lane's whole code already.
-                error = mine[_ERROR, own] - packet[PCA_PREFIX, own]
-                reach = load(theirs, _ERROR * LANES) + splat(
+                error = mine[ERROR, own] - packet[PCA_PREFIX, own]
+                reach = load(theirs, ERROR * LANES) + splat(
                     np.sqrt(np.float32(bounds[own])) + error
                 )
                 if smallest(multiply_add(negated(reach), reach, rest)) + squared > 0:
@@ -234,7 +234,7 @@ def measure_quantised(
                 elif start == last:
                     zero = splat(np.float32(0))
                     apart = square_root(maximum(rest + splat(squared), zero))
-                    least = maximum(apart - load(theirs, _ERROR * LANES), zero)
+                    least = maximum(apart - load(theirs, ERROR * LANES), zero)
                     store(sums, lane * LANES, least * least)
                 lanes, slot = without_first(lanes), slot + 1
     return active
@@ -245,7 +245,7 @@ def farthest_apart(
     codes: Codes, tile: Matrix32, other: int, packet: Matrix32, lane: int, total: float
 ) -> float:
     """Bounds from above the distance of two points whose measured sum is `total`."""
-    squared = _FIRST + _code_size(codes.head) + _SQUARED
+    squared = _FIRST + _code_size(codes.head) + SQUARED
     rounding = 2.0**-16 * (tile[squared, other] + packet[squared, lane])
     error = np.float64(tile[PCA_PREFIX, other])
     return float(

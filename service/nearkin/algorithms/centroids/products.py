@@ -28,13 +28,13 @@ from nearkin.kernels.lanes import (
 from nearkin.runtime.threads import map_chunks
 from nearkin.search.norms import aligned
 from nearkin.search.quantisation import (
-    _BYTES,
-    _ERROR,
-    _SQUARED,
-    _UNIT,
+    BYTES,
+    ERROR,
     MOST_COLUMNS,
-    _encode_rows,
-    _size,
+    SQUARED,
+    UNIT,
+    code_size,
+    encode_rows,
     padded,
 )
 from nearkin.search.sketch import Sketch
@@ -60,20 +60,20 @@ class Nearest(NamedTuple):
 def codes_of(points: Matrix32) -> Codes:
     """Encodes sketched rows."""
     coded = _encode(points)
-    errors = coded[:, _ERROR].copy()
+    errors = coded[:, ERROR].copy()
     return Codes(lay_out(Sketch(coded, errors)).tiles, errors)
 
 
 def _encode(points: Matrix32) -> Matrix32:
     width = points.shape[1]
-    coded = np.empty((len(points), _size(words := -(-width // 4))), np.float32)
+    coded = np.empty((len(points), code_size(words := -(-width // 4))), np.float32)
 
     def encode_chunk(start: int, stop: int) -> None:
         some = points[start:stop]
         if width % LANES:
             some = np.empty((stop - start, padded(width)), np.float32)
             some[:, :width], some[:, width:] = points[start:stop], 0
-        _encode_rows(some, words, coded[start:stop])
+        encode_rows(some, words, coded[start:stop])
 
     map_chunks(encode_chunk, len(points), 1 + 2**17 // width)
     return coded
@@ -85,7 +85,7 @@ def nearest_centres(
     """Finds up to `count` centres for each row, by least squared distance times their `factors`."""
     shape, words = (len(codes.errors), min(count, len(centres))), -(-centres.shape[1] // 4)
     coded, weights = _encode(centres), np.ones(len(centres), np.float32)
-    error = float(coded[:, _ERROR].max())
+    error = float(coded[:, ERROR].max())
     found = Nearest(np.empty(shape, np.int32), np.empty(shape, np.float32), error)
 
     def scan_chunk(start: int, stop: int) -> None:
@@ -110,23 +110,21 @@ def _scan(
     found: Nearest,
 ) -> None:
     """Fills `found` for these tiles. `best` holds each place's values, and then its centres."""
-    (count, size), last = centres.shape, centres.size - centres.shape[1] + _BYTES
+    (count, size), last = centres.shape, centres.size - centres.shape[1] + BYTES
     for number in range(start, stop):
         tile = tiles[number]
         for place in range(len(best)):
             store(best[place], 0, splat(np.float32(np.inf)))
             store(best[place], LANES, splat(np.float32(0)))
         for first in range(0, count, TOGETHER):
-            at = first * size + _BYTES
+            at = first * size + BYTES
             four = at, min(at + size, last), min(at + 2 * size, last), min(at + 3 * size, last)
             ahead = tile.size + min(first // TOGETHER, 3) * 16 * words  # the next tile
-            byte_products(tile[_BYTES:], words, centres, four, 1, ahead, dots)
+            byte_products(tile[BYTES:], words, centres, four, 1, ahead, dots)
             for centre in range(first, min(first + TOGETHER, count)):
-                scaled = from_int32(load(dots[centre - first], 0)) * load(tile[_UNIT], 0)
-                lengths = load(tile[_SQUARED], 0) + splat(centres[centre, _SQUARED])
-                value = multiply_add(
-                    scaled, splat(np.float32(-2) * centres[centre, _UNIT]), lengths
-                )
+                scaled = from_int32(load(dots[centre - first], 0)) * load(tile[UNIT], 0)
+                lengths = load(tile[SQUARED], 0) + splat(centres[centre, SQUARED])
+                value = multiply_add(scaled, splat(np.float32(-2) * centres[centre, UNIT]), lengths)
                 _insert(best, value * splat(factors[centre]), splat(np.float32(centre)))
         for row in range(number * LANES, min((number + 1) * LANES, len(found.centres))):
             own, lane = np.uint64(row), np.uint64(row % LANES)
