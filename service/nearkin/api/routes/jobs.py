@@ -10,7 +10,7 @@ from nearkin.api import openapi
 from nearkin.api.computing import Call, respond
 from nearkin.api.decoding.validation import NO_OTHER_FIELDS
 from nearkin.api.encoding.negotiation import require
-from nearkin.api.encoding.replies import json_reply
+from nearkin.api.encoding.replies import JSON, json_reply
 from nearkin.api.encoding.row_replies import CsvStream
 from nearkin.api.schemas import Job, JobList
 from nearkin.execution.paged import PagedResults
@@ -50,7 +50,7 @@ async def get_job_result(request: Request, job_id: JobId) -> Response:
 
     def work(call: Call) -> Response:
         body, headers = request.app.state.jobs.result(job_id)
-        require(call.accept, (headers["content-type"].partition(";")[0],), "This job")
+        require(call.accept, (headers.get("content-type", JSON).partition(";")[0],), "This job")
         if url := headers.get("content-location"):
             rows = PagedResults.at(call.store, url)
             stream = CsvStream(rows, 0, rows.total, ())
