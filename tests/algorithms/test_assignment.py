@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
 
+from nearkin.algorithms.centroids import groups
 from nearkin.algorithms.centroids.partition import PointPartition
 from nearkin.algorithms.centroids.schedule import Schedule
 from nearkin.errors import Cancelled
@@ -53,7 +55,8 @@ def test_a_label_from_more_centres_does_not_survive_a_tie(label):
 @pytest.mark.parametrize("kind", KINDS)
 def test_tiles_that_share_their_bound_gaps(kind):
     rows = table(kind, 20_011, 2, 0)
-    partition = PointPartition(rows)
+    with mock.patch.object(groups, "_FEWEST_ROWS", np.inf):
+        partition = PointPartition(rows)
     assert_follows(partition, rows[:30], 14)
     assert partition.tracker._state.bundle > 1
 
@@ -92,3 +95,30 @@ def test_a_centre_is_as_useful_as_the_inertia_that_it_saves():
 def test_wide_rows_are_exact_by_products_and_then_by_tiles(kind, count):
     rows = table(kind, 333, 100, 0)
     assert_follows(PointPartition(rows), rows[:count], 10)
+
+
+@given(tables(), st.lists(st.sampled_from([1, 2, 5, 64]), max_size=2), st.integers(1, 9))
+def test_groups_with_their_own_origins_never_keep_a_wrong_label(drawn, counts, period):
+    rng = np.random.default_rng(0)
+    rows = np.concatenate([drawn[0] + shift for shift in (0, 1e9, -3e6)])
+    with sorting_every(period), mock.patch.object(groups, "_FEWEST_ROWS", 0):
+        partition = PointPartition(rows)
+        for count in [30, *counts]:
+            assert_follows(partition, rows[rng.integers(len(rows), size=count)], 6)
+
+
+@pytest.mark.parametrize(("shift", "kind"), [(1e9, np.float64), (1e5, np.float32)])
+def test_far_groups_have_exact_labels_and_sharp_margins(shift, kind):
+    rng = np.random.default_rng(0)
+    rows = (rng.normal(size=(6000, 3)) + shift * rng.integers(3, size=(6000, 1))).astype(kind)
+    partition, centres = PointPartition(rows), rows[:60].astype(float)
+    assert isinstance(partition.tracker, groups.GroupTracker)
+    squares = cdist(rows, centres, "sqeuclidean")
+    nearest, second = np.sort(squares, axis=1)[:, :2].T
+    utility = partition.utility(centres) / partition.sketcher.scale**2
+    assert np.array_equal(partition.labels(centres), squares.argmin(axis=1))
+    assert np.allclose(utility, np.bincount(squares.argmin(axis=1), second - nearest), rtol=1e-3)
+
+
+def test_rows_with_no_gap_are_one_group():
+    assert not isinstance(PointPartition(table("normal", 6000, 3, 0)).tracker, groups.GroupTracker)

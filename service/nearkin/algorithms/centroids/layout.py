@@ -27,11 +27,12 @@ class Layout(NamedTuple):
     error_bounds: Matrix32
 
 
-def lay_out(sketch: Sketch) -> Layout:
-    """Lays the sketches out as tiles, in the rows' own order."""
+def lay_out(sketch: Sketch, members: Ints | None = None) -> Layout:
+    """Lays out the sketches of `members` as tiles, or else all of them in the rows' own order."""
     rows, width = sketch.points.shape
-    tiles = -(-rows // LANES)
-    layout = Layout(np.arange(rows), aligned(tiles, width, LANES), aligned(tiles, LANES))
+    order = np.arange(rows) if members is None else members
+    tiles = -(-len(order) // LANES)
+    layout = Layout(order, aligned(tiles, width, LANES), aligned(tiles, LANES))
     _fill(layout, sketch)
     return layout
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearkin.algorithms.centroids.groups import GroupTracker, new_tracker
 from nearkin.algorithms.centroids.products import WIDE
 from nearkin.algorithms.centroids.scanner import Scanner
 from nearkin.algorithms.centroids.totals import Totals, apply_moves, totals_of
@@ -53,8 +54,8 @@ class PointPartition:
         self.rows, self.weights = rows, weights
         self.sketcher = sketcher or Sketcher.learn(Metric(), rows, project=False)
         self.sketch = self.sketcher.sketch(rows)
-        kind = Scanner if rows.shape[1] in WIDE else Tracker
-        self.tracker: Scanner | Tracker = kind(rows, self.sketcher, self.sketch)
+        kind = Scanner if rows.shape[1] in WIDE else new_tracker
+        self.tracker: Scanner | Tracker | GroupTracker = kind(rows, self.sketcher, self.sketch)
         self._centres = _NO_CENTRES
         self._errors: Floats | None = None
 
@@ -142,11 +143,11 @@ class PointPartition:
             self._errors = np.bincount(labels, self._weighted(self.tracker.squared), len(centres))  # type: ignore[assignment]
         self._centres = centres
 
-    def _tiled(self) -> Tracker:
+    def _tiled(self) -> Tracker | GroupTracker:
         """Gives the tracker, which first takes a scanner's place."""
         if isinstance(self.tracker, Scanner):
             self._centres = _NO_CENTRES
-            self.tracker = Tracker(self.rows, self.sketcher, self.sketch)
+            self.tracker = new_tracker(self.rows, self.sketcher, self.sketch)
         return self.tracker
 
     def _squared_errors(self, centres: Matrix) -> Floats:

@@ -12,7 +12,7 @@ from nearkin.algorithms.centroids.assignment import (
 )
 from nearkin.algorithms.centroids.layout import lay_out, regroup
 from nearkin.algorithms.centroids.schedule import Schedule
-from nearkin.arrays import AnyMatrix, Floats, Ints, Matrix, Matrix32
+from nearkin.arrays import AnyMatrix, Floats, Ints, Ints32, Matrix, Matrix32
 from nearkin.errors import InvalidInput
 from nearkin.kernels.lanes import LANES
 from nearkin.kernels.rows import words_of
@@ -27,10 +27,18 @@ _HORIZON = 8  # moves of the present size, over which a sort should stay good
 class Tracker:
     """Keeps each row's label exact as the centres move, measuring as little as it can."""
 
-    def __init__(self, rows: AnyMatrix, sketcher: Sketcher, sketch: Sketch) -> None:
+    def __init__(
+        self,
+        rows: AnyMatrix,
+        sketcher: Sketcher,
+        sketch: Sketch,
+        members: Ints | None = None,
+        labels: Ints32 | None = None,
+    ) -> None:
+        """Follows all rows, or only `members`, whose entries in the shared `labels` must be 0."""
         self.rows, self.sketcher, self.sketch = rows, sketcher, sketch
-        self.layout = lay_out(self.sketch)
-        self.labels = np.zeros(len(rows), np.int32)
+        self.layout = lay_out(self.sketch, members)
+        self.labels = np.zeros(len(rows), np.int32) if labels is None else labels
         self._tile_labels = np.zeros(self.layout.error_bounds.shape, np.float32)
         self._count = 1  # of centres
         self._margins = _NO_MARGINS  # to sort by before the next step
@@ -46,7 +54,8 @@ class Tracker:
         padded = count + -count % LANES
         # Tiles share bound gaps if these would outweigh them, or take too much memory.
         bundle = min(padded // (4 * width + 4), tiles // (3 * count))
-        bundle = max(bundle, -(-4 * tiles * padded // bound_gaps_memory(len(self.rows), count)))
+        unshared = 4 * -(-len(self.rows) // LANES) * padded
+        bundle = max(bundle, -(-unshared // bound_gaps_memory(len(self.rows), count)))
         bound_gaps = aligned(-(-tiles // bundle), padded)
         error = self.sketcher.distance_bounds.relative_error
         self._state = RowState(
@@ -88,12 +97,12 @@ class Tracker:
     def margins(self) -> Floats:
         """Computes each row's squared distance to its second centre less that to its own.
 
-        The result is in the sketch's units.
+        The result is in the sketch's units, and 0 for a row that is no member.
         """
-        margins, by_row = self._new_margins(), np.empty(len(self.rows))
+        margins, by_row = self._new_margins(), np.zeros(len(self.rows))
         self._centre_state.moves[:] = 0
         self._reassign(UNBOUNDED, margins, listed=False)
-        by_row[self.layout.order] = margins.ravel()[: len(by_row)]
+        by_row[self.layout.order] = margins.ravel()[: len(self.layout.order)]
         return by_row
 
     def _reset_bound_gaps(self) -> None:
