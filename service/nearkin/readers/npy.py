@@ -43,8 +43,7 @@ def read_npy(upload: Upload) -> Table:
     check_width(cells // shape[0])
     kept = float_type(dtype)
     reserve(held + (fortran or dtype != kept) * kept.itemsize * cells, "Reading the array")
-    flat = np.empty(cells, dtype)
-    upload.read_into(flat.view(np.uint8).data)
+    flat = upload.read_array(cells, dtype)
     array = flat.reshape((shape[0], -1), order="F" if fortran else "C")
     # A matrix of booleans is bits, as for the hamming metric, but a list of them is classes.
     if dtype.kind in "iuf" or (dtype.kind == "b" and len(shape) == 2):

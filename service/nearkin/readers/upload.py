@@ -1,9 +1,13 @@
 """A file that came with a request."""
 
+import mmap
 import os
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import IO
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from nearkin.readers.file_part import FilePart
 from nearkin.runtime.threads import map_chunks
@@ -19,6 +23,7 @@ class Upload:
     name: str = ""
     media_type: str = ""
     charset: str | None = None
+    transient: bool = False  # nothing that is read from it outlives the request
 
     @property
     def size(self) -> int:
@@ -35,17 +40,25 @@ class Upload:
         self.file.seek(0)
         return self.file
 
-    def read_into(self, target: memoryview) -> None:
-        """Fills `target` from the file's position. All cores share a long read.
+    def read_array(self, count: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+        """Reads `count` values from the file's position. Writing to them never changes the file.
 
-        Most of its time goes to the first touch of new memory, and not to the file.
+        Most of a long read's time goes to the first touch of new memory, so all cores share it, or
+        the file is mapped instead. A mapping holds a descriptor and the file's space on disk for as
+        long as the array lives, and so only a `transient` upload gets one.
         """
-        if len(target) < 2 * _CHUNK:
-            self.file.readinto(target)  # type: ignore[attr-defined]
-            return
+        if (size := count * dtype.itemsize) < 2 * _CHUNK:
+            values = np.empty(count, dtype)
+            self.file.readinto(values.view(np.uint8).data)  # type: ignore[attr-defined]
+            return values
         raw = getattr(self.file, "raw", None)
         descriptor, first = raw.place() if isinstance(raw, FilePart) else (self.file.fileno(), 0)
         first += self.file.tell()
+        if self.transient and first % dtype.alignment == 0:
+            mapped = mmap.mmap(descriptor, first + size, access=mmap.ACCESS_COPY)
+            return np.frombuffer(mapped, dtype, count, first)
+        values = np.empty(count, dtype)
+        target = values.view(np.uint8).data
 
         def read(start: int, stop: int) -> None:
             while start < stop and (
@@ -53,7 +66,8 @@ class Upload:
             ):
                 start += count
 
-        map_chunks(read, len(target), _CHUNK)
+        map_chunks(read, size, _CHUNK)
+        return values
 
     def path(self) -> str:
         """Gives a path for a reader that opens files itself. The file has no other name."""

@@ -2,6 +2,9 @@
 
 import io
 import json
+import mmap
+import weakref
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nearkin.api.decoding import bodies, json_body
-from nearkin.readers import json_numbers
+from nearkin.readers import json_numbers, upload
 
 JSON = {"Content-Type": "application/json"}
 CSV = "w,h,shape\n1,9,tall\n9,1,wide\n2,8,tall\n"
@@ -178,3 +181,25 @@ def test_the_docs_offer_a_file_upload(client):
     assert fields["data"]["format"] == fields["query"]["format"] == "binary"
     assert {"delimiter", "sheet", "target"} <= fields.keys()
     assert "text/csv" in body["content"]
+
+
+@pytest.mark.parametrize("store", ["false", "true"])
+@pytest.mark.parametrize("name", [None, "a.npy", "ab.npy", "abc.npy", "abcd.npy"])
+def test_a_long_array_is_mapped_only_while_a_request_that_keeps_nothing_runs(
+    client, monkeypatch, name, store
+):
+    rows = np.random.default_rng(0).normal(size=(40_000, 8)).astype(np.float32)
+    np.save(file := io.BytesIO(), rows)
+    mappings, new_mapping = [], mmap.mmap
+
+    def noted(*args, **options):
+        mappings.append(weakref.ref(mapping := new_mapping(*args, **options)))
+        return mapping
+
+    monkeypatch.setattr(upload, "_CHUNK", 2**16)
+    monkeypatch.setattr(upload, "mmap", SimpleNamespace(mmap=noted, ACCESS_COPY=mmap.ACCESS_COPY))
+    bare = {"content": file.getvalue(), "headers": {"Content-Type": "application/x-npy"}}
+    sent = {"files": {"data": (name, file.getvalue())}} if name else bare
+    reply = ok(client.post("/kmeans/fit", params={"n_clusters": 1, "store": store}, **sent))
+    assert np.allclose(reply["centers"], rows.mean(axis=0, dtype=float), rtol=1e-9, atol=0)
+    assert [mapping() for mapping in mappings] == [None] * (store == "false")

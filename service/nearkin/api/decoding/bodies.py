@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import IO, Any, Generic
 
+from numpy.lib.format import ARRAY_ALIGN, MAGIC_PREFIX
 from starlette.requests import ClientDisconnect, Request
 
 from nearkin.api.decoding import forms
@@ -84,10 +85,13 @@ async def receive(
     if head and media not in (JSON, MULTIPART, *MEDIA_TYPES):
         raise _unsupported(media)
     settings, spool = request.app.state.settings, _Spool(_SPOOL_BYTES)
+    # A form is shifted to align its first .npy file, whose array can then be used where it lies.
+    is_form = media == MULTIPART and not gzipped
+    shift = -max(head.find(MAGIC_PREFIX), 0) % ARRAY_ALIGN if is_form else 0
 
     def read() -> Schema:
         body: IO[bytes] = spool
-        body.seek(0)
+        body.seek(shift)
         with _naming_full_disk(), scratch(), ExitStack() as files:
             fields: dict[str, Any] = {}
             entries: list[forms.Entry] = list(query)
@@ -110,7 +114,7 @@ async def receive(
 
     with _naming_full_disk(), ExitStack() as on_failure:
         on_failure.callback(spool.discard)
-        spool.write(head)
+        spool.write(bytes(shift) + head)
         while more_body:
             chunk, more_body = await _receive(request)
             async with request.app.state.spooling:  # a chunk each turn of the loop, of all uploads
@@ -118,7 +122,7 @@ async def receive(
                 await asyncio.sleep(0)
         spool.flush()
         on_failure.pop_all()
-    return Body(spool.tell(), None, read, spool.discard)
+    return Body(spool.tell() - shift, None, read, spool.discard)
 
 
 def _id_column(request: Request, sent: object) -> str | None:

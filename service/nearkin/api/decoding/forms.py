@@ -4,6 +4,7 @@ import functools
 import io
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
@@ -72,9 +73,10 @@ def read_form(
     reader = FileReader(options, settings)
     ids = values.get("ids") or (id_column(values.get("model_id")) if uploads else None)
     ids = ids if isinstance(ids, str) else None
+    transient = str(values.get("store")).lower() == "false"
     for name in sorted(uploads, key=lambda name: name not in fields.tables):
         with _naming_field(name):
-            upload = uploads[name]
+            upload = replace(uploads[name], transient=transient)
             if name not in fields.tables + fields.columns:
                 names = ", ".join(fields.tables + fields.columns)
                 raise InvalidInput(f"This field takes no file. Those that do are {names}.")
