@@ -79,17 +79,7 @@ class LocalBackend:
                 reserve_fit(algorithm, shape, resolved)
                 found = algorithm.fit(training, resolved)
                 keep(array_bytes(found))  # the rest makes room for the reply
-            return fitted(_worded(algorithm, found, prepared))
-
-        def fitted(found: Fit[Any]) -> Fitted:
-            clusters, results = Clusters.of(found), results_of(algorithm, found, prepared)
-
-            def after(previous: Previous) -> Fitted:
-                assert isinstance(found, ClusterFit) and clusters  # noqa: PT018
-                counts = previous.compare(training.rows, found.labels, results, len(clusters.sizes))
-                return fitted(previous.carry_over(found, algorithm.report, clusters.sizes, counts))
-
-            return Fitted(found, clusters, results, after=after)
+            return _fitted(algorithm, _worded(algorithm, found, prepared), prepared)
 
         with prepared.restating():
             yield TrainingSet(preparation, training, shape.rows, notes, fit)
@@ -107,6 +97,22 @@ def reserve_fit(algorithm: Algorithm[Any, Any], shape: Shape, params: Params) ->
     what = f"Fitting {algorithm.name} to {shape.rows:,} rows of {shape.columns:,} columns"
     advice = f"Try {algorithm.leaner.removesuffix('.')}." if algorithm.leaner else "Use fewer rows."
     reserve(algorithm.memory(shape, params), what, advice)
+
+
+def _fitted(algorithm: Algorithm[Any, Any], found: Fit[Any], prepared: Prepared) -> Fitted:
+    """Adds a fit's clusters and results.
+
+    As a closure that calls itself, it would keep the table alive until a garbage collection.
+    """
+    clusters, results = Clusters.of(found), results_of(algorithm, found, prepared)
+
+    def after(previous: Previous) -> Fitted:
+        assert isinstance(found, ClusterFit) and clusters  # noqa: PT018
+        counts = previous.compare(prepared.rows, found.labels, results, len(clusters.sizes))
+        carried = previous.carry_over(found, algorithm.report, clusters.sizes, counts)
+        return _fitted(algorithm, carried, prepared)
+
+    return Fitted(found, clusters, results, after=after)
 
 
 def _worded(algorithm: Algorithm[Any, Any], fit: Fit[Any], prepared: Prepared) -> Fit[Any]:

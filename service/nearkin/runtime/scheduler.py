@@ -254,6 +254,7 @@ class Scheduler:
             failure, again = Cancelled("The work was cancelled."), True
         except NearkinError as error:
             failure = error.with_traceback(None)  # whose frames would keep the work's arrays alive
+            failure.__cause__ = failure.__context__ = None  # and so would theirs
         except BaseException as error:
             failure = error
         with self.changed:

@@ -1,5 +1,6 @@
 """The three encodings of a request."""
 
+import gc
 import io
 import json
 import mmap
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 
 from nearkin.api.decoding import bodies, json_body
 from nearkin.readers import json_numbers, upload
+from tests.helpers import eventually, ok, problem
 
 JSON = {"Content-Type": "application/json"}
 CSV = "w,h,shape\n1,9,tall\n9,1,wide\n2,8,tall\n"
@@ -186,8 +188,10 @@ def test_the_docs_offer_a_file_upload(client):
 @pytest.mark.parametrize("store", ["false", "true"])
 @pytest.mark.parametrize("name", [None, "a.npy", "ab.npy", "abc.npy", "abcd.npy"])
 def test_a_long_array_is_mapped_only_while_a_request_that_keeps_nothing_runs(
-    client, monkeypatch, name, store
+    client, monkeypatch, request, name, store
 ):
+    gc.disable()  # an idle server may not collect a cycle for hours
+    request.addfinalizer(gc.enable)
     rows = np.random.default_rng(0).normal(size=(40_000, 8)).astype(np.float32)
     np.save(file := io.BytesIO(), rows)
     mappings, new_mapping = [], mmap.mmap
@@ -202,4 +206,6 @@ def test_a_long_array_is_mapped_only_while_a_request_that_keeps_nothing_runs(
     sent = {"files": {"data": (name, file.getvalue())}} if name else bare
     reply = ok(client.post("/kmeans/fit", params={"n_clusters": 1, "store": store}, **sent))
     assert np.allclose(reply["centers"], rows.mean(axis=0, dtype=float), rtol=1e-9, atol=0)
-    assert [mapping() for mapping in mappings] == [None] * (store == "false")
+    problem(client.post("/kmeans/fit", params={"n_clusters": -1, "store": store}, **sent), 422)
+    assert len(mappings) == (2 if store == "false" else 0)
+    eventually(lambda: all(mapping() is None for mapping in mappings))
