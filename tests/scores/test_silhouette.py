@@ -8,8 +8,9 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.metrics import silhouette_samples
 
 from nearkin.runtime import threads
+from nearkin.scores.distances import Distances
 from nearkin.scores.products import NO_FACTORS, factors_of
-from nearkin.scores.silhouette import Distances, silhouettes
+from nearkin.scores.silhouette import silhouettes
 from nearkin.search.metrics import Metric, MetricName
 
 

@@ -18,7 +18,7 @@ from nearkin.scores.products import NO_FACTORS, Factors, factors_of, fill_from_p
 from nearkin.search.embedding import embed
 from nearkin.search.metrics import MINKOWSKI, Metric
 from nearkin.search.norms import aligned
-from nearkin.search.pairs import Pairs, fill_distances, fill_many, pairs_of
+from nearkin.search.pairs import Pairs, fill_many, pairs_of
 
 _BAND = 512  # rows that meet a block together, while it is in the cache
 _SPAN_WORK = 2**31  # differences in one call of the kernel, which cannot be cancelled
@@ -44,7 +44,7 @@ def silhouettes(rows: Matrix, labels: Ints, metric: Metric, chosen: Ints | None 
     sizes = np.bincount(labels)
     if metric.name in ("cosine", "correlation") and 20 * len(sizes) < len(rows):
         chosen = np.arange(len(rows)) if chosen is None else chosen
-        return _ratio(*_tally_by_means(embed(metric, rows), labels, chosen), sizes[labels[chosen]])
+        return ratio(*_tally_by_means(embed(metric, rows), labels, chosen), sizes[labels[chosen]])
     order = np.argsort(labels, kind="stable")
     positions = np.empty_like(order)
     positions[order] = np.arange(len(order))
@@ -56,8 +56,8 @@ def silhouettes(rows: Matrix, labels: Ints, metric: Metric, chosen: Ints | None 
     clusters = _Clusters(pairs, factors, labels[order], np.append(0, sizes.cumsum()))
     if chosen is None:
         own, nearest = _tally_all(clusters)
-        return _ratio(own[positions], nearest[positions], sizes[labels])
-    return _ratio(*_tally_some(clusters, positions[chosen]), sizes[labels[chosen]])
+        return ratio(own[positions], nearest[positions], sizes[labels])
+    return ratio(*_tally_some(clusters, positions[chosen]), sizes[labels[chosen]])
 
 
 def silhouette_memory(rows: int, columns: int) -> int:
@@ -65,33 +65,7 @@ def silhouette_memory(rows: int, columns: int) -> int:
     return rows * (24 * max(columns, 3) + 96 + 80 * thread_count()) + 2**23 * thread_count()
 
 
-class Distances:
-    """Keeps every distance within a few thousand rows, in order to score many labellings."""
-
-    def __init__(self, rows: Matrix, metric: Metric) -> None:
-        pairs = pairs_of(metric, rows)
-        self._strips = aligned(len(pairs.tiles), len(rows) * LANES64, dtype=np.float64)
-        map_chunks(
-            lambda start, stop: _tabulate(pairs, start, stop, self._strips),
-            len(pairs.tiles),
-            1 + 2**17 // rows.size,
-        )
-
-    def silhouette(self, labels: Ints) -> float:
-        """Computes the mean silhouette, or -1 if fewer than two clusters have any rows."""
-        sizes = np.bincount(labels)
-        if np.count_nonzero(sizes) < 2:
-            return -1.0
-        sums = np.zeros((len(sizes), len(self._strips) * LANES64))
-        _sum_by_label(self._strips, labels, sums)
-        mine = labels, np.arange(len(labels))
-        own = sums[mine]
-        sums[mine] = sums[sizes == 0] = np.inf
-        nearest = (sums / np.maximum(sizes, 1)[:, None]).min(axis=0)
-        return float(_ratio(own, nearest[: len(labels)], sizes[labels]).mean())
-
-
-def _ratio(own: Floats, nearest: Floats, sizes: Ints) -> Floats:
+def ratio(own: Floats, nearest: Floats, sizes: Ints) -> Floats:
     """Computes silhouettes. A row alone in its cluster, or at no distance from either, gets 0."""
     within = own / np.maximum(sizes - 1, 1)
     larger = np.maximum(within, nearest)
@@ -285,21 +259,3 @@ def _sum(values: Floats, start: int, stop: int) -> float:
     for position in range(vectorised, stop):
         total += values[np.uint64(position)]
     return total
-
-
-@kernel
-def _tabulate(pairs: Pairs, start: int, stop: int, strips: Matrix) -> None:
-    """Fills strips, each of which holds the distances from every row to the 32 of one tile."""
-    for tile in range(start, stop):
-        first = tile * LANES64
-        last = min(first + LANES64, len(pairs.points))
-        for row in range(len(pairs.points)):
-            fill_distances(pairs, row, first, last, strips[tile, row * LANES64 :])
-
-
-@kernel
-def _sum_by_label(strips: Matrix, labels: Ints, sums: Matrix) -> None:
-    for tile in range(len(strips)):
-        for row in range(len(labels)):
-            position = labels[row] * sums.shape[1] + tile * LANES64
-            store(sums, position, load(sums, position) + load(strips[tile], row * LANES64))

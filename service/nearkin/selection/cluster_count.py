@@ -10,7 +10,7 @@ from nearkin.arrays import Ints, Matrix, widened
 from nearkin.base.contract import Choice, P, Shape, Training
 from nearkin.runtime.memory import reserve, scratch
 from nearkin.runtime.threads import map_items
-from nearkin.scores.silhouette import Distances
+from nearkin.scores.distances import Distances
 from nearkin.search.copies import distinct_rows
 from nearkin.search.embedding import embed
 from nearkin.search.metrics import Metric
