@@ -78,8 +78,8 @@ def to_target(column: Column, task: Task = "auto", field: str = "target", rows: 
     """
     if (blank := column.blank()).any():
         raise InvalidRow(int(blank.argmax()), f"has no `{field}`.")
-    fractions = column.numbers is not None and _any_fractional(column.numbers)
-    if task == "regression" or (task == "auto" and fractions and not column.has_codes):
+    fractions = task == "auto" and column.numbers is not None and _any_fractional(column.numbers)
+    if task == "regression" or (fractions and not column.has_codes):
         return Target(_amounts(column, field))
     codes, classes = column.distinct()
     sorts = [(isinstance(name, str), isinstance(name, bool)) for name in classes]
