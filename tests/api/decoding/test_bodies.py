@@ -209,3 +209,14 @@ def test_a_long_array_is_mapped_only_while_a_request_that_keeps_nothing_runs(
     problem(client.post("/kmeans/fit", params={"n_clusters": -1, "store": store}, **sent), 422)
     assert len(mappings) == (2 if store == "false" else 0)
     eventually(lambda: all(mapping() is None for mapping in mappings))
+
+
+@pytest.mark.parametrize(("limit", "decodings"), [(2**18, 1), (2**15, 2)])
+def test_a_short_body_that_changes_queue_is_decoded_once(client, monkeypatch, limit, decodings):
+    decoded, validate = [], bodies.validate
+    monkeypatch.setattr(bodies, "validate", lambda *args: decoded.append(1) or validate(*args))
+    monkeypatch.setattr(bodies, "_KEPT_BYTES", limit)
+    rows = np.arange(6000)
+    body = {"data": rows[:, None].tolist(), "target": (rows // 3000).tolist(), "n_neighbors": 1}
+    reply = ok(client.post("/knn/predict", json=body | {"query": [[10], [5000]]}))
+    assert (reply["predictions"], len(decoded)) == ([0, 1], decodings)

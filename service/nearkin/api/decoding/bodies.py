@@ -31,6 +31,7 @@ MULTIPART = "multipart/form-data"
 _INLINE_BYTES = 2**15  # bytes of JSON that parse in less time than a hop to a thread takes
 _INLINE_BUDGET = Budget(ALLOWANCE)
 _SPOOL_BYTES = 2**20  # a longer body waits in a file with no name, which even a crash cannot leave
+_KEPT_BYTES = 2**18  # of plain JSON that is decoded only once, unless its tables outgrow a spool
 
 
 class _Spool(tempfile.SpooledTemporaryFile[bytes]):
@@ -85,11 +86,12 @@ async def receive(
     if head and media not in (JSON, MULTIPART, *MEDIA_TYPES):
         raise _unsupported(media)
     settings, spool = request.app.state.settings, _Spool(_SPOOL_BYTES)
+    kept: list[Schema] = []
     # A form is shifted to align its first .npy file, whose array can then be used where it lies.
     is_form = media == MULTIPART and not gzipped
     shift = -max(head.find(MAGIC_PREFIX), 0) % ARRAY_ALIGN if is_form else 0
 
-    def read() -> Schema:
+    def decode() -> Schema:
         body: IO[bytes] = spool
         body.seek(shift)
         with _naming_full_disk(), scratch(), ExitStack() as files:
@@ -108,9 +110,19 @@ async def receive(
             more = forms.read_form(entries, schema, settings, partial(_id_column, request))
             if twice := fields.keys() & more.keys():
                 raise InvalidInput(f"`{min(twice)}` is in both the body and the query string.")
-            decoded = validate(schema, fields | more)
-        reserve(sum(v.size for _, v in decoded if isinstance(v, Table | Column)), "The request")
+            return validate(schema, fields | more)
+
+    def read() -> Schema:
+        decoded = kept[0] if kept else decode()
+        size = sum(v.size for _, v in decoded if isinstance(v, Table | Column))
+        reserve(size, "The request")
+        if media == JSON and not gzipped and length <= _KEPT_BYTES and size <= _SPOOL_BYTES:
+            kept[:] = [decoded]  # a short body is often read again, in another queue
         return decoded
+
+    def close() -> None:
+        kept.clear()
+        spool.discard()
 
     with _naming_full_disk(), ExitStack() as on_failure:
         on_failure.callback(spool.discard)
@@ -122,7 +134,8 @@ async def receive(
                 await asyncio.sleep(0)
         spool.flush()
         on_failure.pop_all()
-    return Body(spool.tell() - shift, None, read, spool.discard)
+    length = spool.tell() - shift
+    return Body(length, None, read, close)
 
 
 def _id_column(request: Request, sent: object) -> str | None:
