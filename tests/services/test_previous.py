@@ -54,8 +54,6 @@ def test_every_clustering_carries_on_the_numbers_and_shows_them_everywhere(clien
     assert new["n_clusters"] == 3
     assert new["sizes"] == [labels.count(number) for number in range(4)]
     assert new["centers"][1] is None
-    listed = ok(client.get("/models?page_size=1000"))["models"]
-    assert {each["model_id"]: each for each in listed}[new["model_id"]]["n_clusters"] == 3
     for name, number in after.items():
         assert new["centers"][number] == pytest.approx(PLACES[name], abs=3)
     for number, peak in enumerate(new.get("peaks", [])):
@@ -307,3 +305,11 @@ def test_profiles_maps_and_pictures_pass_over_the_gaps(client, algorithm):
         )
         legend = set(re.findall(r"\b(\d) \((\d+)\)", picture.text))
         assert legend == {(str(number), str(size)) for number, size in sizes}, kind
+
+
+def test_the_list_of_models_counts_no_vanished_number(serve):
+    client = serve()
+    old, _ = fit(client, fields=k(3), a=90, b=80, c=70)
+    new, _ = fit(client, seed=1, previous=old, fields=k(2), a=60, c=70)
+    listed = {each["model_id"]: each["n_clusters"] for each in ok(client.get("/models"))["models"]}
+    assert (len(new["sizes"]), listed[new["model_id"]]) == (3, 2)
