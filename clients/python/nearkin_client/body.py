@@ -63,12 +63,11 @@ def _as_file(name: str, value: Any, opened: ExitStack) -> tuple[str, IO[bytes]] 
         value.write_parquet(file, compression="lz4")
         return "frame.parquet", file
     if is_table and hasattr(value, "to_parquet") and find_spec("pyarrow"):
+        # A dictionary of a column of numbers takes longer to make than the rest of the upload.
+        texts = [str(name) for name, type in value.dtypes.items() if type.kind not in "iuf"]
         try:
-            value.rename(columns=str).to_parquet(file, index=False)
-        except (
-            TypeError,
-            ValueError,
-        ):  # a column of mixed types; as JSON, the service names the cell
+            value.rename(columns=str).to_parquet(file, index=False, use_dictionary=texts)
+        except (TypeError, ValueError):  # a column of mixed types, whose cell JSON's error names
             return None
         return "frame.parquet", file
     if (is_table or name in _COLUMNS) and _is_number_array(value) and value.size > _FEW_CELLS:
