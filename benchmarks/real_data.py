@@ -44,7 +44,7 @@ def load(name):
         FOLDER.mkdir(parents=True, exist_ok=True)
         np.savez(path, X=rows, y=np.unique(classes, return_inverse=True)[1])
     with np.load(path) as arrays:
-        return arrays["X"].astype(np.float32, copy=False), arrays["y"]
+        return np.ascontiguousarray(arrays["X"], np.float32), arrays["y"]
 
 
 def _banking():
