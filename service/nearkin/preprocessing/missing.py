@@ -141,3 +141,9 @@ def _refusal(blanks: Blanks, table: Table | None, *, fillable: bool) -> InvalidI
         code="missing_values",
         faults=[Fault((row, name[:100]), f"blank in {where[row]}") for row, name in cells],
     )
+
+
+def require_rows(count: int) -> None:
+    """Refuses a table all of whose rows were dropped."""
+    if not count:
+        raise InvalidInput("Every row has a blank cell, so none is left.", code="missing_values")

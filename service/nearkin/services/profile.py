@@ -11,6 +11,7 @@ from nearkin.execution.paged import training_results
 from nearkin.messages import Note, quote
 from nearkin.models.stored import PagedRows, StoredModel, digest_of
 from nearkin.preprocessing.fields import ColumnField, Missing, TableField
+from nearkin.preprocessing.missing import require_rows
 from nearkin.preprocessing.preparation import Prepared
 from nearkin.preprocessing.roles import Roles, named_roles
 from nearkin.preprocessing.training import roles_of
@@ -73,8 +74,7 @@ def profile_table(store: Store, stored: StoredModel, request: ProfileRequest) ->
         if roles["sample_weight"] is None:
             notes.append(f"These rows lack the fit's weights, {quote(name)}, so each counts as 1.")
     prepared = prepare_query(stored, table, roles, request.missing)
-    if not len(prepared.rows):
-        raise InvalidInput("Every row has a blank cell, so none is left.", code="missing_values")
+    require_rows(len(prepared.rows))
     # A prediction would undo what only a fit can do, such as keeping to size limits.
     is_training = stored.rows_digest == digest_of(prepared.rows)
     labels = stored.local_rows.labels() if is_training else _predicted(stored, prepared)

@@ -98,9 +98,10 @@ def _quality(profiled: Profiled) -> Quality | None:
         if not (clustered := labels != NOISE).all():
             reserve(rows.nbytes, "Leaving out the noise")
             rows, labels = rows[clustered], labels[clustered]
-        if not 2 <= len(np.unique(labels)) < len(rows):
+        groups = renumbered(labels)
+        if not 2 <= groups.max(initial=-1) + 1 < len(rows):
             return None
-        groups, size = renumbered(labels), max(_PAIRS // len(rows), _FEWEST_SCORED)
+        size = max(_PAIRS // len(rows), _FEWEST_SCORED)
         silhouettes = sampled_silhouettes(rows, groups, metric, size, 0)
         explained = dispersion_of(rows, groups, metric).explained()
         quality = Quality.of(labels, silhouettes, explained)

@@ -16,6 +16,7 @@ from nearkin.messages import quote
 from nearkin.models.description import describe
 from nearkin.models.stored import StoredModel, id_of
 from nearkin.preprocessing.fields import ColumnField, Missing, TableField
+from nearkin.preprocessing.missing import require_rows
 from nearkin.preprocessing.roles import Roles, roles_digest
 from nearkin.preprocessing.training import roles_of
 from nearkin.runtime.tasks import TaskContext, current_task
@@ -113,10 +114,7 @@ def _update(
         batch, as_sent = None, not old.clusters
         if table is not None:
             batch = old.preparation.apply(table, roles, request.missing, keep_float32=as_sent)
-        if batch and not len(batch.rows):
-            raise InvalidInput(
-                "Every row has a blank cell, so none is left.", code="missing_values"
-            )
+            require_rows(len(batch.rows))
         if batch and old.clusters:
             grown = continued(before_update(store, old), batch)
             return NewModel(replace(grown, model_id=model_id))

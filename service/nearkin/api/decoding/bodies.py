@@ -60,9 +60,7 @@ class Body(Generic[Schema]):
 
 
 async def receive(
-    request: Request,
-    schema: type[Schema],
-    table_field: str = "data",
+    request: Request, schema: type[Schema], table_field: str = "data"
 ) -> Body[Schema]:
     """Takes in a request's body and query string, which are to fill `schema`.
 

@@ -9,11 +9,13 @@ from starlette.responses import Response
 from nearkin.api import openapi
 from nearkin.api.computing import Call, respond
 from nearkin.api.decoding.validation import NO_OTHER_FIELDS
-from nearkin.api.encoding.negotiation import require
+from nearkin.api.encoding.negotiation import GEOJSON, require
+from nearkin.api.encoding.profile_replies import HTML
 from nearkin.api.encoding.replies import JSON, json_reply
-from nearkin.api.encoding.row_replies import CsvStream
+from nearkin.api.encoding.row_replies import CSV, CsvStream
 from nearkin.api.schemas import Job, JobList
 from nearkin.execution.paged import PagedResults
+from nearkin.plots.canvas import PNG, SVG
 
 router = APIRouter(tags=["Jobs"])
 
@@ -41,9 +43,7 @@ def get_job(request: Request, job_id: JobId) -> Response:
 @router.get(
     "/jobs/{job_id}/result",
     summary="Fetch a job's result",
-    responses=openapi.replies(
-        None, ["text/csv", "image/png", "image/svg+xml", "text/html", "application/geo+json"]
-    ),
+    responses=openapi.replies(None, [CSV, PNG, SVG, HTML, GEOJSON]),
 )
 async def get_job_result(request: Request, job_id: JobId) -> Response:
     """Gives what the plain call would have answered, or its error; 409 until the job has ended."""

@@ -7,7 +7,6 @@ from pydantic import BaseModel, Field, create_model
 from starlette.requests import Request
 from starlette.responses import Response
 
-from nearkin.algorithms import knn
 from nearkin.algorithms.registry import own_outputs
 from nearkin.api import openapi, schemas
 from nearkin.api.computing import Answer, Call, NegotiatedRoute, computing, respond
@@ -144,6 +143,6 @@ def update_model(call: Call, body: UpdateRequest) -> Answer:
     `labels` are those of this batch. Only k-NN can `remove` and `replace` rows.
     """
     name = call.path["model_id"]
-    if call.prefers(CSV) and named_model(call.store, name).algorithm is knn.ALGORITHM:
+    if call.prefers(CSV) and not named_model(call.store, name).algorithm.fit_outputs:
         require_json(call)  # now, since a refusal must not follow the move of an alias
     return row_reply(call, update(call.store, name, with_labels(call, body)))

@@ -9,7 +9,7 @@ from nearkin.arrays import Floats, Matrix
 from nearkin.base.contract import Target, Task
 from nearkin.errors import InvalidInput
 from nearkin.messages import quote
-from nearkin.preprocessing.missing import keep_rows
+from nearkin.preprocessing.missing import keep_rows, require_rows
 from nearkin.preprocessing.roles import as_called, role_columns, spelled_like
 from nearkin.preprocessing.row_map import restating
 from nearkin.runtime.memory import reserve
@@ -39,12 +39,6 @@ def complete(
         card.notes.append(note)
     with restating(table, row_map):
         yield columns
-
-
-def require_rows(count: int) -> None:
-    """Refuses a table all of whose rows were dropped."""
-    if not count:
-        raise InvalidInput("Every row has a blank cell, so none is left.", code="missing_values")
 
 
 def task_of(target: Target) -> Task:

@@ -11,10 +11,11 @@ from nearkin.errors import InvalidInput
 from nearkin.execution.training_rows import ready_for
 from nearkin.messages import counted
 from nearkin.models.stored import StoredModel
+from nearkin.preprocessing.missing import require_rows
 from nearkin.preprocessing.preparation import Prepared
 from nearkin.runtime.memory import reserve
 from nearkin.services.evaluate.clusters import of_clustering
-from nearkin.services.evaluate.columns import on_common_classes, require_rows, task_of
+from nearkin.services.evaluate.columns import on_common_classes, task_of
 from nearkin.services.evaluate.outliers import of_outliers
 from nearkin.services.evaluate.predictions import add_predictions, can_score_probabilities
 from nearkin.services.evaluate.request import CLUSTERS, VOTE, EvaluateRequest, allow, require
