@@ -87,7 +87,8 @@ def test_a_retried_release_does_not_free_the_next_holders_lock(bucket, proxy, im
 
 
 def test_a_holder_that_was_cut_off_and_replaced_writes_no_more(bucket, proxy, monkeypatch):
-    monkeypatch.setattr(bucket_lock, "_LEASE", 1.5)
+    # Last-Modified has whole seconds, so half a lease must be longer than one.
+    monkeypatch.setattr(bucket_lock, "_LEASE", 2.5)
     backend, reconnected = BucketBackend(bucket), threading.Event()
     backend.write("file", [b"kept"])
     with backend.lock():
