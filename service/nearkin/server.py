@@ -34,7 +34,7 @@ from nearkin.settings import Settings
 from nearkin.store import Store
 
 _SCRATCH = "nearkin-run-"
-_M_ARENA_MAX = -8  # from malloc.h
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from malloc.h
 _EXIT_TIME = 3.0  # seconds from the end of the drain until a worker exits, whatever still runs
 
 log = logging.getLogger("nearkin")
@@ -72,7 +72,7 @@ def worker_app() -> FastAPI:
 
     settings = Settings()
     set_threads(settings.worker_threads)
-    _limit_arenas()
+    _reuse_freed_memory()
     sys.setswitchinterval(0.001)  # the event loop gets the GIL back sooner from a busy thread
     if parent := multiprocessing.parent_process():
         threading.Thread(target=_stop_with_parent, args=(parent,), daemon=True).start()
@@ -82,10 +82,16 @@ def worker_app() -> FastAPI:
     return app
 
 
-def _limit_arenas() -> None:
-    """Makes threads share their freed memory, where glibc would keep some for each."""
+def _reuse_freed_memory() -> None:
+    """Makes threads share their freed memory, and keeps some so that it need not be paged in anew.
+
+    The thresholds are those that glibc reaches by itself, but only once it has freed 32 MiB.
+    """
     if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 2)
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_ARENA_MAX, 2)
+        mallopt(_M_MMAP_THRESHOLD, 2**25)
+        mallopt(_M_TRIM_THRESHOLD, 2**26)
 
 
 def _drain_on_signals(app: FastAPI, settings: Settings) -> None:
