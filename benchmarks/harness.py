@@ -78,8 +78,10 @@ def running(command, port, ready_path, **environment):
     with subprocess.Popen(command, env=os.environ | environment, **quiet) as process:
         server = Server(process, url)
         try:
+            deadline = time.monotonic() + 120
             while not _answers(server, ready_path):
                 assert process.poll() is None, f"{command} did not start"
+                assert time.monotonic() < deadline, f"{command} did not get ready"
                 time.sleep(0.02)
             yield server
         finally:

@@ -9,6 +9,7 @@ from sklearn.datasets import load_iris
 from sklearn.metrics import adjusted_rand_score
 
 from nearkin.algorithms import agnes
+from nearkin.algorithms.agnes import table as by_table
 from nearkin.algorithms.agnes import ward
 from nearkin.base.contract import Training
 from nearkin.search.metrics import Metric
@@ -59,11 +60,14 @@ def test_iris_is_cut_as_scikit_learn_cuts_it(client, rule):
     assert adjusted_rand_score(reply["labels"], expected) == 1
 
 
+@pytest.mark.parametrize("few", [1, 1000], ids=["in rounds", "pair by pair"])
 @given(data=st.data(), name=st.sampled_from(METRICS), rule=st.sampled_from(LINKAGES[1:]))
-def test_every_metric_and_tie_gives_a_right_tree(data, name, rule):
+def test_every_metric_and_tie_gives_a_right_tree(data, name, rule, few):
     rows, metric = data.draw(tables(name, rows=(2, 7, 65, 140)))
     rounding = {"cosine": 1e-14, "correlation": 1e-14, "haversine": 1e-6, "mahalanobis": 1e-7}
-    matrix = tree(rows, rule, metric)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(by_table, "_FEW", few)
+        matrix = tree(rows, rule, metric)
     assert is_valid_linkage(matrix)
     distances = metric.between(rows, rows)
     assert_each_merge_is_of_a_closest_pair(matrix, distances, rule, rounding.get(name, 0))

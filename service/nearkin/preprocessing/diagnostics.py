@@ -25,7 +25,8 @@ def distance_shares(features: Features, rows: Matrix, metric: str | None, power:
             axis=0
         )
     else:
-        terms = centred.var(axis=0)
+        centred -= np.ones(len(rows)) @ centred / len(rows)  # `var` is slow on narrow rows
+        terms = np.ones(len(rows)) @ np.square(centred, out=centred)
         terms = np.sign(terms) if metric == "mahalanobis" else terms
     sums: Floats = terms
     if len(terms) > len(features.columns):

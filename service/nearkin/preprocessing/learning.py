@@ -167,7 +167,7 @@ def learn_preparation(
     size = max(_SAMPLE_ROWS, _SAMPLE_CELLS // rows.shape[1])
     reserve(32 * min(size, len(rows)) * rows.shape[1], "Choosing the scale")
     if len(rows) > size:
-        rows = rows[np.random.default_rng(0).integers(len(rows), size=size)]
+        rows = rows.take(np.random.default_rng(0).integers(len(rows), size=size), axis=0)
     sample = widened(rows)
     if (statistics.count < total).any():
         # As in a scikit-learn pipeline, the scale is that of the rows once they are filled in.

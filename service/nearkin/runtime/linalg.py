@@ -5,15 +5,18 @@ import subprocess
 import sys
 import tempfile
 from contextlib import suppress
+from typing import TypeVar, cast
 
 import numpy as np
 
-from nearkin.arrays import Floats, Matrix
+from nearkin.arrays import Floats, Matrix, Matrix32
 from nearkin.runtime.memory import reserve, scratch
 from nearkin.runtime.tasks import checkpoint
 from nearkin.runtime.threads import map_chunks
 
-_STEP = 2**30  # multiplications between checkpoints
+Array = TypeVar("Array", Matrix, Matrix32)
+
+_STEP, _SHARED = 2**30, 2**23  # multiplications between checkpoints; worth another thread
 _IN_PROCESS = 1200  # rows of a matrix that LAPACK diagonalises in a third of a second
 _EIGH = """
 import numpy as np
@@ -25,10 +28,12 @@ with open(0, "r+b", buffering=0) as file:
 """
 
 
-def product(left: Matrix, right: Matrix, out: Matrix | None = None) -> Matrix:
-    """Computes `left @ right`, some rows at a time."""
-    result = np.empty((len(left), right.shape[1])) if out is None else out
-    rows = max(_STEP // max(right.size, 1), 16)
+def product(left: Array, right: Array, out: Array | None = None) -> Array:
+    """Computes `left @ right` on all cores, some rows at a time."""
+    result = cast(Array, np.empty((len(left), right.shape[1]), left.dtype)) if out is None else out
+    steps = max(right.size, 1)
+    # Fewer than 128 rows would not repay BLAS's copy of `right`.
+    rows = min(max(_SHARED // steps, 128), max(_STEP // steps, 16))
     map_chunks(lambda a, b: np.matmul(left[a:b], right, out=result[a:b]), len(left), rows)
     return result
 
@@ -42,7 +47,7 @@ def gram(rows: Matrix) -> Matrix:
     return total
 
 
-def eigh(matrix: Matrix) -> tuple[Floats, Matrix]:
+def eigh(matrix: Matrix) -> tuple[Floats, Matrix, Matrix32]:
     """Computes a symmetric matrix's eigenvalues, rising, and its eigenvectors as columns.
 
     LAPACK cannot be interrupted, so a large matrix goes to a process that can be killed.

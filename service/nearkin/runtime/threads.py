@@ -20,6 +20,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+_WORTH_A_CALL = 2e-4  # seconds of work
+
 _threads = 0
 _executor = ThreadPoolExecutor(256, thread_name_prefix="kernel")  # threads start only on demand
 _lent = 0
@@ -79,18 +81,20 @@ def run_paced(work: Callable[[int, int], object], total: int, *, report: bool = 
 
     def drain(_: int) -> None:
         nonlocal taken
-        size = 1
+        size = least = 1
         while True:
             with taking:
-                start = taken
-                taken = stop = start + min(size, 1 + (total - start) // (2 * thread_count()))
+                start, fair = taken, 1 + (total - taken) // (2 * thread_count())
+                taken = stop = min(start + min(size, max(fair, least)), total)
             if start >= total:
                 return
             checkpoint(start / total if report else 0.0)
             began = time.perf_counter()
             work(start, stop)
+            seconds = time.perf_counter() - began
             # The cap bounds the wait for a cancel when cheap items are followed by dear ones.
-            size = min(size * 4, 256) if time.perf_counter() - began < 0.002 else max(size // 2, 1)
+            size = min(size * 4, 256) if seconds < 0.002 else max(size // 2, 1)
+            least = int((stop - start) * _WORTH_A_CALL / (seconds + 1e-9))
 
     map_items(drain, range(min(total, thread_count())))
 

@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from nearkin.arrays import AnyMatrix, Floats, Ints, Matrix, widened
+from nearkin.runtime.linalg import product
 from nearkin.search.embedding import embed
 from nearkin.search.metrics import Metric
 from nearkin.search.quantisation import MOST_COLUMNS, PCA_PREFIX, USUAL_ERROR, Quantiser
@@ -72,11 +73,10 @@ def _leading_axes(sample: Matrix, count: int) -> Matrix:
     # Far rows are pulled in, so that they neither take the axes nor overflow float32.
     limits = np.maximum(lengths, 4 * np.median(lengths) + 1e-300)
     points = np.multiply(sample, 1 / limits[:, None], out=np.empty(sample.shape, np.float32))
-    mixed = (points.T @ (points @ points[:: len(points) // count][:count].T)).astype(np.float64)
+    mixed = widened(product(points.T, product(points, points[:: len(points) // count][:count].T)))
     squares, turns = np.linalg.eigh(mixed.T @ mixed)
     lengths = np.sqrt(np.where(squares > 1e-13 * squares[-1], squares, np.inf))
-    axes: Matrix = (mixed @ (turns / lengths))[:, ::-1]
-    return axes
+    return product(mixed, (turns / lengths)[:, ::-1].copy())
 
 
 def _try_filters(
@@ -86,7 +86,7 @@ def _try_filters(
 
     Returns it for a projection on each number of axes, and for quantisation.
     """
-    projected, squared = points @ axes, _probe_distances(points)
+    projected, squared = product(points, axes), _probe_distances(points)
     nearest = np.maximum(squared.min(axis=1, keepdims=True), 0)
     lengths = np.sqrt(np.vecdot(points, points))
     own = lengths[:: len(points) // _PROBES, None]
@@ -97,10 +97,10 @@ def _try_filters(
         return float(np.mean(shares * np.minimum(math.sqrt(5000 / total) + 4 * shares, 1)))
 
     # Slightly inside the nearest row, which itself, like its ties, passes any filter.
-    cutoff = 0.99 * nearest - 1e-14 * own * own
-    passing = {
-        kept: among_all(_probe_distances(projected[:, :kept]) < cutoff, 0) for kept in widths
-    }
+    room, passing = 0.99 * nearest - 1e-14 * own * own, {}
+    for start, kept in zip([0, *widths], widths, strict=False):
+        room = room - _probe_distances(projected[:, start:kept])
+        passing[kept] = among_all(room > 0, 0)
     reach = np.sqrt(nearest) + USUAL_ERROR * (lengths + own)
     return passing, among_all(squared <= reach * reach, 1)
 

@@ -5,7 +5,8 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from nearkin.algorithms import hierarchy
-from nearkin.algorithms.agnes.greedy import AVERAGE, COMPLETE, merge_by_table
+from nearkin.algorithms.agnes.greedy import AVERAGE, COMPLETE
+from nearkin.algorithms.agnes.table import merge_by_table
 from nearkin.algorithms.agnes.ward import ward_linkage, ward_memory
 from nearkin.algorithms.counts import count_by_silhouette
 from nearkin.algorithms.hierarchy import Merges, Model, cut, fit_from, linkage_matrix
@@ -62,7 +63,7 @@ def _merge(unique: UniqueRows, training: Training, params: Params) -> Merges:
 
 
 def _memory(shape: Shape, params: Params) -> int:
-    table = 4 * shape.rows * (shape.rows + 128) if params.linkage in ("average", "complete") else 0
+    table = 4 * shape.rows * (shape.rows + 256) if params.linkage in ("average", "complete") else 0
     tree = spanning_tree_memory(*shape) if params.linkage == "single" else ward_memory(shape)
     return table + tree + shape.rows * (8 * shape.columns + 32)
 
@@ -78,5 +79,5 @@ ALGORITHM = ClusteringAlgorithm(
     memory=_memory,
     auto=count_by_silhouette(sweep, _memory),
     leaner="`linkage` ward or single, which need no distance matrix, or birch",
-    revision=2,
+    revision=3,
 )

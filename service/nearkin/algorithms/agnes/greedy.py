@@ -5,7 +5,6 @@ closer, so a stale distance is still a lower bound, and is measured again only o
 A merged cluster keeps the earlier slot, and ties go to the earlier pair.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -27,11 +26,9 @@ from nearkin.kernels.lanes import (
 )
 from nearkin.kernels.masks import first_lane, lanes_below, without_first
 from nearkin.kernels.transfer import prefetch
-from nearkin.runtime.tasks import checkpoint, stage
-from nearkin.runtime.threads import map_chunks
+from nearkin.runtime.tasks import checkpoint
 from nearkin.search.metrics import Metric
-from nearkin.search.norms import aligned
-from nearkin.search.pairs import Pairs, fill_distances, padded, pairs_of
+from nearkin.search.pairs import padded, pairs_of
 
 WARD, AVERAGE, COMPLETE = range(3)
 _BLOCK = LANES64 * LANES64  # the clusters under one tile of boxes
@@ -39,7 +36,7 @@ _NO_TILES = np.empty((0, 0, 0))
 _WORK = 2**25  # values read between two chances to cancel
 
 
-class _Clusters(NamedTuple):
+class Clusters(NamedTuple):
     """Holds the clusters. Ward measures by `centroids`, and the other rules by `table`."""
 
     rule: int
@@ -51,7 +48,7 @@ class _Clusters(NamedTuple):
     offsets: Ints = np.empty(0, np.int64)
 
 
-class _Queue(NamedTuple):
+class Queue(NamedTuple):
     """Holds each cluster's nearest later cluster, and a lower bound on the cost of that merge."""
 
     alive: Ints  # the slots still in use, in order
@@ -69,38 +66,32 @@ def merge_by_centroids(centroids: Matrix, sizes: Floats) -> Merges:
     firsts = np.arange(0, len(sizes), LANES64)
     corners = np.minimum.reduceat(centroids, firsts), np.maximum.reduceat(centroids, firsts)
     tiles, low, high = (pairs_of(Metric(), points).tiles for points in (centroids, *corners))
-    ends, squares = _merge_all(_Clusters(WARD, padded(sizes, 1), tiles, low, high), len(sizes))
+    queue = new_queue(np.arange(len(sizes)), len(sizes))
+    ends, squares = merge_all(Clusters(WARD, padded(sizes, 1), tiles, low, high), queue)
     return Merges(ends, np.sqrt(squares))
 
 
-def merge_by_table(rule: int, rows: Matrix, sizes: Floats, metric: Metric) -> Merges:
-    """Builds the tree of average or complete linkage, from a table of every distance."""
-    count, padded_sizes = len(rows), padded(sizes, 1)
-    starts = np.arange(count) // LANES64 * LANES64
-    stops = np.cumsum(len(padded_sizes) - starts)
-    table = aligned(int(stops[-1]), dtype=np.float64)
-    offsets = stops - len(padded_sizes)
-    with stage(0.0, 0.3):
-        fill = partial(_fill_table, pairs_of(metric, rows), table, offsets)
-        map_chunks(fill, count, min(max(2**24 // rows.size, 1), 128), report=True)
-    with stage(0.3, 1.0):
-        return _merge_all(_Clusters(rule, padded_sizes, table=table, offsets=offsets), count)
-
-
-def _merge_all(clusters: _Clusters, count: int) -> Merges:
-    bounds = padded(np.zeros(count), np.inf)
-    queue = _Queue(
-        alive=np.arange(count),
+def new_queue(alive: Ints, slots: int) -> Queue:
+    """Makes the queue of the clusters in these slots, none of which is measured yet."""
+    bounds = padded(np.full(slots, np.inf), np.inf)
+    bounds[alive] = 0
+    return Queue(
+        alive=alive.copy(),
         penalties=bounds.copy(),
-        nearest=np.zeros(count, np.int64),
+        nearest=np.zeros(slots, np.int64),
         bounds=bounds,
-        minima=padded(bounds[::LANES64], np.inf),
-        measured=np.full(count, -1),
-        changed=np.zeros(count, np.int64),
+        minima=padded(bounds.reshape(-1, LANES64).min(axis=1), np.inf),
+        measured=np.full(slots, -1),
+        changed=np.zeros(slots, np.int64),
         costs=np.empty(LANES64),
     )
+
+
+def merge_all(clusters: Clusters, queue: Queue) -> Merges:
+    """Merges the queue's clusters until one is left."""
+    count = len(queue.alive)
     merges, done = Merges(np.empty((count - 1, 2), np.int64), np.empty(count - 1)), 0
-    turns = 1 + _WORK // (count * max(clusters.centroids.shape[1], 4))
+    turns = 1 + _WORK // (len(queue.nearest) * max(clusters.centroids.shape[1], 4))
     while done < count - 1:
         checkpoint(done / count)
         done = _advance(clusters, queue, merges, done, turns)
@@ -108,25 +99,14 @@ def _merge_all(clusters: _Clusters, count: int) -> Merges:
 
 
 @kernel
-def _fill_table(pairs: Pairs, table: Floats, offsets: Ints, start: int, stop: int) -> None:
-    count, span = len(offsets), LANES64 * (1 + 512 // pairs.points.shape[1])
-    for low in range(start - start % LANES64, count, span):  # a span of tiles stays in the cache
-        high = min(low + span, count)
-        for row in range(start, min(stop, high)):
-            first = max(low, row - row % LANES64)
-            table[offsets[row] + count : offsets[row] + high + -high % LANES64].fill(0)
-            fill_distances(pairs, row, first, high, table[offsets[row] + first :])
-
-
-@kernel
-def _advance(clusters: _Clusters, queue: _Queue, merges: Merges, done: int, turns: int) -> int:
+def _advance(clusters: Clusters, queue: Queue, merges: Merges, done: int, turns: int) -> int:
     """Takes the cluster with the least bound, `turns` times. Returns the count of merges made."""
     while turns and done < len(merges.heights):
         turns -= 1
         a = _least(queue)
         b = queue.nearest[a]
         if queue.measured[a] < max(queue.changed[a], queue.changed[b]):
-            queue.nearest[a], cost = _nearest_later(clusters, queue, a)
+            queue.nearest[a], cost = nearest_later(clusters, queue, a)
             queue.measured[a] = done
         else:
             merges.ends[done, 0], merges.ends[done, 1] = a, b
@@ -142,7 +122,7 @@ def _advance(clusters: _Clusters, queue: _Queue, merges: Merges, done: int, turn
 
 
 @inline
-def _least(queue: _Queue) -> int:
+def _least(queue: Queue) -> int:
     slot, least = 0, np.inf
     for first in range(0, len(queue.minima), LANES64):
         if _any_below(load(queue.minima, first), least):
@@ -162,7 +142,8 @@ def _first_least(costs: Lanes, first: int) -> tuple[int, float]:
 
 
 @inline
-def _nearest_later(clusters: _Clusters, queue: _Queue, a: int) -> tuple[int, float]:
+def nearest_later(clusters: Clusters, queue: Queue, a: int) -> tuple[int, float]:
+    """Finds the later cluster that is cheapest to merge with `a`, and that cost."""
     slot, least, end = a, np.inf, len(queue.penalties)
     for block in range(a - a % _BLOCK, end, _BLOCK):
         lower_bounds = _lower_bounds(clusters, a, block // _BLOCK)
@@ -183,7 +164,7 @@ def _nearest_later(clusters: _Clusters, queue: _Queue, a: int) -> tuple[int, flo
 
 
 @inline
-def _lower_bounds(clusters: _Clusters, a: int, block: int) -> Lanes:
+def _lower_bounds(clusters: Clusters, a: int, block: int) -> Lanes:
     """Bounds from below the cost of merging `a` with any cluster, for each tile of a block."""
     sums = splat(0.0)
     for column in range(clusters.centroids.shape[1]):
@@ -195,7 +176,7 @@ def _lower_bounds(clusters: _Clusters, a: int, block: int) -> Lanes:
 
 
 @inline
-def _costs(clusters: _Clusters, a: int, first: int) -> Lanes:
+def _costs(clusters: Clusters, a: int, first: int) -> Lanes:
     """Computes the costs of merging `a` with a vector of clusters. Ward's are squared."""
     if clusters.rule != WARD:
         return load(clusters.table, clusters.offsets[a] + first)
@@ -209,7 +190,7 @@ def _costs(clusters: _Clusters, a: int, first: int) -> Lanes:
 
 
 @inline
-def _merge(clusters: _Clusters, alive: Ints, a: int, b: int) -> None:
+def _merge(clusters: Clusters, alive: Ints, a: int, b: int) -> None:
     """Merges `b` into the earlier `a`."""
     rule, sizes, centroids, low, high, table, offsets = clusters
     sizes[a] += sizes[b]
@@ -229,18 +210,18 @@ def _merge(clusters: _Clusters, alive: Ints, a: int, b: int) -> None:
         prefetch(table, offsets[min(a, soon)] + max(a, soon))  # a column is all cache misses
         prefetch(table, offsets[soon] + b)
         to_a = np.uint64(offsets[min(a, c)] + max(a, c))
-        table[to_a] = _merged_distance(rule, table[to_a], table[np.uint64(offsets[c] + b)], share)
+        table[to_a] = merged_distance(rule, table[to_a], table[np.uint64(offsets[c] + b)], share)
         slot += 1
     from_a, from_b = table[offsets[a] + b :], table[offsets[b] + b :]
     for c in range(len(offsets) - b):
-        from_a[c] = _merged_distance(rule, from_a[c], from_b[c], share)
+        from_a[c] = merged_distance(rule, from_a[c], from_b[c], share)
     later = alive[slot:]
     for slot in range(len(later) - 1):
         later[slot] = later[slot + 1]
 
 
 @inline
-def _merged_distance(rule: int, to_a: float, to_b: float, share: float) -> float:
+def merged_distance(rule: int, to_a: float, to_b: float, share: float) -> float:
     """Computes the distance to a merged cluster from those to its halves (Lance and Williams)."""
     if rule == AVERAGE:
         return to_a + share * (to_b - to_a)

@@ -56,8 +56,8 @@ def long_json_reply(content: Mapping[str, Any]) -> Response:
     """Builds the same reply as `json_reply`, in slices, so that other threads run meanwhile."""
     text = io.BytesIO()  # a list of the fragments would take kilobytes for each
     for fragment in _fragments(content):
-        checkpoint()
-        text.write(fragment)
+        if text.write(fragment) > _MEMBERS:
+            checkpoint()
     return Response(text.getvalue(), media_type=JSON)
 
 
