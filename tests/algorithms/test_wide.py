@@ -127,6 +127,21 @@ def test_groups_too_far_apart_for_float32_are_still_parted_well():
     assert adjusted_rand_score(fit(rows, 12).labels, truth) == 1
 
 
+@pytest.mark.parametrize("marker", [9999, 999_999_999])
+def test_a_far_row_gets_its_own_cluster_and_leaves_the_rest_as_they_were(marker, monkeypatch):
+    rows, truth = groups(4000, 100, 12, 2)
+    rows[5], truth[5] = marker, 12
+    monkeypatch.delattr(wide, "refine")  # the slow way
+    assert adjusted_rand_score((found := fit(rows, 13)).labels, truth) == 1
+    assert_exact(found, rows)
+
+
+def test_far_rows_in_one_direction_are_not_taken_for_one_group():
+    rows, truth = groups(4000, 100, 12, 2)
+    rows[5:7, 0], truth[5:7] = (1e6, 1e9), (12, 13)
+    assert adjusted_rand_score(fit(rows, 14).labels, truth) == 1
+
+
 @pytest.mark.parametrize("init", ["k-means||", "random", "canopy"])
 def test_any_start_is_refined(init):
     rows, truth = groups(2500, 100, 20, 1)

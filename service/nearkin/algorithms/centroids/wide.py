@@ -21,16 +21,18 @@ from nearkin.algorithms.centroids.products import WIDE, codes_of
 from nearkin.algorithms.centroids.refine import refine
 from nearkin.algorithms.centroids.scanner import Scanner
 from nearkin.algorithms.centroids.split_merge import has_spare_centre, merge, split
-from nearkin.arrays import Ints32, Matrix, Matrix32, widened
+from nearkin.arrays import Ints, Ints32, Matrix, Matrix32, widened
 from nearkin.runtime.tasks import stage
 from nearkin.runtime.threads import map_items
 from nearkin.search.norms import aligned
+from nearkin.search.quantisation import SQUARED
 
 _TINY = 4e6  # rows x columns x clusters, up to which `refine` can afford to be more thorough
 _SMALL = 2**21  # rows x columns, up to which rounds go on for as long as they help
 _ROWS_EACH, _LEAST_SAMPLE = 64, 2048
 _MOST_TRIES, _MOST_ROUNDS, _MOST_SWEEPS = 6, 30, 40
 _SETTLED = 5e-5  # a sweep that gains a smaller share of the inertia is the last
+_FAR = 100  # times the distance from the origin that nearly all rows are within
 _inertia = attrgetter("inertia")
 
 
@@ -58,7 +60,7 @@ def find_start(
     It starts from `first`, or else from random rows.
     """
     partition = data.local or _fetch(data, count, rng)
-    points = _points_of(partition, data.spherical)
+    points, far = _pulled_in(_points_of(partition, data.spherical))
     sketched = None if first is None else partition.sketcher.sketch(first).points
     best = _search(points, sketched, count, rng)
     centres = _means(partition, best, count)
@@ -66,7 +68,14 @@ def find_start(
         centres = onto_sphere(centres, np.resize(widened(partition.rows[:count]), centres.shape))
     noise = np.square(points.codes.errors, dtype=float)
     variance = best.inertia / max(len(noise) - count, 1)
-    if not max(noise.mean() * 16, noise.max() / 4) <= variance:
+    noise[far] = 0
+    is_trusted = max(noise.mean() * 16, noise.max() / 4) <= variance
+    if is_trusted and len(far):  # pulling rows in may have joined some that lie far apart
+        unit = partition.sketcher.scale**2 / (
+            partition.weights.mean() if len(partition.weights) else 1
+        )
+        is_trusted = partition.errors(centres).sum() * unit <= 1.005 * best.inertia
+    if not is_trusted:
         # The clusters are too small beside the table's extent for codes and float32 to be trusted.
         coreset = starts.build_coreset(data, count, rng)
         seeds = centres, starts.plus_plus(coreset, count, rng)
@@ -91,6 +100,20 @@ def _points_of(partition: PointPartition, spherical: bool) -> Points:
     weights = partition.weights if len(partition.weights) else np.ones(len(rows))
     curvature = partition.sketcher.scale**-2 if spherical else 0.0
     return Points(rows, codes, weights / weights.mean(), curvature)
+
+
+def _pulled_in(points: Points) -> tuple[Points, Ints]:
+    """Moves any far rows towards the origin, and lists them. They still stand apart from the rest.
+
+    Float32 sums that such a row passed through would keep nothing of the other rows.
+    """
+    squares = points.codes.tiles[:, SQUARED].ravel()[: len(points.rows)]
+    limit = _FAR**2 * np.quantile(squares[:: 1 + len(squares) // 1000], 0.98)
+    if not (limit and len(far := np.flatnonzero(squares > limit))):
+        return points, np.empty(0, np.int64)
+    rows = points.rows.copy()
+    rows[far] *= np.sqrt(limit / squares[far])[:, None]
+    return points._replace(rows=rows, codes=codes_of(rows)), far
 
 
 def _means(partition: PointPartition, outcome: _Outcome, count: int) -> Matrix:
