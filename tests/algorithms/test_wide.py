@@ -132,7 +132,8 @@ def test_a_far_row_gets_its_own_cluster_and_leaves_the_rest_as_they_were(marker,
     rows, truth = groups(4000, 100, 12, 2)
     rows[5], truth[5] = marker, 12
     monkeypatch.delattr(wide, "refine")  # the slow way
-    assert adjusted_rand_score((found := fit(rows, 13)).labels, truth) == 1
+    found = fit(rows, 13)
+    assert adjusted_rand_score(found.labels, truth) == 1
     assert_exact(found, rows)
 
 
