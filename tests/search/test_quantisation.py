@@ -136,7 +136,7 @@ def assert_bracketed(rows):
 def measure_all(codes, tile, bounds, sums, most):
     measure_quantised(codes, tile, tile, -1, bounds, sums, 0)
     for lane, other in np.ndindex(most.shape):
-        most[lane, other] = farthest_apart(codes, tile, other, tile, lane, sums[lane, other])
+        most[lane, other] = farthest_apart(codes, tile[:, other], tile[:, lane], sums[lane, other])
 
 
 def check_rows_at_the_limits():

@@ -14,7 +14,6 @@ from nearkin.algorithms.centroids import starts, wide
 from nearkin.algorithms.centroids.lloyd import lloyd
 from nearkin.algorithms.centroids.partition import PointPartition
 from nearkin.algorithms.centroids.partitioned import PartitionedPoints
-from nearkin.algorithms.centroids.products import WIDE
 from nearkin.algorithms.counts import count_by_silhouette
 from nearkin.arrays import Floats, Ints, Ints32, Matrix
 from nearkin.base import contract
@@ -33,6 +32,7 @@ from nearkin.kernels.jit import kernel
 from nearkin.runtime.tasks import stage
 from nearkin.runtime.threads import map_chunks
 from nearkin.search.metrics import Metric, squared_distance
+from nearkin.search.quantisation import WIDE
 from nearkin.search.sketch import Sketcher
 
 _STARTS, _SAMPLE, _TOL = 3, 4096, 1e-4

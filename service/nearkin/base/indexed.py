@@ -2,6 +2,7 @@
 
 from nearkin.arrays import AnyMatrix
 from nearkin.lazy import lazy
+from nearkin.runtime.event_loop import require_thread
 from nearkin.runtime.locks import one_at_a_time
 from nearkin.runtime.memory import reserve
 from nearkin.search.index import Index, index_memory
@@ -17,6 +18,7 @@ class Indexed:
     @lazy
     def index(self) -> Index:
         """Builds the index on first use. Callers that arrive together share one build."""
+        require_thread()
         with one_at_a_time(("index", id(self))):
             if "index" not in vars(self):
                 reserve(index_memory(*self.rows.shape), "The search index")

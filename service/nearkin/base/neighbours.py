@@ -1,5 +1,7 @@
 """The contract of a neighbour model: it finds a query's nearest training rows, and they vote."""
 
+import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal
 
@@ -33,6 +35,7 @@ from nearkin.lazy import lazy
 from nearkin.runtime.memory import reserve, scratch
 from nearkin.search.index import NO_ROW, Neighbours, reserve_search
 from nearkin.search.metrics import Metric
+from nearkin.search.scan import scan
 
 PREDICTIONS = Output("predictions", "prediction", Class, in_fit=False)
 PROBABILITIES = Output(
@@ -132,10 +135,12 @@ class NeighbourModel(Indexed):
         return weights if self.row_weights is None else weights * self.row_weights
 
     def nearest(self, queries: Matrix, count: int) -> Neighbours:
-        """Finds each query's `count` nearest training rows."""
+        """Finds each query's `count` nearest training rows. A first search may spare the index."""
         check_count(count, len(self.rows))
         reserve_search(queries, count)
-        return self.index.nearest(queries, count)
+        is_first = "index" not in vars(self) and next(self._searches) == 0
+        found = scan(self.rows, self.metric, queries, count) if is_first else None
+        return found or self.index.nearest(queries, count)
 
     def vote(
         self,
@@ -213,6 +218,10 @@ class NeighbourModel(Indexed):
                 predicted[own] = self.vote(queries[own], some, length, weighting).values
                 spreads[own] = self.spreads(some, length)
         return Ranges.fit(truth[heard], predicted[heard], spreads[heard], lengths[heard])
+
+    @lazy
+    def _searches(self) -> Iterator[int]:
+        return itertools.count()
 
     @lazy
     def _calibrations(self) -> dict[tuple[int, Weighting], Ranges]:

@@ -47,7 +47,7 @@ def gram(rows: Matrix) -> Matrix:
     return total
 
 
-def eigh(matrix: Matrix) -> tuple[Floats, Matrix, Matrix32]:
+def eigh(matrix: Matrix) -> tuple[Floats, Matrix]:
     """Computes a symmetric matrix's eigenvalues, rising, and its eigenvectors as columns.
 
     LAPACK cannot be interrupted, so a large matrix goes to a process that can be killed.

@@ -16,6 +16,7 @@ from nearkin.search import metrics
 from nearkin.search.shortlist import replace_worst
 from nearkin.search.sketch import DistanceBounds
 
+BOUNDED = metrics.EUCLIDEAN, metrics.COSINE, metrics.CORRELATION  # from above too, by codes
 _MOST_SOUGHT = 256  # neighbours; for more, the lists of a packet would outgrow the cache
 
 
@@ -30,8 +31,7 @@ class Candidates(NamedTuple):
 
 def new_candidates(terms: DistanceBounds, sought: int) -> Candidates:
     """Allocates one thread's lists, if sketches are quantised and bound distances from above."""
-    bounded = terms.code in (metrics.EUCLIDEAN, metrics.COSINE, metrics.CORRELATION)
-    if not (terms.codes.whole and bounded and sought <= _MOST_SOUGHT):
+    if not (terms.codes.whole and terms.code in BOUNDED and sought <= _MOST_SOUGHT):
         return _NONE
     keys, shape = np.empty((LANES, 3 * sought + 2 * LANES), np.int64), (LANES, sought)
     return Candidates(keys, np.empty(LANES, np.int64), np.empty(shape), np.empty(shape, np.int64))

@@ -63,22 +63,16 @@ def _search_packets(
     A query starts in its own leaf and widens to the sibling of each ancestor in turn, so its bound
     is tight before it meets the bulk of the tree. Queries that share an ancestor go together.
     """
-    queries, (points, error_bounds), radius, found = search
+    queries, (points, error_bounds), _, found = search
     for start in range(0, len(order), LANES):
         members = order[start : start + LANES]
-        fill_packet(walk, points, members)
+        begin_packet(walk, waiting, search, members)
         for query in order[start + LANES : start + 2 * LANES]:
             prefetch_row(points, query)
             prefetch_row(queries, query)
             prefetch_row(found.indices, query)
             prefetch_row(found.distances, query)
             prefetch(error_bounds, query)
-        for lane, query in enumerate(members):
-            walk.bounds[lane] = outer_bound(walk.space.distance_bounds, radius, error_bounds[query])
-            for rank in range(found.indices.shape[1]):
-                found.indices[query, rank], found.distances[query, rank] = NO_ROW, radius
-            if len(waiting.counts):
-                clear(waiting, lane)
 
         for level in range(first_lane(len(walk.space.tree.split_columns)) + 1):
             climb, first = max(level - 1, 0), 0
@@ -93,13 +87,32 @@ def _search_packets(
                     root = ancestor ^ 1 if level else ancestor
                     _search_subtree(walk, waiting, search, root, group, members)
 
-        for lane, query in enumerate(members):
-            if len(waiting.counts):
-                _settle(walk, waiting, search, lane, query)
-            put_nearest_first(found.distances[query], found.indices[query])
+        end_packet(walk, waiting, search, members)
         if is_due_a_pause(walk):
             return start + len(members)
     return len(order)
+
+
+@inline
+def begin_packet(walk: Walk, waiting: Candidates, search: Search, members: Ints) -> None:
+    """Lays these queries out as the walk's packet, and empties their lists."""
+    _, (points, error_bounds), radius, found = search
+    fill_packet(walk, points, members)
+    for lane, query in enumerate(members):
+        walk.bounds[lane] = outer_bound(walk.space.distance_bounds, radius, error_bounds[query])
+        for rank in range(found.indices.shape[1]):
+            found.indices[query, rank], found.distances[query, rank] = NO_ROW, radius
+        if len(waiting.counts):
+            clear(waiting, lane)
+
+
+@inline
+def end_packet(walk: Walk, waiting: Candidates, search: Search, members: Ints) -> None:
+    """Measures the candidates that still wait for these queries, and sorts their lists."""
+    for lane, query in enumerate(members):
+        if len(waiting.counts):
+            _settle(walk, waiting, search, lane, query, 0)
+        put_nearest_first(search.found.distances[query], search.found.indices[query])
 
 
 @inline
@@ -175,30 +188,46 @@ def _tighten(walk: Walk, search: Search, lane: int, query: int, distance: float)
 def _postpone(
     walk: Walk, waiting: Candidates, search: Search, leaf: int, batch: int, lane: int, query: int
 ) -> None:
-    """Lists these rows of a leaf as candidates, and keeps room for a whole leaf more."""
+    """Lists these rows of a leaf as candidates."""
     terms, tree = walk.space.distance_bounds, walk.space.tree
     while batch:
         other, batch = first_lane(batch), without_first(batch)
         total, row = walk.sums[lane, other], tree.order[leaf * LANES + other]
-        apart = farthest_apart(terms.codes, tree.tiles[leaf], other, walk.packet, lane, total)
+        apart = farthest_apart(terms.codes, tree.tiles[leaf][:, other], walk.packet[:, lane], total)
         add(waiting, lane, row, total, distance_ceiling(terms, apart))
+    make_room(walk, waiting, search, lane, query)
+
+
+@inline
+def make_room(walk: Walk, waiting: Candidates, search: Search, lane: int, query: int) -> int:
+    """Tightens a lane's bound, and keeps room for 64 more candidates. Counts the rows measured."""
     _tighten(walk, search, lane, query, waiting.ceilings[lane, 0])
-    if waiting.counts[lane] > waiting.keys.shape[1] - LANES:
-        _settle(walk, waiting, search, lane, query)
+    most = waiting.keys.shape[1] - LANES
+    if waiting.counts[lane] <= most:
+        return 0
+    return _settle(walk, waiting, search, lane, query, most - LANES // 2)
 
 
 @subroutine
-def _settle(walk: Walk, waiting: Candidates, search: Search, lane: int, query: int) -> None:
-    """Measures a lane's candidates, the likeliest first, until the rest are beyond its bound."""
+def _settle(
+    walk: Walk, waiting: Candidates, search: Search, lane: int, query: int, may_wait: int
+) -> int:
+    """Measures a lane's candidates, the likeliest first, until the rest are beyond its bound.
+
+    It returns how many it measured: none, if no more than `may_wait` are within the bound.
+    """
     drop_beyond(waiting, lane, walk.bounds[lane])
     keys, left = waiting.keys[lane], waiting.counts[lane]
+    if left <= may_wait:
+        return 0
     while left and keys[left - 1] <= last_key(walk.bounds[lane]):
         left -= 1
         walk.rows[0], following = keys[left] & _ROW_BITS, keys[max(left - 1, 0)] & _ROW_BITS
         for column in range(0, walk.space.words.shape[1], 16):
             prefetch(walk.space.words[following], column)
         _measure(walk, search, 1, lane, query)
-    waiting.counts[lane] = 0
+    measured, waiting.counts[lane] = waiting.counts[lane] - left, 0
+    return int(measured)
 
 
 @inline

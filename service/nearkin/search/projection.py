@@ -86,7 +86,7 @@ def _try_filters(
 
     Returns it for a projection on each number of axes, and for quantisation.
     """
-    projected, squared = product(points, axes), _probe_distances(points)
+    projected, squared = product(points, axes), probe_distances(points)
     nearest = np.maximum(squared.min(axis=1, keepdims=True), 0)
     lengths = np.sqrt(np.vecdot(points, points))
     own = lengths[:: len(points) // _PROBES, None]
@@ -99,13 +99,13 @@ def _try_filters(
     # Slightly inside the nearest row, which itself, like its ties, passes any filter.
     room, passing = 0.99 * nearest - 1e-14 * own * own, {}
     for start, kept in zip([0, *widths], widths, strict=False):
-        room = room - _probe_distances(projected[:, start:kept])
+        room = room - probe_distances(projected[:, start:kept])
         passing[kept] = among_all(room > 0, 0)
     reach = np.sqrt(nearest) + USUAL_ERROR * (lengths + own)
     return passing, among_all(squared <= reach * reach, 1)
 
 
-def _probe_distances(points: Matrix) -> Matrix:
+def probe_distances(points: Matrix) -> Matrix:
     """Computes the squared distances from a few of the points to all the others."""
     probes, squares = np.arange(0, len(points), len(points) // _PROBES), np.vecdot(points, points)
     table: Matrix = -2 * points[probes] @ points.T

@@ -52,8 +52,9 @@ from nearkin.kernels.masks import first_lane, without_first
 from nearkin.search.norms import aligned
 
 PCA_PREFIX = 16
-_FIRST = PCA_PREFIX + 1  # where the first code starts
+FIRST_CODE = PCA_PREFIX + 1  # where the first code starts
 MOST_COLUMNS = 2**16  # so that a dot product fits 32 bits
+WIDE = range(96, MOST_COLUMNS)  # the widths at which codes beat float32 tiles, pair for pair
 USUAL_ERROR = 0.008 if HAS_VNNI else 0.012  # as a share of a point's length
 ERROR, UNIT, SQUARED, BYTES = range(4)  # where these start in a code
 
@@ -91,14 +92,21 @@ class Quantiser(NamedTuple):
         tiles[:] = coded.reshape(len(tiles), LANES, -1).transpose(0, 2, 1)
         return cls(codes, tiles, (units / stretch * (1 - 2.0**-22)).astype(np.float32))
 
+    @classmethod
+    def without_axes(cls, width: int) -> "Quantiser":
+        """Builds a quantiser that projects nothing, so that every PCA prefix is 0."""
+        codes = Codes(0, -(-width // 4))
+        return cls(codes, aligned(0, code_size(codes.whole), LANES), np.zeros(LANES, np.float32))
+
     @property
     def words(self) -> int:
         """Counts the float32 words of one quantised point."""
-        return _FIRST + code_size(self.codes.head) + code_size(self.codes.whole)
+        return FIRST_CODE + code_size(self.codes.head) + code_size(self.codes.whole)
 
     def quantise(self, points: Matrix32, quantised: Matrix32, error_bounds: Floats32) -> None:
         """Fills `quantised` from points that are `padded` with 0, and widens `error_bounds`."""
         scratch = aligned(TOGETHER * (LANES + len(self.gains)))
+        scratch[:] = 0
         dots, heads = scratch[: TOGETHER * LANES], scratch[TOGETHER * LANES :]
         _quantise(self, points, quantised, error_bounds, dots, heads.reshape(TOGETHER, -1))
 
@@ -128,7 +136,7 @@ def _quantise(
 ) -> None:
     """Encodes each point, projects its code, and encodes that. A head's error includes both."""
     (head, whole), axes, gains = quantiser
-    start, last, size = _FIRST + _code_size(head), len(points) - 1, quantised.shape[1]
+    start, last, size = FIRST_CODE + _code_size(head), len(points) - 1, quantised.shape[1]
     for first in range(0, len(points), TOGETHER):
         rows = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
         for row in range(first, rows[-1] + 1):
@@ -146,7 +154,7 @@ def _quantise(
             for column in range(PCA_PREFIX):
                 quantised[row, column] = heads[row - first, column]
             if head:
-                _encode(heads[row - first], head, np.float64(error), quantised[row, _FIRST:])
+                _encode(heads[row - first], head, np.float64(error), quantised[row, FIRST_CODE:])
 
 
 @kernel
@@ -207,8 +215,8 @@ def measure_quantised(
 
     `sums` has four more rows, for scratch. It prefetches the tile that is `ahead` words on.
     """
-    last, dots, fetched = _FIRST + _code_size(codes.head), sums[LANES:], _FIRST * LANES
-    for start in range(_FIRST, last + 1, max(last - _FIRST, 1)):
+    last, dots, fetched = FIRST_CODE + _code_size(codes.head), sums[LANES:], FIRST_CODE * LANES
+    for start in range(FIRST_CODE, last + 1, max(last - FIRST_CODE, 1)):
         words, lanes = codes.whole if start == last else codes.head, active
         theirs, mine = tile[start:], packet[start:]
         while lanes:
@@ -241,16 +249,11 @@ def measure_quantised(
 
 
 @inline
-def farthest_apart(
-    codes: Codes, tile: Matrix32, other: int, packet: Matrix32, lane: int, total: float
-) -> float:
-    """Bounds from above the distance of two points whose measured sum is `total`."""
-    squared = _FIRST + _code_size(codes.head) + SQUARED
-    rounding = 2.0**-16 * (tile[squared, other] + packet[squared, lane])
-    error = np.float64(tile[PCA_PREFIX, other])
-    return float(
-        math.sqrt((math.sqrt(total) + error) ** 2 + rounding) + error + packet[PCA_PREFIX, lane]
-    )
+def farthest_apart(codes: Codes, point: Floats32, query: Floats32, total: float) -> float:
+    """Bounds from above the distance of two quantised points whose measured sum is `total`."""
+    squared = FIRST_CODE + _code_size(codes.head) + SQUARED
+    rounding, error = 2.0**-16 * (point[squared] + query[squared]), np.float64(point[PCA_PREFIX])
+    return float(math.sqrt((math.sqrt(total) + error) ** 2 + rounding) + error + query[PCA_PREFIX])
 
 
 @inline

@@ -6,7 +6,7 @@ elsewhere in the table does not loosen it.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -95,6 +95,12 @@ class Sketcher:
         terms = terms._replace(scale=terms.scale / self.scale, codes=Codes(0, 0), precise=True)
         terms = terms._replace(two_sided=terms.code != metrics.MINKOWSKI)
         return Sketcher(self.metric, terms, self.origin, 1.0, axes, None)
+
+    def made_quantised(self) -> "Sketcher":
+        """Gives the sketcher that quantises these plain sketches, for a search with no tree."""
+        quantiser = Quantiser.without_axes(len(self.origin))
+        terms = self.distance_bounds._replace(codes=quantiser.codes, two_sided=False)
+        return replace(self, distance_bounds=terms, quantiser=quantiser)
 
     @property
     def plain_columns(self) -> int:

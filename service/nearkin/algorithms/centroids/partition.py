@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.algorithms.centroids.groups import GroupTracker, new_tracker
-from nearkin.algorithms.centroids.products import WIDE
 from nearkin.algorithms.centroids.scanner import Scanner
 from nearkin.algorithms.centroids.totals import Totals, apply_moves, totals_of
 from nearkin.algorithms.centroids.tracker import Tracker
@@ -21,6 +20,7 @@ from nearkin.kernels.rows import read_row, readable
 from nearkin.runtime.threads import map_chunks
 from nearkin.search.copies import distinct_rows
 from nearkin.search.metrics import Metric, quick_squared_distance
+from nearkin.search.quantisation import WIDE
 from nearkin.search.sketch import Sketcher
 
 UNWEIGHTED = _NOT_KEPT = np.empty(0)

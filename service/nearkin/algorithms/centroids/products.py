@@ -30,7 +30,6 @@ from nearkin.search.norms import aligned
 from nearkin.search.quantisation import (
     BYTES,
     ERROR,
-    MOST_COLUMNS,
     SQUARED,
     UNIT,
     code_size,
@@ -38,8 +37,6 @@ from nearkin.search.quantisation import (
     padded,
 )
 from nearkin.search.sketch import Sketch
-
-WIDE = range(96, MOST_COLUMNS)  # the widths at which codes beat float32 tiles
 
 
 class Codes(NamedTuple):

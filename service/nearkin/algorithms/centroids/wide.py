@@ -17,7 +17,7 @@ from nearkin.algorithms.centroids.hartigan import Points, Solution
 from nearkin.algorithms.centroids.lloyd import lloyd, onto_sphere
 from nearkin.algorithms.centroids.partition import PointPartition
 from nearkin.algorithms.centroids.partitioned import PartitionedPoints
-from nearkin.algorithms.centroids.products import WIDE, codes_of
+from nearkin.algorithms.centroids.products import codes_of
 from nearkin.algorithms.centroids.refine import refine
 from nearkin.algorithms.centroids.scanner import Scanner
 from nearkin.algorithms.centroids.split_merge import has_spare_centre, merge, split
@@ -25,7 +25,7 @@ from nearkin.arrays import Ints, Ints32, Matrix, Matrix32, widened
 from nearkin.runtime.tasks import stage
 from nearkin.runtime.threads import map_items
 from nearkin.search.norms import aligned
-from nearkin.search.quantisation import SQUARED
+from nearkin.search.quantisation import SQUARED, WIDE
 
 _TINY = 4e6  # rows x columns x clusters, up to which `refine` can afford to be more thorough
 _SMALL = 2**21  # rows x columns, up to which rounds go on for as long as they help
