@@ -8,9 +8,12 @@ from sklearn.datasets import make_blobs, make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
 
 from benchmarks import choosing, labelled
+from nearkin.algorithms import kmeans
 from nearkin.algorithms.registry import ALGORITHMS
 from nearkin.base.clustering import ClusteringAlgorithm
-from nearkin.search.metrics import MetricName
+from nearkin.base.contract import Training
+from nearkin.search.metrics import Metric, MetricName
+from nearkin.selection.cluster_count import choose_count
 from tests.helpers import post, refusal
 
 CLUSTERINGS = [
@@ -143,6 +146,17 @@ def test_the_count_goes_past_fifty(client, name):
 def test_the_count_does_not_creep_up_along_a_curve(client):
     rows, _ = make_circles(3000, random_state=0)
     assert fit(client, "kmeans", rows)["n_clusters"] < 200
+
+
+def test_small_clusters_are_not_tried_where_they_cannot_become_clear():
+    rows, tried = np.random.default_rng(0).binomial(2, 0.5, (4000, 10)).astype(float), []
+
+    def sweep(training, params, counts):
+        tried.extend(counts)
+        return kmeans.sweep(training, params, counts)
+
+    choose_count(Training(rows, Metric()), kmeans.Params(), sweep, kmeans.memory)
+    assert 200 < max(tried) <= 400
 
 
 def test_repeated_addresses_do_not_shrink_eps_to_a_doorstep(client):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from math import log2
 from operator import itemgetter
 
 import numpy as np
@@ -68,6 +69,8 @@ def _many(
             least = max(best[0], _RISE * np.interp(count / 2, earlier[1], earlier[0]))
             if score > least and (score > _CLEAR or count * _ROWS_EACH <= len(sample.rows)):
                 best, found = (score, count), sample
+        if top * _ROWS_EACH > len(sample.rows) and not _may_become_clear(scores, len(sample.rows)):
+            break
     if not found or evenness_notes(found, params, sweep, memory, best[1], best[0]):
         return None
     low, high = int(best[1] / 1.15), min(int(best[1] * 1.15), most_clusters(found))
@@ -75,6 +78,15 @@ def _many(
         _reserve(memory, params, Shape(*found.rows.shape), high)
         counts = list(range(low, high + 1, 1 + (high - low) // 64))
         return max(_silhouettes(sweep, found, params, counts), key=_SCORE)[1]
+
+
+def _may_become_clear(scores: list[_Scored], rows: int) -> bool:
+    """Tells whether the silhouette, rising twice as fast, would be clear at two rows a cluster.
+
+    Only a clear one can win among small clusters, and their counts are the slowest to try.
+    """
+    (first, _), (last, count) = scores[0], scores[-1]
+    return first > 0 and last * (max(last, 0) / first) ** (2 * log2(rows / 2 / count)) > _CLEAR
 
 
 def most_clusters(training: Training) -> int:
