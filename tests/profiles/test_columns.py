@@ -23,6 +23,13 @@ def test_coordinates_are_the_last_resort(client, pattern):
         assert list(traits(cluster)) == ["team"]
 
 
+def test_columns_that_are_named_by_year_are_no_coordinates(client):
+    columns = {str(1960 + place): ROWS[:, place].tolist() for place in range(40)}
+    columns["team"] = np.where(GROUPS, "red", "blue").tolist()
+    reply = post(client, "/kmeans/fit", data=columns, n_clusters=2, return_profile=True)
+    assert any(name.isdigit() for name in traits(reply["profile"][0]))
+
+
 def test_the_one_telling_column_is_found_among_thousands(client):
     rows = np.random.default_rng(0).integers(0, 9, (120, 3000))
     rows[:, 1234] += 200 * GROUPS

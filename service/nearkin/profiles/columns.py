@@ -25,7 +25,7 @@ from nearkin.runtime.threads import map_items, thread_count
 from nearkin.tables.names import is_identifier_name
 from nearkin.tables.table import Table
 
-_NUMBERED = re.compile(r"(.*?)\d+\]?", re.DOTALL)
+_NUMBERED = re.compile(r"(.*?)(\d+)\]?", re.DOTALL)
 _EMBEDDING = 32  # columns of fractions with one name and a number each, which mean nothing alone
 _WIDE, _SHORTLIST = 200, 12  # beyond so many numbers, each cluster's farthest few are looked at
 _SENTENCE = 4  # words, from which a category's many values are read as text
@@ -72,7 +72,10 @@ class Columns:
     def by_preference(self) -> tuple[list[str], list[str]]:
         """Gives the columns that mean something to a reader, and the codes and coordinates."""
         table, types = self.table, self.types
-        stems = {n: m[1] for n in table.slots if (m := _NUMBERED.fullmatch(n))}
+        numbered = [m for name in table.slots if (m := _NUMBERED.fullmatch(name))]
+        # Coordinates are counted from the start, unlike years or wavelengths.
+        counted = {m[1] for m in numbered if len(m[2].lstrip("0")) <= 1}
+        stems = {m[0]: m[1] for m in numbered if m[1] in counted}
         widths, fractions = Counter(stems.values()), np.sum(table.numbers[:16] % 1 > 0, axis=0)
         embeddings = {
             stem
