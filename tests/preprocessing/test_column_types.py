@@ -185,3 +185,9 @@ def test_a_vector_that_is_called_text_and_then_named_counts_as_numbers(client):
 def test_an_empty_target_is_named(client):
     data = split(spend=AMOUNTS, tier=[None] * 40)
     assert '"tier", which has no values' in fit(client, data, target="tier")["detail"]
+
+
+def test_a_note_names_what_does_not_count_beside_an_included_category(client):
+    table = {"age": [1, 2, 8, 9] * 3, "plan": list("aabb") * 3, "town": list("cdcd") * 3}
+    reply = post(client, "/kmeans/fit", data=table, n_clusters=2, include=["plan"])
+    assert '"town" does not count by default. `include` adds columns.' in reply["notes"]

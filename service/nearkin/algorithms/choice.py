@@ -56,7 +56,8 @@ def choose_algorithm(training: Training, n_clusters: int | None, seed: int, wide
 
 
 def _untried(training: Training, n_clusters: int | None) -> Plan:
-    why = "was chosen as the plainest, since this request leaves too little to compare."
+    cause = "one cluster was asked for" if n_clusters == 1 else "there are too few different rows"
+    why = f"was chosen without comparing algorithms, as {cause}."
     if training.metric.name in _ROUND_METRICS:
         return Plan(kmeans.ALGORITHM, {"n_clusters": n_clusters or "auto"}, f"k-means {why}")
     params = {"n_clusters": n_clusters, "assign_noise": True}

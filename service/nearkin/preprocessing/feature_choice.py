@@ -210,8 +210,8 @@ def _notes(
     optional = (_REASONS["category"], _REASONS["date"], _BESIDE_A_VECTOR)
     names = [name for name, reason in ignored.items() if reason in optional]
     if names and settings.metric != "haversine":
-        counted = "vector counts" if "vector" in blocks.values() else "numbers count"
-        notes.append(f"Only the {counted}, and not {listing(names)}. `include` adds columns.")
+        verb = "does" if len(names) == 1 else "do"
+        notes.append(f"{listing(names)} {verb} not count by default. `include` adds columns.")
     if settings.metric is None and not settings.supervised and (pair := typed_pair(blocks)):
         notes.append(
             f"{quote(pair[0])} and {quote(pair[1])} count as plain numbers beside the others. For "

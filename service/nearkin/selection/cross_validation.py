@@ -155,7 +155,9 @@ class CrossValidation:
         elif isinstance(self._scheme, int) and self.target.classes:
             fewest = np.bincount(self.target.values.astype(np.int64)).min()
             if fewest < self._scheme:
-                notes.append(f"The smallest class has fewer rows than there are folds: {fewest}.")
+                notes.append(
+                    f"The smallest class has {counted(int(fewest), 'row')}, so some folds lack it."
+                )
         return notes
 
     def _copy_notes(self) -> list[str]:
