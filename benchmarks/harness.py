@@ -1,5 +1,6 @@
 """Timing, a live server to time, and the table that results are printed in."""
 
+import gc
 import io
 import os
 import socket
@@ -18,13 +19,19 @@ from threadpoolctl import threadpool_limits
 
 
 def timed(work, *, patience=1.5, most=7):
-    """The shortest of several runs in seconds, and the result. A long run is not repeated."""
+    """The shortest of several runs in seconds, and the result. A long run is not repeated.
+
+    As in `timeit`, no garbage is collected meanwhile: that time depends on the libraries loaded.
+    """
     time.sleep(0.1)  # the threads of whatever ran before may still be spinning
     seconds = []
     while len(seconds) < most and (not seconds or sum(seconds) < patience):
+        result = None
+        gc.disable()
         began = time.perf_counter()
         result = work()
         seconds.append(time.perf_counter() - began)
+        gc.enable()
     return min(seconds), result
 
 

@@ -17,7 +17,7 @@ from scipy.spatial.distance import cdist
 from benchmarks import real_data, tables
 from benchmarks.harness import timed
 
-QUERIES = {"banking": (1000, 3000), "wordnet": (1000, 5000), "fashion": (1000, 5000)}
+QUERIES = {"banking": (100, 1000, 3000), "wordnet": (100, 1000, 5000), "fashion": (100, 1000, 5000)}
 K = 10
 
 

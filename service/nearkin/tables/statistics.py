@@ -10,6 +10,7 @@ from nearkin.kernels.jit import kernel
 from nearkin.kernels.rows import read_row, readable
 from nearkin.runtime.memory import reserve, scratch
 from nearkin.runtime.threads import map_chunks
+from nearkin.search.norms import aligned
 
 _CHUNK_CELLS = 2**18  # small enough to be in the cache for the second pass
 _MEDIAN_CELLS, _MEDIAN_ROWS = 2**18, 500
@@ -39,7 +40,8 @@ class Statistics:
         folded = len(rows) - len(rows) % fold
 
         def measure(block: AnyMatrix, fold: int) -> list[Matrix]:
-            moments = np.zeros((6, fold * rows.shape[1]))
+            moments = aligned(6, fold * rows.shape[1], dtype=np.float64)
+            moments[:] = 0
             _measure(*readable(block.reshape(len(block) // fold, fold * rows.shape[1])), moments)
             return np.hsplit(moments[:5], fold) if fold > 1 else [moments[:5]]
 
@@ -50,10 +52,9 @@ class Statistics:
         exact = len(rows) <= size
         with scratch():
             reserve(17 * width * min(len(rows), size), "Finding the medians")
-            chosen = (
-                slice(None) if exact else np.random.default_rng(0).integers(len(rows), size=size)
-            )
-            median = medians(rows[chosen])
+            rng = np.random.default_rng(0)
+            sample = rows if exact else rows.take(rng.integers(len(rows), size=size), axis=0)
+            median = medians(sample)
         return cls._of(moments, np.where(np.isnan(median), moments[_MEAN], median), exact)
 
     @classmethod
