@@ -5,7 +5,7 @@ import pytest
 from sklearn.datasets import make_blobs
 
 from nearkin.algorithms.registry import ALGORITHMS
-from nearkin.api.schemas import fit_reply
+from nearkin.api.openapi.schemas import fit_reply
 from nearkin.base.annotations import FieldRole, fields_with, flags_of
 from nearkin.base.clustering import ClusteringAlgorithm
 from nearkin.runtime import threads

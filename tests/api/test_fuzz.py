@@ -9,7 +9,7 @@ import orjson
 import pytest
 
 from nearkin.algorithms.registry import ALGORITHMS
-from nearkin.api.schemas import PredictReply, fit_reply
+from nearkin.api.openapi.schemas import PredictReply, fit_reply
 from nearkin.services.requests import fit_request
 from tests.helpers import problem
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from nearkin.algorithms.registry import ALGORITHMS
-from nearkin.api.profile_schemas import ProfileReply
+from nearkin.api.openapi.profile_schemas import ProfileReply
 from nearkin.base.clustering import ClusteringAlgorithm
 from tests.helpers import ok, outcome, post, problem, refusal
 from tests.profiles.helpers import FIT, customers, fitted, send, traits

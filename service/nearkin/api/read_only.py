@@ -1,15 +1,10 @@
 """What a caller with the read key may ask of a route that computes."""
 
-from typing import TypeVar
-
-from pydantic import BaseModel
-
+from nearkin.api.decoding.validation import Schema
 from nearkin.errors import ReadOnly
 
-Body = TypeVar("Body", bound=BaseModel)
 
-
-def without_storing(body: Body) -> Body:
+def without_storing(body: Schema) -> Schema:
     """Returns the request in a form that stores no model, or refuses it.
 
     A prediction stores its model only on the side, so it goes ahead without. A fit is refused,

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from nearkin.errors import TooLarge
+from nearkin.messages import byte_size
 
 
 class _Kept(NamedTuple):
@@ -69,9 +70,9 @@ class Budget:
     def refusal(self, what: str, total: int, advice: str) -> str:
         """Words the error for work that would need `total` bytes, which is over the limit."""
         return (
-            f"{what} brings this request to about {_in_words(total)} of memory, but the limit is "
-            f"{_in_words(self.limit)}. {advice or 'Send fewer rows at a time.'} "
-            "NEARKIN_MAX_MEMORY sets the limit."
+            f"{what} brings this request to about {byte_size(total)} ({total:,} bytes) of memory, "
+            f"but the limit is {byte_size(self.limit)} ({self.limit:,} bytes). "
+            f"{advice or 'Send fewer rows at a time.'} NEARKIN_MAX_MEMORY sets the limit."
         )
 
 
@@ -130,8 +131,3 @@ def scratch() -> Iterator[Callable[[int], None]]:
     finally:
         if reservation:
             reservation.shrink(sum(lasting))
-
-
-def _in_words(amount: int) -> str:
-    power = min(max(amount.bit_length() - 1, 10) // 10, 4)
-    return f"{amount / 1024**power:,.1f} {'KMGT'[power - 1]}iB ({amount:,} bytes)"

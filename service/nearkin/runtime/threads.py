@@ -15,6 +15,7 @@ from typing import TypeVar
 import numpy as np
 
 from nearkin.runtime.tasks import checkpoint
+from nearkin.settings import usable_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -37,9 +38,7 @@ def set_threads(count: int) -> None:
 def thread_count() -> int:
     """Gives how many threads compiled work may use; by default, one for each usable core."""
     if not _threads:
-        from joblib import cpu_count  # follows container quotas, and is slow to import
-
-        set_threads(cpu_count())
+        set_threads(usable_cores())
     return _threads
 
 

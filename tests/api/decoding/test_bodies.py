@@ -211,11 +211,11 @@ def test_a_long_array_is_mapped_only_while_a_request_that_keeps_nothing_runs(
     eventually(lambda: all(mapping() is None for mapping in mappings))
 
 
-@pytest.mark.parametrize(("limit", "decodings"), [(2**18, 1), (2**15, 2)])
+@pytest.mark.parametrize(("limit", "decodings"), [(2**20, 1), (2**15, 2)])
 def test_a_short_body_that_changes_queue_is_decoded_once(client, monkeypatch, limit, decodings):
     decoded, validate = [], bodies.validate
     monkeypatch.setattr(bodies, "validate", lambda *args: decoded.append(1) or validate(*args))
-    monkeypatch.setattr(bodies, "_KEPT_BYTES", limit)
+    monkeypatch.setattr(bodies, "ALLOWANCE", limit)
     rows = np.arange(6000)
     body = {"data": rows[:, None].tolist(), "target": (rows // 3000).tolist(), "n_neighbors": 1}
     reply = ok(client.post("/knn/predict", json=body | {"query": [[10], [5000]]}))

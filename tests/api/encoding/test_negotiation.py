@@ -90,3 +90,10 @@ def test_a_file_is_named_after_its_route(client):
     names = [reply.headers["content-disposition"] for reply in replies]
     assert names == ['attachment; filename="labels.csv"', 'inline; filename="plot.png"']
     assert "content-disposition" not in client.get(f"{model}/labels").headers
+
+
+@pytest.mark.parametrize("accept", [JSON, "application/xml"])
+@pytest.mark.parametrize("path", ["/models", "/models/example-kmeans/labels", "/kmeans/fit"])
+def test_a_head_has_the_status_of_its_get(client, path, accept):
+    get, head = (client.request(how, path, headers={"Accept": accept}) for how in ("GET", "HEAD"))
+    assert head.status_code == get.status_code

@@ -95,7 +95,7 @@ def test_a_log_line_has_the_id_and_nothing_of_the_callers(serve, capsys):
     log = capsys.readouterr().err
     lines = {line["request_id"]: line for line in map(json.loads, log.splitlines())}
     assert own.headers["x-request-id"] == "a-1"
-    assert (lines["a-1"]["route"], lines["a-1"]["status"]) == ("/models/{model_id}", 404)
+    assert (lines["a-1"]["route"], lines["a-1"]["status"]) == ("/models/{model_id}", 422)
     assert lines[given.headers["x-request-id"]]["status"] == 401
     assert "private" not in log
     assert "s3cret" not in log

@@ -6,7 +6,7 @@ import pytest
 from starlette.requests import Request
 from starlette.responses import Response
 
-from nearkin.api.computing import respond
+from nearkin.api.work import respond
 from tests.helpers import eventually, ok, problem
 
 

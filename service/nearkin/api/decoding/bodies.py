@@ -15,7 +15,7 @@ from nearkin.api.decoding import forms
 from nearkin.api.decoding.json_body import parse_json, read_json
 from nearkin.api.decoding.multipart import media_type, read_multipart
 from nearkin.api.decoding.validation import Schema, validate
-from nearkin.api.encoding.replies import JSON
+from nearkin.api.media_types import JSON, MULTIPART
 from nearkin.errors import InvalidInput, StoreFull, TooLarge, Unreadable, UnsupportedMedia
 from nearkin.messages import quote
 from nearkin.readers import MEDIA_TYPES, Upload
@@ -27,11 +27,10 @@ from nearkin.services.models import id_column_of
 from nearkin.tables.column import Column
 from nearkin.tables.table import Table
 
-MULTIPART = "multipart/form-data"
 _INLINE_BYTES = 2**15  # bytes of JSON that parse in less time than a hop to a thread takes
 _INLINE_BUDGET = Budget(ALLOWANCE)
 _SPOOL_BYTES = 2**20  # a longer body waits in a file with no name, which even a crash cannot leave
-_KEPT_BYTES = 2**18  # of plain JSON that is decoded only once, unless its tables outgrow a spool
+_SHORT_BYTES = 2**18  # a longer body holds no small prediction
 
 
 class _Spool(tempfile.SpooledTemporaryFile[bytes]):
@@ -48,7 +47,7 @@ class _Spool(tempfile.SpooledTemporaryFile[bytes]):
 class Body(Generic[Schema]):
     """Holds a request's body as it came, so that work which gives way can decode it again."""
 
-    size: int
+    is_short: bool
     decoded: Schema | None  # small JSON is decoded as it arrives, and only once
     read: Callable[[], Schema]  # decodes it, on the current reservation
     close: Callable[[], None] = lambda: None
@@ -56,7 +55,7 @@ class Body(Generic[Schema]):
     def changed_by(self, change: Callable[[Schema], Schema]) -> "Body[Schema]":
         """Gives a body whose fields pass through `change` as they are decoded."""
         decoded = self.decoded and change(self.decoded)
-        return Body(self.size, decoded, lambda: change(self.read()), self.close)
+        return Body(self.is_short, decoded, lambda: change(self.read()), self.close)
 
 
 async def receive(
@@ -78,53 +77,84 @@ async def receive(
         try:
             with charging(Reservation(_INLINE_BUDGET)):
                 small = validate(schema, _as_fields(parse_json(head), table_field))
-            return Body(len(head), small, lambda: small)
+            return Body(True, small, lambda: small)
         except TooLarge:
             pass  # records with many different keys make a large table
     if head and media not in (JSON, MULTIPART, *MEDIA_TYPES):
         raise _unsupported(media)
-    settings, spool = request.app.state.settings, _Spool(_SPOOL_BYTES)
-    kept: list[Schema] = []
     # A form is shifted to align its first .npy file, whose array can then be used where it lies.
     is_form = media == MULTIPART and not gzipped
-    shift = -max(head.find(MAGIC_PREFIX), 0) % ARRAY_ALIGN if is_form else 0
+    start = -max(head.find(MAGIC_PREFIX), 0) % ARRAY_ALIGN if is_form else 0
+    spool = await _spooled(request, bytes(start) + head, more_body)
+    body = _SpooledBody(
+        request, schema, table_field, query, media, charset, gzipped, spool, start, spool.tell()
+    )
+    return Body(body.is_short, None, body.read, body.close)
 
-    def decode() -> Schema:
-        body: IO[bytes] = spool
-        body.seek(shift)
+
+@dataclass
+class _SpooledBody(Generic[Schema]):
+    """Decodes a body that waits in a spool, from `start` up to `stop`."""
+
+    request: Request
+    schema: type[Schema]
+    table_field: str
+    query: list[tuple[str, str]]
+    media: str
+    charset: str | None
+    gzipped: bool
+    spool: _Spool
+    start: int
+    stop: int
+    kept: Schema | None = None
+
+    @property
+    def is_short(self) -> bool:
+        return self.stop - self.start < _SHORT_BYTES
+
+    def read(self) -> Schema:
+        decoded = self.kept or self._decode()
+        size = sum(value.size for _, value in decoded if isinstance(value, Table | Column))
+        reserve(size, "The request")
+        # Short JSON is often read again, in another queue. Meanwhile no budget counts its tables.
+        if self.is_short and self.media == JSON and not self.gzipped and size <= ALLOWANCE:
+            self.kept = decoded
+        return decoded
+
+    def close(self) -> None:
+        self.kept = None
+        self.spool.discard()
+
+    def _decode(self) -> Schema:
+        request, schema, media = self.request, self.schema, self.media
+        settings = request.app.state.settings
+        body: IO[bytes] = self.spool
+        body.seek(self.start)
         with _naming_full_disk(), scratch(), ExitStack() as files:
             fields: dict[str, Any] = {}
-            entries: list[forms.Entry] = list(query)
-            if gzipped:
+            entries: list[forms.Entry] = list(self.query)
+            if self.gzipped:
                 limit = settings.max_json if media == JSON else settings.max_body
                 body = files.enter_context(gunzip(body, limit))
             if media == MULTIPART:
                 entries += read_multipart(body, request.headers, files)
-            elif media == JSON and head:
-                tables = forms.fields_of(schema).tables
-                fields = _as_fields(read_json(body, tables, settings.max_json), table_field)
+            elif media == JSON and self.stop > self.start:
+                document = read_json(body, forms.fields_of(schema).tables, settings.max_json)
+                fields = _as_fields(document, self.table_field)
             elif media in MEDIA_TYPES and media != JSON:
-                entries.append((table_field, Upload(body, "", media, charset)))
+                entries.append((self.table_field, Upload(body, "", media, self.charset)))
             more = forms.read_form(entries, schema, settings, partial(_id_column, request))
             if twice := fields.keys() & more.keys():
                 raise InvalidInput(f"`{min(twice)}` is in both the body and the query string.")
             return validate(schema, fields | more)
 
-    def read() -> Schema:
-        decoded = kept[0] if kept else decode()
-        size = sum(v.size for _, v in decoded if isinstance(v, Table | Column))
-        reserve(size, "The request")
-        if media == JSON and not gzipped and length <= _KEPT_BYTES and size <= _SPOOL_BYTES:
-            kept[:] = [decoded]  # a short body is often read again, in another queue
-        return decoded
 
-    def close() -> None:
-        kept.clear()
-        spool.discard()
-
+async def _spooled(request: Request, head: bytes, more_body: bool) -> _Spool:
+    """Writes the head of a body to a new spool, and then the rest as it arrives."""
+    spool = _Spool(_SPOOL_BYTES)
     with _naming_full_disk(), ExitStack() as on_failure:
         on_failure.callback(spool.discard)
-        spool.write(bytes(shift) + head)
+        spool.write(head)
         while more_body:
             chunk, more_body = await _receive(request)
             async with request.app.state.spooling:  # a chunk each turn of the loop, of all uploads
@@ -132,8 +162,7 @@ async def receive(
                 await asyncio.sleep(0)
         spool.flush()
         on_failure.pop_all()
-    length = spool.tell() - shift
-    return Body(length, None, read, close)
+    return spool
 
 
 def _id_column(request: Request, sent: object) -> str | None:

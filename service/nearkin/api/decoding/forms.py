@@ -49,7 +49,7 @@ def read_form(
     entries: Sequence[Entry],
     schema: type[BaseModel],
     settings: Settings,
-    id_column: Callable[[object], str | None] = lambda model: None,
+    id_column: Callable[[object], str | None],
 ) -> dict[str, Any]:
     """Turns the entries of a form or query string into values for the fields of `schema`.
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from starlette.responses import Response
 
 from nearkin.api.encoding.replies import model_header
+from nearkin.api.media_types import CSV
 from nearkin.messages import Note
 from nearkin.models.results import Values
 from nearkin.tables.column import Column
@@ -36,7 +37,7 @@ def csv_reply(
     headers = model_header(model_id)
     if said := _header_text(" ".join(map(str, notes))):
         headers["Nearkin-Notes"] = said
-    return Response(body, headers=headers, media_type="text/csv")
+    return Response(body, headers=headers, media_type=CSV)
 
 
 def csv_lines(columns: Sequence[Values]) -> Iterator[str]:

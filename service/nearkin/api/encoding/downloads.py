@@ -2,12 +2,15 @@
 
 from starlette.responses import Response
 
+from nearkin.api.media_types import CSV, GEOJSON, HTML
+from nearkin.plots.canvas import PNG, SVG
+
 _FILES = {
-    "text/csv": ("attachment", "csv"),
-    "text/html": ("inline", "html"),
-    "application/geo+json": ("inline", "geojson"),
-    "image/png": ("inline", "png"),
-    "image/svg+xml": ("inline", "svg"),
+    CSV: ("attachment", "csv"),
+    HTML: ("inline", "html"),
+    GEOJSON: ("inline", "geojson"),
+    PNG: ("inline", "png"),
+    SVG: ("inline", "svg"),
 }
 
 

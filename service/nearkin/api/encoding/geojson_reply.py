@@ -9,9 +9,10 @@ import numpy as np
 import orjson
 from starlette.responses import Response
 
-from nearkin.api.computing import Call
-from nearkin.api.encoding.negotiation import GEOJSON, require
-from nearkin.api.encoding.replies import JSON, long_json_reply, model_header
+from nearkin.api.call import Call
+from nearkin.api.encoding.negotiation import require
+from nearkin.api.encoding.replies import long_json_reply, model_header
+from nearkin.api.media_types import GEOJSON, JSON
 from nearkin.arrays import Matrix
 from nearkin.base.clustering import LABELS
 from nearkin.execution.paged import Rows
@@ -85,10 +86,8 @@ def _cluster_features(
     ]
     for rings, box, count in zip(outlines.values(), boxes, counts, strict=True):
         polygons = [[np.ascontiguousarray(ring)] for ring in rings]
-        shape, coordinates = (
-            ("Polygon", polygons[0]) if len(rings) == 1 else ("MultiPolygon", polygons)
-        )
-        yield _feature(shape, coordinates, {"kind": "outline", **count}, bbox=_bbox(box))
+        geometry = ("Polygon", polygons[0]) if len(rings) == 1 else ("MultiPolygon", polygons)
+        yield _feature(*geometry, {"kind": "outline", **count}, bbox=_bbox(box))
     for centre, count in zip(centres.tolist(), counts, strict=True):
         yield _feature("Point", centre, {"kind": "center", **count})
 

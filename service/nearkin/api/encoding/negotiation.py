@@ -2,9 +2,8 @@
 
 import functools
 
+from nearkin.api.media_types import GEOJSON
 from nearkin.errors import NotAcceptable
-
-GEOJSON = "application/geo+json"
 
 _MAP_ADVICE = (
     "For a map, fit a clustering such as kmeans or dbscan with `metric`: haversine on a latitude "

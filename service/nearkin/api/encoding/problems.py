@@ -7,9 +7,9 @@ import orjson
 from pydantic import BaseModel, Field
 from starlette.responses import Response
 
+from nearkin.api.media_types import PROBLEM
 from nearkin.errors import NearkinError
 
-PROBLEM = "application/problem+json"
 _MAX_BYTES = 7500
 _HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},

@@ -4,10 +4,11 @@ from typing import Any
 
 from starlette.responses import HTMLResponse
 
-from nearkin.api.computing import Answer, Call
+from nearkin.api.call import Answer, Call
 from nearkin.api.encoding.csv_reply import csv_reply
 from nearkin.api.encoding.replies import model_header
-from nearkin.api.encoding.row_replies import CSV, json_of
+from nearkin.api.encoding.row_replies import json_of
+from nearkin.api.media_types import CSV, HTML
 from nearkin.models.results import Values
 from nearkin.profiles.contrast import Trait
 from nearkin.profiles.profile import ClusterProfile, Profile
@@ -15,8 +16,6 @@ from nearkin.reports.page import POLICY
 from nearkin.services.profile import Profiled
 from nearkin.services.replies import RowReply
 from nearkin.services.report import report_of
-
-HTML = "text/html"
 
 _CSV_FIGURES = 100
 _KEEP_NOTE = "`keep` adds columns to the rows' CSV, which comes without `return_profile`."

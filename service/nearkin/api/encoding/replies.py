@@ -10,10 +10,10 @@ from pydantic import BaseModel
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from nearkin.api.media_types import JSON
 from nearkin.messages import CountNote
 from nearkin.runtime.tasks import checkpoint
 
-JSON = "application/json"
 _SLICE = 2**16  # values written at once; orjson holds the GIL, for 3 ms at this size
 _MEMBERS = _SLICE // 8  # of a mapping, each of which may be a small record
 

@@ -6,10 +6,11 @@ from typing import Any
 
 from starlette.responses import StreamingResponse
 
-from nearkin.api.computing import Answer, Body, Call
+from nearkin.api.call import Answer, Call
+from nearkin.api.decoding.validation import Schema
 from nearkin.api.encoding.csv_reply import csv_lines, csv_reply
 from nearkin.api.encoding.negotiation import require
-from nearkin.api.encoding.replies import JSON
+from nearkin.api.media_types import CSV, JSON
 from nearkin.base.clustering import LABELS
 from nearkin.base.outliers import SCORES
 from nearkin.execution import paged
@@ -17,8 +18,6 @@ from nearkin.execution.paged import PagedResults, Rows
 from nearkin.messages import Note
 from nearkin.models.reply_size import reserve_results
 from nearkin.services.replies import RowReply
-
-CSV = "text/csv"
 
 _KEEP_NOTE = f"`keep` adds columns to a CSV reply only. Send `Accept: {CSV}` for one."
 
@@ -54,7 +53,7 @@ def json_of(reply: RowReply) -> dict[str, Any]:
     return fields | rows.as_json()
 
 
-def with_labels(call: Call, body: Body) -> Body:
+def with_labels(call: Call, body: Schema) -> Schema:
     """Turns the labels or the scores on for a caller who wants CSV, which is nothing without."""
     flags = {output.flag: True for output in (LABELS, SCORES) if hasattr(body, output.flag)}
     return body.model_copy(update=flags) if call.prefers(CSV) else body

@@ -5,11 +5,12 @@ import hmac
 import ipaddress
 import re
 
-from pydantic import ByteSize, SecretStr
+from pydantic import SecretStr
 from starlette.types import Message, Receive, Scope
 
 from nearkin.api.middleware.root_path import route_path
 from nearkin.errors import Forbidden, ReadOnly, TooLarge, Unauthorized
+from nearkin.messages import byte_size
 from nearkin.settings import Settings
 
 Headers = dict[bytes, bytes]
@@ -49,9 +50,8 @@ class Guards:
 
     def limit_body(self, headers: Headers, receive: Receive) -> Receive:
         """Refuses a body that is too large: now if its length is stated, or else as it arrives."""
-        is_json = (
-            headers.get(b"content-type", b"").partition(b";")[0].strip().lower()[-4:] == b"json"
-        )
+        media = headers.get(b"content-type", b"").partition(b";")[0]
+        is_json = media.strip().lower().endswith(b"json")
         limit = self._max_json if is_json else self._max_body
         length = headers.get(b"content-length", b"")
         if length.isdigit() and b"transfer-encoding" not in headers:
@@ -113,7 +113,7 @@ def _too_large(size: str, limit: int, is_json: bool) -> TooLarge:
     kind, way = ("JSON", "as a file") if is_json else ("a body", "in `parts`")
     return TooLarge(
         f"The body has {size} bytes, and the limit for {kind} is {limit:,} "
-        f"({ByteSize(limit).human_readable(separator=' ')}). Send the table {way}, or raise "
+        f"({byte_size(limit)}). Send the table {way}, or raise "
         "NEARKIN_MAX_BODY.",
         code="body_too_large",
     )

@@ -6,9 +6,11 @@ from fastapi import APIRouter, Path, Request
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.responses import Response
 
-from nearkin.api.computing import Answer, Call, NegotiatedRoute, respond
+from nearkin.api.call import Answer, Call
+from nearkin.api.computing import NegotiatedRoute
 from nearkin.api.decoding import bodies
-from nearkin.api.encoding.replies import JSON
+from nearkin.api.media_types import JSON
+from nearkin.api.work import respond_to_body
 from nearkin.services import models
 
 router = APIRouter(tags=["Aliases"], route_class=NegotiatedRoute)
@@ -48,13 +50,13 @@ _BODY = {"schema": AliasRequest.model_json_schema(), "example": {"model_id": "ex
 )
 async def put_alias(request: Request, name: Name) -> Response:
     """The name then stands wherever a model id does. Naming another model switches at once."""
-    body = await bodies.receive(request, AliasRequest)
 
-    def work(call: Call) -> Answer:
-        model_id = call.store.aliases.put(name, models.resolve(call.store, body.read().model_id))
+    def work(call: Call, body: AliasRequest) -> Answer:
+        model_id = call.store.aliases.put(name, models.resolve(call.store, body.model_id))
         return {"name": name.lower(), "model_id": model_id}
 
-    return await respond(request, work, body.close)
+    body = await bodies.receive(request, AliasRequest)
+    return await respond_to_body(request, Call.of(request), body, work)
 
 
 @router.get("/aliases/{name}", summary="Look up a name")

@@ -7,10 +7,11 @@ from pydantic import BaseModel
 from starlette.requests import Request
 from starlette.responses import Response
 
-from nearkin.api.computing import Call, NegotiatedRoute, computing
+from nearkin.api.call import Call
+from nearkin.api.computing import NegotiatedRoute, computing
 from nearkin.api.decoding.validation import NO_OTHER_FIELDS
 from nearkin.api.encoding.replies import json_reply
-from nearkin.api.schemas import Paging
+from nearkin.api.routes.paging import Paging, list_reply
 from nearkin.services import datasets
 from nearkin.services.datasets import DatasetRequest, Description
 
@@ -58,7 +59,7 @@ def create_dataset(call: Call, body: DatasetRequest) -> dict[str, Any]:
 def list_datasets(request: Request, asked: Annotated[Paging, Query()]) -> Response:
     """Lists the datasets in order of id, a page at a time."""
     page = request.app.state.store.datasets.page(asked.page_size, asked.page_token)
-    return json_reply({"datasets": page.summaries, "next_page_token": page.next_token})
+    return list_reply("datasets", page)
 
 
 @router.get("/datasets/{dataset_id}", summary="Describe a dataset", response_model=Description)

@@ -3,10 +3,12 @@
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from nearkin.api.computing import Answer, Call, computing
-from nearkin.api.encoding.row_replies import CSV, row_reply
+from nearkin.api.call import Answer, Call
+from nearkin.api.computing import computing
+from nearkin.api.encoding.row_replies import row_reply
+from nearkin.api.media_types import CSV
+from nearkin.api.openapi.schemas import ColumnFields
 from nearkin.api.routes.plots import picture_reply
-from nearkin.api.schemas import ColumnFields
 from nearkin.base.contract import Class
 from nearkin.plots.canvas import PNG, SVG
 from nearkin.services.evaluate import evaluate

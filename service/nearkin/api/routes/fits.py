@@ -7,12 +7,14 @@ from typing import Any
 from fastapi import APIRouter
 
 from nearkin.algorithms.registry import ALGORITHMS
-from nearkin.api import schemas
-from nearkin.api.computing import Answer, Body, Call, computing
+from nearkin.api.call import Answer, Call
+from nearkin.api.computing import computing
+from nearkin.api.decoding.validation import Schema
 from nearkin.api.encoding.geojson_reply import map_reply, wants_map, without_map
-from nearkin.api.encoding.negotiation import GEOJSON
-from nearkin.api.encoding.profile_replies import HTML, profile_reply, with_profile
-from nearkin.api.encoding.row_replies import CSV, row_reply, with_labels
+from nearkin.api.encoding.profile_replies import profile_reply, with_profile
+from nearkin.api.encoding.row_replies import row_reply, with_labels
+from nearkin.api.media_types import CSV, GEOJSON, HTML
+from nearkin.api.openapi import schemas
 from nearkin.base.clustering import LABELS, ClusteringAlgorithm
 from nearkin.base.contract import Algorithm
 from nearkin.runtime.tasks import stage
@@ -69,7 +71,7 @@ def _add_route(algorithm: Algorithm[Any, Any]) -> None:
         return _answer(call, body, partial(fit, call.store, algorithm))
 
 
-def _answer(call: Call, body: Body, run: Callable[[Body], RowReply]) -> Answer:
+def _answer(call: Call, body: Schema, run: Callable[[Schema], RowReply]) -> Answer:
     """Runs a fit, and writes its reply in the type that the caller prefers."""
     may_map = getattr(body, "metric", None) in ("haversine", "auto")
     points = getattr(body, "return_points", False)

@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from nearkin.api.encoding.replies import json_reply
-from nearkin.api.schemas import Health
+from nearkin.api.openapi.schemas import Health
 from nearkin.errors import Unavailable
 from nearkin.kernels import warmup
 

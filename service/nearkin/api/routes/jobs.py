@@ -3,17 +3,20 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query
+from pydantic import Field
 from starlette.requests import Request
 from starlette.responses import Response
 
 from nearkin.api import openapi
-from nearkin.api.computing import Call, respond
+from nearkin.api.call import Call
 from nearkin.api.decoding.validation import NO_OTHER_FIELDS
-from nearkin.api.encoding.negotiation import GEOJSON, require
-from nearkin.api.encoding.profile_replies import HTML
-from nearkin.api.encoding.replies import JSON, json_reply
-from nearkin.api.encoding.row_replies import CSV, CsvStream
-from nearkin.api.schemas import Job, JobList
+from nearkin.api.encoding.negotiation import require
+from nearkin.api.encoding.replies import json_reply
+from nearkin.api.encoding.row_replies import CsvStream
+from nearkin.api.media_types import CSV, GEOJSON, HTML, JSON
+from nearkin.api.openapi.schemas import Job, JobList
+from nearkin.api.routes.paging import Paging, list_reply
+from nearkin.api.work import respond
 from nearkin.execution.paged import PagedResults
 from nearkin.plots.canvas import PNG, SVG
 
@@ -22,16 +25,17 @@ router = APIRouter(tags=["Jobs"])
 JobId = Annotated[str, Path(description="From the reply to any `POST` with `async` set to true.")]
 
 
+class JobsQuery(Paging):
+    """Which jobs to list."""
+
+    active: bool = Field(False, description="Only those that are queued or running.")
+
+
 @router.get("/jobs", summary="List the jobs", response_model=JobList, dependencies=NO_OTHER_FIELDS)
-def list_jobs(
-    request: Request,
-    active: Annotated[bool, Query(description="Only those that are queued or running.")] = False,
-    page_size: Annotated[int, Query(ge=1, le=1000)] = 100,
-    page_token: str | None = None,
-) -> Response:
+def list_jobs(request: Request, asked: Annotated[JobsQuery, Query()]) -> Response:
     """Lists the jobs of all replicas in order of id, with none of their callers' data."""
-    page = request.app.state.jobs.page(page_size, page_token, active=active)
-    return json_reply({"jobs": page.summaries, "next_page_token": page.next_token})
+    page = request.app.state.jobs.page(asked.page_size, asked.page_token, active=asked.active)
+    return list_reply("jobs", page)
 
 
 @router.get("/jobs/{job_id}", summary="Follow a job", response_model=Job)

@@ -8,15 +8,16 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from nearkin.algorithms.registry import own_outputs
-from nearkin.api import openapi, schemas
-from nearkin.api.computing import Answer, Call, NegotiatedRoute, computing, respond
+from nearkin.api import openapi
+from nearkin.api.call import Answer, Call
+from nearkin.api.computing import NegotiatedRoute, computing
 from nearkin.api.decoding.validation import NO_OTHER_FIELDS
 from nearkin.api.encoding.geojson_reply import map_reply, wants_map, without_map
-from nearkin.api.encoding.negotiation import GEOJSON
-from nearkin.api.encoding.replies import json_reply
-from nearkin.api.encoding.row_replies import CSV, page_reply, require_json, row_reply, with_labels
-from nearkin.api.openapi import ModelId
-from nearkin.api.schemas import Paging
+from nearkin.api.encoding.row_replies import page_reply, require_json, row_reply, with_labels
+from nearkin.api.media_types import CSV, GEOJSON
+from nearkin.api.openapi import ModelId, schemas
+from nearkin.api.routes.paging import Paging, list_reply
+from nearkin.api.work import respond
 from nearkin.execution.paged import PagedResults
 from nearkin.models.description import describe
 from nearkin.services.maps import is_mappable
@@ -49,13 +50,14 @@ LabelsQuery: Any = create_model("LabelsQuery", __base__=RowRange, **_FLAGS)
 def list_models(request: Request, asked: Annotated[Paging, Query()]) -> Response:
     """Lists the models in order of id, a page at a time."""
     page = request.app.state.store.models.page(asked.page_size, asked.page_token)
-    return json_reply({"models": page.summaries, "next_page_token": page.next_token})
+    return list_reply("models", page)
 
 
 @router.get(
     "/models/{model_id}",
     summary="Describe or map a model",
     responses=openapi.replies(schemas.AnyFitReply, [GEOJSON]),
+    dependencies=NO_OTHER_FIELDS,
 )
 async def get_model(
     request: Request, model_id: ModelId, asked: Annotated[MapFields, Query()]

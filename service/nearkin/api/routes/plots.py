@@ -7,9 +7,11 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from nearkin.api import openapi
-from nearkin.api.computing import Call, NegotiatedRoute, respond
+from nearkin.api.call import Call
+from nearkin.api.computing import NegotiatedRoute
 from nearkin.api.decoding.validation import NO_OTHER_FIELDS
 from nearkin.api.openapi import ModelId
+from nearkin.api.work import respond
 from nearkin.models.versions import with_sample
 from nearkin.plots.canvas import PNG, SVG, Drawing
 from nearkin.services import pictures

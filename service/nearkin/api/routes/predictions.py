@@ -4,9 +4,11 @@ from typing import Any
 
 from fastapi import APIRouter
 
-from nearkin.api import schemas
-from nearkin.api.computing import Answer, Call, computing
-from nearkin.api.encoding.row_replies import CSV, json_of, row_reply
+from nearkin.api.call import Answer, Call
+from nearkin.api.computing import computing
+from nearkin.api.encoding.row_replies import json_of, row_reply
+from nearkin.api.media_types import CSV
+from nearkin.api.openapi import schemas
 from nearkin.execution.dispatch import backend_for
 from nearkin.models.stored import StoredModel
 from nearkin.services import inline

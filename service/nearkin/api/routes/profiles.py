@@ -2,10 +2,11 @@
 
 from fastapi import APIRouter
 
-from nearkin.api.computing import Answer, Call, computing
-from nearkin.api.encoding.profile_replies import HTML, profile_reply, with_profile
-from nearkin.api.encoding.row_replies import CSV
-from nearkin.api.profile_schemas import ProfileReply
+from nearkin.api.call import Answer, Call
+from nearkin.api.computing import computing
+from nearkin.api.encoding.profile_replies import profile_reply, with_profile
+from nearkin.api.media_types import CSV, HTML
+from nearkin.api.openapi.profile_schemas import ProfileReply
 from nearkin.services.models import named_model
 from nearkin.services.profile import ProfileRequest, profile_table
 from nearkin.services.replies import RowReply

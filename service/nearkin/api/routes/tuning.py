@@ -6,9 +6,10 @@ from typing import Any
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from nearkin.api.computing import Answer, Call, computing
+from nearkin.api.call import Answer, Call
+from nearkin.api.computing import computing
+from nearkin.api.openapi.schemas import ColumnFields
 from nearkin.api.routes.plots import picture_reply
-from nearkin.api.schemas import ColumnFields
 from nearkin.plots import curves
 from nearkin.plots.canvas import PNG, SVG
 from nearkin.scores.scorer import ScoreName

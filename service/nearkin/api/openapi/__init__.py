@@ -6,9 +6,10 @@ from typing import Annotated, Any
 from fastapi import FastAPI, Path
 from pydantic import BaseModel
 
-from nearkin.api import client_schemas
-from nearkin.api.encoding.problems import PROBLEM, Problem
-from nearkin.api.schemas import Job
+from nearkin.api.encoding.problems import Problem
+from nearkin.api.media_types import PROBLEM
+from nearkin.api.openapi import client_schemas
+from nearkin.api.openapi.schemas import Job
 
 DESCRIPTION = """\
 Exact nearest-neighbour prediction and clustering.
@@ -60,7 +61,7 @@ def parameters(path: str) -> list[dict[str, Any]]:
     example = "example-knn" if path.endswith("/update") else "example-kmeans"
     model = {"name": "model_id", "in": "path", "required": True, "description": _MODEL}
     described = model | {"schema": {"type": "string"}, "example": example}
-    return [described] * ("{model_id}" in path) + [_FIELDS, _AS_JOB]
+    return [described, _FIELDS, _AS_JOB] if "{model_id}" in path else [_FIELDS, _AS_JOB]
 
 
 def install(app: FastAPI) -> None:

@@ -5,9 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from nearkin.api.decoding.bodies import MULTIPART
 from nearkin.api.decoding.forms import fields_of
-from nearkin.api.encoding.replies import JSON
+from nearkin.api.media_types import JSON, MULTIPART
 from nearkin.readers import FILE_TYPES
 from nearkin.readers.options import FileOptions
 

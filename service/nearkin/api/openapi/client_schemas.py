@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from nearkin.api.decoding.bodies import MULTIPART
-from nearkin.api.encoding.replies import JSON
+from nearkin.api.media_types import CSV, JSON, MULTIPART
 from nearkin.preprocessing.fields import COLUMN_SCHEMA, TABLE_SCHEMA
 
 Schema = dict[str, Any]
@@ -23,7 +22,7 @@ def adapt(document: dict[str, Any]) -> None:
             if MULTIPART in content:
                 # typescript-fetch imports a form's model, but writes it only if something other
                 # than a form refers to it. That a file is not a form changes no meaning.
-                content["text/csv"]["schema"]["not"] = content[MULTIPART]["schema"]
+                content[CSV]["schema"]["not"] = content[MULTIPART]["schema"]
     for name, schema in schemas.items():
         schemas[name] = _simplified(schema)
     for name, schema in _SHARED.items():
@@ -46,10 +45,8 @@ def _simplified(node: Any) -> Any:
             return shape | {key: node[key] for key in node.keys() & {"description"}}
     node = {key: _simplified(value) for key, value in node.items()}
     for key in ("items", "additionalProperties"):
-        if (
-            isinstance(cell := node.get(key), dict)
-            and len(set(types := _types(cell)) - {"null"}) > 1
-        ):
+        types = _types(node[key]) if isinstance(node.get(key), dict) else []
+        if len(set(types) - {"null"}) > 1:
             node[key] = {"description": f"One of: {', '.join(types)}."}
     return node
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from nearkin.algorithms.registry import own_outputs
-from nearkin.api.profile_schemas import ClusterProfile
+from nearkin.api.openapi.profile_schemas import ClusterProfile
 from nearkin.base.annotations import flags_of
 from nearkin.base.clustering import ClusteringAlgorithm
 from nearkin.base.contract import Algorithm, Class, Output
@@ -217,13 +217,6 @@ class ResultReply(PageReply):
     """A page of a stored result, with these rows of each list that its reply would have had."""
 
     model_config = ConfigDict(extra="allow")
-
-
-class Paging(BaseModel):
-    """Which page of a list to read."""
-
-    page_size: int = Field(100, ge=1, le=1000)
-    page_token: str | None = None
 
 
 class ModelSummary(Reply):
