@@ -17,11 +17,12 @@ from nearkin.arrays import AnyMatrix, Ints
 from nearkin.errors import InvalidInput, Unreadable
 from nearkin.messages import quote
 from nearkin.readers.cells import BYTES_PER_STRING
+from nearkin.readers.embeddings import expand_embeddings
 from nearkin.runtime.memory import reserve
 from nearkin.runtime.tasks import checkpoint
 from nearkin.tables.column import EXACT_INTEGERS, Column
 from nearkin.tables.numbers import side_by_side
-from nearkin.tables.table import Table, check_width, embedding_names
+from nearkin.tables.table import Table, check_height, check_width, header_of_frame
 
 UNPACKING = "Unpacking the file"
 _SAMPLE = 64
@@ -52,30 +53,25 @@ def arrow_errors(name: str) -> Iterator[None]:
 
 
 def table_of_arrow(source: pa.Table) -> Table:
-    """Converts an Arrow table. Even lists of numbers are embeddings, and other types are text."""
+    """Converts an Arrow table. Lists of numbers of one length are embeddings."""
     check_width(source.num_columns)
-    if not source.num_rows:
-        raise InvalidInput("The table has no rows.", code="empty_table")
-    header: list[str] = []
-    columns: list[Column] = []
-    numeric: list[NDArray[Any]] = []
-    for name, values in _with_index_first(source):
-        checkpoint()
-        if isinstance(values.type, pa.BaseExtensionType) and values.type != pa.uuid():
-            values = values.cast(values.type.storage_type)
-        if (embedding := _embedding(values)) is None:
-            header.append(name)
-            columns.append(column := _column(values))
-            numeric += [] if column.numbers is None else [column.numbers]
-        else:
-            header += embedding_names(name, embedding.shape[1])
-            columns += [Column("number", numbers) for numbers in embedding.T]
-            numeric.append(embedding)
-    narrow = any(part.dtype == np.float32 for part in numeric)
+    check_height(source.num_rows)
+    named = [(name, _converted(values)) for name, values in _with_index_first(source)]
+    header, columns = expand_embeddings(named)
+    arrays = (values.numbers if isinstance(values, Column) else values for _, values in named)
+    numeric = [array for array in arrays if array is not None]
+    narrow = any(array.dtype == np.float32 for array in numeric)
     numbers = side_by_side(numeric, source.num_rows, narrow=narrow)
-    # A data frame with no names numbers its columns.
-    named = header != list(map(str, range(len(header))))
-    return Table.of_columns(columns, header if named else None, numbers)
+    return Table.of_columns(columns, header_of_frame(header), numbers)
+
+
+def _converted(values: pa.ChunkedArray) -> Column | AnyMatrix:
+    """Converts one of Arrow's columns: to a matrix, if it is an embedding."""
+    checkpoint()
+    if isinstance(values.type, pa.BaseExtensionType) and values.type != pa.uuid():
+        values = values.cast(values.type.storage_type)
+    embedding = _embedding(values)
+    return _column(values) if embedding is None else embedding
 
 
 def _with_index_first(source: pa.Table) -> list[tuple[str, pa.ChunkedArray]]:
@@ -194,9 +190,8 @@ def _python_bytes(values: pa.Array) -> int:
         raise InvalidInput(f"Columns of the Arrow type {quote(str(kind))} are not read.")
     if types.is_dictionary(kind):
         own += _python_bytes(values.dictionary)
-        return own + 4 * int(
-            _sizes(values.dictionary)[np.asarray(values.indices.drop_null())].sum()
-        )
+        used = np.asarray(values.indices.drop_null())
+        return own + 4 * int(_sizes(values.dictionary)[used].sum())
     return own if types.is_null(kind) else own + 3 * int(_sizes(values).sum())
 
 

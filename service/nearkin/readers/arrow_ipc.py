@@ -25,14 +25,11 @@ def read_arrow_ipc(upload: Upload) -> Table:
     content = upload.rewound().read()
     is_file = content.startswith(b"ARROW1")
     with arrow_errors("Arrow"):
-        for message in (
-            _file_messages(content) if is_file else ipc.MessageReader.open_stream(content)
-        ):
+        messages = _file_messages(content) if is_file else ipc.MessageReader.open_stream(content)
+        for message in messages:
             checkpoint()
-            reserve(
-                _MEMORY_PER_METADATA_BYTE * message.metadata.size + _unpacked_size(message),
-                UNPACKING,
-            )
+            metadata = _MEMORY_PER_METADATA_BYTE * message.metadata.size
+            reserve(metadata + _unpacked_size(message), UNPACKING)
         open_reader = ipc.open_file if is_file else ipc.open_stream
         source = open_reader(content, options=ipc.IpcReadOptions(use_threads=False)).read_all()
         source.validate(full=True)  # the reader trusts offsets and indices

@@ -112,7 +112,7 @@ def _find_cells(text: bytes, delimiter: str, rows: int, width: int) -> tuple[Byt
     breaks = data == _BREAK
     separators = breaks | (data == ord(delimiter))
     if not text.isascii():
-        text.decode()
+        text.decode()  # refuses what is no UTF-8
     if b"\0" in text or (_RETURN in text and not breaks[1:][data[:-1] == _RETURN].all()):
         raise IrregularFile
     if _QUOTE in text:
@@ -134,9 +134,8 @@ def _find_cells(text: bytes, delimiter: str, rows: int, width: int) -> tuple[Byt
     if _RETURN in text:
         stops[:, -1] -= data[stops[:, -1] - 1] == _RETURN
     # A trailing delimiter leaves empty cells past the width, but a run of spaces is one delimiter.
-    if (starts != stops)[:, width:].any() or (
-        delimiter == " " and (starts == stops)[:, :width].any()
-    ):
+    has_run = delimiter == " " and (starts == stops)[:, :width].any()
+    if has_run or (starts != stops)[:, width:].any():
         raise IrregularFile
     if _QUOTE in text:
         quoted = data.take(starts) == _QUOTE
@@ -158,10 +157,8 @@ def _parse_numbers(data: Bytes, bounds: Ints32, plan: ParsePlan) -> Floats:
     first, last = data.take(bounds[::2]), data.take(bounds[1::2] - 1)
     if ((first == _SPACE) | (last == _SPACE)).any():
         _, offsets, trimmed = pc.ascii_trim(_strings(data, bounds), " ").buffers()
-        bounds, data = (
-            np.frombuffer(offsets, np.int32, len(bounds)),
-            np.frombuffer(trimmed.to_pybytes() + b"\n", np.uint8),
-        )
+        bounds = np.frombuffer(offsets, np.int32, len(bounds))
+        data = np.frombuffer(trimmed.to_pybytes() + b"\n", np.uint8)
         first, last = data.take(bounds[::2]), data.take(bounds[1::2] - 1)
     pointed = data
     if plan.decimal != ".":

@@ -34,13 +34,7 @@ def body_rows(
 
     def noting_blanks() -> Iterator[Row]:
         for row in rows:
-            has_cells = len(row.cells) >= layout.width or layout.width == 1
-            is_written = layout.width == 1 and row.cells == [""]  # as "", which always counts
-            if (
-                has_cells
-                and not (is_written or count_filled(row.cells))
-                and row.line >= layout.first_line
-            ):
+            if row.line >= layout.first_line and _is_blank_row(row.cells, layout.width):
                 reserve(_BYTES_PER_LINE, "Reading the file")
                 blank_lines.append(row.line)
             else:
@@ -53,6 +47,7 @@ def body_rows(
 
 
 def _filled_rows(rows: Iterable[Row], layout: Layout, options: FileOptions) -> Iterator[Row]:
+    """Yields the rows of data that have any value, holding back those that may be a footer."""
     width, header = layout.width, layout.header
     held: deque[Row] = deque()  # the last rows so far, which may yet prove to be a footer
     notes = 0
@@ -77,7 +72,15 @@ def _filled_rows(rows: Iterable[Row], layout: Layout, options: FileOptions) -> I
         yield _fit_to_width(row, width)
 
 
+def _is_blank_row(cells: list[str], width: int) -> bool:
+    """Tells whether a line has a row's cells, all empty. One column's "" is data in any case."""
+    if count_filled(cells):
+        return False
+    return cells != [""] if width == 1 else len(cells) >= width
+
+
 def _is_padding(cells: list[str], width: int) -> bool:
+    """Tells whether a line is empty or a comment."""
     if not count_filled(cells):
         return not (width == 1 and cells == [""])  # "" is how one column's blank is written
     if len(cells) < width:
@@ -92,6 +95,7 @@ def _is_repeat(cells: list[str], header: list[str]) -> bool:
 
 
 def _is_total(row: Row, layout: Layout) -> bool:
+    """Tells whether the last row sums up the others, or asks if it could be data as well."""
     column, label = first_filled(row.cells)
     if not layout.numeric or not _TOTAL.fullmatch(label):
         return False

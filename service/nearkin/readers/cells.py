@@ -16,7 +16,7 @@ import numpy as np
 from nearkin.arrays import Matrix
 from nearkin.errors import InvalidInput
 from nearkin.readers.dialect import find_decimal
-from nearkin.readers.embeddings import parse_embedding
+from nearkin.readers.embeddings import expand_embeddings, parse_embedding
 from nearkin.readers.layout import Layout
 from nearkin.readers.options import FileOptions, TableUse
 from nearkin.readers.rows import Row
@@ -27,9 +27,9 @@ from nearkin.tables.blanks import blanks_by_column
 from nearkin.tables.column import Column
 from nearkin.tables.names import is_identifier_name
 from nearkin.tables.numerals import Decimal
-from nearkin.tables.table import Table, embedding_names
+from nearkin.tables.table import Table
 
-BYTES_PER_NUMBER, BYTES_PER_STRING = 24, 130  # at the peak of their way into a table
+_BYTES_PER_NUMBER, BYTES_PER_STRING = 24, 130  # at the peak of their way into a table
 _BATCH_CELLS = 2**15
 _LONGEST_CLASS, _NARROW = 8, 64
 
@@ -83,34 +83,24 @@ def table_of_cells(
     texts = dict(zip(plan.texts, parsed.texts, strict=True))
     if np.isinf(parsed.numbers).any():
         failed = list(itertools.compress(plan.numbers, np.any(np.isinf(parsed.numbers), axis=0)))
-        texts.update(
-            zip(
-                failed,
-                parse(plan._replace(numbers=[], texts=failed, unpadded=[])).texts,
-                strict=True,
-            )
-        )
+        again = parse(plan._replace(numbers=[], texts=failed, unpadded=[]))
+        texts.update(zip(failed, again.texts, strict=True))
     decimal = plan.decimal or find_decimal(texts.values(), delimiter) or "."
-    columns: list[Column] = []
-    header: list[str] = []
-    for index, name in enumerate(layout.header or names):
-        checkpoint()
+
+    def convert(index: int, name: str) -> tuple[str, Column | Matrix]:
         if index not in texts:
-            columns.append(Column("number", numbers[index]))
-        elif verbatim[index] or (embedding := parse_embedding(texts[index])) is None:
-            columns.append(
-                Column.of_cells(texts[index], decimal, blanks[index], verbatim=verbatim[index])
-            )
-        else:
-            columns += [Column("number", part) for part in embedding.T]
-            header += embedding_names(names[index], embedding.shape[1])
-            continue
-        header.append(name)
+            return name, Column("number", numbers[index])
+        if not verbatim[index] and (embedding := parse_embedding(texts[index])) is not None:
+            return names[index], embedding
+        return name, Column.of_cells(texts[index], decimal, blanks[index], verbatim=verbatim[index])
+
+    header, columns = expand_embeddings(map(convert, itertools.count(), layout.header or names))
     named = layout.header is not None or len(header) > layout.width
     kept = _without_margins(columns, header if named else None)
-    count = sum(column.numbers is not None for column in columns[kept])
-    whole = count == len(plan.numbers) == sum(column.numbers is not None for column in columns)
-    matrix = parsed.numbers if whole and texts.keys().isdisjoint(numbers) else None
+    # The parsed matrix saves a copy, if its columns are just the table's columns of numbers.
+    is_numeric = [column.numbers is not None for column in columns]
+    as_planned = sum(is_numeric[kept]) == sum(is_numeric) == len(plan.numbers)
+    matrix = parsed.numbers if as_planned and texts.keys().isdisjoint(numbers) else None
     table = Table.of_columns(columns[kept], header[kept] if named else None, matrix)
     return replace(table, lines=parsed.lines, from_text_file=not named)
 
@@ -125,14 +115,15 @@ def parse_rows(rows: Iterable[Row], plan: ParsePlan) -> ParsedColumns:
         size = 1 + _BATCH_CELLS // len(batch[0].cells)
         lines.extend([row.line for row in batch])
         grid = [row.cells for row in batch]
-        taken = BYTES_PER_NUMBER * len(batch) * (len(plan.numbers) + 1)
+        taken = _BYTES_PER_NUMBER * len(batch) * (len(plan.numbers) + 1)
         for index, cells in zip(plan.texts, texts, strict=True):
             cells += (column := [row[index] for row in grid])
             taken += BYTES_PER_STRING * len(column) + 2 * sum(map(len, column))
         reserve(taken, "Reading the file")
         if plan.numbers:
             picked = map(operator.itemgetter(*plan.numbers), grid)
-            cells = list(itertools.chain.from_iterable(picked) if plan.numbers[1:] else picked)
+            is_single = len(plan.numbers) == 1  # `itemgetter` then gives no tuple
+            cells = list(picked if is_single else itertools.chain.from_iterable(picked))
             numbers = numerals.parse_cells(cells, plan.decimal, plan.blanks)
             blocks.append(numbers := numbers.reshape(len(batch), -1))
             for slot in map(plan.numbers.index, plan.unpadded):
@@ -146,6 +137,7 @@ def parse_rows(rows: Iterable[Row], plan: ParsePlan) -> ParsedColumns:
 def _plan(
     layout: Layout, options: FileOptions, declared: frozenset[str] | None, as_text: list[bool]
 ) -> ParsePlan:
+    """Plans to parse as numbers the columns whose first cells are all plain numbers or blanks."""
     try:
         decimal = options.decimal or find_decimal(layout.sample, ";")
     except InvalidInput:  # later rows may tell

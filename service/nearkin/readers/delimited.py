@@ -71,8 +71,10 @@ def _decode_lines(upload: Upload, encoding: str, skipped: int) -> Generator[str,
         raise InvalidInput(f"{quote(encoding)} is no `encoding`. Try cp1252 or utf-16.") from None
     try:
         for number, line in enumerate(iter(lambda: text.readline(MAX_LINE), "")):
-            if "\0" in line or (not line.isascii() and not line.encode()):
+            if "\0" in line:
                 raise UnicodeError
+            if not line.isascii():
+                line.encode()  # refuses a lone surrogate, which a codec such as UTF-7 lets through
             if len(line) == MAX_LINE:
                 raise Unreadable(f"Line {number + 1} is longer than {MAX_LINE:,} characters.")
             if number >= skipped:

@@ -1,14 +1,15 @@
-"""Reads embeddings that were saved as text, a list of numbers in each cell."""
+"""Embeddings: columns with a list of numbers in each cell, which may have been saved as text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import orjson
 
-from nearkin.arrays import Matrix
+from nearkin.arrays import AnyMatrix, Matrix
 from nearkin.runtime.memory import reserve
 from nearkin.runtime.tasks import checkpoint
+from nearkin.tables.column import Column
 from nearkin.tables.numerals import is_blank
 from nearkin.tables.table import check_width
 
@@ -17,6 +18,24 @@ _NUMBER = r"(?:[-+]?[\d.]++(?:[eE][-+]?\d++)?|nan|NaN|null)"
 _ITEM = rf"(?:{_NUMBER}|np\.\w++\({_NUMBER}\))"
 VECTOR = re.compile(rf"\[\s*+{_ITEM}(?:(?:\s*+,\s*+|\s++){_ITEM})++\s*+\]")
 _PUNCTUATION = re.compile(r"np\.\w+\(|[][,)]")
+
+
+def expand_embeddings(
+    named: Iterable[tuple[str, Column | AnyMatrix]],
+) -> tuple[list[str], list[Column]]:
+    """Gives a table's names and columns, in which a matrix becomes `name[0]`, `name[1]` and on."""
+    names: list[str] = []
+    columns: list[Column] = []
+    for name, values in named:
+        checkpoint()
+        if isinstance(values, Column):
+            names.append(name)
+            columns.append(values)
+        else:
+            reserve(values.shape[1] * (len(name) + 200), "Naming an embedding's columns")
+            names += [f"{name}[{index}]" for index in range(values.shape[1])]
+            columns += [Column("number", numbers) for numbers in values.T]
+    return names, columns
 
 
 def parse_embedding(cells: Sequence[str]) -> Matrix | None:

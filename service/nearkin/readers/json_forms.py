@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.arrays import Matrix
 from nearkin.errors import InvalidInput
 from nearkin.messages import counted, listing, quote
+from nearkin.readers.embeddings import expand_embeddings
 from nearkin.readers.geojson import is_feature, is_geojson, point_records
 from nearkin.runtime.memory import reserve
 from nearkin.tables.column import EXACT_INTEGERS, Column
-from nearkin.tables.table import MAX_COLUMNS, Table, check_width, embedding_names
+from nearkin.tables.table import MAX_COLUMNS, Table, check_height, check_width, header_of_frame
 
 _NUMBER_TYPES = {int, float}
 
@@ -55,7 +57,7 @@ def _of_object(table: dict[str, Any]) -> Table:
                 f"but {quote(next(iter(table)))} has {len(members[0]):,}."
             )
     columns = [values if isinstance(values, list) else values.tolist() for values in members]
-    return table_of_values(columns, _header(list(table)))
+    return table_of_values(columns, header_of_frame(list(table)))
 
 
 def _of_nested(table: dict[str, dict[str, Any]]) -> Table:
@@ -79,7 +81,7 @@ def _of_nested(table: dict[str, dict[str, Any]]) -> Table:
         )
     names, labels, columns = (outer, inner, grid) if by_column else (inner, outer, transpose)
     if _are_row_numbers(labels):
-        return table_of_values(columns, _header(names))
+        return table_of_values(columns, header_of_frame(names))
     return table_of_values([labels, *columns], ["", *names])
 
 
@@ -91,11 +93,6 @@ def _are_uniform(groups: Sequence[Sequence[Any]], alike: dict[type, type]) -> bo
 def _are_row_numbers(keys: list[str]) -> bool:
     years = all(len(key) == 4 and key.startswith(("19", "20")) for key in keys)
     return all(map(str.isdecimal, keys)) and not years
-
-
-def _header(names: list[str]) -> list[str] | None:
-    """Gives None for the 0, 1, 2 of a data frame that has no names."""
-    return None if names == list(map(str, range(len(names)))) else names
 
 
 def _of_split(split: dict[str, Any]) -> Table:
@@ -131,8 +128,7 @@ def _of_records(records: list[Any], without: str | None = None) -> Table:
 
 
 def _of_rows(rows: list[Any], header: list[str] | None) -> Table:
-    if not rows:
-        raise InvalidInput("The table has no rows.", code="empty_table")
+    check_height(len(rows))
     width = len(rows[0]) if type(rows[0]) is list else -1
     for row, values in enumerate(rows):
         if type(values) is not list:
@@ -162,26 +158,21 @@ def table_of_values(columns: Sequence[Sequence[Any]], header: Sequence[str] | No
     """Builds a table from each column's JSON values. Lists of numbers are embeddings."""
     if header is None:
         return Table.of_columns([Column.of(values) for values in columns])
-    names: list[str] = []
-    expanded: list[Column] = []
-    for name, values in zip(header, columns, strict=True):
-        if (embedding := _embedding(name, values)) is None:
-            names.append(name)
-            expanded.append(Column.of(values))
-        else:
-            names += embedding_names(name, embedding.shape[1])
-            expanded += [Column("number", numbers) for numbers in embedding.T]
+    names, expanded = expand_embeddings(
+        (name, _converted(name, values)) for name, values in zip(header, columns, strict=True)
+    )
     return Table.of_columns(expanded, names)
 
 
-def _embedding(name: str, values: Sequence[Any]) -> np.ndarray[Any, Any] | None:
-    lists = (value for value in values if type(value) is list)
+def _converted(name: str, values: Sequence[Any]) -> Column | Matrix:
+    """Converts one column's values: to a matrix, if they are an embedding."""
+    lists = [value for value in values if type(value) is list]
     first = next((value for value in lists if not _NUMBER_TYPES.isdisjoint(map(type, value))), None)
     # One odd length is a fault in an embedding. Lists of many lengths are none, and become text.
-    if first is None or len({len(value) for value in values if type(value) is list} - {0}) > 2:
-        return None
+    if first is None or len(set(map(len, lists)) - {0}) > 2:
+        return Column.of(values)
     check_width(len(first))
-    _reserve_cells(len(values) * len(first), sum(len(v) for v in values if type(v) is list))
+    _reserve_cells(len(values) * len(first), sum(map(len, lists)))
     numbers = np.full((len(values), len(first)), np.nan)
     for row, value in enumerate(values):
         if value is None:

@@ -42,7 +42,8 @@ def read_npy(upload: Upload) -> Table:
         )
     check_width(cells // shape[0])
     kept = float_type(dtype)
-    reserve(held + (fortran or dtype != kept) * kept.itemsize * cells, "Reading the array")
+    copy = kept.itemsize * cells if fortran or dtype != kept else 0
+    reserve(held + copy, "Reading the array")
     flat = upload.read_array(cells, dtype)
     array = flat.reshape((shape[0], -1), order="F" if fortran else "C")
     # A matrix of booleans is bits, as for the hamming metric, but a list of them is classes.

@@ -40,20 +40,18 @@ class FileOptions(BaseModel):
     @field_validator("na_values", mode="before")
     @classmethod
     def _by_column(cls, sent: object) -> object:
+        if sent is None:
+            return None
         if isinstance(sent, str) and sent.lstrip().startswith("{"):
             raise ValueError('This is no JSON object, such as {"age": [-999]}')
         by_column = sent if isinstance(sent, dict) else {"*": sent}
         lists = {name: v if isinstance(v, list | tuple) else [v] for name, v in by_column.items()}
         if sum(map(len, lists.values())) > _MAX_NA_VALUES:
             raise ValueError(f"Send {_MAX_NA_VALUES:,} values at most")
-        return (
-            None
-            if sent is None
-            else {
-                name: [str(value) if type(value) in (int, float) else value for value in values]
-                for name, values in lists.items()
-            }
-        )
+        return {
+            name: [str(value) if type(value) in (int, float) else value for value in values]
+            for name, values in lists.items()
+        }
 
     @field_validator("delimiter")
     @classmethod

@@ -3,13 +3,12 @@
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from nearkin.errors import InvalidInput
 from nearkin.readers.arrow import UNPACKING, arrow_errors, table_of_arrow
 from nearkin.readers.parquet_pages import pages_by_column
 from nearkin.readers.upload import Upload
 from nearkin.runtime.memory import reserve
 from nearkin.runtime.tasks import checkpoint
-from nearkin.tables.table import Table, check_width
+from nearkin.tables.table import Table, check_height, check_width
 
 _BATCH_ROWS, _BATCH_BYTES = 2**20, 2**26
 _BYTES_PER_VALUE = 16  # in Arrow, with its nesting levels
@@ -25,11 +24,11 @@ def read_parquet(upload: Upload) -> Table:
 
 def _read_batches(content: bytes) -> pa.Table:
     footer_size = int.from_bytes(content[-8:-4], "little")
-    reserve(_MEMORY_PER_FOOTER_BYTE * footer_size * (footer_size < len(content)), UNPACKING)
+    if footer_size < len(content):  # else the file is damaged, which pyarrow will say
+        reserve(_MEMORY_PER_FOOTER_BYTE * footer_size, UNPACKING)
     metadata = pq.read_metadata(pa.BufferReader(content))
     check_width(metadata.num_columns)
-    if not metadata.num_rows:
-        raise InvalidInput("The table has no rows.", code="empty_table")
+    check_height(metadata.num_rows)
     batch_rows, as_dictionary = _BATCH_ROWS, []
     for index, pages in enumerate(pages_by_column(content, footer_size)):
         column, has_dictionary = metadata.schema.column(index), False

@@ -65,3 +65,8 @@ def is_note(cells: list[str], width: int, numeric: frozenset[int], apart: bool) 
         return True
     prose = text.count(" ") > 1
     return alone and (apart or prose if column in numeric else apart and prose and width > 2)
+
+
+def is_caption(cells: list[str]) -> bool:
+    """Tells whether a row is like "# a comment" or "Year:, 2026"."""
+    return cells[0].startswith("# ") or (cells[0].endswith(":") and count_filled(cells) <= 2)

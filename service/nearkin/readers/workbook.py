@@ -35,11 +35,8 @@ def read_workbook(upload: Upload, options: FileOptions, use: TableUse) -> Table:
     """Reads the table on one sheet of a workbook, as if the sheet had been saved as CSV."""
     names, sheet = _read_sheet(upload, options.sheet)
     rows = [Row(line, cells) for line, cells in sheet if line > (options.skip_rows or 0)]
-    if (
-        options.sheet is None
-        and len(names) > 1
-        and not any(is_numeric(cell) for row in rows[:HEAD_ROWS] for cell in row.cells)
-    ):
+    first_cells = (cell for row in rows[:HEAD_ROWS] for cell in row.cells)
+    if options.sheet is None and len(names) > 1 and not any(map(is_numeric, first_cells)):
         raise InvalidInput(
             f"The first sheet begins with no numbers. Send `sheet`, one of {listing(names)}.",
             code="ambiguous_file",

@@ -57,6 +57,7 @@ def blanks_by_column(na_values: NaValues, names: Collection[str]) -> list[frozen
 
 
 def _blanked(column: Column, blanks: Collection[str]) -> Column:
+    """Blanks these values in a column, which becomes one of numbers if only those are left."""
     sentinels = _sentinels(blanks)
     numbers = column.numbers
     if numbers is not None and sentinels:
@@ -74,13 +75,12 @@ def _blanked(column: Column, blanks: Collection[str]) -> Column:
         if text in blanks or (sentinels and _number(text) in sentinels)
     )
     blanked = replace(column, numbers=numbers, absent=tuple(sorted(absent)))
-    rest = (text for code, text in enumerate(strings) if code not in absent)
     if numbers is not None or blanked.absent == column.absent:
         return blanked
+    rest = (text for code, text in enumerate(strings) if code not in absent)
     if column.kind == "mixed" or all(map(numerals.is_number, rest)):  # its kind may change
-        return Column.of(
-            replace(column, codes=np.where(blanked.blank(), -1, column.codes)).tolist()
-        )
+        emptied = replace(column, codes=np.where(blanked.blank(), -1, column.codes))
+        return Column.of(emptied.tolist())
     return blanked
 
 

@@ -47,7 +47,7 @@ _SOURCES = {
 
 @functools.cache
 def builtin_table(name: str) -> Table:
-    """From scikit-learn's files, as importing its loaders would take over a second."""
+    """Reads a dataset from scikit-learn's files, as importing its loaders takes over a second."""
     source, package = _SOURCES[name], find_spec("sklearn")
     assert package
     assert package.origin

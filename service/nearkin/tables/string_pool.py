@@ -82,3 +82,9 @@ def factorize(items: list[Item], blank: Item) -> tuple[Ints32, list[Item]]:
 def recode(codes: Ints32, new_codes: Ints32) -> Ints32:
     """Replaces each code by its entry in `new_codes`, and leaves -1 as it is."""
     return np.append(new_codes, np.int32(-1))[codes]
+
+
+def respell(codes: Ints32, spellings: list[str]) -> tuple[Ints32, list[str]]:
+    """Gives the codes and strings once each string has its new spelling. "" is an empty cell."""
+    merged, strings = factorize(spellings, "")
+    return recode(codes, merged), strings

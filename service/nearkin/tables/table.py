@@ -26,11 +26,11 @@ MAX_COLUMNS = 100_000
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Never changed once made, so its arrays are handed on without a copy."""
+    """Holds a table. It never changes, so its arrays are handed on without a copy."""
 
     numbers: AnyMatrix  # the number columns side by side, with NaN for a blank
     header: tuple[str, ...] | None = None  # None if the caller gave no names
-    texts: Mapping[str, Column] = field(default_factory=dict)  # the columns that have words
+    texts: Mapping[str, Column] = field(default_factory=dict)  # the columns that have strings
     complete: bool = True  # no NaN in `numbers`
     row_names: bool = False  # the first column had no name, though the others did
     lines: Sequence[int] | None = None  # each row's line in its file; never stored
@@ -182,8 +182,8 @@ class Table:
     def excerpt(self, rows: Ints) -> "Table":
         """Gives a table of these rows, which is small to send."""
         texts = {name: column.excerpt(rows) for name, column in self.texts.items()}
-        forgotten: dict[str, Any] = dict.fromkeys(("lines", "known_digest", "known_statistics"))
-        return replace(self, numbers=self.numbers[rows], texts=texts, **forgotten)
+        unknown = replace(self, lines=None, known_digest=None, known_statistics=None)
+        return replace(unknown, numbers=self.numbers[rows], texts=texts)
 
     def find(self, name: str) -> str | None:
         """Finds the column of this name, or else the one that differs in case or spaces."""
@@ -266,12 +266,6 @@ def default_names(width: int) -> tuple[str, ...]:
     return tuple(f"x{place}" for place in range(width))
 
 
-def embedding_names(name: str, width: int) -> list[str]:
-    """Names the column of each number of an embedding."""
-    reserve(width * (len(name) + 200), "Naming an embedding's columns")
-    return [f"{name}[{place}]" for place in range(width)]
-
-
 def fold(name: str) -> str:
     """Gives a name without what does not tell it from another: case and outer spaces."""
     return unicodedata.normalize("NFKC", name).strip().casefold()
@@ -280,9 +274,10 @@ def fold(name: str) -> str:
 def _distinct_names(header: tuple[str, ...]) -> tuple[str, ...]:
     """Names the unnamed, and numbers repeats as pandas does: a, a.1, a.2."""
     names = [name.strip() or f"x{place}" for place, name in enumerate(header)]
-    taken = set(names)
+    if len(taken := set(names)) == len(names):
+        return tuple(names)
     repeats: dict[str, int] = {}
-    for place, name in enumerate(names if len(taken) < len(names) else ()):
+    for place, name in enumerate(names):
         while name in repeats and names[place] in taken:
             repeats[name] += 1
             names[place] = f"{name}.{repeats[name]}"
@@ -291,10 +286,22 @@ def _distinct_names(header: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(names)
 
 
+def header_of_frame(names: list[str]) -> list[str] | None:
+    """Gives a data frame's names, or None for the 0, 1, 2 of one that has no names."""
+    return None if names == list(map(str, range(len(names)))) else names
+
+
 def _check_shape(rows: int, columns: int) -> None:
-    if not rows or not columns:
-        raise InvalidInput(f"The table has no {'columns' if rows else 'rows'}.", code="empty_table")
+    check_height(rows)
+    if not columns:
+        raise InvalidInput("The table has no columns.", code="empty_table")
     check_width(columns)
+
+
+def check_height(rows: int) -> None:
+    """Refuses a table with no rows."""
+    if not rows:
+        raise InvalidInput("The table has no rows.", code="empty_table")
 
 
 def check_width(columns: int) -> None:
