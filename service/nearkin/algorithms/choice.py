@@ -9,6 +9,7 @@ from nearkin.algorithms import hdbscan, kmeans, leiden, spectral
 from nearkin.arrays import Ints
 from nearkin.base.clustering import ClusteringAlgorithm
 from nearkin.base.contract import Shape, Training
+from nearkin.base.sampling import random_sample
 from nearkin.base.unique_rows import unique_rows
 from nearkin.runtime.memory import reserve, scratch
 from nearkin.scores.agreement import agreement
@@ -71,7 +72,7 @@ class _Trials:
         (count, width), self.seed, self.whole = training.rows.shape, seed, training
         size = min(count, _SAMPLE)
         self._reserve(index_memory(size, width) + size * (24 * width + 2048))
-        drawn = np.sort(np.random.default_rng(seed).choice(count, size, replace=False))
+        drawn = random_sample(count, size, seed)
         self.sample = Training(training.rows[drawn], training.metric)
         self.unique = unique_rows(self.sample)
         self.distinct = len(self.unique.rows)
@@ -168,7 +169,8 @@ def _is_even(labels: Ints) -> bool:
 
 def _segments(trials: _Trials) -> Plan:
     """Chooses a handful of k-means segments: the best by silhouette that are all of useful size."""
-    (rows, counts, _), ranks = trials.unique, {}
+    rows, counts, _ = trials.unique
+    ranks = {}
     for count in _SEGMENTS:
         labels = trials.labels(Plan(kmeans.ALGORITHM, {"n_clusters": count}, ""))
         smallest = min(np.bincount(labels, counts).min() / counts.sum(), _USEFUL_SHARE)

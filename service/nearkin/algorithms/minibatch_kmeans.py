@@ -74,7 +74,8 @@ def _iterate(
     alone = PartitionedPoints.of(first)
     tolerance = params.tol * alone.variance(alone.totals(centres))
     # A refined start has seen rows already; without their mass, one batch would overwrite it.
-    masses = first.totals(centres).weights * (len(first.rows) / data.count) * params.refines
+    seen = len(first.rows) / data.count if params.refines else 0.0
+    masses = first.totals(centres).weights * seen
     history = History(centres, params.return_history)
     smoothing = min(2 * size / data.count, 1.0)
     smoothed = least = math.inf

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
-from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.arrays import Floats, Ints, Matrix, widened
 from nearkin.base.adjustment import Adjustment
 from nearkin.base.fields import NotBoolean, Seed
 from nearkin.base.ranges import Ranges
@@ -21,6 +21,9 @@ from nearkin.lazy import lazy
 from nearkin.messages import Note
 from nearkin.search.index import Index
 from nearkin.search.metrics import Metric, MetricName
+
+# These metrics count the columns in which rows match, so values must stay as they are.
+CATEGORICAL_METRICS = ("hamming", "jaccard")
 
 Class = str | int | float | bool
 Task = Literal["auto", "classification", "regression"]
@@ -67,6 +70,10 @@ class Target:
         both = *(self.classes or ()), *(other.classes or ())
         return len({(isinstance(name, str), isinstance(name, bool)) for name in both}) <= 1
 
+    def take(self, rows: Ints) -> "Target":
+        """Gives the targets of these rows, with all the classes."""
+        return Target(self.values[rows], self.classes)
+
     def decode(self, values: Floats) -> NDArray[Any]:
         """Turns values like its own into their classes. Amounts stay as they are."""
         return np.array(self.classes, object)[values.astype(np.int64)] if self.classes else values
@@ -94,6 +101,17 @@ class Training:
     values: Matrix | None = None  # one for each cell, where a distance is learnt from them
     tuning: Tuning | None = None
     scaled: bool = False  # the amounts were brought to one unit, and did not come in one
+
+    def take(self, rows: Ints) -> "Training":
+        """Gives the input of a fit to these rows alone, in float64 and with nothing tuned."""
+        return Training(
+            widened(self.rows[rows]),
+            self.metric,
+            None if self.weights is None else self.weights[rows],
+            None if self.target is None else self.target.take(rows),
+            None if self.groups is None else self.groups[rows],
+            scaled=self.scaled,
+        )
 
 
 class Shape(NamedTuple):

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.arrays import Floats, Matrix
 from nearkin.base.contract import Shape
+from nearkin.base.sampling import rough_middle, stratified_sample
 from nearkin.runtime.linalg import gram
 
 SAMPLE = 8192  # the most rows that are learnt from
@@ -47,21 +48,3 @@ def can_correlate(shape: Shape) -> bool:
 def correlations_memory(shape: Shape) -> int:
     """Estimates the peak bytes of learning the correlations, and of inverting them."""
     return 16 * shape.rows + 8 * shape.columns * (2 * min(shape.rows, SAMPLE) + 12 * shape.columns)
-
-
-def stratified_sample(rows: Matrix, size: int, seed: int) -> Ints:
-    """Picks up to `size` rows at even steps along a random direction, and lists them in its order.
-
-    So each group of rows gets close to its due share, whatever the order of the table.
-    """
-    along = np.einsum("ij,j->i", rows, np.random.default_rng(seed).normal(size=rows.shape[1]))
-    size = min(size, len(rows))
-    chosen: Ints = along.argsort()[(2 * np.arange(size) + 1) * len(rows) // (2 * size)]
-    return chosen
-
-
-def rough_middle(rows: Matrix) -> Floats:
-    """Gives each column's median among a few evenly spaced rows."""
-    few = np.sort(rows[:: 1 + len(rows) // 128], axis=0)
-    middle: Floats = few[len(few) // 2]
-    return middle

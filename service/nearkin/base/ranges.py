@@ -12,6 +12,7 @@ import numpy as np
 
 from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.base.regression import solve_nonnegative
+from nearkin.base.sampling import random_sample
 
 _FLOOR = 0.1  # the least scale, as a part of the mean error
 _MOST_HELD = 2048
@@ -66,7 +67,7 @@ class Ranges:
 
 def held_out(rows: Ints) -> Ints:
     """Chooses, in order, the rows whose leave-one-out errors calibrate the quantiles."""
-    return np.sort(np.random.default_rng(0).choice(rows, min(len(rows), _MOST_HELD), False))
+    return np.sort(rows[random_sample(len(rows), _MOST_HELD)])
 
 
 def spreads_of(amounts: Matrix, weights: Matrix | None) -> Floats:

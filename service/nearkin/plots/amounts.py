@@ -2,8 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-import numpy as np
-
+from nearkin.base.sampling import random_sample
 from nearkin.messages import counted
 from nearkin.plots.groups import BLUE, GREY, INK
 from nearkin.scores.scorer import Scorer
@@ -19,7 +18,7 @@ def draw_amounts(figure: "Figure", name: str, scorer: Scorer) -> None:
     true, predicted = scorer.truth.values, scorer.predicted
     rows = counted(len(true), "row")
     if len(true) > _MOST_POINTS:
-        shown = np.random.default_rng(0).choice(len(true), _MOST_POINTS, replace=False)
+        shown = random_sample(len(true), _MOST_POINTS)
         true, predicted, rows = true[shown], predicted[shown], f"{_MOST_POINTS:,} of {rows}"
     r2, mae = scorer.score("r2"), scorer.score("mae")
     figure.set_size_inches(7, 7.2)

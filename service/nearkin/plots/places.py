@@ -74,7 +74,8 @@ def _projection_for(places: Matrix, crop: bool) -> tuple[Projection, Flags]:
     """Chooses the projection, and flags the places that the frame must hold."""
     points = unit_vectors(places)
     reach = np.linalg.norm(points - np.median(points, axis=0), axis=1)
-    framed = reach <= (crop * _DISTANT * np.quantile(reach, 0.99) or np.inf)
+    limit = _DISTANT * np.quantile(reach, 0.99)
+    framed = reach <= (limit if crop and limit else np.inf)
     middle = _middle(points[framed])
     if (points[framed] @ middle).min() > np.cos(_WIDEST) * np.linalg.norm(middle):
         north, east = to_degrees(middle[None])[0]
@@ -168,7 +169,8 @@ def _draw_scale_bar(axes: "Axes") -> None:
     below = -0.48 * axes.figure.dpi / axes.bbox.height
     place: Any = {"transform": axes.transAxes, "clip_on": False, "color": INK}
     axes.plot([0, metres / width], [below] * 2, "|-", lw=1.5, ms=7, gid="scale-bar", **place)
-    text += " at the centre" * bool(width > 1.5 * EARTH_RADIUS)
+    if width > 1.5 * EARTH_RADIUS:
+        text += " at the centre"
     axes.text(metres / width + 0.012, below, text, size=9, va="center", **place)
 
 

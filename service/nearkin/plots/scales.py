@@ -82,7 +82,8 @@ def _mark(axis: "Axis", values: Floats, linear: float | None) -> None:
         axis.set_ticks(_ticks(*axis.get_view_interval(), linear))
         axis.minorticks_off()
         first, *others = axis.get_label_text().split("\n")
-        beyond = f" beyond {'±' * int(values.min() <= -linear)}{_number(linear)}" if linear else ""
+        sign = "±" if values.min() <= -linear else ""
+        beyond = f" beyond {sign}{_number(linear)}" if linear else ""
         axis.set_label_text("\n".join([f"{first}, log scale{beyond}", *others]))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from nearkin.plots.canvas import plain
-from nearkin.plots.groups import INK
+from nearkin.plots.groups import BLUE, INK
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -19,9 +19,7 @@ def draw_weights(figure: "Figure", title: str, columns: Mapping[str, Mapping[str
     if rest := ranked[_MOST:]:
         label += f"; {len(rest):,} more hold {sum(columns[name]['share'] for name in rest):.0%}"
     axes = figure.add_subplot(title=title, xlabel=label)
-    bars = axes.barh(
-        range(len(shown)), [columns[name]["weight"] for name in shown], color="#0072b2"
-    )
+    bars = axes.barh(range(len(shown)), [columns[name]["weight"] for name in shown], color=BLUE)
     shares = [f"{columns[name]['share']:.1%}" for name in shown]
     axes.bar_label(bars, shares, padding=3, size=8, color=INK)
     axes.set_yticks(range(len(shown)), [plain(name, 32) for name in shown], size=9)

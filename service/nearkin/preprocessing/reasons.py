@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from nearkin.arrays import Flags, IntMatrix, Ints, Matrix
-from nearkin.base.correlations import rough_middle
 from nearkin.base.outliers import Oddest
+from nearkin.base.sampling import rough_middle
 from nearkin.messages import counted, quote
 from nearkin.preprocessing.column_types import Survey, id_column, infer_types
 from nearkin.preprocessing.dates import format_date

@@ -6,7 +6,7 @@ from nearkin.arrays import Ints, Matrix
 from nearkin.kernels.jit import kernel
 from nearkin.kernels.lanes import LANES64, load, store
 from nearkin.runtime.threads import map_chunks
-from nearkin.scores.silhouette import ratio
+from nearkin.scores.silhouette import silhouettes_of_sums
 from nearkin.search.metrics import Metric
 from nearkin.search.norms import aligned
 from nearkin.search.pairs import Pairs, fill_distances, pairs_of
@@ -35,7 +35,7 @@ class Distances:
         own = sums[mine]
         sums[mine] = sums[sizes == 0] = np.inf
         nearest = (sums / np.maximum(sizes, 1)[:, None]).min(axis=0)
-        return float(ratio(own, nearest[: len(labels)], sizes[labels]).mean())
+        return float(silhouettes_of_sums(own, nearest[: len(labels)], sizes[labels]).mean())
 
 
 @kernel

@@ -44,10 +44,8 @@ def _ranking(scores: Floats, is_positive: Flags) -> tuple[float, float]:
     negatives.sort()
     starts = np.flatnonzero(np.diff(positives, prepend=-np.inf))
     thresholds, ties = positives[starts], np.diff(starts, append=len(positives))
-    below, not_above = (
-        negatives.searchsorted(thresholds),
-        negatives.searchsorted(thresholds, "right"),
-    )
+    below = negatives.searchsorted(thresholds)
+    not_above = negatives.searchsorted(thresholds, "right")
     auc = (ties * (below + not_above)).sum() / (2 * len(positives) * len(negatives))
     hits, false_alarms = len(positives) - starts, len(negatives) - below
     return auc, (ties * (hits / (hits + false_alarms))).sum() / len(positives)

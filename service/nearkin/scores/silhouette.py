@@ -44,20 +44,22 @@ def silhouettes(rows: Matrix, labels: Ints, metric: Metric, chosen: Ints | None 
     sizes = np.bincount(labels)
     if metric.name in ("cosine", "correlation") and 20 * len(sizes) < len(rows):
         chosen = np.arange(len(rows)) if chosen is None else chosen
-        return ratio(*_tally_by_means(embed(metric, rows), labels, chosen), sizes[labels[chosen]])
+        tally = _tally_by_means(embed(metric, rows), labels, chosen)
+        return silhouettes_of_sums(*tally, sizes[labels[chosen]])
     order = np.argsort(labels, kind="stable")
     positions = np.empty_like(order)
     positions[order] = np.arange(len(order))
-    factors = factors_of(rows := rows.take(order, axis=0), metric, sizes.repeat(sizes))
+    rows = rows.take(order, axis=0)
+    factors = factors_of(rows, metric, sizes.repeat(sizes))
     if factors is NO_FACTORS:
         pairs = pairs_of(metric, rows)
-    else:  # which need no tiles
+    else:  # products need no tiles
         pairs = pairs_of(metric, rows[:0])._replace(points=rows)
     clusters = _Clusters(pairs, factors, labels[order], np.append(0, sizes.cumsum()))
     if chosen is None:
         own, nearest = _tally_all(clusters)
-        return ratio(own[positions], nearest[positions], sizes[labels])
-    return ratio(*_tally_some(clusters, positions[chosen]), sizes[labels[chosen]])
+        return silhouettes_of_sums(own[positions], nearest[positions], sizes[labels])
+    return silhouettes_of_sums(*_tally_some(clusters, positions[chosen]), sizes[labels[chosen]])
 
 
 def silhouette_memory(rows: int, columns: int) -> int:
@@ -65,8 +67,12 @@ def silhouette_memory(rows: int, columns: int) -> int:
     return rows * (24 * max(columns, 3) + 96 + 80 * thread_count()) + 2**23 * thread_count()
 
 
-def ratio(own: Floats, nearest: Floats, sizes: Ints) -> Floats:
-    """Computes silhouettes. A row alone in its cluster, or at no distance from either, gets 0."""
+def silhouettes_of_sums(own: Floats, nearest: Floats, sizes: Ints) -> Floats:
+    """Computes silhouettes from each row's summed distance to its own cluster, which has `sizes`.
+
+    `nearest` is its least mean distance to another. A row that is alone in its cluster, or at no
+    distance from either, gets 0.
+    """
     within = own / np.maximum(sizes - 1, 1)
     larger = np.maximum(within, nearest)
     defined = (sizes > 1) & (larger > 0)

@@ -1,14 +1,13 @@
 """Chooses `n_clusters` for any algorithm: the count with the best silhouette, on a sample."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from math import log2
 from operator import itemgetter
 
 import numpy as np
 
-from nearkin.arrays import Ints, Matrix, widened
-from nearkin.base.contract import Choice, P, Shape, Training
+from nearkin.arrays import Ints, Matrix
+from nearkin.base.contract import CATEGORICAL_METRICS, Choice, P, Shape, Training
 from nearkin.runtime.memory import reserve, scratch
 from nearkin.runtime.threads import map_items
 from nearkin.scores.distances import Distances
@@ -21,7 +20,6 @@ _STEPS = 8  # counts tried in each doubling beyond those
 _RISE = 1.1  # times the silhouette of half as many clusters
 _ROWS_EACH, _LARGEST_SAMPLE = 20, 4000
 _CLEAR = 0.75  # evenly spread rows never reach this silhouette
-_CATEGORICAL = ("hamming", "jaccard")  # under which values must stay as they are
 
 Sweep = Callable[[Training, P, list[int]], list[Ints]]  # the labels for each of several counts
 Memory = Callable[[Shape, P], int]
@@ -40,13 +38,14 @@ def choose_count(training: Training, params: P, sweep: Sweep[P], memory: Memory[
             return Choice({"n_clusters": 1}, (note,))
         scores = _silhouettes(sweep, sample, params, counts)
     score, count = max(scores, key=_SCORE)
-    if counts[-1] == _FIRST_COUNTS and (more := _many(training, params, sweep, memory, scores)):
-        return Choice({"n_clusters": more})
+    has_room = counts[-1] == _FIRST_COUNTS
+    if has_room and (larger := _larger_count(training, params, sweep, memory, scores)):
+        return Choice({"n_clusters": larger})
     notes = evenness_notes(sample, params, sweep, memory, count, score) if count > 1 else []
     return Choice({"n_clusters": count}, tuple(notes))
 
 
-def _many(
+def _larger_count(
     training: Training, params: P, sweep: Sweep[P], memory: Memory[P], first: list[_Scored]
 ) -> int | None:
     """Doubles the range of counts while the silhouette rises, and gives a clearly better count.
@@ -56,7 +55,7 @@ def _many(
     """
     top, scores, best = _FIRST_COUNTS, first[len(first) // 2 - 1 :], max(first, key=_SCORE)
     found = None
-    while max(scores[-len(scores) // 4 :])[0] > max(scores[: len(scores) // 4])[0]:
+    while _is_rising(scores):
         with scratch():
             size = int(np.clip(2 * top * _ROWS_EACH, 2000, _LARGEST_SAMPLE))
             sample = _draw(memory, training, params, size, 2 * top)
@@ -87,6 +86,11 @@ def _may_become_clear(scores: list[_Scored], rows: int) -> bool:
     """
     (first, _), (last, count) = scores[0], scores[-1]
     return first > 0 and last * (max(last, 0) / first) ** (2 * log2(rows / 2 / count)) > _CLEAR
+
+
+def _is_rising(scores: list[_Scored]) -> bool:
+    """Tells whether the last quarter of the counts has a better silhouette than the first."""
+    return max(scores[-len(scores) // 4 :])[0] > max(scores[: len(scores) // 4])[0]
 
 
 def most_clusters(training: Training) -> int:
@@ -122,9 +126,7 @@ def _draw(memory: Memory[P], training: Training, params: P, size: int, count: in
     pool = len(training.rows) if weights is None else np.flatnonzero(weights)
     size = min(size, pool if isinstance(pool, int) else len(pool))
     _reserve(memory, params, Shape(size, training.rows.shape[1]), count)
-    chosen = np.sort(rng.choice(pool, size, replace=False, shuffle=False))
-    weights = None if weights is None else weights[chosen]
-    return replace(training, rows=widened(training.rows[chosen]), weights=weights)
+    return training.take(np.sort(rng.choice(pool, size, replace=False, shuffle=False)))
 
 
 def _reserve(memory: Memory[P], params: P, shape: Shape, count: int) -> None:
@@ -153,7 +155,7 @@ def _silhouettes(sweep: Sweep[P], sample: Training, params: P, counts: list[int]
 
 def unrounded(rows: Matrix, metric: Metric) -> Matrix:
     """Spreads ratings, counts and the like over the step that they were rounded to."""
-    if metric.name in _CATEGORICAL:
+    if metric.name in CATEGORICAL_METRICS:
         return rows
     gaps = np.diff(np.sort(rows, axis=0), axis=0)
     steps = gaps.min(axis=0, where=gaps > 0, initial=np.inf)
@@ -165,7 +167,7 @@ def unrounded(rows: Matrix, metric: Metric) -> Matrix:
 
 def _evenly_spread(rows: Matrix, metric: Metric, rng: np.random.Generator) -> Matrix:
     """Draws uniform rows with these rows' principal axes and variances (Tibshirani et al. 2001)."""
-    if metric.name in _CATEGORICAL:
+    if metric.name in CATEGORICAL_METRICS:
         return rng.permuted(rows, axis=0)
     some = rows[:: 1 if rows.shape[1] <= 128 else 1 + len(rows) // 256]
     middle = some.mean(axis=0)

@@ -125,7 +125,7 @@ class CrossValidation:
                     places = np.flatnonzero(folds == fold)
                     held = self.tested[places]
                     self._predict(*self._split(fold, held), held, places, results)
-        truth = replace(self.target, values=self.target.values[self.tested])
+        truth = self.target.take(self.tested)
         if self.copies is None:
             return results.scorers(truth)
         copies = self.copies[self.tested]
@@ -187,6 +187,7 @@ class CrossValidation:
         return _Results(counts, np.empty(shape), np.empty((*shape, classes)))
 
     def _split(self, fold: int, held: Ints) -> tuple[Training, Matrix]:
+        """Gives the other folds' rows, prepared and tuned on their own, and this fold's queries."""
         seen, whole = np.flatnonzero(self.folds != fold), self._training
         rows, queries = self._prepared.fold(seen, held)
         with self._prepared.restating(seen):
@@ -195,8 +196,7 @@ class CrossValidation:
             metric.check(queries)
         weights = None if whole.weights is None else whole.weights[seen]
         groups = None if whole.groups is None else whole.groups[seen]
-        target = replace(self.target, values=self.target.values[seen])
-        known = Training(rows, metric, weights, target, groups)
+        known = Training(rows, metric, weights, self.target.take(seen), groups)
         if whole.values is None:
             return known, queries
         with stage(0, 0):

@@ -6,6 +6,7 @@ import numpy as np
 
 from nearkin.arrays import AnyMatrix, Floats, Ints
 from nearkin.base.contract import Choice, Training
+from nearkin.base.sampling import random_sample
 from nearkin.runtime.memory import reserve, scratch
 from nearkin.scores.agreement import agreement
 from nearkin.search.index import Index, index_memory
@@ -27,7 +28,7 @@ def choose_eps(training: Training, min_samples: int, seed: int) -> Choice:
     with scratch():
         memory = index_memory(count, width) + count * (8 * width + 64) + size * (24 * width + 4096)
         reserve(memory + 2**23, "Choosing `eps`", "Send it as a number.")
-        chosen = np.sort(np.random.default_rng(seed).choice(count, size, replace=False))
+        chosen = random_sample(count, size, seed)
         sample = rows[chosen]
         eps, has_clusters, resolution = best_eps(sample, metric, needed)
         if size < count and eps:

@@ -23,6 +23,7 @@ _JOINING = 1.5  # the cost of a row whose cluster joins another, over that of on
 _WINDOW, _CAUTION = 0.5, 1.5  # the levels around an eps in which change counts, and its cost
 _RELUCTANCE = 0.01  # the share of the rows that a level must bring in, while many are left out
 _FEW = 50  # different rows, which may be a cluster each
+DIMENSION_RANK = 16  # of the farthest neighbour from which the intrinsic dimension is judged
 _MOST_DIMENSIONS = 16  # beyond this, a trifling change of eps would pass for a great one
 
 
@@ -49,7 +50,7 @@ def best_eps(rows: Matrix, metric: Metric, min_samples: int) -> EpsChoice:
 def _best_eps(rows: Matrix, metric: Metric, min_samples: int) -> EpsChoice:
     # Density is too unsteady to judge from fewer than five rows, where there are enough.
     counted = max(min_samples, min(5, len(rows) // 4), min(2, len(rows)))
-    widest = max(counted, min(17, len(rows) // 12 + 1))
+    widest = max(counted, 1 + min(DIMENSION_RANK, len(rows) // 12))
     distances = Index(rows, metric).nearest(rows, widest).distances
     ends, heights = _edges(rows, metric, min_samples)
     if not heights.any():
@@ -73,7 +74,10 @@ def _best_eps(rows: Matrix, metric: Metric, min_samples: int) -> EpsChoice:
 
 
 def intrinsic_dimension(distances: Matrix, columns: int) -> float:
-    """Estimates the intrinsic dimension of the rows from how fast their neighbourhoods grow."""
+    """Estimates the intrinsic dimension of the rows from how fast their neighbourhoods grow.
+
+    Each row's first distance is that to itself.
+    """
     far = distances.shape[1] - 1
     near = max(far // 4, 1)
     apart = distances[distances[:, near] > 0]

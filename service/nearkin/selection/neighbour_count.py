@@ -6,6 +6,7 @@ import numpy as np
 
 from nearkin.base.contract import Target, Training
 from nearkin.base.neighbours import NeighbourModel, NeighbourParams
+from nearkin.base.sampling import random_sample
 from nearkin.base.vote import vote
 from nearkin.errors import InvalidInput, InvalidRow
 from nearkin.runtime.memory import reserve, scratch
@@ -30,13 +31,13 @@ def choose_neighbours(training: Training, params: NeighbourParams) -> int:
     groups = copies if training.groups is None else training.groups
     if not (counts := CANDIDATES[: fewest_outside(len(rows), groups)]):
         return 1
-    size = min(len(rows), int(np.clip(2**18 // rows.shape[1], 1000, _HELD_OUT)))
-    held = np.random.default_rng(params.random_state).choice(len(rows), size, replace=False)
+    size = int(np.clip(2**18 // rows.shape[1], 1000, _HELD_OUT))
+    held = random_sample(len(rows), size, params.random_state)
     weights = NeighbourModel.of(training, params).vote_weights
     with scratch():
         reserve(index_memory(*rows.shape), "Choosing `n_neighbors`", "Send it as a number.")
         found = nearest_outside(Index(rows, training.metric), held, counts[-1], groups)
-    truth, scoring = Target(target.values[held], target.classes), usual_scoring(target, params)
+    truth, scoring = target.take(held), usual_scoring(target, params)
     scores = {}
     for count in counts:
         try:

@@ -6,7 +6,7 @@ from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.search.index import Index
 from nearkin.search.metrics import SMALLEST, Metric
 from nearkin.selection.cluster_count import unrounded
-from nearkin.selection.eps_candidates import intrinsic_dimension
+from nearkin.selection.eps_candidates import DIMENSION_RANK, intrinsic_dimension
 
 _RANKS = (5, 10, 30)  # density is measured over this many neighbours: for thin gaps, and for wide
 _LINKS = 10  # of a row, in the graph whose cuts are counted
@@ -19,9 +19,10 @@ class Separation:
     def __init__(self, rows: Matrix, metric: Metric) -> None:
         rows = unrounded(rows, metric)  # the steps of a year or a rating are no valleys
         self._ranks = sorted({min(rank, max(len(rows) // 4, 1)) for rank in _RANKS})
-        index, count = Index(rows, metric), min(_RANKS[-1], len(rows) - 1)
-        self._others, self._distances = index.nearest_others(count)
-        self._dimension = intrinsic_dimension(index.nearest(rows, 17).distances, rows.shape[1])
+        count = min(_RANKS[-1], len(rows) - 1)
+        self._others, self._distances = Index(rows, metric).nearest_others(count)
+        from_itself = np.pad(self._distances[:, :DIMENSION_RANK], ((0, 0), (1, 0)))
+        self._dimension = intrinsic_dimension(from_itself, rows.shape[1])
 
     def _depths(self, labels: Ints) -> Floats:
         """Measures the shallowest valley around each cluster, in standard errors.
@@ -30,7 +31,9 @@ class Separation:
         way out of it. A density from k neighbours has a standard error of 1 / sqrt(k) in the log.
         """
         rows, ranks = np.nonzero(labels[:, None] != labels[self._others])
-        others, used = self._others[rows, ranks], np.unique(labels)
+        others = self._others[rows, ranks]
+        used, sizes = np.unique_counts(labels)
+        quartiles = sizes.cumsum() - sizes + (sizes - 1) / 4  # positions, once sorted by cluster
         depths = np.full(len(used), -np.inf)
         for rank in self._ranks:
             radii = np.maximum(self._distances[:, rank - 1], SMALLEST)
@@ -38,7 +41,7 @@ class Separation:
             exits = np.full(labels.max() + 1, np.inf)
             for ends in (rows, others):
                 np.minimum.at(exits, labels[ends], ways)
-            inner = [np.quantile(radii[labels == label], 0.25) for label in used]
+            inner = np.interp(quartiles, np.arange(len(radii)), radii[np.lexsort((radii, labels))])
             depths = np.maximum(depths, self._dimension * rank**0.5 * np.log(exits[used] / inner))
         return depths
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from nearkin.algorithms.birch.features import Features, empty_tree, insert_rows, subclusters
 from nearkin.arrays import Matrix
+from nearkin.base.sampling import random_sample
 from nearkin.runtime.tasks import stage
 from nearkin.search.copies import distinct_rows
 from nearkin.search.index import Index
@@ -43,8 +44,7 @@ def grow_to_size(rows: Matrix, branching: int, n_clusters: int) -> tuple[Feature
 
 def _spacing(rows: Matrix) -> float:
     """Computes the median distance from a row of a sample to the nearest different one."""
-    rng = np.random.default_rng(0)
-    sample = rows[rng.choice(len(rows), SAMPLE, replace=False)] if len(rows) > SAMPLE else rows
+    sample = rows[random_sample(len(rows), SAMPLE)]
     first = distinct_rows(sample).first
     if len(first) == 1:  # nearly all rows are alike, so take the rest
         sample, first = rows, distinct_rows(rows).first[:SAMPLE]

@@ -18,7 +18,7 @@ from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.base import contract
 from nearkin.base.annotations import FieldRole
 from nearkin.base.clustering import NOISE, Assignment, ClusterFit, ClusteringAlgorithm
-from nearkin.base.clusters import ClusterCounts, centres_of
+from nearkin.base.clusters import centres_of, numbering
 from nearkin.base.contract import Output, Shape, Training
 from nearkin.base.fields import Auto, Count, NonNegative
 from nearkin.base.indexed import Indexed
@@ -138,7 +138,7 @@ def fit(training: Training, params: Params) -> ClusterFit[Model]:
     if params.assign_noise:
         with stage(0.9, 1.0):
             groups = _without_noise(groups, index, unique.inverse)
-    numbers = ClusterCounts.of(groups, len(found.births)).numbering()
+    numbers = numbering(groups, len(found.births))
     labels = looked_up(numbers, groups)
     births, deaths = np.zeros((2, numbers.max() + 2))  # the last entry serves the noise
     births[numbers[:-1]], deaths[numbers[:-1]] = found.births, found.deaths
@@ -179,7 +179,10 @@ def _by_selection(
 def _by_count(
     spanning: SpanningTree, dendrogram: Dendrogram, unique: UniqueRows, params: Params
 ) -> tuple[int, CondensedTree, Extraction]:
-    """Does `_by_selection` for `n_clusters`. Rows that drop out above the first cut are noise."""
+    """Gives the smallest cluster size, the tree condensed to it, and its cut into `n_clusters`.
+
+    Rows that drop out above the first cut are noise.
+    """
     count, size = params.n_clusters or 1, params.min_cluster_size
     if size == "auto":
         size = max(int(_LEAST_SHARE * len(unique.inverse) / count), 1)

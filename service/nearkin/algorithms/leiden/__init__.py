@@ -19,11 +19,7 @@ from nearkin.base.clustering import ClusterFit, ClusteringAlgorithm
 from nearkin.base.clusters import centres_of, numbered
 from nearkin.base.contract import Shape, Training
 from nearkin.base.fields import Auto, Count, Positive
-from nearkin.base.graph import (
-    check_neighbour_count,
-    neighbour_count,
-    neighbour_graph,
-)
+from nearkin.base.graph import check_neighbour_count, neighbour_count, neighbour_graph
 from nearkin.base.prototypes import Prototypes
 from nearkin.base.unique_rows import unique_rows
 from nearkin.runtime.tasks import stage
@@ -94,7 +90,8 @@ def fit(training: Training, params: Params) -> ClusterFit[Prototypes]:
     if not params.n_clusters and not isinstance(resolution, float):
         best = best_level(levels)
         resolution = best.resolution if best else 1.0
-        notes += [] if best and best.stability >= STABLE else [_UNSTABLE]
+        if not best or best.stability < STABLE:
+            notes.append(_UNSTABLE)
     if not neighbours:
         groups = np.zeros(1, np.int64)
     elif params.n_clusters:
@@ -173,6 +170,5 @@ ALGORITHM = ClusteringAlgorithm(
     model=Prototypes,
     fit=fit,
     memory=_memory,
-    predict=Prototypes.predict,
     leaner="fewer `n_neighbors`, or kmeans",
 )

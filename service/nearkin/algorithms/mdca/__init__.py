@@ -10,11 +10,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from nearkin.algorithms.mdca.defaults import (
-    choose_radius,
-    choose_threshold,
-    neighbour_distances,
-)
+from nearkin.algorithms.mdca.defaults import choose_radius, choose_threshold, neighbour_distances
 from nearkin.arrays import Floats, Ints
 from nearkin.base import contract
 from nearkin.base.annotations import FieldRole
@@ -66,7 +62,7 @@ def fit(training: Training, params: Params) -> ClusterFit[Prototypes]:
         densities = 1 / distances.mean(axis=1)
     least, radius = params.density_threshold, params.merge_distance
     if least == "auto":
-        eps = choose_radius(training, None, count, params.random_state)
+        eps = choose_radius(training, count, params.random_state)
         least = choose_threshold(densities, distances, eps)
         radius = eps if radius == "auto" else radius
     dense = densities >= least
@@ -77,7 +73,7 @@ def fit(training: Training, params: Params) -> ClusterFit[Prototypes]:
         )
     if radius == "auto":
         with stage(0.55, 0.6):
-            radius = choose_radius(training, dense, count, params.random_state)
+            radius = choose_radius(Training(rows[dense], metric), count, params.random_state)
     with stage(0.6, 0.85):
         groups = components(index, radius, dense)
     with stage(0.85, 1.0):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearkin.arrays import Flags, Floats, Matrix
+from nearkin.arrays import Floats, Matrix
 from nearkin.base.contract import Training
 from nearkin.search.index import Index
 from nearkin.selection.eps import choose_eps
@@ -13,12 +13,10 @@ def neighbour_distances(index: Index, count: int) -> Matrix:
     return index.nearest(index.rows, count + 1).distances[:, min(count, 1) :]
 
 
-def choose_radius(training: Training, among: Flags | None, count: int, seed: int) -> float:
-    """Chooses the distance that best parts the rows, or those flagged, into distinct clusters."""
-    if among is not None:
-        if not among.any():
-            return 0.0
-        training = Training(training.rows[among], training.metric)
+def choose_radius(training: Training, count: int, seed: int) -> float:
+    """Chooses the distance that best parts the rows into distinct clusters; 0 for no rows."""
+    if not len(training.rows):
+        return 0.0
     return float(choose_eps(training, max(count, 2), seed).values["eps"])
 
 

@@ -14,7 +14,7 @@ from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.base import contract
 from nearkin.base.annotations import FieldRole
 from nearkin.base.contract import Choice, Fit, Output, Shape, Training
-from nearkin.base.correlations import can_correlate, correlations_memory, stratified_sample
+from nearkin.base.correlations import can_correlate, correlations_memory
 from nearkin.base.fields import Auto, Count
 from nearkin.base.outliers import (
     FLAGS,
@@ -26,6 +26,7 @@ from nearkin.base.outliers import (
     OutlierModel,
     OutlierParams,
 )
+from nearkin.base.sampling import stratified_sample
 from nearkin.errors import InvalidInput
 from nearkin.messages import Note
 
@@ -90,15 +91,9 @@ class Model(OutlierModel):
 def fit(training: Training, params: Params) -> Fit[Model]:
     """Scores every training row against the others, and finds the oddest."""
     params = params.model_copy(update=_auto(training, params).values)
-    rows, metric, count, seed = (
-        training.rows,
-        training.metric,
-        params.n_neighbors,
-        params.random_state,
-    )
+    rows, count, seed = training.rows, params.n_neighbors, params.random_state
     assert count != "auto"
-    if params.decorrelate:
-        metric = decorrelated(rows, seed)
+    metric = decorrelated(rows, seed) if params.decorrelate else training.metric
     method: MeanDistance | LocalFactor
     notes: tuple[Note, ...] = ()
     if params.method == "lof":
@@ -128,8 +123,9 @@ def fit(training: Training, params: Params) -> Fit[Model]:
 
 def _highest(scores: Floats, count: int) -> Ints:
     """Finds the rows with the highest scores, in order. A tie goes to the earlier row."""
-    count = min(count, len(scores))
-    contenders = np.flatnonzero(scores >= np.partition(scores, -count)[-count] if count else [])
+    if not (count := min(count, len(scores))):
+        return np.empty(0, np.int64)
+    contenders = np.flatnonzero(scores >= np.partition(scores, -count)[-count])
     return contenders[np.argsort(-scores[contenders], kind="stable")[:count]]
 
 
@@ -155,9 +151,8 @@ def _auto(training: Training, params: Params) -> Choice:
 
 def _count(shape: Shape, params: Params) -> int:
     usual = _LOF_NEIGHBOURS if params.method == "lof" else max(shape.rows // 10, _FEWEST_NEIGHBOURS)
-    return max(
-        min(usual if params.n_neighbors == "auto" else params.n_neighbors, shape.rows - 1), 1
-    )
+    wanted = usual if params.n_neighbors == "auto" else params.n_neighbors
+    return max(min(wanted, shape.rows - 1), 1)
 
 
 def _memory(shape: Shape, params: Params) -> int:

@@ -11,8 +11,8 @@ import numpy as np
 from nearkin.algorithms.outliers.scan import Scan
 from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.base.contract import Shape
-from nearkin.base.correlations import stratified_sample
 from nearkin.base.indexed import Indexed
+from nearkin.base.sampling import stratified_sample
 from nearkin.lazy import lazy
 from nearkin.runtime.memory import reserve, scratch
 from nearkin.runtime.tasks import checkpoint, stage

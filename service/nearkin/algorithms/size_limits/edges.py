@@ -117,11 +117,8 @@ def cheapest(
     edge, heap = source * len(centres) + target, edges.heap_of[source, target]
     if edges.owners[heap] != edge:
         edges.heap_of[source, target] = heap = edges.turn[0] % len(edges.owners)
-        edges.owners[heap], edges.sizes[heap], edges.fills[heap] = (
-            edge,
-            0,
-            _FIRST_FILL + edges.keys.shape[1] // 16,
-        )
+        edges.owners[heap], edges.sizes[heap] = edge, 0
+        edges.fills[heap] = _FIRST_FILL + edges.keys.shape[1] // 16
         edges.turn[0] += 1
     keys, entries, size = edges.keys[heap], edges.entries[heap], edges.sizes[heap]
     while size and piece_of(pieces, entries[0], source) == NONE:

@@ -49,7 +49,8 @@ def cluster(training: Training, limits: Limits, start: Matrix, params: Any) -> L
     points, rng = _points_of(training), np.random.default_rng(params.random_state)
     centres = embed(training.metric, start) - points.origin
     with stage(0.0, 0.5):
-        first = find_start(points, limits, centres, params.n_init * params.refines, rng)
+        effort = params.n_init if params.refines else 0
+        first = find_start(points, limits, centres, effort, rng)
     history = History(first.centres + points.origin, params.return_history)
     with stage(0.5, 0.9):
         solution, transport, steps, converged = descend(
@@ -76,10 +77,8 @@ def with_prices(
     labels[slice(None) if training.weights is None else training.weights > 0] = found.labels
     notes = found.notes
     if moved := int(np.count_nonzero(labels != predicted)):
-        notes = (
-            *notes,
-            f"For the sizes' sake, {counted(moved, 'row')} went to another cluster than predicted.",
-        )
+        rows = counted(moved, "row")
+        notes += (f"For the sizes' sake, {rows} went to another cluster than predicted.",)
     return replace(found, model=model, labels=labels, notes=notes)
 
 
@@ -140,16 +139,18 @@ def _with_whole_rows(
     Where clusters have few rows, much depends on where the split ones fall. So it tries again from
     centres that are shaken a little.
     """
-    (rows, weights, _, _), (centres, prices, _), count = points, start, len(start.centres)
+    rows, weights, count = points.rows, points.weights, len(start.centres)
+    centres, prices = start.centres, start.prices
     is_coarse, best = len(rows) <= _FEW_EACH * count, None
     shake = _SHAKE * math.sqrt(start.inertia / limits.total / rows.shape[1])
-    for attempt in range(1 + is_coarse * (_SHAKEN_CENTRES // max(count, 8))):
+    retries, polishes = (_SHAKEN_CENTRES // max(count, 8), _POLISHES) if is_coarse else (0, 0)
+    for attempt in range(1 + retries):
         if attempt:
             centres = (best or start).centres + shake * rng.normal(size=centres.shape)
             prices = transport.solve(centres, prices)
         packing = Packing(rows, weights, transport.labels(), limits, count)
         if packing.repair(centres, prices):
-            found = _polished(points, packing, centres, _POLISHES * is_coarse)
+            found = _polished(points, packing, centres, polishes)
             best = min(best or found, found, key=attrgetter("squares"))
         elif best is None and attempt == _MOST_FAILURES:
             break

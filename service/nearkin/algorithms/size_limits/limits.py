@@ -33,11 +33,8 @@ class Limits(NamedTuple):
         """Works out the limits for these rows, or refuses a row that no cluster can hold."""
         total, step, lightest = float(rows), 1.0, 1.0
         if weights is not None:
-            total, lightest = (
-                float(weights.sum()),
-                float(weights.min(initial=np.inf, where=weights > 0)),
-            )
-            rows = int(np.count_nonzero(weights))
+            total, rows = float(weights.sum()), int(np.count_nonzero(weights))
+            lightest = float(weights.min(initial=np.inf, where=weights > 0))
             is_whole = total < 2**40 and np.array_equal(weights, weights.round())
             step = float(np.gcd.reduce(weights.astype(np.int64))) if is_whole else 0.0
             if max_size is not None and weights.max() > max_size:
@@ -72,7 +69,9 @@ class Limits(NamedTuple):
     def require(self, asked: int | str) -> None:
         """Refuses limits that this many clusters, or under `auto` any number, cannot meet."""
         counts, count = self.counts, asked if isinstance(asked, int) else None
-        if (count in counts or count > self.rows) if count else counts:  # the fit refuses too many
+        if count is None and counts:
+            return
+        if count and (count in counts or count > self.rows):  # the fit itself refuses too many
             return
         has = f"`sample_weight` adds up to {_amount(self.total)}"
         has = has if self.weighted else f"the data has {counted(int(self.total), 'row')}"

@@ -51,7 +51,7 @@ class Packing:
 
     def repair(self, centres: Matrix, prices: Floats) -> bool:
         """Mends the worst cluster until all are within the limits, and tells whether they are."""
-        self._aim(centres, prices)
+        self._set_centres(centres, prices)
         for _ in range(64 * len(centres)):
             if not (faults := self.limits.beyond(self.loads)).any():
                 return True
@@ -65,13 +65,10 @@ class Packing:
 
     def improve(self, centres: Matrix) -> bool:
         """Makes each exchange between neighbours that lowers the inertia within the limits."""
-        self._aim(centres, np.zeros(len(centres)))
-        (neighbours, offered), low, high, changed = (
-            _REACHES[0],
-            self.limits.low,
-            self.limits.high,
-            False,
-        )
+        self._set_centres(centres, np.zeros(len(centres)))
+        neighbours, offered = _REACHES[0]
+        low, high = self.limits.low, self.limits.high
+        changed = False
         for source in range(len(centres)):
             checkpoint()
             for target in self._neighbours(source, neighbours):
@@ -83,16 +80,15 @@ class Packing:
                         changed = True
         return changed
 
-    def _aim(self, centres: Matrix, prices: Floats) -> None:
+    def _set_centres(self, centres: Matrix, prices: Floats) -> None:
+        """Sets what exchanges are costed by, and forgets the offers made under the last."""
         self._centres, self._prices = centres, prices
         self._offers: list[dict[tuple[int, int], tuple[Ints, Floats]]] = [{} for _ in centres]
 
     def _chain(self, start: int, share: float, reach: tuple[int, int]) -> tuple[_Exchange, ...]:
         """Finds cheap exchanges that mend a share of one cluster's fault and add to no other's."""
-        lows, highs = (
-            np.minimum(self.loads, self.limits.low),
-            np.maximum(self.loads, self.limits.high),
-        )
+        lows = np.minimum(self.loads, self.limits.low)
+        highs = np.maximum(self.loads, self.limits.high)
         lows[start] += share * (self.limits.low - lows[start])
         highs[start] += share * (self.limits.high - highs[start])
         queue: list[tuple[float, int, bool, tuple[_Exchange, ...]]] = [(0.0, 0, False, ())]
@@ -162,10 +158,8 @@ class Packing:
                 self._members[old] = self._members[old][self._members[old] != row]
                 self._members[new] = np.append(self._members[new], row)
         for cluster in source, target:
-            self.loads[cluster], self._offers[cluster] = (
-                self.weights[self._members[cluster]].sum(),
-                {},
-            )
+            self.loads[cluster] = self.weights[self._members[cluster]].sum()
+            self._offers[cluster] = {}
 
 
 def packed_exactly(rows: Matrix, weights: Floats, centres: Matrix, limits: Limits) -> Ints | None:

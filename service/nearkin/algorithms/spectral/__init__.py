@@ -82,10 +82,8 @@ def _cluster(
     if len(unique.rows) == 1:
         return [unique.inverse], {"n_neighbors": 1, "gamma": None}
     unique = _in_spatial_order(unique)
-    index, neighbours = (
-        Index(unique.rows, Metric()),
-        neighbour_count(params.n_neighbors, _NEIGHBOURS, len(unique.rows)),
-    )
+    index = Index(unique.rows, Metric())
+    neighbours = neighbour_count(params.n_neighbors, _NEIGHBOURS, len(unique.rows))
     with stage(0.0, 0.3):
         found = index.nearest_others(neighbours)
     with stage(0.3, 0.4):

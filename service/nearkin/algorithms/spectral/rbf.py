@@ -23,7 +23,8 @@ def rbf_graph(unique: UniqueRows, found: Neighbours, gamma: float) -> Graph:
     from scipy.sparse import csr_array
 
     rows, counts, _ = unique
-    radii, step = found.distances[:, -1], 1 + 2**20 // (len(rows) * math.isqrt(rows.shape[1]))
+    radii = found.distances[:, -1]
+    step = 1 + 2**20 // (len(rows) * math.isqrt(rows.shape[1]))
     weights, ends = np.empty(len(rows) ** 2), np.empty(len(rows) ** 2, np.int64)
     starts = np.zeros(len(rows) + 1, np.int64)
     for first in range(0, len(rows), step):

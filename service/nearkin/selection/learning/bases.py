@@ -65,7 +65,7 @@ def _category(known: Floats, most: int, most_flags: int) -> Basis:
 def _number(known: Floats, most: int, has_blanks: bool) -> Basis:
     """Puts knots at quantiles. A blank takes the median's place, and a flag if any was seen."""
     if not len(known) or known[0] == known[-1]:
-        flag = _FLAG * np.array([[0.0], [1.0]])[:, : int(has_blanks)]
+        flag = _blank_flag(2, has_blanks)
         return Basis(np.zeros(1), flag, flag[:, :0], flag[:, :0], flag)
     unit = max(-known[0], known[-1])  # in which no square overflows
     mean, deviation = (known / unit).mean(), max((known / unit).std(), 1e-300)
@@ -77,7 +77,7 @@ def _number(known: Floats, most: int, has_blanks: bool) -> Basis:
     points = np.unique(np.concatenate(picked).clip(known[0], known[-1]))
     at = np.append(points, known[len(known) // 2])
     value = ((at / unit - mean) / deviation).clip(-_CLIP, _CLIP)[:, None]
-    flag = _FLAG * (np.arange(len(at)) == len(points))[:, None][:, : int(has_blanks)]
+    flag = _blank_flag(len(at), has_blanks)
     lines = np.hstack([value, flag])
     if len(distinct) == 2:
         return Basis(points, lines, value[:, :0], value, flag)
@@ -87,6 +87,13 @@ def _number(known: Floats, most: int, has_blanks: bool) -> Basis:
     passed = 1 - (ranks[:-2] + ranks[1:-1]) / 2  # roughly, the mean of each step
     steps /= np.sqrt(passed @ (1 - passed))
     return Basis(points, lines, steps, np.column_stack([value, ranks]), flag)
+
+
+def _blank_flag(slots: int, has_blanks: bool) -> Matrix:
+    """Gives the function that marks the last slot, or no function if no blank was seen."""
+    flag = np.zeros((slots, 1 if has_blanks else 0))
+    flag[-1] = _FLAG
+    return flag
 
 
 def _spaced(ordered: Floats, count: int) -> Floats:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Floats, Ints, widened
+from nearkin.arrays import Floats, Ints
 from nearkin.base.contract import Params, Target, Training, Tuning, Weighting
 from nearkin.base.neighbours import NeighbourModel, NeighbourParams
 from nearkin.errors import InvalidRow
@@ -18,7 +18,7 @@ from nearkin.selection.copies import find_copies
 from nearkin.selection.learning.space import learn_space
 from nearkin.selection.learning.voting import (
     HeldOut,
-    choose_count,
+    choose_vote,
     explained_by_column,
     fit_vote,
     squared_errors,
@@ -55,13 +55,14 @@ def tune(training: Training, preparation: Preparation, params: Params) -> Tuned:
     if values is None or target is None or not isinstance(params, NeighbourParams):
         return Tuned(training, preparation)
     asked = preparation.choices.get("feature_weights") == "auto"
-    plain = replace(training, values=None), preparation.without_learning()
+    plain = Tuned(replace(training, values=None), preparation.without_learning())
     copies = find_copies(training)
     groups = copies if training.groups is None else training.groups
     usable = _usable(training, copies)
     counts = _counts(params, len(values), fewest_outside(len(values), groups))
     if obstacle := _obstacle(target, usable, counts):
-        return Tuned(*plain, (f"The distance was not learnt, as {obstacle}.",) if asked else ())
+        note = f"The distance was not learnt, as {obstacle}."
+        return plain._replace(notes=(note,) if asked else ())
     weighting: Weighting = "exponential" if copies is None else "distance"  # a copy then decides
     if "weights" in params.model_fields_set:
         weighting = params.weights
@@ -81,14 +82,15 @@ def tune(training: Training, preparation: Preparation, params: Params) -> Tuned:
         found = nearest_outside(index, numbers, counts[-1], groups, queries)
         held = HeldOut(numbers, queries, found)
         try:
-            count, decay = choose_count(model, space, held, counts, weighting, _is_stated(params))
+            count, decay = choose_vote(model, space, held, counts, weighting, _is_stated(params))
             model = fit_vote(model, space, held, count, weighting, decay)
         except InvalidRow:  # some row has only neighbours whose weight is 0
-            return Tuned(*plain, (_PLAIN_IS_BETTER,))
+            return plain._replace(notes=(_PLAIN_IS_BETTER,))
         few = held.first(_COMPARED)
         rival = _best_plain(training, params, few.numbers, groups, counts, rng)
         if rival and _is_better(rival.errors, squared_errors(model, few, count, weighting), usable):
-            return Tuned(replace(plain[0], tuning=rival.tuning), plain[1], (_PLAIN_IS_BETTER,))
+            tuned = replace(plain.training, tuning=rival.tuning)
+            return Tuned(tuned, plain.preparation, (_PLAIN_IS_BETTER,))
         explained = explained_by_column(model, space, held, count)
     tuning = Tuning(count, weighting, model.adjustment, model.ranges, index)
     preparation = preparation.learnt(space.splines, explained, space.spreads)
@@ -103,20 +105,20 @@ def _counts(params: NeighbourParams, rows: int, others: int) -> list[int]:
     """Gives the counts to try, up to any stated one. Many rows get fewer, for a quick search."""
     if _is_stated(params):
         stated = int(params.n_neighbors)
-        return [*(count for count in _COUNTS if count < stated), stated] * (stated <= others)
+        return [*(count for count in _COUNTS if count < stated), stated] if stated <= others else []
     most = 64 if rows < 20_000 else 32 if rows < 200_000 else 16
     return [count for count in _COUNTS if count <= min(most, others)]
 
 
 def _usable(training: Training, copies: Ints | None) -> Ints:
     """Gives the rows to learn from: those that have a vote, and one of each set of copies."""
-    rows = (
-        np.arange(len(training.rows)) if training.weights is None else training.weights.nonzero()[0]
-    )
+    weights = training.weights
+    rows = np.arange(len(training.rows)) if weights is None else np.flatnonzero(weights)
     return rows if copies is None else rows[np.unique(copies[rows], return_index=True)[1]]
 
 
 def _obstacle(target: Target, usable: Ints, counts: list[int]) -> str:
+    """Says why no distance can be learnt, or gives "" if one can."""
     if len(usable) < _FEWEST_ROWS:
         return f"there are fewer than {_FEWEST_ROWS} rows to learn from"
     if len(target.classes or ()) > _MOST_CLASSES:
@@ -135,7 +137,6 @@ def _best_plain(
     rng: np.random.Generator,
 ) -> _Plain | None:
     """Gives the plain vote that predicts the held rows best, from a bounded sample of the rest."""
-    assert training.target
     total, width = training.rows.shape
     size = int(np.clip(2**22 // width, 1024, _PLAIN_ROWS))
     kept = np.union1d(held, rng.choice(total, min(size, total), replace=False))
@@ -144,13 +145,11 @@ def _best_plain(
     if tried[-1] > fewest_outside(len(kept), groups):
         return None
     reserve(8 * len(kept) * width, "The plain model")
-    target = replace(training.target, values=training.target.values[kept])
-    weights = None if training.weights is None else training.weights[kept]
-    rows = widened(training.rows[kept])
-    model = NeighbourModel.of(Training(rows, training.metric, weights, target), params)
+    sample = training.take(kept)
+    model = NeighbourModel.of(sample, params)
     numbers = kept.searchsorted(held)
     found = nearest_outside(model.index, numbers, tried[-1], groups)
-    others, results = HeldOut(numbers, rows[numbers], found), []
+    others, results = HeldOut(numbers, sample.rows[numbers], found), []
     stated = "weights" in params.model_fields_set and params.weights != "exponential"
     for weighting in (params.weights,) if stated else ("uniform", "distance"):
         for count in tried:

@@ -19,7 +19,7 @@ _LEAST_TREND = 0.1  # the trend's weight; the vote's adjustment reads these coor
 _WORK = "Learning the distance", "Send `n_neighbors` for the plain model."
 
 
-class Scores(NamedTuple):
+class TargetScores(NamedTuple):
     """Turns targets into the few numbers that the trend predicts, with a variance of at most 1."""
 
     centre: Floats  # the mean amount, or the share of each class
@@ -39,7 +39,7 @@ class Space(NamedTuple):
     splines: Splines
     spreads: Floats  # the variance that each column gives the coordinates
     effects: Floats  # and that which it gives the trend, as a share of the targets'
-    scores: Scores
+    scores: TargetScores
     trend_units: Floats  # multiply the trend's coordinates by these to predict the scores
     held: Ints  # some training rows, in random order
     held_rows: Matrix  # their coordinates, had the trend and the effects been fitted without them
@@ -70,7 +70,8 @@ def learn_space(
     held = min(size, _MOST_HELD_OUT)
     reserve(8 * size * (values.shape[1] + 2 * width + 2 * len(target.classes or ())), *_WORK)
     sample = rng.choice(usable, size, replace=False)
-    values, (scores, targets) = values.take(sample, axis=0), _standardised(target, sample)
+    values = values.take(sample, axis=0)
+    scores, targets = _standardised(target, sample)
     columns = _promising(values, categorical, targets)
     values = values.take(columns, axis=1)
     bases = bases_of(values, categorical[columns])
@@ -101,9 +102,7 @@ def learn_space(
     ]
     table, of_effects = _joined(knots, candidates, effects, np.full(turn.shape[1], 1 / trend_unit))
     own = table.shape[1] - turn.shape[1]
-    numbers = (
-        np.arange(size) if groups is None else np.unique(groups[sample], return_inverse=True)[1]
-    )
+    numbers = np.arange(size) if groups is None else np.unique_inverse(groups[sample])[1]
     weights = learn_weights(
         Examples.of(interpolate(positions, table), targets - trend, numbers),
         Examples.of(held_out(table, of_effects), errors, numbers[:held]),
@@ -144,16 +143,18 @@ def _least_share(rows: int) -> float:
     return float(np.interp(np.log10(rows), [4, 6], [0.003, 0.02]))
 
 
-def _standardised(target: Target, sample: Ints) -> tuple[Scores, Matrix]:
+def _standardised(target: Target, sample: Ints) -> tuple[TargetScores, Matrix]:
     """Gives the scores that only centre and scale the targets, and those of the sample."""
     values = target.values[sample]
     if target.classes is None:
         unit = np.abs(values).max() or 1.0
         deviation = (values / unit).std() * unit or 1.0
-        scores = Scores(np.array([(values / unit).mean() * unit]), np.array([[1 / deviation]]))
+        scores = TargetScores(
+            np.array([(values / unit).mean() * unit]), np.array([[1 / deviation]])
+        )
     else:
         shares = np.bincount(values.astype(np.int64), minlength=len(target.classes)) / len(values)
-        scores = Scores(shares, np.eye(len(shares)) / (np.sqrt(shares @ (1 - shares)) or 1.0))
+        scores = TargetScores(shares, np.eye(len(shares)) / (np.sqrt(shares @ (1 - shares)) or 1.0))
     return scores, scores.of(target, sample)
 
 
@@ -210,10 +211,13 @@ def _joined(
     own = sum(each.functions.shape[1] for each in candidates)
     table = np.hstack([np.zeros((len(effects), own)), effects * trend_weights])
     of_effects = np.zeros((len(candidates), len(trend_weights), table.shape[1]))
-    of_effects[:, :, own:], start = np.diag(trend_weights), 0
+    of_effects[:, :, own:] = np.diag(trend_weights)
+    start = 0
     for column, (functions, _, mixing) in enumerate(candidates):
-        span = slice(start, start := start + functions.shape[1])
-        table[knots.slots(column), span], of_effects[column, :, span] = functions, mixing
+        span = slice(start, start + functions.shape[1])
+        table[knots.slots(column), span] = functions
+        of_effects[column, :, span] = mixing
+        start = span.stop
     return table, of_effects
 
 

@@ -35,7 +35,7 @@ class HeldOut(NamedTuple):
         return HeldOut(self.numbers[:count], self.rows[:count], found)
 
 
-def choose_count(
+def choose_vote(
     model: NeighbourModel,
     space: Space,
     held: HeldOut,
@@ -144,6 +144,7 @@ def squared_errors(
 
 
 def _importance(model: NeighbourModel, held: HeldOut) -> Floats:
+    """Gives the weight of each held row's error, with a mean of 1."""
     if model.vote_weights is None:
         return np.ones(len(held.numbers))
     weights = model.vote_weights[held.numbers] / model.vote_weights.max()
@@ -175,9 +176,8 @@ def _for_classes(
     weighted = chosen.T * importance
     means = weighted @ own / (weighted.sum(axis=1, keepdims=True) + 1e-9)
     within = own - chosen @ means
-    scatter = (within.T * importance) @ within / len(own) + (1e-3 * own.var() + 1e-9) * np.eye(
-        len(own.T)
-    )
+    ridge = (1e-3 * own.var() + 1e-9) * np.eye(own.shape[1])
+    scatter = (within.T * importance) @ within / len(own) + ridge
     slopes = np.linalg.solve(scatter, means.T)
     levels, usual = -(means * slopes.T).sum(axis=1) / 2, np.log(priors + 1e-12)
     smoothing = 0.04 * priors + 1e-12
