@@ -53,6 +53,9 @@ def type_of(name, values):
         ("pickupLat", AMOUNTS, "latitude"),
         ("lng", AMOUNTS, "longitude"),
         ("long", KEYS, "number"),
+        ("long", AMOUNTS, "longitude"),
+        ("how_long", AMOUNTS, "number"),
+        ("fuel", ["Octane 91", "Octane 95", "Octane 98", "Octane 95"] * 10, "category"),
         ("order_date", [20240131, 20231201] * 20, "date"),
         ("sold", ["20141013T000000", "20150225T093000"] * 20, "date"),
         ("Order Date", [45322, 45100.5] * 20, "date"),
@@ -70,6 +73,12 @@ def type_of(name, values):
 )
 def test_the_type_follows_from_name_and_values(name, values, expected):
     assert type_of(name, values) == expected
+
+
+def test_a_name_that_ends_in_long_is_a_longitude_beside_a_latitude(client):
+    reply = fit(client, split(start_long=AMOUNTS, start_lat=AMOUNTS), metric="haversine")
+    types = {name: column["type"] for name, column in reply["columns"].items()}
+    assert types == {"start_lat": "latitude", "start_long": "longitude"}
 
 
 def test_a_target_makes_categories_and_dates_count(client):

@@ -41,6 +41,25 @@ def test_other_text_is_no_date(text):
     assert np.isnan(parse_date(text, True))
 
 
+@pytest.mark.parametrize(
+    "text", ["Octane 95", "Market 12", "Junior 10", "3 Decks 20", "Novel 5, 21"]
+)
+def test_a_word_that_only_begins_like_a_month_is_none(text):
+    assert np.isnan(parse_date(text, True))
+
+
+@pytest.mark.parametrize("month", ["Sep", "Sept.", "September"])
+def test_a_month_may_be_cut_short(month):
+    assert format_date(parse_date(f"3 {month} 2024", True), False) == "2024-09-03"
+
+
+@pytest.mark.parametrize("number", [1.7e18, -1e300, -900_000])
+def test_a_number_outside_the_calendar_is_refused_as_a_date(client, number):
+    data = {"when": [45322, 45100, number], "size": [1, 2, 3]}
+    fields = {"column_types": {"when": "date"}, "include": "*", "n_clusters": 2}
+    assert client.post("/kmeans/fit", json={"data": data, **fields}).json()["code"] == "not_a_date"
+
+
 def test_many_iso_dates_are_read_as_one_is():
     texts = [format_date(days, True) for days in np.linspace(-9000, 30_000, 300)]
     expected = [parse_date(text, False) for text in texts]

@@ -27,8 +27,7 @@ def learn_attributes(table: Table, fields: PreparationFields) -> dict[str, Attri
     types, attributes = infer_types(survey, fields.column_types or {}), {}
     for name in names:
         if types[name] == "date":
-            strings = survey.filled(name).strings
-            order = day_order(name, strings.tolist() if strings else [], fields.day_first)
+            order = day_order(name, survey.filled(name).spellings(), fields.day_first)
             attributes[name] = Attribute("date", order)
         elif name in table.slots or (types[name] == "number" and name not in survey.empty):
             attributes[name] = Attribute("number")

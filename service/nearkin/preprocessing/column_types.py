@@ -7,6 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from nearkin.arrays import Floats, Ints
+from nearkin.base.sampling import random_sample
 from nearkin.errors import InvalidInput
 from nearkin.lazy import lazy
 from nearkin.messages import quote
@@ -29,6 +30,7 @@ _CODE = re.compile(
     r"|ean|upc|iban|(tele)?phone|tel|mobile|fax|serial"
 )
 _PHONES = {"phone", "telephone", "tel", "mobile", "fax"}  # short numbers under these are amounts
+_LATITUDES, _LONGITUDES = {"lat", "latitude"}, {"lon", "lng", "longitude"}
 _DATED = {"date", "datetime", "timestamp", "dob", "birthdate"}
 _NUMBERED = {"number", "no", "nr", "num", "nbr", "key", "ref"}  # these may hold amounts too
 _NUMBERED_THINGS = re.compile(
@@ -50,9 +52,8 @@ class Survey:
 
     @lazy
     def _rows(self) -> Ints | None:
-        if len(self.table) <= SAMPLE_ROWS:
-            return None
-        return np.sort(np.random.default_rng(0).choice(len(self.table), SAMPLE_ROWS, replace=False))
+        count = len(self.table)
+        return random_sample(count, SAMPLE_ROWS) if count > SAMPLE_ROWS else None
 
     def filled(self, name: str) -> Column:
         """Gives a column's cells in the sampled rows, without the blank ones."""
@@ -69,6 +70,11 @@ class Survey:
             if stem and len(indices) > 1 and indices == list(map(str, range(len(indices)))):
                 found[stem] = len(indices)
         return found
+
+    @lazy
+    def names_latitude(self) -> bool:
+        """Tells whether some column is named as a latitude is."""
+        return any(not _LATITUDES.isdisjoint(words_of(name)) for name in self.table.names)
 
     @lazy
     def empty(self) -> set[str]:
@@ -101,7 +107,7 @@ def infer_types(survey: Survey, stated: Mapping[str, ColumnType]) -> dict[str, C
             types[name] = _infer(survey, name)
     for name, stated_type in stated.items():
         for column in table.expand([name], "column_types"):
-            if stated_type == "vector" != types[column]:
+            if stated_type == "vector" and types[column] != "vector":
                 raise InvalidInput(
                     f"`column_types` calls {quote(name)} a vector, but its cells are not equally "
                     "long lists of numbers."
@@ -138,7 +144,7 @@ def _infer(survey: Survey, name: str) -> ColumnType:
 def _of_numbers(survey: Survey, name: str, words: list[str]) -> ColumnType:
     """Tells amounts from the codes, dates and coordinates that are written as numbers."""
     table = survey.table
-    axis, is_code = _coordinate(words), _names_codes(words)
+    axis, is_code = _coordinate(words, survey), _names_codes(words)
     is_dated = not _DATED.isdisjoint(words) and words[-2:] != ["to", "date"]
     is_first = name == table.names[0] and table.has_own_units and len(table.names) > 2
     is_numbered = bool(words) and (words[-1] in _NUMBERED or "id" in words)
@@ -177,10 +183,13 @@ def _are_dates(column: Column) -> bool:
     return bool(np.mean(np.isnan(days_of(some, True)) & np.isnan(days_of(some, False))) <= 0.1)
 
 
-def _coordinate(words: list[str]) -> ColumnType | None:
-    if not {"lat", "latitude"}.isdisjoint(words):
+def _coordinate(words: list[str], survey: Survey) -> ColumnType | None:
+    """Gives the axis that a name stands for. `how_long` is none, unless there is a latitude."""
+    if not _LATITUDES.isdisjoint(words):
         return "latitude"
-    if not {"lon", "lng", "longitude"}.isdisjoint(words) or words[-1:] == ["long"]:
+    if not _LONGITUDES.isdisjoint(words) or words == ["long"]:
+        return "longitude"
+    if words[-1:] == ["long"] and survey.names_latitude:
         return "longitude"
     return None
 

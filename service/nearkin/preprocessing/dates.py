@@ -14,9 +14,15 @@ from nearkin.tables.string_pool import StringPool
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DAY = timedelta(days=1)
+_FIRST_DAY, _END_DAY = -719_162, 2_932_897  # 1 January of the years 1 and 10000
 _SHEET_EPOCH = 25_569  # the serial number that spreadsheets give to 1 January 1970
-_MONTHS = {name[:3].lower(): number for number, name in enumerate(calendar.month_name) if name}
-_MONTH = rf"(?P<name>{'|'.join(_MONTHS)})[a-z]{{0,6}}\.?"
+# A month is the start of its name, so that "Octane 95" and "Market 12" are no dates.
+_MONTHS = {
+    name[:length].lower(): number
+    for number, name in enumerate(calendar.month_name)
+    for length in range(3, len(name) + 1)
+}
+_MONTH = r"(?P<name>[a-z]{3,9})\.?"
 _DAY_NUMBER, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?", r"(?P<year>\d{4}|\d\d)"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _TIME = (
@@ -51,9 +57,10 @@ def parse_date(text: str, day_first: bool) -> float:
         return math.nan
     day, month = found.get("day") or 1, found.get("month") or _MONTHS.get(found.get("name", ""))
     if "first" in found:
-        day, month = (found["first"], found["next"])[:: 1 if day_first else -1]
-    year = int(found["year"])
-    year += 0 if year > 99 else 1900 if year > 68 else 2000  # as in POSIX
+        first, second = found["first"], found["next"]
+        day, month = (first, second) if day_first else (second, first)
+    if (year := int(found["year"])) < 100:
+        year += 1900 if year > 68 else 2000  # as in POSIX
     hour = int(found.get("hour") or 0)
     if half := found.get("half"):
         hour = hour % 12 + 12 * (half == "pm")
@@ -91,11 +98,15 @@ def are_plain_iso(pool: StringPool) -> bool:
 
 
 def dates_of_numbers(numbers: Floats) -> Floats:
-    """Reads numbers by their size: as a sheet's serial, as 20240131, or as Unix time in s or ms."""
+    """Reads numbers by their size: as a sheet's serial, as 20240131, or as Unix time in s or ms.
+
+    One that falls outside the years 1 to 9999 gives NaN.
+    """
     size = np.abs(numbers)
     days = np.select(
         [size < 1e6, size < 1e11], [numbers - _SHEET_EPOCH, numbers / 86_400], numbers / 864e5
     )
+    days[(days < _FIRST_DAY) | (days >= _END_DAY)] = np.nan
     compact = (numbers > 1e7) & (numbers < 3e7)
     values, inverse = np.unique(numbers[compact].astype(np.int64), return_inverse=True)
     days[compact] = np.array([parse_date(str(value), False) for value in values.tolist()])[inverse]
@@ -143,8 +154,10 @@ def format_date(days: float, with_time: bool) -> str:
 
 
 def _fields(text: str) -> dict[str, str]:
+    """Splits a date into the named groups of its form, or gives nothing if it has none."""
     text = text.strip().lower() if len(text) < 60 else ""
     for form in _FORMS:
         if match := form.fullmatch(text):
-            return match.groupdict("")
+            found = match.groupdict("")
+            return found if "name" not in found or found["name"] in _MONTHS else {}
     return {}

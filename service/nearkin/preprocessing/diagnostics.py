@@ -3,6 +3,7 @@
 import numpy as np
 
 from nearkin.arrays import AnyMatrix, Floats, Matrix, widened
+from nearkin.base.contract import CATEGORICAL_METRICS
 from nearkin.messages import Note, quote
 from nearkin.preprocessing.features import Features
 
@@ -19,11 +20,10 @@ def distance_shares(features: Features, rows: Matrix, metric: str | None, power:
         rows = np.c_[rows[:, 0], east]
     centred = rows - rows[0]
     centred /= np.abs(centred).max() or 1  # so that no power overflows
-    if metric in ("hamming", "jaccard") or power != 2:
+    if metric in CATEGORICAL_METRICS or power != 2:
         gaps = np.abs(centred - centred[np.random.default_rng(0).permutation(len(rows))])
-        terms = (gaps > 0 if metric in ("hamming", "jaccard") else gaps ** min(power, 8)).mean(
-            axis=0
-        )
+        powers = gaps > 0 if metric in CATEGORICAL_METRICS else gaps ** min(power, 8)
+        terms = powers.mean(axis=0)
     else:
         centred -= np.ones(len(rows)) @ centred / len(rows)  # `var` is slow on narrow rows
         terms = np.ones(len(rows)) @ np.square(centred, out=centred)
@@ -49,9 +49,8 @@ def matrix_notes(rows: AnyMatrix) -> list[Note]:
     square = len(rows) == rows.shape[1] > 2 and rows[0, 0] in (0, 1) and rows[0, 1] == rows[1, 0]
     if not (square and (rows.diagonal() == rows[0, 0]).all()):
         return []
-    if not all(
-        np.allclose(widened(rows[row]), widened(rows[:, row])) for row in range(min(len(rows), 100))
-    ):
+    checked = range(min(len(rows), 100))
+    if not all(np.allclose(widened(rows[row]), widened(rows[:, row])) for row in checked):
         return []
     return [
         f"The table looks like a {'similarity' if rows[0, 0] else 'distance'} matrix, but its rows "

@@ -39,7 +39,7 @@ class Encoded(NamedTuple):
 
 @dataclass(frozen=True)
 class Encoder:
-    """What all encoders do. By itself it takes an amount as it is."""
+    """Takes an amount as it is. The other encoders override what differs for their type."""
 
     type: ClassVar[ColumnType] = "number"
     # Of a category's block: in how many columns two values differ. 0 for amounts.
@@ -58,10 +58,8 @@ class Encoder:
         """Reads one of the table's columns, or raises an error that names the cell at fault."""
         column = table.column(name)
         if column.numbers is None:
-            advice = " For a file, see `decimal`, `na_values` and `skip_rows`."
-            raise _wrong_cell(
-                table, name, *column.first_stray(), "number", advice * bool(table.lines)
-            )
+            more = " For a file, see `decimal`, `na_values` and `skip_rows`." if table.lines else ""
+            raise _wrong_cell(table, name, *column.first_stray(), "number", more)
         return _amounts(column.numbers)
 
     def code_weights(self) -> Floats | None:
@@ -140,7 +138,7 @@ class Boolean(Encoder):
     copies = False
 
     def encode(self, table: Table, name: str) -> Encoded:
-        """Takes numbers too."""
+        """Reads a column of booleans, or one of numbers as it is."""
         if (column := table.column(name)).kind != "boolean":
             return super().encode(table, name)
         codes, values = distinct_values(column)
@@ -170,7 +168,7 @@ class OneHot(Encoder):
         return [f"{name}={'(unseen)' if value == UNSEEN else value}" for value in self.values]
 
     def encode(self, table: Table, name: str) -> Encoded:
-        """Notes a value that no training row had. Its block is 0, but for an `UNSEEN` column."""
+        """Marks each row's value. A new one gets a note, and no column but any `UNSEEN` one."""
         codes, values = distinct_values(table.column(name))
         known = [self._positions.get(v if self.exact else category_key(v), -1) for v in values]
         spare = len(self.values) - 1 if self.values[-1] == UNSEEN else -1

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
+from nearkin.base.contract import CATEGORICAL_METRICS
 from nearkin.errors import InvalidInput
 from nearkin.messages import Note, listing, quote
 from nearkin.preprocessing import encoders
@@ -93,7 +94,7 @@ def _left_out(
     if "*" not in include:
         counting = () if fields.features else _default_types(settings, set(free.values()), counting)
     ignored = dict.fromkeys(survey.empty - asked, "empty")
-    flags_count = settings.metric in ("hamming", "jaccard") and not fields.features
+    flags_count = settings.metric in CATEGORICAL_METRICS and not fields.features
     for name, type in free.items():
         if type in counting or name in asked or (flags_count and _is_boolean(survey, name)):
             continue
@@ -167,7 +168,7 @@ def _is_boolean(survey: Survey, name: str) -> bool:
 def _date_encoder(survey: Survey, name: str, day_first: bool | None) -> encoders.Date:
     column = survey.filled(name)
     if day_first is None:
-        texts = column.strings.tolist() if column.strings else []
+        texts = column.spellings()
         if len(orders := day_orders(texts)) > 1:
             raise InvalidInput(
                 f"Column {quote(name)} has dates such as {quote(texts[0])}, in which the day could "
@@ -187,14 +188,13 @@ def _category_encoder(
         if value != BLANK or settings.fields.missing == "auto":
             spellings.setdefault(category_key(value), value)
     values = list(spellings.values())
-    by_matches = settings.metric in ("hamming", "jaccard")  # under which bits would count 32 times
+    by_matches = settings.metric in CATEGORICAL_METRICS  # under which bits would count 32 times
     most = _MOST_ONE_HOT if by_matches else max(_ALWAYS_ONE_HOT, _ONE_HOT_CELLS // rows)
     if not values:
         raise InvalidInput(f"Column {quote(name)} has no values. Leave it out.")
     if len(values) <= min(most, _MOST_ONE_HOT):
-        return encoders.OneHot(
-            (*sorted(values), *[UNSEEN] * (settings.for_outliers and len(values) > 1))
-        )
+        spare = [UNSEEN] if settings.for_outliers and len(values) > 1 else []
+        return encoders.OneHot((*sorted(values), *spare))
     if by_matches:
         raise InvalidInput(
             f"Column {quote(name)} has {len(values):,} different values, and {settings.metric} "

@@ -34,10 +34,12 @@ def _column(value: object) -> Column | str:
         return value
     if not isinstance(value, list) or not value:
         raise InvalidInput("Send a column's name, or a list with one value a row.")
-    if not {list, dict}.isdisjoint(map(type, value)):
-        row = next(row for row, item in enumerate(value) if isinstance(item, list | dict))
-        raise InvalidInput(f"Row {row} is {quote(value[row])}, but must be a single value.")
-    return Column.of(value)
+    column = Column.of(value)
+    if column.literal:  # else it holds plain numbers or text, and needs no second look
+        for row, item in enumerate(value):
+            if type(item) in (list, dict):
+                raise InvalidInput(f"Row {row} is {quote(item)}, but must be a single value.")
+    return column
 
 
 def table_validator(convert: Callable[[object], object]) -> PlainValidator:

@@ -23,6 +23,7 @@ from nearkin.preprocessing.fields import FitSettings, PreparationFields
 from nearkin.preprocessing.imputation import Imputer
 from nearkin.preprocessing.missing import (
     Blanks,
+    blanks_among,
     encode_remaining,
     missing_for,
     no_rows_left,
@@ -54,21 +55,13 @@ class PreparedTraining(Prepared):
     def fold(self, train: Ints, test: Ints) -> tuple[Matrix, Matrix]:
         """Gives two subsets of `rows`, prepared by what is learnt from the first alone."""
         whole, (matrix, blanks) = self.preparation, self._encoded
-        if not (
-            blanks
-            or whole.scaling
-            or (self.table.has_own_units and self.settings.fields.scale == "auto")
-        ):
+        may_scale = self.table.has_own_units and self.settings.fields.scale == "auto"
+        if not (blanks or whole.scaling or may_scale):
             return self.rows.take(train, axis=0), self.rows.take(test, axis=0)
         seen = matrix.take(train, axis=0)
+        statistics = _statistics(seen, self.settings)
         learnt, _ = learn_preparation(
-            whole.features,
-            self.table,
-            self.settings,
-            {},
-            _statistics(seen, self.settings),
-            seen,
-            len(seen),
+            whole.features, self.table, self.settings, {}, statistics, seen, len(seen)
         )
 
         def finished(rows: AnyMatrix, subset: Ints) -> Matrix:
@@ -81,11 +74,7 @@ class PreparedTraining(Prepared):
     def _encoded(self) -> tuple[AnyMatrix, Blanks]:
         features, kept = self.preparation.features, self.row_map.rows
         matrix, blanks, _ = features.encode(self.table, features.sources)
-        if kept is None:
-            return matrix, blanks
-        return matrix[kept], {
-            name: flags[kept] for name, flags in blanks.items() if flags[kept].any()
-        }
+        return (matrix, blanks) if kept is None else (matrix[kept], blanks_among(blanks, kept))
 
 
 def prepare(
@@ -104,9 +93,8 @@ def prepare(
     if not len(rows):
         raise no_rows_left()
     slots = features.slots(table, features.sources) if row_map.rows is None else None
-    statistics = _statistics(
-        rows, settings, None if slots is None else table.statistics.take(slots)
-    )
+    known = None if slots is None else table.statistics.take(slots)
+    statistics = _statistics(rows, settings, known)
 
     def find_extreme(column: int) -> str:
         row = np.nanargmax(np.abs(widened(rows[:, column]) - statistics.mean[column]))
@@ -191,14 +179,17 @@ def learn_preparation(
     shares = distance_shares(features, sample, settings.metric, settings.power)
     if (fields.scale, scale) == ("auto", "none") and not weights and settings.is_scalable:
         notes += dominance_notes(features, shares)
-    learnt: dict[str, Any] = {
-        "scale": scale,
-        "scaling": scaling,
-        "weights": weights,
-        "shares": shares,
-    }
-    learnt["attributes"] = learn_attributes(table, fields)
-    return replace(unscaled, **learnt, na_values=table.na_values, choices=fields.choices()), notes
+    learnt = replace(
+        unscaled,
+        scale=scale,
+        scaling=scaling,
+        weights=weights,
+        shares=shares,
+        na_values=table.na_values,
+        choices=fields.choices(),
+        attributes=learn_attributes(table, fields),
+    )
+    return learnt, notes
 
 
 def fields_digest(fields: PreparationFields, learns: bool) -> list[Any]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import AnyMatrix, Flags, Floats, Matrix
+from nearkin.arrays import AnyMatrix, Flags, Floats, Ints, Matrix
 from nearkin.errors import Fault, InvalidInput
 from nearkin.messages import CountNote, Note, counted, quote
 from nearkin.preprocessing.features import Features
@@ -52,9 +52,14 @@ def encode_remaining(
     if (kept := row_map.rows) is None:
         return Remaining(rows, blanks, row_map, columns, notes)
     reserve(rows.nbytes, "Dropping rows")
-    blanks = {name: flags[kept] for name, flags in blanks.items() if flags[kept].any()}
     columns = {role: column.take(kept) for role, column in columns.items()}
-    return Remaining(rows.take(kept, axis=0), blanks, row_map, columns, [*notes, note])
+    left = blanks_among(blanks, kept)
+    return Remaining(rows.take(kept, axis=0), left, row_map, columns, [*notes, note])
+
+
+def blanks_among(blanks: Blanks, rows: Ints) -> Blanks:
+    """Gives the blanks of these rows alone, without the columns that then have none."""
+    return {name: among for name, flags in blanks.items() if (among := flags[rows]).any()}
 
 
 def keep_rows(
@@ -101,8 +106,14 @@ def fill_notes(
     return notes
 
 
+def require_rows(count: int) -> None:
+    """Refuses a later table, such as an update's, all of whose rows were dropped."""
+    if not count:
+        raise InvalidInput("Every row has a blank cell, so none is left.", code="missing_values")
+
+
 def no_rows_left() -> InvalidInput:
-    """Makes the error for a table all of whose rows were dropped."""
+    """Makes the error for a training table all of whose rows were dropped, with advice."""
     return InvalidInput(
         "Every row has a blank cell, so none is left. Leave out the emptiest columns with "
         "`exclude`, or send `missing`: mean or median.",
@@ -116,12 +127,10 @@ def _unfillable(features: Features, blanks: Blanks, table: Table) -> Blanks:
         raise _refusal(in_vectors, table, fillable=True)
     if features.coordinates:
         return blanks
-    if (
-        len(blanks) == len(features.columns)
-        and (empty := reduce(np.logical_and, blanks.values())).any()
-    ):
-        return dict.fromkeys(blanks, empty)
-    return {}
+    if len(blanks) < len(features.columns):
+        return {}
+    empty = reduce(np.logical_and, blanks.values())
+    return dict.fromkeys(blanks, empty) if empty.any() else {}
 
 
 def _counts(blanks: Blanks) -> tuple[tuple[str, int], ...]:
@@ -141,9 +150,3 @@ def _refusal(blanks: Blanks, table: Table | None, *, fillable: bool) -> InvalidI
         code="missing_values",
         faults=[Fault((row, name[:100]), f"blank in {where[row]}") for row, name in cells],
     )
-
-
-def require_rows(count: int) -> None:
-    """Refuses a table all of whose rows were dropped."""
-    if not count:
-        raise InvalidInput("Every row has a blank cell, so none is left.", code="missing_values")

@@ -28,9 +28,8 @@ def without_far_values(features: Features, statistics: Statistics, rows: AnyMatr
         reserve(32 * len(rows) if suspect.any() else 0, "Choosing the scale")
         for column in np.flatnonzero(suspect).tolist():
             checkpoint()
-            values = np.sort(widened(rows[:, column]))[
-                : int(statistics.count[column])
-            ]  # NaN goes last
+            filled = int(statistics.count[column])
+            values = np.sort(widened(rows[:, column]))[:filled]  # NaN goes last
             middle, most = values[len(values) // 2], 1 + int(_MOST_FAR * len(values))
             ends = np.concatenate([values[: most + 1], values[-most - 1 :]])
             farthest = np.sort(np.abs(ends - middle))[: -most - 2 : -1]

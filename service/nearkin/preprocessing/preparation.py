@@ -64,15 +64,14 @@ class Preparation:
         """Gives the fields of a reply that say which columns count, and how much."""
         assert self.shares is not None
         encoders, weights = self.features.encoders, self.weights
+        shares = zip(self.features.columns, self.shares.round(4).tolist(), strict=True)
         columns = {
             name: {
                 "type": encoders.get(name, NUMBER).type,
                 "weight": weights.get(name, 1.0),
                 "share": share,
             }
-            for name, share in zip(
-                self.features.columns, self.shares.round(4).tolist(), strict=True
-            )
+            for name, share in shares
         }
         return {
             "features": self.features.sources if self.splines else self.features.names,
@@ -81,9 +80,10 @@ class Preparation:
         }
 
     def learnt(self, splines: Splines, explained: Floats, spreads: Floats) -> "Preparation":
-        """Gives the preparation into a learnt space.
+        """Gives the preparation that maps rows by a learnt distance's splines.
 
-        Each source column explains some variance of the targets, and gives the space some.
+        For each of `features.sources`, `explained` is the variance of the targets that it explains,
+        and `spreads` the variance that it gives the learnt coordinates.
         """
         sizes = [len(encoder.sources(name)) for name, encoder, _ in self.features.blocks.values()]
         starts = np.cumsum([0, *sizes[:-1]])
@@ -99,7 +99,7 @@ class Preparation:
         )
 
     def without_learning(self) -> "Preparation":
-        """Gives this plain preparation with `params` that ask for no other."""
+        """Gives this preparation without `feature_weights`, so that its `params` learn nothing."""
         choices = {name: sent for name, sent in self.choices.items() if name != "feature_weights"}
         return replace(self, choices=choices)
 
@@ -175,9 +175,10 @@ class Preparation:
     def fills(self, missing: Missing) -> Floats:
         """Gives what a blank becomes in each column of the matrix."""
         values = (self.means if missing == "mean" else self.medians).copy()
-        for name, encoder in self.features.encoders.items() if missing == "auto" else ():
-            span = self.features.blocks[name].span
-            values[span] = encoder.fill(self.medians[span])
+        if missing == "auto":
+            for name, encoder in self.features.encoders.items():
+                span = self.features.blocks[name].span
+                values[span] = encoder.fill(self.medians[span])
         return values
 
     def scale_points(self, points: Sequence[Any], field: str) -> Matrix:
@@ -273,9 +274,8 @@ class Prepared:
     def column(self, name: str, needed_by: str) -> Column:
         """Gives the table's counterpart of a training column, or refuses a table without one."""
         features, table = self.preparation.features, self.table
-        found = (features.counterpart if name in features.table_columns else Table.find)(
-            table, name
-        )
+        was_sent = name in features.table_columns
+        found = features.counterpart(table, name) if was_sent else table.find(name)
         if found is None and name in features.sources:  # it is matched by position
             found = features.match(table)[features.sources.index(name)]
         if found is None:

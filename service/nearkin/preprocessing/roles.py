@@ -99,6 +99,7 @@ def to_target(column: Column, task: Task = "auto", field: str = "target", rows: 
             "or send `task`: classification if they are all classes.",
         )
     if task == "auto" and (fractions or not isinstance(classes[0], str | bool)):
+        # Fractions come this far only beside codes, such as 007, and so are in doubt.
         task = "auto" if fractions else _task_of_whole(sorted(classes), rows or len(column))
         if task == "regression":
             return Target(_amounts(column, field))

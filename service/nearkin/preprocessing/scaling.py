@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.arrays import AnyMatrix, Flags, Floats, Matrix, widened
+from nearkin.base.contract import CATEGORICAL_METRICS
 from nearkin.errors import InvalidInput
 from nearkin.kernels.jit import kernel
 from nearkin.messages import quote
@@ -65,7 +66,7 @@ def learn_scaling(
 
     Gives None if that changes nothing.
     """
-    if settings.metric in ("haversine", "hamming", "jaccard"):
+    if settings.metric in ("haversine", *CATEGORICAL_METRICS):
         if scale != "none" or weights:
             field = "feature_weights" if weights else "scale"
             raise InvalidInput(
@@ -126,12 +127,9 @@ def _units(scale: Scale, statistics: Statistics, sample: Matrix) -> tuple[Floats
 def _typical(features: Features, amounts: Flags, deviation: Floats, unit: Floats) -> float:
     """Gives the standard deviation of the median block of amounts, once it is scaled."""
     scaled = np.divide(deviation, unit, np.zeros(len(unit)), where=amounts & (unit > 0))
-    vectors = [
-        b.span
-        for b in map(features.blocks.__getitem__, features.encoders)
-        if b.encoder.type == "vector"
-    ]
-    spreads = np.append(scaled[~features.of_type("vector")], [_norm(scaled[v]) for v in vectors])
+    vectors = [name for name, encoder in features.encoders.items() if encoder.type == "vector"]
+    norms = [_norm(scaled[features.blocks[name].span]) for name in vectors]
+    spreads = np.append(scaled[~features.of_type("vector")], norms)
     return float(np.median(spreads[spreads > 0])) if spreads.any() else 1.0
 
 

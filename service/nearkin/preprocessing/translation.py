@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Ints, Matrix
+from nearkin.arrays import Floats, Ints, Matrix
 from nearkin.preprocessing.encoders import OneHot, category_key
 from nearkin.preprocessing.features import Block, Features
 from nearkin.preprocessing.preparation import Preparation
@@ -61,20 +61,18 @@ class Translation(NamedTuple):
 
     def stretches(self) -> dict[str, float]:
         """Gives how much more each shared column counts in the source, beside the median one."""
-        source, target = (
-            np.ones(len(columns)) if each.scaling is None else each.scaling.unit[columns]
-            for each, columns in (
-                (self.source, self.source_columns),
-                (self.target, self.target_columns),
-            )
-        )
+        source = _units(self.source, self.source_columns)
+        target = _units(self.target, self.target_columns)
         if not len(varying := np.flatnonzero((source > 0) & (target > 0))):
             return {}
         ratios, names = target[varying] / source[varying], self.source.features.names
         columns = self.source_columns[varying].tolist()
-        return {
-            names[c]: r for c, r in zip(columns, (ratios / np.median(ratios)).tolist(), strict=True)
-        }
+        relative = (ratios / np.median(ratios)).tolist()
+        return {names[column]: ratio for column, ratio in zip(columns, relative, strict=True)}
+
+
+def _units(preparation: Preparation, columns: Ints) -> Floats:
+    return preparation.scaling.unit[columns] if preparation.scaling else np.ones(len(columns))
 
 
 def _counterparts(own: Features, other: Features) -> Iterator[tuple[Block, Block | None]]:

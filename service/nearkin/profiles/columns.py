@@ -30,7 +30,7 @@ _EMBEDDING = 32  # columns of fractions with one name and a number each, which m
 _WIDE, _SHORTLIST = 200, 12  # beyond so many numbers, each cluster's farthest few are looked at
 _SENTENCE = 4  # words, from which a category's many values are read as text
 _MOST_DATES = 50_000  # that are parsed one by one; of more, only the sample's are
-_FARTHEST_DAY = 700_000  # from 1970; a number beyond that is no date
+_FARTHEST_DAY = 700_000  # from 1970; a date beyond that, such as 9999-12-31, stands for a blank
 _ROW_BYTES = 64  # while one column is read
 
 
@@ -55,7 +55,7 @@ class Columns:
         """Gives each column's type: a feature's as at the fit, and any other's as it seems."""
         table, stated = self.table, self.preparation.choices.get("column_types") or {}
         known = {name: type for name, type in stated.items() if table.find(name)}
-        types = infer_types(Survey(table), known)
+        types = infer_types(self._survey, known)
         for name, own in self.features.items():
             if encoder := self.preparation.features.encoders.get(own):
                 is_text = types[name] == "text" and encoder.type == "category"
@@ -118,6 +118,10 @@ class Columns:
         return ["" if blank else str(cell)[:LONGEST] for cell, blank in cells]
 
     @lazy
+    def _survey(self) -> Survey:
+        return Survey(self.table)
+
+    @lazy
     def _sums(self) -> tuple[Matrix, Matrix]:
         reserve(32 * self.members.count * len(self.table.slots), "The profile")
         return self.members.column_sums(self.table.numbers, self.table.complete)
@@ -140,8 +144,10 @@ class Columns:
 
     def _contrast(self, name: str, evidence: Evidence) -> list[Contrast]:
         table, type, sample = self.table, self.types[name], self.members.sample
-        if type in ("category", "date"):
-            return (self._categories if type == "category" else self._dates)(name, evidence)
+        if type == "category":
+            return self._categories(name, evidence)
+        if type == "date":
+            return self._dates(name, evidence)
         if (slot := table.slots.get(name)) is None:  # numbers with words among them
             return []
         sums = Sums(*(each[:, slot] for each in self._sums))
@@ -179,8 +185,7 @@ class Columns:
         if isinstance(encoder, Date):
             day_first = encoder.day_first
         elif day_first is None:
-            some = Survey(self.table).filled(name).strings
-            if len(orders := day_orders(some.tolist() if some else [])) > 1:
+            if len(orders := day_orders(self._survey.filled(name).spellings())) > 1:
                 self.ambiguous.append(name)
                 return []
             day_first = orders.pop()

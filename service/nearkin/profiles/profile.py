@@ -135,7 +135,8 @@ def profile_of(
 def _grouped(labels: Ints) -> tuple[list[int], Ints]:
     """Gives the labels that occur, with noise last, and each row's position among them."""
     numbers = np.flatnonzero(np.bincount(labels - NOISE)) + NOISE
-    numbers = np.roll(numbers, -int(NOISE in numbers))
+    if NOISE in numbers:
+        numbers = np.roll(numbers, -1)
     positions = np.zeros(int(labels.max(initial=0)) + 2, np.int64)
     positions[numbers] = np.arange(len(numbers))
     return numbers.tolist(), positions[labels]

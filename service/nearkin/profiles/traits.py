@@ -58,9 +58,8 @@ class TraitChooser:
             if likeness >= _SAME or (trait := contrast.trait(group)) is None:
                 continue
             is_minor = strengths[index] < _AFTERTHOUGHT * strengths.max()
-            if not told or not (
-                is_minor or likeness >= _ALIKE or len(traits.leading) == _IN_SUMMARY
-            ):
+            adds_to_summary = not is_minor and likeness < _ALIKE
+            if not told or (adds_to_summary and len(traits.leading) < _IN_SUMMARY):
                 traits.leading.append(trait)
             self._best_places[aspect] = min(len(told), self._best_places.get(aspect, len(told)))
             self._favour[index] = 1.01
