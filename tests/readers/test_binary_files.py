@@ -1,6 +1,7 @@
 """NumPy, Parquet, Arrow and xlsx files."""
 
 import io
+import subprocess
 import tempfile
 import zipfile
 from datetime import UTC, date, datetime
@@ -12,6 +13,10 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+from nearkin.errors import Cancelled
+from nearkin.readers import Upload, read_table
+from nearkin.readers.options import FileOptions
+from nearkin.runtime.tasks import TaskContext, running
 from tests.readers.files import as_split, described, npy, parquet, saved, upload, xlsx
 
 RECORDS = [
@@ -256,3 +261,20 @@ def test_a_small_file_that_unpacks_past_the_limit(serve, monkeypatch, tmp_path_f
         assert (name, reply.status_code, reply.json()["code"]) == (name, 413, "memory_limit")
     assert upload(client, "a.parquet", WHOLE["a.parquet"]).status_code == 200
     assert not list(folder.iterdir())
+
+
+def test_a_cancel_kills_the_reader_of_a_workbook(monkeypatch, tmp_path):
+    task, children, start = TaskContext(), [], subprocess.Popen
+
+    def start_and_cancel(*arguments, **options):
+        children.append(start(*arguments, **options))
+        task.cancelled = True
+        return children[-1]
+
+    (script := tmp_path / "slow.py").write_text("import time; time.sleep(20)")
+    (path := tmp_path / "a.xlsx").write_bytes(xlsx(Data=[["a"], [1]]))
+    monkeypatch.setattr("nearkin.readers.workbook._SCRIPT", script)
+    monkeypatch.setattr(subprocess, "Popen", start_and_cancel)
+    with path.open("rb") as file, running(task), pytest.raises(Cancelled):
+        read_table(Upload(file, path.name), FileOptions())
+    assert [child.returncode for child in children] == [-9]

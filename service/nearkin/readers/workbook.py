@@ -8,8 +8,10 @@ import re
 import signal
 import subprocess
 import sys
+import tempfile
 import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import orjson
@@ -23,6 +25,7 @@ from nearkin.readers.options import FileOptions, TableUse
 from nearkin.readers.rows import HEAD_ROWS, Row, is_numeric
 from nearkin.readers.upload import Upload
 from nearkin.runtime.memory import reserve
+from nearkin.runtime.tasks import checkpoint
 from nearkin.tables.table import Table
 
 _SCRIPT = Path(__file__).with_name("worksheet.py")
@@ -71,13 +74,7 @@ def _read_sheet(upload: Upload, name: str | None) -> tuple[list[str], list[tuple
         raise Unreadable("This is no whole xlsx workbook. Was it cut short?") from None
     memory = _BASE_MEMORY + _MEMORY_PER_XML_BYTE * unpacked
     reserve(memory, "Unpacking the workbook")
-    done = subprocess.run(
-        [sys.executable, "-P", _SCRIPT, upload.path()],
-        input=orjson.dumps([name, memory]),
-        capture_output=True,
-        pass_fds=[upload.file.fileno()],
-        check=False,
-    )
+    done = _run_script(upload, orjson.dumps([name, memory]))
     stopped = done.returncode in (-signal.SIGABRT, -signal.SIGSEGV, -signal.SIGXCPU)
     if stopped or (done.returncode and _OUT_OF_ROOM.search(done.stderr)):
         raise TooLarge(
@@ -91,3 +88,28 @@ def _read_sheet(upload: Upload, name: str | None) -> tuple[list[str], list[tuple
     if rows is None:
         raise InvalidInput(f"`sheet` is {quote(name)}, but the sheets are {listing(names)}.")
     return names, rows
+
+
+def _run_script(upload: Upload, request: bytes) -> subprocess.CompletedProcess[bytes]:
+    """Runs `worksheet.py` on the file, and kills it if the work is cancelled."""
+    command = [sys.executable, "-P", str(_SCRIPT), upload.path()]
+    with tempfile.TemporaryFile() as stdin:
+        stdin.write(request)
+        stdin.seek(0)
+        child = subprocess.Popen(
+            command,
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            pass_fds=[upload.file.fileno()],
+            start_new_session=True,  # so that it outlives a Ctrl-C for as long as the drain does
+        )
+    with child:
+        try:
+            while True:
+                checkpoint()
+                with suppress(subprocess.TimeoutExpired):
+                    stdout, stderr = child.communicate(timeout=0.05)
+                    return subprocess.CompletedProcess(command, child.returncode, stdout, stderr)
+        finally:
+            child.kill()
