@@ -41,8 +41,9 @@ def merged_notes(notes: Iterable[Note]) -> tuple[Note, ...]:
     for note in notes:
         words = note if isinstance(note, str) else (note.before, note.noun, note.after)
         earlier = merged.get(words)
-        both = isinstance(earlier, CountNote) and isinstance(note, CountNote)
-        merged[words] = earlier.plus(note) if both else note  # type: ignore[union-attr, arg-type]
+        if isinstance(earlier, CountNote) and isinstance(note, CountNote):
+            note = earlier.plus(note)
+        merged[words] = note
     return tuple(merged.values())[:_MOST_NOTES]
 
 

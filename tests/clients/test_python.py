@@ -72,6 +72,11 @@ def test_blanks_stay_blank_and_infinity_is_refused(nearkin):
         nearkin.fit("kmeans", np.array([[np.inf], [1]]), missing="drop")
 
 
+def test_labels_take_the_flags_of_their_route(nearkin):
+    fit = nearkin.fit("dbscan", ROWS, return_core=True)
+    assert nearkin.labels(fit, return_core=True)["core"] == fit["core"]
+
+
 def test_a_models_life(nearkin):
     fit = nearkin.fit("minibatch-kmeans", ROWS, n_clusters=2, ids=range(300))
     nearkin.set_alias("client-test", fit)

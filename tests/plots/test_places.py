@@ -6,7 +6,7 @@ from scipy.spatial.distance import pdist
 from sklearn.metrics.pairwise import haversine_distances
 
 from nearkin.services.models import named_model
-from nearkin.services.outlier_picture import outlier_drawing
+from nearkin.services.pictures.outliers import outlier_drawing
 from tests.helpers import post
 from tests.plots.helpers import SVG, axes_of, drawn, path, pixels, texts
 

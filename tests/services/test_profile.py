@@ -9,6 +9,7 @@ import pytest
 from nearkin.algorithms.registry import ALGORITHMS
 from nearkin.api.openapi.profile_schemas import ProfileReply
 from nearkin.base.clustering import ClusteringAlgorithm
+from nearkin.preprocessing.preparation import Preparation
 from tests.helpers import ok, outcome, post, problem, refusal
 from tests.profiles.helpers import FIT, customers, fitted, send, traits
 
@@ -138,3 +139,14 @@ def test_a_browser_gets_the_report_and_older_java_its_json(client):
 
     assert type_for("text/html,application/xml;q=0.9,*/*;q=0.8") == "text/html"
     assert type_for("text/html, image/gif, image/jpeg, *; q=.2, */*; q=.2") == "application/json"
+
+
+def test_a_fit_is_profiled_on_the_rows_that_it_has_prepared(serve, monkeypatch):
+    client, (frame, _), applied, apply = serve(), customers(), [], Preparation.apply
+    monkeypatch.setattr(Preparation, "apply", lambda *a, **k: applied.append(1) or apply(*a, **k))
+    frame.loc[::7, "income"] = None
+    fresh = fitted(client, frame, missing="drop", **FIT)
+    assert not applied
+    again = fitted(client, frame, missing="drop", **FIT)
+    assert (again["cached"], len(applied)) == (True, 1)
+    assert again["profile"] == fresh["profile"]

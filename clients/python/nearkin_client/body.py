@@ -24,11 +24,14 @@ _SMALL = 2**16
 
 
 class Body(NamedTuple):
+    """Holds the body of a request, ready to be sent."""
+
     arguments: dict[str, Any]  # for httpx
     is_small: bool  # and refers to no dataset, so the work on it will be brief
 
 
 def encode(fields: Mapping[str, Any], opened: ExitStack) -> Body:
+    """Encodes a request's fields. Any file that it opens is closed with `opened`."""
     values: dict[str, Any] = {}
     files: dict[str, tuple[str, IO[bytes]]] = {}
     for name, value in fields.items():
@@ -39,9 +42,8 @@ def encode(fields: Mapping[str, Any], opened: ExitStack) -> Body:
     if files:
         texts = {name: v if isinstance(v, str) else _json(v) for name, v in values.items()}
         arguments = {"data": texts, "files": files}
-        size = sum(map(len, texts.values())) + sum(
-            f.seek(0, io.SEEK_END) for _, f in files.values()
-        )
+        size = sum(map(len, texts.values()))
+        size += sum(file.seek(0, io.SEEK_END) for _, file in files.values())
     else:
         content = _json(values)
         arguments = {"content": content, "headers": {"content-type": "application/json"}}
@@ -76,7 +78,7 @@ def _as_file(name: str, value: Any, opened: ExitStack) -> tuple[str, IO[bytes]] 
 
 
 def _is_number_array(value: Any) -> bool:
-    """False for booleans and masked arrays, whose files would be read as plain numbers."""
+    """Tells whether it is a NumPy array of numbers. A .npy file would lose booleans or a mask."""
     is_array = hasattr(value, "flags") and hasattr(value, "tofile") and not hasattr(value, "mask")
     return is_array and value.dtype.kind in "iuf"
 
@@ -89,7 +91,7 @@ def _json(value: Any) -> bytes:
 
 
 def _plain(value: Any) -> Any:
-    """One step towards what JSON can hold."""
+    """Takes a value one step towards what JSON can hold."""
     if isinstance(value, Dataset):
         return value.dataset_id
     if type(value).__name__ in ("NAType", "NaTType"):  # the blanks of pandas
@@ -109,7 +111,7 @@ def _plain(value: Any) -> Any:
 
 
 def _refuse_infinity(value: Any) -> None:
-    """The encoder writes null for NaN, rightly a blank, but also for infinity, which is none."""
+    """Refuses infinity, which the encoder would write as null and so pass off as a blank."""
     if isinstance(value, float) and math.isinf(value):
         raise ValueError("Infinity cannot be sent. Use None or NaN for a blank cell.")
     if isinstance(value, dict | list | tuple):

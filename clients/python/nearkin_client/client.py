@@ -25,7 +25,7 @@ Model = Fit | Prediction | str  # a result that has a `model_id`, an id, or an a
 
 
 class Client:
-    """Threads may share one.
+    """Calls one Nearkin service. Threads may share it.
 
     `url` and `api_key` default to the variables NEARKIN_URL and NEARKIN_API_KEY. A busy service is
     waited for up to `retry_for` seconds. `progress` defaults to true in a terminal or a notebook.
@@ -58,17 +58,19 @@ class Client:
         self.close()
 
     def close(self) -> None:
+        """Closes the connections."""
         self._session.http.close()
 
     def fit(
         self, algorithm: str, data: Table, *, previous: Model | None = None, **fields: Any
     ) -> Fit:
-        """`algorithm` is as in the routes: "knn", "kmeans", "dbscan", "agnes" and so on."""
+        """Fits a model. `algorithm` is as in the routes: "auto", "knn", "kmeans" and so on."""
         if previous is not None:
             fields["previous"] = _id_of(previous)
         return Fit.of(self._post(_path(algorithm, "fit"), data=data, **fields))
 
     def predict(self, model: Model, query: Table, **fields: Any) -> Prediction:
+        """Predicts new rows with any stored model."""
         return Prediction.of(self._post(_model_path(model, "predict"), query=query, **fields))
 
     def knn_predict(
@@ -79,7 +81,7 @@ class Client:
         return Prediction.of(reply)
 
     def transform(self, model: Model, query: Table, **fields: Any) -> list[list[float] | None]:
-        """The distance from each row to each centre."""
+        """Measures the distance from each row to each cluster's centre."""
         reply = self._post(_model_path(model, "transform"), query=query, **fields)
         return cast(list[list[float] | None], reply["center_distances"])
 
@@ -90,47 +92,54 @@ class Client:
     def evaluate(
         self, data: Table | None = None, *, model: Model | None = None, **fields: Any
     ) -> Evaluation:
+        """Scores labels, predictions or a model, or cross-validates, as the fields say."""
         named = _sent(data=data, model_id=None if model is None else _id_of(model))
         return Evaluation.of(self._post("/evaluate", **named, **fields))
 
     def tune(
         self, algorithm: Literal["knn", "kmeans", "dbscan"], data: Table, **fields: Any
     ) -> Tuning:
+        """Tries a range of `n_neighbors`, `n_clusters` or `eps`, and gives the best."""
         return Tuning.of(self._post(_path(algorithm, "tune"), data=data, **fields))
 
-    def labels(self, model: Model, offset: int = 0, limit: int | None = None) -> Labels:
-        """The labels of the training rows."""
-        window = _sent(offset=offset, limit=limit)
+    def labels(
+        self, model: Model, offset: int = 0, limit: int | None = None, **fields: Any
+    ) -> Labels:
+        """Reads the labels or the outlier scores of the training rows."""
+        window = _sent(offset=offset, limit=limit, **fields)
         return Labels.of(self._get(_model_path(model, "labels"), **window))
 
     def profile(self, model: Model, data: Table, **fields: Any) -> Profile:
-        """What sets each cluster apart in `data`, which is the training rows or new ones."""
+        """Says what sets each cluster apart in `data`: the training rows, or new ones."""
         return Profile.of(self._post(_model_path(model, "profile"), data=data, **fields))
 
     def report(self, model: Model, data: Table, **fields: Any) -> bytes:
-        """The profile as one HTML page, with pictures and scores."""
+        """Gives the profile as one HTML page, with pictures and scores."""
         path = _model_path(model, "profile")
         return self._session.compute(path, {"data": data, **fields}, "text/html").content
 
     def plot(self, model: Model, format: Literal["png", "svg"] = "png", **fields: Any) -> bytes:
+        """Draws a stored model."""
         headers = {"accept": {"png": "image/png", "svg": "image/svg+xml"}[format]}
         path = _model_path(model, "plot")
         return self._session.send("GET", path, params=fields, headers=headers).content
 
     def geojson(self, model: Model, return_points: bool = False) -> dict[str, Any]:
-        """A haversine clustering's outlines and centres, as a GeoJSON FeatureCollection."""
+        """Gives a haversine clustering's outlines and centres, as a GeoJSON FeatureCollection."""
         query, headers = {"return_points": return_points}, {"accept": "application/geo+json"}
         reply = self._session.send("GET", _model_path(model), params=query, headers=headers)
         return cast(dict[str, Any], orjson.loads(reply.content))
 
     def model(self, model: Model) -> Fit:
-        """The fit's reply, without its per-row lists."""
+        """Gives the reply of the model's fit, without its per-row lists."""
         return Fit.of(self._get(_model_path(model)))
 
     def models(self) -> Iterator[dict[str, Any]]:
+        """Lists the stored models."""
         return self._pages("models")
 
     def delete_model(self, model: Model) -> None:
+        """Deletes a model, unless an alias points at it."""
         self._session.send("DELETE", _model_path(model))
 
     def upload(self, data: Table | None = None, **fields: Any) -> Dataset:
@@ -138,22 +147,27 @@ class Client:
         return Dataset.of(self._post("/datasets", **_sent(data=data), **fields))
 
     def dataset(self, dataset: Dataset | str) -> Dataset:
+        """Describes a stored or built-in dataset."""
         return Dataset.of(self._get(_dataset_path(dataset)))
 
     def datasets(self) -> Iterator[dict[str, Any]]:
+        """Lists the stored datasets."""
         return self._pages("datasets")
 
     def delete_dataset(self, dataset: Dataset | str) -> None:
+        """Deletes a dataset, unless something refers to it."""
         self._session.send("DELETE", _dataset_path(dataset))
 
     def set_alias(self, name: str, model: Model) -> None:
+        """Points a name at a model."""
         self._session.send("PUT", _path("aliases", name), json={"model_id": _id_of(model)})
 
     def alias(self, name: str) -> str:
-        """The id of the model that the name stands for."""
+        """Gives the id of the model that the name stands for."""
         return str(self._get(_path("aliases", name))["model_id"])
 
     def delete_alias(self, name: str) -> None:
+        """Deletes a name, and keeps its model."""
         self._session.send("DELETE", _path("aliases", name))
 
     def _post(self, path: str, /, **fields: Any) -> Any:

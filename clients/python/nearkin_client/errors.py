@@ -7,7 +7,7 @@ import httpx
 
 
 class NearkinError(Exception):
-    """`code` is stable, `detail` names the cause, and `errors` lists the wrong fields or cells."""
+    """Reports a refusal, with a stable `code`, its cause in `detail`, and the wrong fields."""
 
     def __init__(
         self, status: int, code: str, detail: str, errors: Sequence[dict[str, Any]] = ()
@@ -23,6 +23,7 @@ class NearkinError(Exception):
 
     @classmethod
     def of(cls, reply: httpx.Response) -> "NearkinError":
+        """Reads the error from a reply that is no success."""
         if reply.headers.get("content-type", "").startswith("application/problem+json"):
             problem = reply.json()
             code, detail = problem.get("code", "http_error"), problem.get("detail", "")

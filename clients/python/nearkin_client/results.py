@@ -17,7 +17,7 @@ _MAIN_FIELDS = ("neighbors", "profile", "top", "curve", "scores", "named_centers
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """`result["name"]` gives any field of the reply, also one that has no attribute."""
+    """Holds a reply. `result["name"]` gives any field, also one that has no attribute."""
 
     reply: dict[str, Any] = field(repr=False)
 
@@ -30,7 +30,7 @@ class Result:
         return cls(**known, reply=reply)
 
     def to_pandas(self, name: str | None = None) -> "pandas.DataFrame":
-        """The results for each row, or the field with this name, such as "profile"."""
+        """Gives the results for each row, or the field with this name, such as "profile"."""
         import pandas
 
         columns = self._columns(name)
@@ -41,7 +41,7 @@ class Result:
         )
 
     def to_polars(self, name: str | None = None) -> "polars.DataFrame":
-        """The same table as `to_pandas` gives."""
+        """Gives the same table as `to_pandas`."""
         import polars
 
         return polars.DataFrame(self._columns(name), strict=False)
@@ -71,7 +71,7 @@ class Prepared(Result):
 
 @dataclass(frozen=True, kw_only=True)
 class Fit(Result):
-    """It stands wherever a model's id does. A row that was dropped has the label None."""
+    """Describes a model, and stands wherever its id does. A dropped row has the label None."""
 
     model_id: str | None
     algorithm: str
@@ -100,6 +100,8 @@ class Fit(Result):
 
 @dataclass(frozen=True, kw_only=True)
 class Neighbors(Result):
+    """Holds the nearest training rows of each query, nearest first."""
+
     indices: list[list[int] | None]
     distances: list[list[float] | None]
     ids: list[list[Class] | None] | None = None
@@ -110,6 +112,8 @@ class Neighbors(Result):
 
 @dataclass(frozen=True, kw_only=True)
 class Prediction(Prepared):
+    """Holds what a model says about new rows."""
+
     model_id: str | None
     notes: list[str]
     predictions: list[Class | None] | None = None
@@ -129,7 +133,7 @@ class Prediction(Prepared):
 
 @dataclass(frozen=True, kw_only=True)
 class Profile(Result):
-    """`profile` has a record for each cluster, with its `summary` in plain words."""
+    """Holds a record for each cluster in `profile`, with its `summary` in plain words."""
 
     model_id: str
     profile: list[dict[str, Any]] = field(repr=False)
@@ -138,6 +142,8 @@ class Profile(Result):
 
 @dataclass(frozen=True, kw_only=True)
 class Labels(Result):
+    """Holds the results for a range of a model's training rows."""
+
     labels: list[Class | None] | None = None
     scores: list[float | None] | None = None
     ids: list[Class | None] | None = None
@@ -145,6 +151,8 @@ class Labels(Result):
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluation(Prepared):
+    """Holds scores, and what they were computed from."""
+
     scores: dict[str, float | None]
     notes: list[str]
     classes: list[Class] | None = None
@@ -157,7 +165,7 @@ class Evaluation(Prepared):
 
 @dataclass(frozen=True, kw_only=True)
 class Tuning(Prepared):
-    """`best` is ready to be passed on: `client.fit("kmeans", data, **tuning.best)`."""
+    """Holds a curve and its `best`, ready for `client.fit("kmeans", data, **tuning.best)`."""
 
     best: dict[str, Any]
     curve: list[dict[str, Any]] = field(repr=False)
@@ -166,7 +174,7 @@ class Tuning(Prepared):
 
 @dataclass(frozen=True, kw_only=True)
 class Dataset(Result):
-    """It stands wherever a table does."""
+    """Describes a dataset, and stands wherever a table does."""
 
     dataset_id: str
     n_samples: int

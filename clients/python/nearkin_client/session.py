@@ -17,6 +17,8 @@ _BAR_DELAY = 0.5  # seconds; shorter work shows no bar
 
 
 class Session:
+    """Sends the requests of one `Client`."""
+
     def __init__(self, http: httpx.Client, retry_for: float, progress: bool | None) -> None:
         self.http = http
         self._retry_for = retry_for
@@ -26,6 +28,7 @@ class Session:
     def send(
         self, method: str, path: str, retried: tuple[int, ...] = (429, 503), **arguments: Any
     ) -> httpx.Response:
+        """Sends a request, and again after a pause while its status is one of `retried`."""
         waited = 0.0
         while not (reply := self.http.request(method, path, **arguments)).is_success:
             asked = reply.headers.get("retry-after", "")
@@ -37,6 +40,7 @@ class Session:
         return reply
 
     def compute(self, path: str, fields: Mapping[str, Any], accept: str = "*/*") -> httpx.Response:
+        """Posts these fields. Long work runs as a job, if its progress is to be shown."""
         with ExitStack() as opened:
             body = encode(fields, opened)
             arguments: dict[str, Any] = body.arguments | {

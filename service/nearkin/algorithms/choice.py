@@ -1,6 +1,6 @@
 """Chooses a clustering algorithm and its parameters, by trying a few on a sample of the rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +27,10 @@ _NEAR = 0.9  # of k-means' score, which is enough for a cleaner cut into as many
 _CLEANER = 0.75  # of k-means' cut, which another algorithm must get below
 _SEGMENTS, _USEFUL_SHARE = range(3, 9), 0.05
 _ROUND_METRICS = ("euclidean", "cosine", "haversine")  # those of k-means
+_CHOICES: dict[str, ClusteringAlgorithm[Any, Any]] = {
+    each.ALGORITHM.name: each.ALGORITHM for each in (kmeans, hdbscan, spectral, leiden)
+}
+_PLANNED = ("assign_noise", "cluster_selection_method", "n_clusters")  # all that a plan may send
 
 _ROUND = "k-means was chosen, as the rows form round clusters."
 _SHAPED = "HDBSCAN was chosen, as sparse gaps part the rows into clusters that k-means would miss."
@@ -54,6 +58,18 @@ def choose_algorithm(training: Training, n_clusters: int | None, seed: int, wide
         if n_clusters:
             return _with_count(trials, separation, n_clusters)
         return _without_count(trials, separation)
+
+
+def plan_again(name: str, params: Mapping[str, Any], n_clusters: int | None) -> Plan | None:
+    """Plans an earlier fit's algorithm and parameters, if `choose_algorithm` can choose it."""
+    if name not in _CHOICES:
+        return None
+    kept = {field: params[field] for field in _PLANNED if field in params}
+    if n_clusters:
+        kept.pop("cluster_selection_method", None)
+        kept["n_clusters"] = n_clusters
+    reason = f"{name} was kept from `previous`. Send `n_clusters` auto to choose anew."
+    return Plan(_CHOICES[name], kept, reason)
 
 
 def _untried(training: Training, n_clusters: int | None) -> Plan:

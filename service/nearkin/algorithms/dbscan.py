@@ -87,6 +87,7 @@ ALGORITHM = ClusteringAlgorithm(
     model=Prototypes,
     fit=fit,
     memory=_memory,
+    any_shape=True,
     auto=_auto,
     outputs=(_CORE,),
     revision=2,

@@ -75,6 +75,7 @@ class ClusteringAlgorithm(Algorithm[P, Model]):
     predict: Callable[[Any, Matrix], Assignment] = lambda model, rows: model.predict(rows)
     # Puts in `init` a start made of an earlier model's centres, given the rows that each one wins.
     warm_start: Callable[[Training, P, Matrix, Floats], P] | None = None
+    any_shape: bool = False  # its clusters may wind, which a silhouette holds against them
 
     kind_outputs = (
         LABELS,

@@ -13,7 +13,7 @@ from nearkin.models.results import RowResults
 from nearkin.models.stored import Clusters, StoredModel, TrainingRows
 from nearkin.preprocessing.earlier import EarlierScaling
 from nearkin.preprocessing.fields import PreparationFields
-from nearkin.preprocessing.preparation import Preparation
+from nearkin.preprocessing.preparation import Preparation, Prepared
 from nearkin.store import Store
 from nearkin.tables.table import Table
 
@@ -28,7 +28,6 @@ class Fitted(NamedTuple):
     clusters: Clusters | None
     training_rows: TrainingRows
     on_saved: Callable[[str], None] = lambda model_id: None  # stores what belongs to the model
-    after: Callable[[Previous], "Fitted"] | None = None  # gives a clustering the old numbers
 
 
 class TrainingSet(NamedTuple):
@@ -38,7 +37,7 @@ class TrainingSet(NamedTuple):
     training: Training  # all rows, or a sample if they are on a cluster
     n_samples: int
     notes: tuple[Note, ...]
-    fit: Callable[[Params], Fitted]
+    fit: Callable[[Params, Previous | None], Fitted]  # a clustering keeps the previous numbers
 
 
 class Backend(Protocol):
@@ -58,10 +57,13 @@ class Backend(Protocol):
         algorithm: Algorithm[Any, Any],
         fields: PreparationFields,
         params: Params,
-        store: bool,
+        will_store: bool,
         earlier: EarlierScaling | None = None,
     ) -> AbstractContextManager[TrainingSet]:
-        """Prepares the table for a fit inside the block. `store` says if the model will be kept."""
+        """Prepares the table for a fit inside the block, whose model it `will_store` or not."""
+
+    def prepared(self, preparation: Preparation) -> Prepared:
+        """Gives all the rows in this process, as the preparation of their fit makes them."""
 
     def map(self, work: Work, stored: StoredModel, row_bytes: int, key: list[Any]) -> Rows:
         """Runs `work` on every partition, and joins the results.

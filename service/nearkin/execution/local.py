@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+import numpy as np
 
 from nearkin.base.annotations import FieldRole, fields_with
 from nearkin.base.clustering import ClusterFit
@@ -18,7 +20,7 @@ from nearkin.models.stored import Clusters, StoredModel, array_bytes
 from nearkin.preprocessing.earlier import EarlierScaling
 from nearkin.preprocessing.fields import PreparationFields
 from nearkin.preprocessing.learning import fields_digest
-from nearkin.preprocessing.preparation import Prepared
+from nearkin.preprocessing.preparation import Preparation, Prepared
 from nearkin.preprocessing.reasons import odd_rows
 from nearkin.preprocessing.roles import Roles, roles_digest
 from nearkin.preprocessing.training import prepare_table, settings_of, training_of
@@ -38,6 +40,7 @@ class LocalBackend:
     store: Store
     table: Table
     roles: Roles
+    _prepared: Prepared | None = field(default=None, init=False)  # by the last fit
 
     def header(self) -> Table:
         """Gives the table itself."""
@@ -57,12 +60,12 @@ class LocalBackend:
         algorithm: Algorithm[Any, Any],
         fields: PreparationFields,
         params: Params,
-        store: bool,
+        will_store: bool,
         earlier: EarlierScaling | None = None,
     ) -> Iterator[TrainingSet]:
         """Prepares the table. An error about a row inside is restated in the caller's rows."""
         reserve(_COLUMN_BYTES * len(self.table.names), "Describing the columns", "Send fewer.")
-        prepared = prepare_table(
+        self._prepared = prepared = prepare_table(
             self.table, fields, params, earlier, keep_float32=algorithm.takes_float32
         )
         with stage(0.0, 0.0), prepared.restating():
@@ -74,15 +77,26 @@ class LocalBackend:
         with scratch():
             reserve_fit(algorithm, shape, params)  # so that a refusal comes before any choosing
 
-        def fit(resolved: Params) -> Fitted:
+        def fit(resolved: Params, previous: Previous | None) -> Fitted:
             with scratch() as keep:
                 reserve_fit(algorithm, shape, resolved)
                 found = algorithm.fit(training, resolved)
                 keep(array_bytes(found))  # the rest makes room for the reply
-            return _fitted(algorithm, _worded(algorithm, found, prepared), prepared)
+            found, clusters = _worded(algorithm, found, prepared), None
+            if isinstance(found, ClusterFit):
+                found = _carried_over(algorithm, found, prepared, previous) if previous else found
+                clusters = Clusters.of(found)
+            return Fitted(found, clusters, results_of(algorithm, found, prepared))
 
         with prepared.restating():
             yield TrainingSet(preparation, training, shape.rows, notes, fit)
+
+    def prepared(self, preparation: Preparation) -> Prepared:
+        """Gives the rows that were just fitted, or else prepares the table."""
+        fitted = self._prepared
+        if fitted and fitted.preparation is preparation and fitted.rows.dtype == np.float64:
+            return fitted
+        return preparation.apply(self.table, self.roles)
 
     def map(self, work: Work, stored: StoredModel, row_bytes: int, key: list[Any]) -> RowResults:
         """Runs `work` on the table."""
@@ -99,20 +113,13 @@ def reserve_fit(algorithm: Algorithm[Any, Any], shape: Shape, params: Params) ->
     reserve(algorithm.memory(shape, params), what, advice)
 
 
-def _fitted(algorithm: Algorithm[Any, Any], found: Fit[Any], prepared: Prepared) -> Fitted:
-    """Adds a fit's clusters and results.
-
-    As a closure that calls itself, it would keep the table alive until a garbage collection.
-    """
-    clusters, results = Clusters.of(found), results_of(algorithm, found, prepared)
-
-    def after(previous: Previous) -> Fitted:
-        assert isinstance(found, ClusterFit) and clusters  # noqa: PT018
-        counts = previous.compare(prepared.rows, found.labels, results, len(clusters.sizes))
-        carried = previous.carry_over(found, algorithm.report, clusters.sizes, counts)
-        return _fitted(algorithm, carried, prepared)
-
-    return Fitted(found, clusters, results, after=after)
+def _carried_over(
+    algorithm: Algorithm[Any, Any], found: ClusterFit[Any], prepared: Prepared, previous: Previous
+) -> ClusterFit[Any]:
+    """Gives the fit with the numbers of the previous model's clusters."""
+    sizes, rows = Clusters.of(found).sizes, RowResults(prepared.row_map, prepared.ids)
+    overlaps = previous.compare(prepared.rows, found.labels, rows, len(sizes))
+    return previous.carry_over(found, algorithm.report, sizes, overlaps)
 
 
 def _worded(algorithm: Algorithm[Any, Any], fit: Fit[Any], prepared: Prepared) -> Fit[Any]:

@@ -19,9 +19,8 @@ from nearkin.models.sample import draw
 from nearkin.models.segmented_rows import SegmentedRows
 from nearkin.models.stored import PartitionedRows, StoredModel
 from nearkin.store import Store
-from nearkin.store.datasets import table_of
+from nearkin.store.datasets import joined_table
 from nearkin.tables.column import Column
-from nearkin.tables.table import Table
 
 
 class ReadyModel(NamedTuple):
@@ -87,7 +86,7 @@ def with_all_rows(store: Store, stored: StoredModel) -> StoredModel:
     """Gives the model with the rows that a cluster holds in this process, if they fit."""
     if not isinstance(rows := stored.training_rows, PartitionedRows):
         return stored
-    table = Table.join([table_of(store, part) for part in rows.source.parts])
+    table = joined_table(store, rows.source.parts)
     prepared = stored.preparation.apply(table, rows.source.roles, keep_float32=True)
     training = Pipeline(stored.preparation, stored.metric, rows.classes).training(prepared)
     model = replace(

@@ -40,7 +40,8 @@ class Condition(NamedTuple):
         starts, stops = keys.spans(self.lows, self.highs)
         seen = starts < stops
         if self.operator in RANGES:
-            edge, seen[:] = starts if self.operator in ("gte", "lt") else stops, True
+            seen[:] = True  # a bound need not be any row's value
+            edge = starts if self.operator in ("gte", "lt") else stops
             ends = np.array([len(keys.numbers) if self.operator in ("gt", "gte") else 0])
             starts, stops = np.minimum(edge, ends), np.maximum(edge, ends)
         # Sorted apart, they still cover the same codes. A day within a month is not listed twice.

@@ -33,13 +33,10 @@ def describe(stored: StoredModel, request: BaseModel | None = None) -> dict[str,
         sizes, centers = stored.clusters.sizes, preparation.unscale_points(stored.clusters.centers)
         numbers = stored.clusters.numbers
         reply |= {"n_clusters": len(numbers), "sizes": sizes, "centers": _with_gaps(centers)}
-        if (
-            preparation.features.named
-            or preparation.features.encoders
-            or preparation.missing == "auto"
-        ):
-            reserve_reply(len(sizes) * len(preparation.features.columns) * _NAMED_BYTES)
-            records = preparation.features.decode(centers[numbers])
+        features = preparation.features
+        if features.named or features.encoders or preparation.missing == "auto":
+            reserve_reply(len(sizes) * len(features.columns) * _NAMED_BYTES)
+            records = features.decode(centers[numbers])
             reply["named_centers"] = Numbering(numbers, len(sizes)).scatter_list(records)
     for name, value in details.items():
         if value is not None and name in fields_with(report, FieldRole.POINTS):

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from nearkin.lazy import lazy
-from nearkin.preprocessing.preparation import Preparation, Prepared
 from nearkin.preprocessing.roles import Roles
 from nearkin.tables.column import Column
-from nearkin.tables.table import Table, digest_of_parts
+from nearkin.tables.table import digest_of_parts
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,10 +17,6 @@ class Partition:
     start: int = 0  # its first row in the whole
     number: int = 0
     dataset_id: str = ""
-
-    def prepare(self, table: Table, preparation: Preparation) -> Prepared:
-        """Prepares this partition's rows, which `table` holds, with their roles."""
-        return preparation.apply(table, self.roles)
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ import numpy as np
 
 from nearkin.arrays import Flags, Floats, Ints, Matrix, widened
 from nearkin.base.clustering import NOISE, ClusterFit
-from nearkin.base.contract import Report, Training
+from nearkin.base.contract import Report
 from nearkin.base.prototypes import Prototypes
 from nearkin.errors import InvalidInput, InvalidRow
 from nearkin.lazy import lazy
@@ -61,8 +61,7 @@ class Previous:
     @property
     def clusters(self) -> Clusters:
         """Gives the old clusters."""
-        assert self.stored.clusters
-        return self.stored.clusters
+        return self.stored.require_clusters()
 
     def old_labels(self, rows: Matrix) -> OldLabels:
         """Predicts new rows with the old model."""
@@ -73,29 +72,30 @@ class Previous:
         size = min(1 + _CHUNK_VALUES // width, max(len(rows), 1))
         for start in range(0, len(rows), size):
             checkpoint()
+            span = slice(start, start + size)
             with scratch():
                 reserve(size * (48 * width + 64), "Comparing with `previous`")
-                old = self._backward.apply(widened(rows[(span := slice(start, start + size))]))
+                old = self._backward.apply(widened(rows[span]))
                 predicted.labels[span] = labels = self._predict(old)
                 predicted.in_reach[span] = self._distances(old, labels) <= self._reaches[labels]
         return predicted
 
-    def still_fits(self, rows: Matrix) -> bool:
-        """Tells whether each old cluster is among these rows, and few lie beyond them all."""
-        labels, in_reach = self.old_labels(rows)
-        expected = self.clusters.sizes * (len(rows) / self.stored.n_samples)
+    def still_fits(self, predicted: OldLabels) -> bool:
+        """Tells whether each old cluster is among some new rows, and few lie beyond them all."""
+        labels, in_reach = predicted
+        expected = self.clusters.sizes * (len(labels) / self.stored.n_samples)
         found = np.bincount(labels[in_reach], minlength=len(expected))
         is_gone = found < np.floor(_GONE * expected)
         return not is_gone.any() and bool(found.sum() >= _STILL_WITHIN * expected.sum())
 
-    def start(self, training: Training) -> tuple[Matrix, Floats]:
+    def start(self, rows: Matrix, predicted: OldLabels) -> tuple[Matrix, Floats]:
         """Gives the old centres among the new rows, and how many of those each one reaches.
 
         In a column that the old model lacks, a centre has the mean of the rows that it reaches.
         """
-        rows, numbers = training.rows, self.clusters.numbers
+        numbers = self.clusters.numbers
         forward = Translation.between(self.stored.preparation, self.preparation)
-        centres, predicted = forward.apply(self.clusters.centers[numbers]), self.old_labels(rows)
+        centres = forward.apply(self.clusters.centers[numbers])
         labels = np.where(predicted.in_reach, predicted.labels, NOISE)
         sizes = np.bincount(labels + 1, minlength=len(self.clusters.sizes) + 1)[numbers + 1]
         for column in np.setdiff1d(np.arange(rows.shape[1]), forward.target_columns):
@@ -159,16 +159,22 @@ class Previous:
         try:
             if not self._backward.absent:
                 stored.metric.check(old)
-                return stored.algorithm.predict_outputs(stored.model, old, {})["predictions"]
+                return stored.predict_labels(old)
         except InvalidRow:
             pass
-        return self._sample.predict(self._shared(old)).labels
+        return self._prototypes.predict(self._shared(old)).labels
 
-    @lazy
-    def _sample(self) -> Prototypes:
+    @property
+    def _sample(self) -> tuple[Matrix, Ints]:
+        """Gives some old rows and their labels, which every clustering in the store has kept."""
         sample = self.stored.sample
         assert sample and sample.labels is not None  # noqa: PT018
-        return Prototypes(self._shared(sample.rows), sample.labels, Metric())
+        return sample.rows, sample.labels
+
+    @lazy
+    def _prototypes(self) -> Prototypes:
+        rows, labels = self._sample
+        return Prototypes(self._shared(rows), labels, Metric())
 
     def _shared(self, old: Matrix) -> Matrix:
         """Keeps what both fits have of old rows, in a space where distance is Euclidean."""
@@ -190,12 +196,11 @@ class Previous:
 
         That is as far as nearly all its rows, and at least a third of the way to the next centre.
         """
-        sample, numbers = self.stored.sample, self.clusters.numbers
-        assert sample and sample.labels is not None  # noqa: PT018
-        distances = self._distances(sample.rows, sample.labels)
+        rows, labels = self._sample
+        distances, numbers = self._distances(rows, labels), self.clusters.numbers
         reaches = np.full(len(self._centres) + 1, -1.0)
         for number in numbers:
-            own = distances[sample.labels == number]
+            own = distances[labels == number]
             reaches[number] = np.quantile(own, _REACH) * (1 + 1e-9) if len(own) else np.inf
         if len(numbers) > 1:
             gaps = Index(centres := self._centres[numbers], Metric()).nearest(centres, 2).distances

@@ -56,6 +56,12 @@ class RowResults(NamedTuple):
         values = next(column.values for column in self.columns if column.name == LABELS.name)
         return values.astype(np.int64, copy=False)  # a Dask fit keeps them narrower
 
+    def ids_or_blanks(self) -> Column:
+        """Gives the ids of the caller's rows, or blanks if they came without."""
+        if self.ids is None:
+            return Column("number", np.broadcast_to(np.nan, self.total))
+        return self.ids
+
     def select(self, names: Collection[str]) -> "RowResults":
         """Keeps only the columns with these names, and the ids if "ids" is among them."""
         columns = tuple(column for column in self.columns if column.name in names)
@@ -150,7 +156,7 @@ def concatenate(results: Sequence[RowResults]) -> RowResults:
         columns.append(column._replace(values=np.concatenate(filled)))
     return first._replace(
         row_map=RowMap.concatenate([each.row_map for each in results]),
-        ids=_joined([each.ids for each in results], results),
+        ids=_joined_ids(results),
         columns=tuple(columns),
         inputs={name: join_columns([r.inputs[name] for r in results]) for name in first.inputs},
         notes=merged_notes(chain.from_iterable(each.notes for each in results)),
@@ -159,18 +165,18 @@ def concatenate(results: Sequence[RowResults]) -> RowResults:
 
 
 def _joined_lengths(results: Sequence[RowResults]) -> Ints | None:
+    """Joins the lengths of lists, with no end for those of a table whose lists are all full."""
     if all(each.lengths is None for each in results):
         return None
-    full = (np.full(len(each.columns[0].values), 2**31) for each in results)
-    both = zip(results, full, strict=True)
-    return np.concatenate(
-        [no_end if each.lengths is None else each.lengths for each, no_end in both]
-    )
+    lengths = [
+        np.full(len(each.columns[0].values), 2**31) if each.lengths is None else each.lengths
+        for each in results
+    ]
+    return np.concatenate(lengths)
 
 
-def _joined(ids: list[Column | None], results: Sequence[RowResults]) -> Column | None:
+def _joined_ids(results: Sequence[RowResults]) -> Column | None:
     """Joins ids, with blanks for the rows of a table that has none."""
-    if all(column is None for column in ids):
+    if all(each.ids is None for each in results):
         return None
-    blanks = (Column("number", np.full(each.total, np.nan)) for each in results)
-    return join_columns([b if c is None else c for c, b in zip(ids, blanks, strict=True)])
+    return join_columns([each.ids_or_blanks() for each in results])

@@ -54,9 +54,7 @@ class Segment:
     @property
     def ids(self) -> Column:
         """Gives the ids of the caller's rows, or blanks if they came without."""
-        if self.results.ids is None:
-            return Column("number", np.broadcast_to(np.nan, self.results.total))
-        return self.results.ids
+        return self.results.ids_or_blanks()
 
     @lazy
     def id_keys(self) -> Keys:
@@ -135,9 +133,8 @@ class Remainder:
             own = self.segment.id_keys
             codes = own.codes_of(ids)
             if len(wanted := np.unique(codes[(codes >= 0) & (codes != own.blank)])):
-                runs = zip(
-                    own.totals[wanted].tolist(), own.totals[wanted + 1].tolist(), strict=True
-                )
+                starts, stops = own.totals[wanted].tolist(), own.totals[wanted + 1].tolist()
+                runs = zip(starts, stops, strict=True)
                 rows = np.sort(np.concatenate([own.order[start:stop] for start, stop in runs]))
                 rows = np.delete(rows, _places(rows, self.removed))
                 return rows, np.isin(codes, own.codes[rows])
@@ -154,10 +151,10 @@ class Remainder:
         """Adds up the weights of the rows that remain of each of the segment's classes."""
         target, weights = self.segment.model.target, self.segment.model.row_weights
         assert target
+        if weights is None:
+            return self.class_sizes()
         # Not by subtraction, which could leave nothing but the rounding error of a large weight.
-        return (
-            self.class_sizes() if weights is None else class_totals(target, weights * self.flags())
-        )
+        return class_totals(target, weights * self.flags())
 
     def results(self) -> RowResults:
         """Gives the row map, the ids and the attributes of the rows that remain."""

@@ -164,7 +164,7 @@ class SegmentedRows:
 
     @lazy
     def _starts(self) -> list[int]:
-        """Does `offsets` for the caller's rows."""
+        """Numbers each segment's first row as the caller counts them, and then the end."""
         return list(accumulate((segment.results.total for segment in self.segments), initial=0))
 
     @lazy

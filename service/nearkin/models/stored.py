@@ -16,9 +16,10 @@ from nearkin.algorithms.registry import ALGORITHMS
 from nearkin.arrays import AnyMatrix, Ints, Matrix
 from nearkin.base.clustering import ClusterFit, ClusteringAlgorithm
 from nearkin.base.clusters import ClusterCounts
-from nearkin.base.contract import Algorithm, Fit
+from nearkin.base.contract import Algorithm
 from nearkin.base.neighbours import NeighbourModel
 from nearkin.base.numbering import Numbering
+from nearkin.errors import InvalidInput
 from nearkin.lazy import lazy
 from nearkin.messages import Note
 from nearkin.models.partitions import PartitionedTable
@@ -48,10 +49,8 @@ class Clusters(NamedTuple):
         return np.flatnonzero(~np.isnan(self.centers[:, 0]))
 
     @classmethod
-    def of(cls, fit: Fit[Any]) -> "Clusters | None":
-        """Counts the clusters of a fit, if it is a clustering's."""
-        if not isinstance(fit, ClusterFit):
-            return None
+    def of(cls, fit: ClusterFit[Any]) -> "Clusters":
+        """Counts the rows of each cluster of a fit."""
         return cls(ClusterCounts.of(fit.labels, len(fit.centers)).sizes, fit.centers)
 
 
@@ -116,6 +115,18 @@ class StoredModel:
         """Gives what the model itself holds of its training rows, unless they lie elsewhere."""
         rows = self.training_rows
         return rows if isinstance(rows, RowResults) else _NO_ROWS
+
+    def require_clusters(self, purpose: str = "to show") -> Clusters:
+        """Gives the clusters, or refuses a model of another kind. `purpose` ends the message."""
+        if self.clusters is None:
+            raise InvalidInput(
+                f"A {self.algorithm_name} model has no clusters {purpose}.", code="no_labels"
+            )
+        return self.clusters
+
+    def predict_labels(self, rows: Matrix) -> Ints:
+        """Gives the cluster of each of these prepared rows, if the model is a clustering."""
+        return self.algorithm.predict_outputs(self.model, rows, self.params)["predictions"]
 
 
 _NO_ROWS = RowResults(RowMap(0))

@@ -1,1 +1,1 @@
-"""One module for each use of the service, with no HTTP in it."""
+"""A module or a folder for each use of the service, with no HTTP in it."""

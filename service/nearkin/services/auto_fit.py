@@ -17,9 +17,8 @@ from nearkin.runtime.memory import scratch
 from nearkin.runtime.tasks import stage
 from nearkin.search.metrics import MetricName
 from nearkin.search.projection import spaced_sample
-from nearkin.services.fit import fit
+from nearkin.services.fit import FitOutcome, fit
 from nearkin.services.previous import plan_as_before, previous_model
-from nearkin.services.replies import RowReply
 from nearkin.services.requests import (
     FitRequest,
     MapFields,
@@ -46,7 +45,7 @@ class AutoRequest(_RowFields, PreviousFields, ProfileFields, MapFields, Params, 
     )
 
 
-def auto_fit(store: Store, request: AutoRequest) -> RowReply:
+def auto_fit(store: Store, request: AutoRequest) -> FitOutcome:
     """Chooses an algorithm, and gives the reply of its own fit with notes on the choice."""
     # An `auto` that is sent in so many words asks for a choice anew.
     anew = "n_clusters" in request.model_fields_set and request.n_clusters == "auto"
@@ -58,14 +57,18 @@ def auto_fit(store: Store, request: AutoRequest) -> RowReply:
     sent |= fields | plan.params
     if sent.get("metric") == "auto" or "metric" not in schema.model_fields:
         sent.pop("metric", None)
-    reply = fit(store, plan.algorithm, schema.model_construct(**sent))
-    return reply._replace(fields=reply.fields | {"notes": (*notes, *reply.fields["notes"])})
+    outcome = fit(store, plan.algorithm, schema.model_construct(**sent))
+    outcome.reply.fields["notes"] = (*notes, *outcome.reply.fields["notes"])
+    return outcome
 
 
 def _choose(
     table: Table, request: AutoRequest, old: StoredModel | None
 ) -> tuple[Plan, dict[str, Any], list[str]]:
-    """Gives the plan, the fields that were chosen for the preparation, and the notes on both."""
+    """Gives the plan, the fields that were chosen for the preparation, and the notes on both.
+
+    Its own preparation serves only the choice: the fit's depends on the algorithm and `previous`.
+    """
     params = MetricParams(metric="euclidean" if request.metric == "auto" else request.metric)
     prepared = prepare_table(table, request, params)
     has_vector = bool(prepared.preparation.features.of_type("vector").any())

@@ -21,13 +21,11 @@ def baseline_notes(scorer: Scorer, scoring: str = "accuracy", *, can_balance: bo
         return [f"R² is {r2:.3f}, {_verdict(r2, 0)} always predicting the mean, which gets 0."]
     if scoring != "accuracy":
         score, usual = scorer.score(scoring), scorer.baseline[scoring]
-        if (
-            score is None
-            or usual is None
-            or (score < usual if scoring in LOSSES else score > usual)
-        ):
+        if score is None or usual is None:
             return []
-        return [f"`{scoring}` is {score:.3f}, no better than the baseline's {usual:.3f}."]
+        is_better = score < usual if scoring in LOSSES else score > usual
+        note = f"`{scoring}` is {score:.3f}, no better than the baseline's {usual:.3f}."
+        return [] if is_better else [note]
     return _accuracy_notes(scorer, classes, can_balance)
 
 

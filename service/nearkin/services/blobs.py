@@ -40,10 +40,11 @@ def make_table(blobs: Blobs) -> Table:
     from sklearn.datasets import make_blobs
 
     sizes = blobs.n_samples if isinstance(blobs.n_samples, list) else [blobs.n_samples]
-    given = isinstance(blobs.centers, list)
-    width = len(blobs.centers[0]) if isinstance(blobs.centers, list) else blobs.n_features
-    points = sum(sizes) + (0 if given else blobs.centers or len(sizes))  # type: ignore[operator]
-    reserve(points * (24 * width + 64), "Making the blobs", "Ask for fewer rows.")
+    if isinstance(blobs.centers, list):
+        centres, width = len(blobs.centers), len(blobs.centers[0])
+    else:
+        centres, width = blobs.centers or len(sizes), blobs.n_features
+    reserve((sum(sizes) + centres) * (24 * width + 64), "Making the blobs", "Ask for fewer rows.")
     try:
         rows, labels = make_blobs(**blobs.model_dump(exclude={"label_column"}))
     except ValueError as error:

@@ -107,7 +107,7 @@ def _join(store: Store, ids: list[str]) -> dict[str, Any]:
     parts = [described[id] for id in ids]
     if len(parts) == 1:
         return parts[0]
-    if (count := sum(len(part.get("parts", "1")) for part in parts)) > MAX_PARTS:
+    if (count := sum(len(part["parts"]) if "parts" in part else 1 for part in parts)) > MAX_PARTS:
         raise InvalidInput(f"That makes {count:,} parts in all, and the most is {MAX_PARTS:,}.")
     leaves = [leaf for part in parts for leaf in part.get("parts", [part["dataset_id"]])]
     columns = parts[0]["columns"]

@@ -1,6 +1,6 @@
 """The one way in which every model is fitted, on any backend."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
@@ -25,23 +25,35 @@ from nearkin.runtime.tasks import stage
 from nearkin.services.caching import NewModel, find_or_make
 from nearkin.services.previous import (
     as_previous,
-    count_notes,
+    carried_on,
     earlier_scaling,
     previous_model,
-    started,
     with_defaults,
 )
+from nearkin.services.profile import Profiled, profile_fit
 from nearkin.services.replies import RowReply, kept_columns
-from nearkin.services.requests import FitRequest
+from nearkin.services.requests import FitRequest, ProfileFields
 from nearkin.store import Store
 from nearkin.tables.table import Table
 
 
-def fit(store: Store, algorithm: Algorithm[Any, Any], request: FitRequest) -> RowReply:
+class FitOutcome(NamedTuple):
+    """The reply to a fit, and what a map or a report needs beside it."""
+
+    reply: RowReply
+    stored: StoredModel
+    profiled: Profiled | None  # with `return_profile`
+
+
+def fit(store: Store, algorithm: Algorithm[Any, Any], request: FitRequest) -> FitOutcome:
     """Fits a model, or finds the same fit in the store, and builds the reply."""
-    keep = getattr(request, "keep", None)
+    keep, roles = getattr(request, "keep", None), roles_of(request)
     limited = isinstance(request, SizeFields) and request.is_limited
-    with backend_to_fit(store, algorithm, request.data, roles_of(request), limited) as backend:
+    profiles = isinstance(request, ProfileFields) and request.return_profile
+    with (
+        stage(0.0, 0.9 if profiles else 1.0),
+        backend_to_fit(store, algorithm, request.data, roles, limited) as backend,
+    ):
         if keep:
             backend.header().expand(keep, "keep")
         if not request.store and _shown(algorithm, request):
@@ -49,7 +61,11 @@ def fit(store: Store, algorithm: Algorithm[Any, Any], request: FitRequest) -> Ro
         stored, cached = obtain(store, algorithm, request, backend)
         with stage(0.95, 1.0):
             rows = training_reply(store, stored, request, backend)
-    return RowReply(describe(stored, request) | {"cached": cached}, rows, keep, stored)
+    reply = RowReply(describe(stored, request) | {"cached": cached}, rows, keep)
+    if not profiles:
+        return FitOutcome(reply, stored, None)
+    profiled = profile_fit(store, stored, backend.prepared(stored.preparation), roles)
+    return FitOutcome(reply, stored, profiled)
 
 
 def obtain(
@@ -116,6 +132,7 @@ def training_reply(
 
 
 def _shown(algorithm: Algorithm[Any, Any], request: BaseModel) -> list[Output]:
+    """Lists the per-row outputs that the reply to this fit or update has."""
     return [o for o in algorithm.fit_outputs if not o.flag or getattr(request, o.flag)]
 
 
@@ -126,6 +143,7 @@ def _train(
     model_id: str | None,
     previous: Previous | None,
 ) -> NewModel:
+    """Fits the model, and puts it together with all that is stored beside it."""
     params, warnings = scaled(asked, data.preparation)
     params, notes, fitted = _run(algorithm, params, data, previous)
     found, training = fitted.fit, data.training
@@ -134,12 +152,11 @@ def _train(
     holds_labels = model_id and fitted.clusters and isinstance(fitted.training_rows, RowResults)
     holds_shown = isinstance(found.model, NeighbourModel) and found.model.rows is shown
     drawn = sample.draw(shown, labels, training.target) if model_id and not holds_shown else None
+    lasting = _lasting(params, previous.stored if previous else None)
     stored = StoredModel(
         model_id=model_id,
         algorithm_name=algorithm.name,
-        params=_lasting(params, previous.stored if previous else None)
-        | points_of(asked)
-        | dict(found.chosen),
+        params={**lasting, **points_of(asked), **found.chosen},
         preparation=data.preparation,
         metric=training.metric,
         model=found.model,
@@ -164,13 +181,11 @@ def _run(
     if params is not asked and (sampled := len(data.training.rows)) < data.n_samples:
         notes = (*notes, f"`auto` chose from a sample of {sampled:,} rows.")
     with stage(0.05, 0.95):
-        if previous is None:
-            return params, notes, data.fit(params)
-        notes = (*notes, *count_notes(params, data.training, previous))
-        fitted = data.fit(started(algorithm, params, data.training, previous))
-    assert fitted.after, "every clustering has it"
-    with stage(0.95, 0.95):
-        return params, notes, fitted.after(previous)
+        started = params
+        if previous:
+            started, said = carried_on(algorithm, params, data.training, previous)
+            notes += said
+        return params, notes, data.fit(started, previous)
 
 
 def _lasting(params: Params, previous: StoredModel | None) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from nearkin.models.results import RowResults
 from nearkin.models.stored import PartitionedRows, StoredModel
 from nearkin.preprocessing.roles import Roles
 from nearkin.runtime.event_loop import NeedsThread, on_event_loop
-from nearkin.services.predict import Plan, PredictOptions, plan_for, predict_partition
+from nearkin.services.predict import PredictionPlan, PredictOptions, plan_for, predict_partition
 from nearkin.services.replies import RowReply
 from nearkin.store import Store
 from nearkin.tables.table import Table
@@ -32,7 +32,7 @@ _NO_ROLES = Partition({})
 
 @dataclass(eq=False)
 class _Timed:
-    plan: Plan
+    plan: PredictionPlan
     seconds_a_row: float  # in the last such prediction
     lone_turns: int = 0  # requests on end that came with no other beside them
 
@@ -106,7 +106,7 @@ def is_small(query: Table | str) -> bool:
 
 
 def _predict(
-    plan: Plan, store: Store, stored: StoredModel, part: Partition, table: Table
+    plan: PredictionPlan, store: Store, stored: StoredModel, part: Partition, table: Table
 ) -> RowResults:
     """Predicts on the event loop, or raises `NeedsThread` if something must be built first."""
     token = on_event_loop.set(True)

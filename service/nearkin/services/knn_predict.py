@@ -10,7 +10,7 @@ from nearkin.algorithms import knn
 from nearkin.base.filter_fields import FilterFields
 from nearkin.base.neighbours import NeighbourParams, Quantiles
 from nearkin.errors import InvalidInput
-from nearkin.execution.dispatch import backend_for, backend_to_fit
+from nearkin.execution.dispatch import backend_for
 from nearkin.models.description import describe
 from nearkin.models.stored import StoredModel
 from nearkin.preprocessing.fields import AttributeFields, TableField
@@ -69,10 +69,8 @@ def fit_and_predict(store: Store, request: KnnPredictRequest) -> RowReply:
     """Predicts `query` from `data`. Fields that a fit takes too, such as `ids`, are the fit's."""
     assert request.data is not None
     query = backend_for(store, request.query, {})  # so that a wrong id is refused before any fit
-    with (
-        _about("data"),
-        backend_to_fit(store, knn.ALGORITHM, request.data, roles_of(request)) as data,
-    ):
+    with _about("data"):
+        data = backend_for(store, request.data, roles_of(request))
         fit = _keeping_filtered_columns(request, data.header())
         stored, cached = obtain(store, knn.ALGORITHM, fit, data, store_if_room=True)
     sent, _, keep = PredictOptions.of(request)
@@ -93,19 +91,17 @@ def fit_and_predict(store: Store, request: KnnPredictRequest) -> RowReply:
 def _keeping_filtered_columns(request: KnnPredictRequest, header: Table) -> KnnPredictRequest:
     """Adds to `attributes` the columns that the filter names, but for the target and the ids."""
     kept = header.expand(request.attributes or (), "attributes")
-    always = {  # under the names that a filter knows them by
-        header.find(sent) if isinstance(sent, str) else None if header.find(name) else name
-        for name, sent in (("target", request.target), ("id", request.ids))
-        if sent is not None
-    }
-    named = [
-        name
-        for field in ("where", "match")
-        for name in header.expand(
-            [n for n in getattr(request, field) or () if n not in always], field
-        )
-    ]
-    if not (more := sorted(set(named) - always - set(kept))):
+    always: set[str | None] = set()  # under the names that a filter knows them by
+    for name, sent in (("target", request.target), ("id", request.ids)):
+        if isinstance(sent, str):
+            always.add(header.find(sent))
+        elif sent is not None and not header.find(name):
+            always.add(name)
+    named: set[str] = set()
+    for field in ("where", "match"):
+        others = [name for name in getattr(request, field) or () if name not in always]
+        named.update(header.expand(others, field))
+    if not (more := sorted(named - always - set(kept))):
         return request
     return request.model_copy(update={"attributes": [*kept, *more]})
 

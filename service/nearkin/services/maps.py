@@ -40,11 +40,12 @@ def is_mappable(stored: StoredModel) -> bool:
 
 def outlines_of(store: Store, stored: StoredModel) -> dict[int, Rings]:
     """Outlines all rows of each cluster that has any, in the order of the clusters' numbers."""
-    assert stored.clusters
     places, labels = _spanning_rows(store, stored)
-    order, centres = np.argsort(labels, kind="stable"), unit_vectors(stored.clusters.centers)
-    places, labels, found = places[order], labels[order], dict[int, Rings]()
-    for some in np.split(np.arange(len(labels)), np.searchsorted(labels, labels[::_CORNERS])):
+    order = np.argsort(labels, kind="stable")
+    places, labels = places[order], labels[order]
+    centres, found = unit_vectors(stored.require_clusters().centers), dict[int, Rings]()
+    cuts = np.searchsorted(labels, labels[::_CORNERS])  # between clusters, so that none is split
+    for some in np.split(np.arange(len(labels)), cuts):
         checkpoint()
         reserve(_ROW_BYTES * len(some), _WHAT)  # the rings, which stay
         with scratch():

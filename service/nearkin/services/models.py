@@ -41,9 +41,8 @@ def id_column_of(store: Store, name: str) -> str | None:
 
 def peek_model(store: Store, name: str) -> StoredModel | None:
     """Gives the model if it is at hand, without waiting for the store."""
-    found: StoredModel | None = store.models.peek(name) or store.models.peek(
-        store.aliases.peek(name)
-    )
+    peek = store.models.peek
+    found: StoredModel | None = peek(name) or peek(store.aliases.peek(name))
     return found
 
 

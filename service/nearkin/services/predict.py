@@ -61,7 +61,7 @@ def _option(value: Any) -> Any:
     return orjson.dumps(value).decode() if isinstance(value, dict) else value
 
 
-class Plan(NamedTuple):
+class PredictionPlan(NamedTuple):
     """A request's options, checked against one model."""
 
     asked: PredictOptions
@@ -80,7 +80,7 @@ def predict(stored: StoredModel, backend: Backend, asked: PredictOptions) -> Row
     return RowReply({"model_id": stored.model_id, "notes": rows.notes}, rows, asked.keep)
 
 
-def plan_for(stored: StoredModel, asked: PredictOptions) -> Plan:
+def plan_for(stored: StoredModel, asked: PredictOptions) -> PredictionPlan:
     """Works out what a prediction will give, or refuses options that the model does not take."""
     algorithm = stored.algorithm
     for name, _ in asked.sent:
@@ -95,11 +95,11 @@ def plan_for(stored: StoredModel, asked: PredictOptions) -> Plan:
     filter = None
     if isinstance(algorithm, NeighbourAlgorithm):
         filter = Filter.of(options, stored.preparation, stored.model.target, has_ids(stored))
-    return Plan(asked, options, layout, size, filter)
+    return PredictionPlan(asked, options, layout, size, filter)
 
 
 def predict_partition(
-    plan: Plan, store: Store, stored: StoredModel, partition: Partition, table: Table
+    plan: PredictionPlan, store: Store, stored: StoredModel, partition: Partition, table: Table
 ) -> RowResults:
     """Prepares and predicts the rows of one table."""
     inputs = kept_columns(table, plan.asked.keep)
@@ -119,10 +119,8 @@ def predict_partition(
             outputs = algorithm.predict_outputs(ready.model, query.rows, options)
     ids = partition.roles.get("ids")
     id_name = ids if isinstance(ids, str) else stored.preparation.id_name
-    columns, constants = (
-        tuple(_columns(plan.layout, outputs, ready, lengths)),
-        plan.layout.constants,
-    )
+    columns = tuple(_columns(plan.layout, outputs, ready, lengths))
+    constants = plan.layout.constants
     return RowResults(query.row_map, query.ids, id_name, columns, constants, inputs, notes, lengths)
 
 
@@ -166,12 +164,11 @@ def _columns(
             yield ResultColumn(name, heading, values, output.keys)
             continue
         listed = None if lengths is None else np.arange(values.shape[1]) < lengths[:, None]
-        indices, group = (
-            values.ravel() if listed is None else values[listed],
-            name.partition(".")[0],
-        )
+        indices = values.ravel() if listed is None else values[listed]
         numbers, ids = ready.identify(indices)
-        yield ResultColumn(name, heading * (ids is None), _in_lists(numbers, values, listed))
+        group = name.partition(".")[0]
+        # In CSV, the ids take the place of the numbers.
+        yield ResultColumn(name, heading if ids is None else "", _in_lists(numbers, values, listed))
         if ids is not None:
             yield ResultColumn(f"{group}.ids", heading, _in_lists(_objects(ids), values, listed))
         for column_name, column in ready.attributes_of(indices).items():

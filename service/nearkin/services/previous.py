@@ -6,8 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nearkin.algorithms.choice import Plan
-from nearkin.algorithms.registry import ALGORITHMS
+from nearkin.algorithms.choice import Plan, plan_again
 from nearkin.base.clustering import ClusteringAlgorithm
 from nearkin.base.contract import Algorithm, Params, Training
 from nearkin.errors import Conflict, InvalidInput, NotFound
@@ -29,7 +28,6 @@ _OUTGROWN = (
     "A cluster of `previous` has lost its rows, or many rows lie beyond all of them, so another "
     "`n_clusters` may suit the data better."
 )
-_PLANNED = ("kmeans", "hdbscan", "spectral", "leiden")  # those that /auto/fit chooses among
 
 
 def previous_model(store: Store, request: FitRequest) -> StoredModel | None:
@@ -38,21 +36,16 @@ def previous_model(store: Store, request: FitRequest) -> StoredModel | None:
         return None
     try:
         stored = load_model(store, model_id)
-    except NotFound as error:
+        stored.require_clusters("to carry on")
+    except (NotFound, InvalidInput) as error:
         error.detail = f"`previous`: {error.detail}"
         raise
-    if stored.clusters is None:
-        raise InvalidInput(
-            f"`previous` is a {stored.algorithm_name} model, which has no clusters to carry on.",
-            code="no_labels",
-        )
     return stored
 
 
 def with_defaults(request: Request, algorithm: Algorithm[Any, Any], old: StoredModel) -> Request:
     """Fills in what a request that has `previous` left out: its count, and a start from it."""
-    assert old.clusters
-    fields, count = algorithm.params.model_fields, len(old.clusters.numbers)
+    fields, count = algorithm.params.model_fields, len(old.require_clusters().numbers)
     unsent, values = fields.keys() - request.model_fields_set, dict[str, Any]()
     if "init" in unsent:
         values["init"] = "previous"
@@ -86,43 +79,39 @@ def as_previous(store: Store, old: StoredModel, preparation: Preparation) -> Pre
     return Previous.of(old, preparation, rows)
 
 
-def started(
+def carried_on(
     algorithm: Algorithm[Any, Any], params: Params, training: Training, previous: Previous
-) -> Params:
-    """Gives resolved parameters with the old centres as their start, if they ask for that."""
-    if getattr(params, "init", None) != "previous":
-        return params
-    assert isinstance(algorithm, ClusteringAlgorithm) and algorithm.warm_start  # noqa: PT018
+) -> tuple[Params, tuple[Note, ...]]:
+    """Gives resolved parameters with the old centres as their start, if they ask for that.
+
+    A note says if they keep the old number of clusters for rows that have outgrown them.
+    """
+    warm_start = None
+    if isinstance(algorithm, ClusteringAlgorithm) and getattr(params, "init", None) == "previous":
+        warm_start = algorithm.warm_start
+    keeps_count = getattr(params, "n_clusters", None) == len(previous.clusters.numbers)
+    if not (warm_start or keeps_count):
+        return params, ()
     with scratch():
         sample = _sample(training, previous)
-        warm: Params = algorithm.warm_start(sample, params, *previous.start(sample))
-    return warm
-
-
-def count_notes(params: Params, training: Training, previous: Previous) -> tuple[Note, ...]:
-    """Gives a note if the old number of clusters is kept for rows that have outgrown them."""
-    if getattr(params, "n_clusters", None) != len(previous.clusters.numbers):
-        return ()
-    with scratch():
-        return () if previous.still_fits(_sample(training, previous).rows) else (_OUTGROWN,)
+        predicted = previous.old_labels(sample.rows)
+        if warm_start:
+            params = warm_start(sample, params, *previous.start(sample.rows, predicted))
+    return params, (_OUTGROWN,) if keeps_count and not previous.still_fits(predicted) else ()
 
 
 def plan_as_before(
     old: StoredModel, preparation: Preparation, training: Training, count: int | None
 ) -> Plan | None:
     """Plans the old model's algorithm again, unless its clusters no longer suit the rows."""
-    algorithm, previous = ALGORITHMS[old.algorithm_name], Previous.of(old, preparation)
-    if algorithm.name not in _PLANNED or old.metric.name != training.metric.name:
+    plan = plan_again(old.algorithm_name, old.params, count)
+    if plan is None or old.metric.name != training.metric.name:
         return None
-    if not (count or previous.still_fits(_sample(training, previous).rows)):
-        return None
-    names = (
-        ("assign_noise",) if count else ("assign_noise", "cluster_selection_method", "n_clusters")
-    )
-    params = {name: old.params[name] for name in names if name in old.params}
-    reason = f"{algorithm.name} was kept from `previous`. Send `n_clusters` auto to choose anew."
-    assert isinstance(algorithm, ClusteringAlgorithm)
-    return Plan(algorithm, params | ({"n_clusters": count} if count else {}), reason)
+    if count:
+        return plan
+    previous = Previous.of(old, preparation)
+    predicted = previous.old_labels(_sample(training, previous).rows)
+    return plan if previous.still_fits(predicted) else None
 
 
 def _sample(training: Training, previous: Previous) -> Training:

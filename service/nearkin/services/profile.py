@@ -1,40 +1,34 @@
 """Profiles a clustering: on the rows of its fit, or on any table that it can label."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from nearkin.arrays import Ints
 from nearkin.base.clustering import LABELS
-from nearkin.errors import InvalidInput
 from nearkin.execution.paged import training_results
 from nearkin.messages import Note, quote
 from nearkin.models.stored import PagedRows, StoredModel, digest_of
-from nearkin.preprocessing.fields import ColumnField, Missing, TableField
+from nearkin.preprocessing.fields import TableField
 from nearkin.preprocessing.missing import require_rows
 from nearkin.preprocessing.preparation import Prepared
 from nearkin.preprocessing.roles import Roles, named_roles
 from nearkin.preprocessing.training import roles_of
 from nearkin.profiles.profile import Profile, profile_of
 from nearkin.services.predict import prepare_query
+from nearkin.services.requests import BatchFields
 from nearkin.store import Store
 from nearkin.store.datasets import table_of
 
-_AS_BEFORE = "By default, the column that the fit named."
 _PREDICTED_NOTE = "These are not the rows of the fit, so each has the cluster that is predicted."
 
 
-class ProfileRequest(BaseModel):
+class ProfileRequest(BatchFields):
     """The rows by which a model's clusters are described."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
     data: TableField = Field(
         description="The training rows or new ones, with the features and any other columns."
     )
-    ids: ColumnField | None = Field(None, description=f"Your own row names. {_AS_BEFORE}")
-    sample_weight: ColumnField | None = Field(None, description=f"Rows' weights. {_AS_BEFORE}")
-    missing: Missing | None = Field(None, description="As at the fit, unless it is sent again.")
 
 
 class Profiled(NamedTuple):
@@ -48,10 +42,8 @@ class Profiled(NamedTuple):
     notes: tuple[Note, ...]  # on these rows and their profile, without those of the fit
 
 
-def profile_fit(store: Store, stored: StoredModel, request: Any) -> Profiled:
-    """Profiles the clusters that a fit has found in the request's table."""
-    roles = roles_of(request)
-    prepared = prepare_query(stored, table_of(store, request.data), roles, None)
+def profile_fit(store: Store, stored: StoredModel, prepared: Prepared, roles: Roles) -> Profiled:
+    """Profiles the clusters that a fit has found in its own rows."""
     if isinstance(stored.training_rows, PagedRows) and stored.model_id is None:
         labels = _predicted(stored, prepared)  # Dask keeps no labels of an unstored model
     else:
@@ -63,10 +55,7 @@ def profile_fit(store: Store, stored: StoredModel, request: Any) -> Profiled:
 
 def profile_table(store: Store, stored: StoredModel, request: ProfileRequest) -> Profiled:
     """Profiles a stored model's clusters in a table: by the fit's labels, if it is the fit's."""
-    if stored.clusters is None:
-        raise InvalidInput(
-            f"A {stored.algorithm_name} model has no clusters to profile.", code="no_labels"
-        )
+    stored.require_clusters("to profile")
     table, roles = table_of(store, request.data), dict(roles_of(request))
     notes: list[Note] = []
     if "sample_weight" not in roles and (name := stored.preparation.roles.get("sample_weight")):
@@ -95,5 +84,4 @@ def _profile(stored: StoredModel, prepared: Prepared, labels: Ints, roles: Roles
 
 def _predicted(stored: StoredModel, prepared: Prepared) -> Ints:
     with prepared.restating():
-        outputs = stored.algorithm.predict_outputs(stored.model, prepared.rows, stored.params)
-    return outputs["predictions"]
+        return stored.predict_labels(prepared.rows)

@@ -1,10 +1,10 @@
 """What a service hands back when it has something to say about each of the caller's rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from nearkin.execution.paged import Rows
-from nearkin.models.stored import StoredModel
+from nearkin.messages import Note
 from nearkin.runtime.memory import reserve
 from nearkin.tables.column import Column
 from nearkin.tables.table import Table
@@ -16,7 +16,11 @@ class RowReply(NamedTuple):
     fields: dict[str, Any]  # all that is not per row; `notes` is among them
     rows: Rows | None = None
     keep: Sequence[str] | None = None  # as the request sent it
-    stored: StoredModel | None = None  # the model that a fit has made
+
+
+def with_notes(fields: Mapping[str, Any], *notes: Note) -> dict[str, Any]:
+    """Gives the fields of a reply with further notes after their own."""
+    return {**fields, "notes": (*fields["notes"], *notes)}
 
 
 def kept_columns(table: Table, keep: Sequence[str] | None) -> dict[str, Column]:

@@ -5,8 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nearkin.arrays import Ints
-from nearkin.base.clustering import NOISE
+from nearkin.base.clustering import NOISE, ClusteringAlgorithm
 from nearkin.base.clusters import renumbered
 from nearkin.messages import Note
 from nearkin.models import sample
@@ -24,14 +23,13 @@ from nearkin.services.scoring import sampled_silhouettes
 _PAIRS, _FEWEST_SCORED = 10**8, 300  # of rows for the silhouette, and the rows that get one
 # A silhouette up to this understates clusters that may wind, and any among very many columns.
 _DISTINCT, _WIDE = 0.5, 100
-_ANY_SHAPE = "dbscan", "hdbscan", "mdca", "spectral", "leiden"
 
 
 def report_of(profiled: Profiled, notes: tuple[Note, ...]) -> bytes:
     """Writes the report on a profile as one HTML page. `notes` are those of the whole reply."""
     stored, prepared = profiled.stored, profiled.prepared
-    assert stored.clusters
-    sizes = np.bincount(profiled.labels - NOISE, minlength=len(stored.clusters.sizes) + 1)[1:]
+    fitted = stored.require_clusters()
+    sizes = np.bincount(profiled.labels - NOISE, minlength=len(fitted.sizes) + 1)[1:]
     report = Report(
         profile=profiled.profile,
         model_id=stored.model_id,
@@ -40,7 +38,7 @@ def report_of(profiled: Profiled, notes: tuple[Note, ...]) -> bytes:
         preparation=stored.preparation,
         dropped=prepared.row_map.total - len(prepared.rows),
         quality=_quality(profiled),
-        pictures=_pictures(profiled, sizes),
+        pictures=_pictures(profiled, Clusters(sizes, fitted.centers)),
         sizes=sizes,
         limits=_limits(stored),
         transitions=stored.details.get("transitions") if profiled.is_training else None,
@@ -58,21 +56,18 @@ def _limits(stored: StoredModel) -> str:
     return size and f"When they were formed, each segment had to {rule}."
 
 
-def _pictures(profiled: Profiled, sizes: Ints) -> list[Picture]:
+def _pictures(profiled: Profiled, clusters: Clusters) -> list[Picture]:
     """Draws the rows that were profiled, which need not be those that the model has kept."""
     stored, rows, labels = profiled.stored, profiled.prepared.rows, profiled.labels
-    assert stored.clusters
-    shown = replace(
-        stored,
-        n_samples=len(rows),
-        clusters=Clusters(sizes, stored.clusters.centers),
-        sample=sample.draw(rows, labels, None),
-    )
-    views = [None, *filter(None, [_telling_axes(profiled)])]
-    drawings = (pictures.drawing_of(shown, "clusters", *(axes or (None, None))) for axes in views)
-    return [
-        Picture(pictures.picture(d, SVG), axes) for d, axes in zip(drawings, views, strict=True)
-    ]
+    drawn = sample.draw(rows, labels, None)
+    shown = replace(stored, n_samples=len(rows), clusters=clusters, sample=drawn)
+
+    def picture(axes: tuple[str, str] | None) -> Picture:
+        x, y = axes or (None, None)
+        return Picture(pictures.picture(pictures.drawing_of(shown, "clusters", x, y), SVG), axes)
+
+    telling = _telling_axes(profiled)
+    return [picture(None), picture(telling)] if telling else [picture(None)]
 
 
 def _telling_axes(profiled: Profiled) -> tuple[str, str] | None:
@@ -105,9 +100,10 @@ def _quality(profiled: Profiled) -> Quality | None:
         silhouettes = sampled_silhouettes(rows, groups, metric, size, 0)
         explained = dispersion_of(rows, groups, metric).explained()
         quality = Quality.of(labels, silhouettes, explained)
-        features, algorithm = stored.preparation.features, stored.algorithm_name
+        features, algorithm = stored.preparation.features, stored.algorithm
         is_wide = rows.shape[1] >= _WIDE or features.of_type("vector").any()
-        is_winding = algorithm in _ANY_SHAPE or stored.params.get("linkage") == "single"
+        any_shape = isinstance(algorithm, ClusteringAlgorithm) and algorithm.any_shape
+        is_winding = any_shape or stored.params.get("linkage") == "single"
         if quality.silhouette > _DISTINCT or not (is_wide or is_winding):
             return quality
         some = sample.draw(rows, groups, None)

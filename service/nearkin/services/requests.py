@@ -22,6 +22,10 @@ Keep = Annotated[
     list[str] | None,
     Field(description="Input columns to repeat in a CSV reply, or in a map's points."),
 ]
+MissingAgain = Annotated[
+    Missing | None, Field(description="As at the fit, unless it is sent again.")
+]
+AS_BEFORE = "By default, the column that the fit named."
 
 
 class TrainingRequest(PreparationFields):
@@ -106,7 +110,17 @@ class QueryRequest(BaseModel):
         None,
         description="Names for the new rows; by default the model's id column, if it is there.",
     )
-    missing: Missing | None = Field(None, description="As at the fit, unless it is sent again.")
+    missing: MissingAgain = None
+
+
+class BatchFields(BaseModel):
+    """The fields about further rows like the training rows, which default to the fit's."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    sample_weight: ColumnField | None = Field(None, description=f"Rows' weights. {AS_BEFORE}")
+    ids: ColumnField | None = Field(None, description=f"Your own row names. {AS_BEFORE}")
+    missing: MissingAgain = None
 
 
 def flag_fields(outputs: Iterable[Output]) -> dict[str, Any]:

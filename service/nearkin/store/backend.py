@@ -26,7 +26,7 @@ class StorageBackend(Protocol):
         """Replaces the file all at once, and returns when it would survive a power cut."""
 
     def touch(self, key: str) -> None:
-        """Does `write` for a file that is always empty, and of which no part can be seen early."""
+        """Makes an empty file, as durably as `write` would."""
 
     def open(self, key: str) -> AbstractContextManager[tuple[BufferedIOBase, Entry]]:
         """Opens one version of the file for reading, or raises `FileNotFoundError`."""

@@ -86,10 +86,8 @@ class Cache:
         """
         size += 1024  # for the Python objects of even the smallest value
         parts = {id(part): part_size for part, part_size in shared}
-        slot, whole = (
-            _Slot(value, version, size, parts, time.monotonic()),
-            size + sum(parts.values()),
-        )
+        slot = _Slot(value, version, size, parts, time.monotonic())
+        whole = size + sum(parts.values())
         with self._changing:
             self._remove(key)
             if missed:
@@ -133,7 +131,8 @@ class Cache:
         self._loaded_at[key, slot.version] = now
         if len(self._loaded_at) > _LOADS_REMEMBERED:
             del self._loaded_at[next(iter(self._loaded_at))]
-        if self._budget.limit and now - before < _THRASHING < now - self._warned_at:
+        is_repeated, has_warned = now - before < _THRASHING, now - self._warned_at < _THRASHING
+        if self._budget.limit and is_repeated and not has_warned:
             self._warned_at = now
             log.warning(
                 "%s was loaded twice within a minute, which is slow. It takes %s of this worker's "

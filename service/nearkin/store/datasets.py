@@ -1,5 +1,6 @@
 """Reads the table behind a dataset's id or a built-in name."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nearkin.errors import NotFound
@@ -28,7 +29,12 @@ def table_of(store: Store, value: Table | str) -> Table:
         return builtin_table(value)
     reserve(store.datasets.size(checked_id(value)), "The dataset")
     dataset = store.datasets.get(value, Dataset)
-    return dataset.table or Table.join([table_of(store, part) for part in dataset.parts])
+    return dataset.table or joined_table(store, dataset.parts)
+
+
+def joined_table(store: Store, parts: Sequence[str]) -> Table:
+    """Reads these datasets into one table."""
+    return Table.join([table_of(store, part) for part in parts])
 
 
 def checked_id(dataset_id: str) -> str:

@@ -70,7 +70,7 @@ class JobRecords:
     def cancel(self, id: str) -> None:
         """Stores a request that the job be cancelled, unless there is one."""
         if not self.is_cancelled(id):
-            self._backend.write(_key("cancellations", id), [])
+            self._backend.touch(_key("cancellations", id))
 
     def is_cancelled(self, id: str) -> bool:
         """Tells whether any replica has asked to cancel the job."""

@@ -98,7 +98,8 @@ def _page(reply: dict[str, Any], echoed: Mapping[str, Column], id_name: str) -> 
             values = np.array([value for value in values if value is not None], dtype)
         replaced = name == "neighbors.indices" and "neighbors.ids" in lists
         heading = "" if replaced else _HEADINGS[name]
-        columns.append(ResultColumn(name, heading, values, "classes" * (name == "probabilities")))
+        keys = "classes" if name == "probabilities" else ""
+        columns.append(ResultColumn(name, heading, values, keys))
     constants = {k: reply[k] for k in reply if k in ("classes", "predictions") and k not in lists}
     ids = Column.of(reply["ids"]) if "ids" in reply else None
     return RowResults(row_map, ids, id_name, tuple(columns), constants, echoed)

@@ -44,7 +44,7 @@ class ModelRepository(Repository):
         if not (suspects := {file.name for file in self._segments.unreferenced()}):
             return
         for id, _ in self._entries():  # a restored copy of the store may lack its empty files
-            if not suspects.isdisjoint((names := self._segment_names(id))[-1:]):
+            if (names := self._segment_names(id)) and names[-1] in suspects:
                 with self._backend.lock():
                     self._segments.refer(id, names)
         deleted = True
@@ -53,12 +53,12 @@ class ModelRepository(Repository):
                 deleted = sum(map(self._segments.delete_if_needless, files)) > 0
 
     def _write(
-        self, address: Address, record: object, summary: Mapping[str, Any], needs: Sequence[str]
+        self, address: Address, record: Any, summary: Mapping[str, Any], needs: Sequence[str]
     ) -> None:
-        if not (isinstance(record, StoredModel) and (shared := _shared_segments(record))):
+        shared = _shared_segments(record)
+        if not shared:
             super()._write(address, record, summary, needs)
             return
-        assert record.segmented
         own = record.segmented.segments[len(shared) :]
         with self._segments.storing(address.name, shared) as names:
             file = Writer(as_record(record, own), {**summary, _SEGMENTS: names})
@@ -83,7 +83,7 @@ class ModelRepository(Repository):
         return assembled(record, SegmentedRows(shared + record.training_rows.segments))
 
     def _shared_parts(self, record: Any) -> list[tuple[object, int]]:
-        segments = _shared_segments(record) if isinstance(record, StoredModel) else ()
+        segments = _shared_segments(record)
         return [(each, size) for each in segments if (size := self._segments.size(each))]
 
     def _remove(self, id: str) -> None:
@@ -98,6 +98,9 @@ class ModelRepository(Repository):
         return []
 
 
-def _shared_segments(stored: StoredModel) -> tuple[Segment, ...]:
-    segments = stored.segmented.segments if stored.segmented else ()
-    return segments[:-1] if segments and is_small(segments[-1].size) else segments
+def _shared_segments(record: object) -> tuple[Segment, ...]:
+    """Gives those of a model's segments that have files of their own."""
+    if not (isinstance(record, StoredModel) and record.segmented):
+        return ()
+    segments = record.segmented.segments
+    return segments[:-1] if is_small(segments[-1].size) else segments

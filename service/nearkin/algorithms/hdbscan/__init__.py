@@ -258,5 +258,6 @@ ALGORITHM = ClusteringAlgorithm(
     model=Model,
     fit=fit,
     memory=_memory,
+    any_shape=True,
     outputs=(_STRENGTHS,),
 )

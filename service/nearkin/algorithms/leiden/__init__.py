@@ -170,5 +170,6 @@ ALGORITHM = ClusteringAlgorithm(
     model=Prototypes,
     fit=fit,
     memory=_memory,
+    any_shape=True,
     leaner="fewer `n_neighbors`, or kmeans",
 )

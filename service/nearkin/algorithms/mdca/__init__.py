@@ -133,6 +133,7 @@ ALGORITHM = ClusteringAlgorithm(
     model=Prototypes,
     fit=fit,
     memory=_memory,
+    any_shape=True,
     leaner="a smaller `n_neighbors`, or dbscan",
     revision=2,
 )

@@ -178,6 +178,7 @@ ALGORITHM = ClusteringAlgorithm(
     model=Prototypes,
     fit=fit,
     memory=_memory,
+    any_shape=True,
     auto=_auto,
     leaner="`affinity` nearest_neighbors with few `n_neighbors`, or mdca",
     revision=3,

@@ -21,6 +21,7 @@ from nearkin.models.stored import StoredModel
 from nearkin.plots.outlines import Rings, longitude_range
 from nearkin.runtime.tasks import checkpoint
 from nearkin.services.maps import Points, located_rows, outlines_of
+from nearkin.services.replies import with_notes
 from nearkin.store import Store
 
 _BLOCK = 4096  # features that are written at once
@@ -40,7 +41,7 @@ def wants_map(call: Call, is_possible: bool, others: Sequence[str] = ()) -> bool
 
 def without_map(fields: dict[str, Any], points: bool) -> dict[str, Any]:
     """Gives the fields of a reply that is no map, with a note if `points` were asked for."""
-    return fields | {"notes": (*fields["notes"], _NO_POINTS)} if points else fields
+    return with_notes(fields, _NO_POINTS) if points else fields
 
 
 def map_reply(
@@ -50,11 +51,10 @@ def map_reply(
 
     `fields` are those of the JSON reply, and become the foreign member `model`.
     """
-    assert stored.clusters
     outlines = outlines_of(store, stored)
     corners = sum(len(ring) for rings in outlines.values() for ring in rings)
     reserve_reply(_CLUSTER_BYTES * len(outlines) + 2 * NUMBER_BYTES * corners)
-    centres = _positions(stored.clusters.centers[list(outlines)])
+    centres = _positions(stored.require_clusters().centers[list(outlines)])
     boxes = [_boxes_of(rings) for rings in outlines.values()]
     features, extents = [_cluster_features(stored, outlines, boxes, centres)], [centres]
     if rows is not None:
@@ -63,7 +63,7 @@ def map_reply(
         extents.append(positions := _positions(points.places))
         features.append(_row_features(points, positions))
         if stored.earlier_places:
-            fields = {**fields, "notes": (*fields["notes"], _LAST_BATCH)}
+            fields = with_notes(fields, _LAST_BATCH)
     box = _bbox(np.concatenate([*boxes, *(np.tile(each, 2) for each in extents)]))
     head = {"type": "FeatureCollection", **({"bbox": box} if box else {}), "model": fields}
     text, texts = io.BytesIO(), chain(*features)
@@ -79,15 +79,15 @@ def _cluster_features(
     stored: StoredModel, outlines: Mapping[int, Rings], boxes: list[Matrix], centres: Matrix
 ) -> Iterator[bytes]:
     """Gives the outlines and then the centres, which a viewer thus draws on top."""
-    assert stored.clusters
-    sizes = stored.clusters.sizes.tolist()
+    sizes = stored.require_clusters().sizes.tolist()
     counts = [
         {"cluster": n, "size": sizes[n], "share": sizes[n] / stored.n_samples} for n in outlines
     ]
     for rings, box, count in zip(outlines.values(), boxes, counts, strict=True):
         polygons = [[np.ascontiguousarray(ring)] for ring in rings]
-        geometry = ("Polygon", polygons[0]) if len(rings) == 1 else ("MultiPolygon", polygons)
-        yield _feature(*geometry, {"kind": "outline", **count}, bbox=_bbox(box))
+        shape = "Polygon" if len(rings) == 1 else "MultiPolygon"
+        coordinates = polygons[0] if len(rings) == 1 else polygons
+        yield _feature(shape, coordinates, {"kind": "outline", **count}, bbox=_bbox(box))
     for centre, count in zip(centres.tolist(), counts, strict=True):
         yield _feature("Point", centre, {"kind": "center", **count})
 

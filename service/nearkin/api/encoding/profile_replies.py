@@ -14,7 +14,7 @@ from nearkin.profiles.contrast import Trait
 from nearkin.profiles.profile import ClusterProfile, Profile
 from nearkin.reports.page import POLICY
 from nearkin.services.profile import Profiled
-from nearkin.services.replies import RowReply
+from nearkin.services.replies import RowReply, with_notes
 from nearkin.services.report import report_of
 
 _CSV_FIGURES = 100
@@ -23,9 +23,8 @@ _KEEP_NOTE = "`keep` adds columns to the rows' CSV, which comes without `return_
 
 def with_profile(reply: RowReply, profiled: Profiled) -> RowReply:
     """Adds a profile and its notes to the fields of a reply."""
-    notes = (*reply.fields["notes"], *profiled.notes)
     records = list(map(_record, profiled.profile.clusters))
-    return reply._replace(fields=reply.fields | {"notes": notes, "profile": records})
+    return reply._replace(fields=with_notes(reply.fields, *profiled.notes) | {"profile": records})
 
 
 def profile_reply(call: Call, reply: RowReply, profiled: Profiled) -> Answer:

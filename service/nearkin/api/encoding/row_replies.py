@@ -17,7 +17,7 @@ from nearkin.execution import paged
 from nearkin.execution.paged import PagedResults, Rows
 from nearkin.messages import Note
 from nearkin.models.reply_size import reserve_results
-from nearkin.services.replies import RowReply
+from nearkin.services.replies import RowReply, with_notes
 
 _KEEP_NOTE = f"`keep` adds columns to a CSV reply only. Send `Accept: {CSV}` for one."
 
@@ -43,10 +43,10 @@ def json_of(reply: RowReply) -> dict[str, Any]:
     if isinstance(rows, PagedResults):
         if rows.total > paged.IN_REPLY:
             note = f"The {rows.total:,} rows' results are at `result_url`, by page or as text/csv."
-            return fields | {"result_url": rows.url, "notes": (*fields["notes"], note)}
+            return with_notes(fields, note) | {"result_url": rows.url}
         rows = rows.slice(0, rows.total)
     if keep:
-        fields = fields | {"notes": (*fields["notes"], _KEEP_NOTE)}
+        fields = with_notes(fields, _KEEP_NOTE)
     if rows is None:
         return fields
     reserve_results(rows)

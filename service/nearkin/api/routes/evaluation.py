@@ -5,10 +5,10 @@ from pydantic import BaseModel, Field
 
 from nearkin.api.call import Answer, Call
 from nearkin.api.computing import computing
+from nearkin.api.encoding.picture_reply import picture_reply
 from nearkin.api.encoding.row_replies import row_reply
 from nearkin.api.media_types import CSV
 from nearkin.api.openapi.schemas import ColumnFields
-from nearkin.api.routes.plots import picture_reply
 from nearkin.base.contract import Class
 from nearkin.plots.canvas import PNG, SVG
 from nearkin.services.evaluate import evaluate

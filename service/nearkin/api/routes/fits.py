@@ -17,13 +17,10 @@ from nearkin.api.media_types import CSV, GEOJSON, HTML
 from nearkin.api.openapi import schemas
 from nearkin.base.clustering import LABELS, ClusteringAlgorithm
 from nearkin.base.contract import Algorithm
-from nearkin.runtime.tasks import stage
 from nearkin.services.auto_fit import AutoRequest, auto_fit
-from nearkin.services.fit import fit
+from nearkin.services.fit import FitOutcome, fit
 from nearkin.services.maps import is_mappable
 from nearkin.services.models import resolve
-from nearkin.services.profile import profile_fit
-from nearkin.services.replies import RowReply
 from nearkin.services.requests import FitRequest, ProfileFields, can_map, fit_request
 
 router = APIRouter(tags=["Fit"])
@@ -71,22 +68,19 @@ def _add_route(algorithm: Algorithm[Any, Any]) -> None:
         return _answer(call, body, partial(fit, call.store, algorithm))
 
 
-def _answer(call: Call, body: Schema, run: Callable[[Schema], RowReply]) -> Answer:
+def _answer(call: Call, body: Schema, run: Callable[[Schema], FitOutcome]) -> Answer:
     """Runs a fit, and writes its reply in the type that the caller prefers."""
     may_map = getattr(body, "metric", None) in ("haversine", "auto")
     points = getattr(body, "return_points", False)
+    implied: dict[str, Any] = {}
     if wants_map(call, may_map, _CLUSTERS_AS) and points:  # a refusal comes before the work
-        body = body.model_copy(update={LABELS.flag: True})
-    profiles = isinstance(body, ProfileFields) and (
-        body.return_profile or call.prefers(CSV, HTML) == HTML
-    )
+        implied[LABELS.flag] = True
+    if isinstance(body, ProfileFields) and call.prefers(CSV, HTML) == HTML:
+        implied["return_profile"] = True
     if previous := getattr(body, "previous", None):  # once, as an alias may move meanwhile
-        body = body.model_copy(update={"previous": resolve(call.store, previous)})
-    with stage(0.0, 0.9 if profiles else 1.0):
-        reply = run(with_labels(call, body))
-    stored = reply.stored
-    assert stored
-    if profiled := profiles and profile_fit(call.store, stored, body):
+        implied["previous"] = resolve(call.store, previous)
+    reply, stored, profiled = run(with_labels(call, body.model_copy(update=implied)))
+    if profiled:
         reply = with_profile(reply, profiled)
     if wants_map(call, is_mappable(stored), _CLUSTERS_AS):
         return map_reply(call.store, stored, reply.fields, reply.rows if points else None)

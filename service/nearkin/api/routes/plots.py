@@ -10,13 +10,14 @@ from nearkin.api import openapi
 from nearkin.api.call import Call
 from nearkin.api.computing import NegotiatedRoute
 from nearkin.api.decoding.validation import NO_OTHER_FIELDS
+from nearkin.api.encoding.picture_reply import picture_reply
 from nearkin.api.openapi import ModelId
 from nearkin.api.work import respond
 from nearkin.models.versions import with_sample
-from nearkin.plots.canvas import PNG, SVG, Drawing
+from nearkin.plots.canvas import PNG, SVG
 from nearkin.services import pictures
 from nearkin.services.models import named_model
-from nearkin.services.picture_axes import Layout
+from nearkin.services.pictures.axes import Layout
 
 router = APIRouter(tags=["Models"], route_class=NegotiatedRoute)
 
@@ -25,11 +26,6 @@ _LAYOUT = (
     "How rows of many columns are flattened: onto two principal `components`, or so that "
     "`neighbors` stay together, as in UMAP. `auto` takes the second where the first shows little."
 )
-
-
-def picture_reply(drawing: Drawing, media_type: str) -> Response:
-    """Renders a drawing as the body of a reply."""
-    return Response(pictures.picture(drawing, media_type), media_type=media_type)
 
 
 @router.get(

@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field
 
 from nearkin.api.call import Answer, Call
 from nearkin.api.computing import computing
+from nearkin.api.encoding.picture_reply import picture_reply
 from nearkin.api.openapi.schemas import ColumnFields
-from nearkin.api.routes.plots import picture_reply
 from nearkin.plots import curves
 from nearkin.plots.canvas import PNG, SVG
 from nearkin.scores.scorer import ScoreName

@@ -26,10 +26,12 @@ from nearkin.models.stored import PartitionedRows, StoredModel, id_of
 from nearkin.preprocessing.earlier import EarlierScaling
 from nearkin.preprocessing.fields import PreparationFields
 from nearkin.preprocessing.learning import fields_digest
+from nearkin.preprocessing.preparation import Preparation, Prepared
 from nearkin.preprocessing.training import settings_of, stated_metric
 from nearkin.runtime.memory import scratch
 from nearkin.runtime.tasks import stage
 from nearkin.store import Store
+from nearkin.store.datasets import joined_table
 from nearkin.store.models import load_model
 from nearkin.tables.table import Table
 
@@ -41,7 +43,7 @@ FITS: dict[str, Any] = {"kmeans": kmeans, "knn": neighbours}
 
 @dataclass
 class DaskBackend:
-    """Implements `Backend`. The service itself holds only a sample and one page of results."""
+    """Implements `Backend`. In a fit or a prediction, the service holds a sample or a page."""
 
     store: Store
     source: PartitionedTable
@@ -70,7 +72,7 @@ class DaskBackend:
         algorithm: Algorithm[Any, Any],
         fields: PreparationFields,
         params: Params,
-        store: bool,
+        will_store: bool,
         earlier: EarlierScaling | None = None,
     ) -> Iterator[TrainingSet]:
         """Learns the preparation, and leaves each prepared partition on its worker."""
@@ -86,9 +88,13 @@ class DaskBackend:
             sample = learnt.sample
             if sample.weights is not None and not sample.weights.any():
                 sample = replace(sample, weights=None)
-            fit = partial(distributed.fit, self.store if store else None, prepared, learnt)
+            fit = partial(distributed.fit, self.store if will_store else None, prepared, learnt)
             preparation, n_samples = learnt.pipeline.preparation, sum(learnt.counts)
             yield TrainingSet(preparation, sample, n_samples, learnt.notes, fit)
+
+    def prepared(self, preparation: Preparation) -> Prepared:
+        """Reads all partitions into this process, if they fit, and prepares them."""
+        return preparation.apply(joined_table(self.store, self.source.parts), self.source.roles)
 
     def map(self, work: Work, stored: StoredModel, row_bytes: int, key: list[Any]) -> Rows:
         """Runs `work` on the workers. Long results stay in the store, to be used again."""

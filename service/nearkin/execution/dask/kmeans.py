@@ -45,17 +45,21 @@ class _Labelled(NamedTuple):
 
 def prepare(pipeline: Pipeline, table: Table, partition: Partition) -> _Prepared:
     """Turns a partition's table into the points that k-means works on."""
-    prepared = partition.prepare(table, pipeline.preparation)
+    prepared = pipeline.preparation.apply(table, partition.roles)
     training = pipeline.training(prepared)
-    counts = len(training.rows) if training.weights is None else training.weights.any()
+    has_weight = len(training.rows) > 0 if training.weights is None else training.weights.any()
     results = RowResults(
         prepared.row_map, prepared.ids, pipeline.preparation.id_name, places_of(prepared)
     )
-    return _Prepared(training, kmeans.partition_of(training) if counts else None, results)
+    return _Prepared(training, kmeans.partition_of(training) if has_weight else None, results)
 
 
 def fit(
-    store: Store | None, prepared: Partitioned[_Prepared], learnt: Learnt, params: kmeans.Params
+    store: Store | None,
+    prepared: Partitioned[_Prepared],
+    learnt: Learnt,
+    params: kmeans.Params,
+    previous: Previous | None,
 ) -> Fitted:
     """Finds the centres, and labels each row once. With a store, the labels go to its pages."""
     metric, total = learnt.pipeline.metric, len(learnt.source)
@@ -77,14 +81,11 @@ def fit(
     sizes, inertia = labelled.merged(partial(_count, len(run.centres)), _sum)
     sampled, _ = kmeans.label(learnt.sample, None, run.centres)
     found = kmeans.report(run._replace(inertia=inertia), sizes, metric, params, sampled)
-    own = found.model.labels
-
-    def after(previous: Previous) -> Fitted:
-        counts = prepared.merged(partial(_compare, previous, run.centres, own), Overlaps.merged)
-        carried = previous.carry_over(found, kmeans.Report, sizes.sizes[np.argsort(own)], counts)
-        return _fitted(store, labelled, total, carried, sizes.sizes)
-
-    return _fitted(store, labelled, total, found, sizes.sizes)._replace(after=after)
+    if previous:
+        own = found.model.labels
+        overlaps = prepared.merged(partial(_compare, previous, run.centres, own), Overlaps.merged)
+        found = previous.carry_over(found, kmeans.Report, sizes.sizes[np.argsort(own)], overlaps)
+    return _fitted(store, labelled, total, found, sizes.sizes)
 
 
 def _fitted(

@@ -1,6 +1,6 @@
 """Neighbour search on partitions: each is searched where it lives, and the best are merged."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -24,6 +24,7 @@ from nearkin.filters.columns import Columns
 from nearkin.filters.filter import Filter, Queries
 from nearkin.filters.search import FilteredIndex, Found
 from nearkin.models.partitions import Partition
+from nearkin.models.previous import Previous
 from nearkin.models.stored import PartitionedRows, StoredModel
 from nearkin.runtime.locks import one_at_a_time
 from nearkin.runtime.memory import reserve
@@ -83,7 +84,11 @@ def prepare(pipeline: Pipeline, table: Table, partition: Partition) -> _Indexed:
 
 
 def fit(
-    _: Store | None, prepared: Partitioned[_Indexed], learnt: Learnt, params: NeighbourParams
+    _store: Store | None,
+    prepared: Partitioned[_Indexed],
+    learnt: Learnt,
+    params: NeighbourParams,
+    _previous: Previous | None,
 ) -> Fitted:
     """Makes a model that holds no rows, and refers to their datasets."""
     check_count(int(params.n_neighbors), sum(learnt.counts))
@@ -144,13 +149,15 @@ def _search(
     count: int,
     filter: Filter,
 ) -> FoundInPartitions:
-    (total, width), seen = queries.rows.shape, list[Flags]()
+    total, width = queries.rows.shape
+    seen: Sequence[Flags] = ()
     rows, distances = np.empty((total, count), np.int64), np.empty((total, count))
     for start in range(0, total, step := 1 + _BATCH // max(width, 2 * count)):
         checkpoint(start / total)
         batch = slice(start, start + step)
         ask = partial(_nearest, queries.part(batch), count, filter)
-        (rows[batch], distances[batch]), seen[:] = indexes.merged(ask, partial(Found.best, count))
+        best, seen = indexes.merged(ask, partial(Found.best, count))
+        rows[batch], distances[batch] = best
     chosen, found = among_themselves(Neighbours(rows, distances))
     describe = partial(_describe, chosen, model.adjustment.width if model.adjustment else 0)
     trends, values, weights, ids, attributes = zip(*indexes.each(describe), strict=True)

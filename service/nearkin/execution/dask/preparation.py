@@ -232,7 +232,7 @@ def _metric(
     if name == "mahalanobis" and len(sample) < total:
 
         def rows_of(table: Table, partition: Partition) -> Matrix:
-            return partition.prepare(table, preparation).rows
+            return preparation.apply(table, partition.roles).rows
 
         mean = np.sum(tables.each(lambda *each: rows_of(*each).sum(axis=0)), axis=0) / total
         root = tables.merged(lambda *each: _root(rows_of(*each) - mean), _root)

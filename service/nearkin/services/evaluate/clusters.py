@@ -27,7 +27,6 @@ from nearkin.services.evaluate.request import (
     CLUSTERS,
     FEATURES,
     EvaluateRequest,
-    Noise,
     allow,
     require,
 )
@@ -42,7 +41,7 @@ def of_labels(_: Store, table: Table | None, request: EvaluateRequest) -> Scorec
     """Scores the `labels` that were sent."""
     roles = {"labels": request.labels, "target": request.target}
     if table is None or (request.features is None and _has_only(table, roles)):
-        require(request, "labels", "target", "`data` with features, `target`, or both")
+        require(request.target, "labels", "`data` with features, `target`, or both")
         allow(request, "`labels` without features in `data`", {"labels", "noise"})
         card = Scorecard()
         with complete(table, roles, request, card) as columns:
@@ -63,20 +62,12 @@ def of_clustering(
     prepared: Prepared, labels: Ints, metric: Metric, request: EvaluateRequest
 ) -> Scorecard:
     """Scores the clusters of prepared rows, and against their target if they have one."""
-    card = Scorecard(list(prepared.notes), fields=prepared.preparation.describe())
+    card = Scorecard.of(prepared)
     if "target" in prepared.roles:
         _add_agreement(card, labels, prepared.roles["target"], request.task)
     if request.return_samples:
         check_reply(prepared.row_map.total * NUMBER_BYTES)
-    values = _add_clustering(
-        card,
-        prepared.rows,
-        labels,
-        metric,
-        request.noise,
-        request.sample_size,
-        request.random_state,
-    )
+    values = _add_clustering(card, prepared.rows, labels, metric, request)
     if request.return_samples:
         column = ResultColumn("silhouette_samples", "silhouette", values)
         card.rows = RowResults(
@@ -86,20 +77,14 @@ def of_clustering(
 
 
 def _add_clustering(
-    card: Scorecard,
-    rows: Matrix,
-    labels: Ints,
-    metric: Metric,
-    noise: Noise,
-    size: int | None,
-    seed: int,
+    card: Scorecard, rows: Matrix, labels: Ints, metric: Metric, request: EvaluateRequest
 ) -> Floats:
     """Adds the scores of a clustering, and gives each row's silhouette or NaN."""
     reserve(len(rows) * 64, "Scoring the clusters")
     is_noise, values = labels == NOISE, np.full(len(rows), np.nan)
     card.scores |= dict.fromkeys(("silhouette", "davies_bouldin", "calinski_harabasz", "inertia"))
     card.scores["noise_fraction"] = float(is_noise.mean())
-    scored = ~is_noise | (noise == "cluster")
+    scored = ~is_noise | (request.noise == "cluster")
     if not scored.any():
         card.notes.append("Every row is noise, so there are no clusters to score.")
         return values
@@ -118,7 +103,8 @@ def _add_clustering(
         )
         return values
     _add_ratios(card, dispersion)
-    values[scored] = sampled_silhouettes(rows, labels, metric, size, seed)
+    size = request.sample_size
+    values[scored] = sampled_silhouettes(rows, labels, metric, size, request.random_state)
     card.scores["silhouette"] = float(np.nanmean(values))
     card.notes += sampling_notes(len(rows), size)
     return values

@@ -30,8 +30,8 @@ _FEWEST_SEEN = 0.05  # of the rows; fewer hardly move a score
 
 def of_model(store: Store, table: Table | None, request: EvaluateRequest) -> Scorecard:
     """Scores a model's predictions, with its own preparation and metric."""
-    require(request, "model_id", "data")
-    assert table is not None and request.model_id is not None  # noqa: PT018
+    table = require(table, "model_id", "`data` too")
+    assert request.model_id is not None
     stored = named_model(store, request.model_id)
     clustering = isinstance(stored.algorithm, ClusteringAlgorithm)
     what = f"a {stored.algorithm_name} model, which has its own preparation and metric"
@@ -49,8 +49,7 @@ def of_model(store: Store, table: Table | None, request: EvaluateRequest) -> Sco
             return of_outliers(stored, query, request)
         if not clustering:
             return _of_knn(store, stored, query, request)
-        outputs = stored.algorithm.predict_outputs(stored.model, query.rows, stored.params)
-        return of_clustering(query, outputs["predictions"], stored.metric, request)
+        return of_clustering(query, stored.predict_labels(query.rows), stored.metric, request)
 
 
 def _of_knn(
@@ -65,7 +64,7 @@ def _of_knn(
         raise InvalidInput("Scoring a k-NN model needs the true values. Send `target`.")
     if request.n_neighbors == "auto":
         raise InvalidInput("`n_neighbors` can be auto at a fit, but here it must be a number.")
-    card = Scorecard(list(query.notes), fields=query.preparation.describe())
+    card = Scorecard.of(query)
     options = {**stored.params, **request.model_dump(include=VOTE, exclude_unset=True)}
     if wanted := can_score_probabilities(card, len(query.rows), model.target):
         reserve(8 * len(query.rows) * len(model.target.classes or ()), "The probabilities")

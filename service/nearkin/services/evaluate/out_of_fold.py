@@ -26,9 +26,8 @@ _OWN = {"cv", "groups", "sample_weight", "class_weight", "positive_class"}
 
 def of_folds(_: Store, table: Table | None, request: EvaluateRequest) -> Scorecard:
     """Scores the pooled predictions of all folds."""
-    require(request, "cv", "data")
+    table = require(table, "cv", "`data` too")
     allow(request, "`cv`", _OWN | FEATURES | VOTE | ROWS)
-    assert table is not None
     inputs, params = kept_columns(table, request.keep), params_of(request, NeighbourParams)
     prepared = prepare_table(table, request, params)
     validation = CrossValidation(prepared, knn.ALGORITHM, params, request.cv)

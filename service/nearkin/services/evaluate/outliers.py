@@ -32,7 +32,7 @@ def of_outliers(stored: StoredModel, query: Prepared, request: EvaluateRequest) 
     ranked = rankings(scores[:, None], np.where(is_outlier, 0, 1))
     flagged = scores > model.threshold(stored.params["contamination"])
     hits = np.count_nonzero(flagged & is_outlier)
-    card = Scorecard(list(query.notes), fields=query.preparation.describe())
+    card = Scorecard.of(query)
     card.scores |= {name: float(values[0]) for name, values in ranked.items()}
     card.scores["precision"] = hits / (int(flagged.sum()) or 1)
     card.scores["recall"] = hits / np.count_nonzero(is_outlier)

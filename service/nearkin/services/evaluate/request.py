@@ -1,6 +1,6 @@
 """The fields of an evaluation, and the checks that they go together."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field, WithJsonSchema
 
@@ -21,7 +21,7 @@ from nearkin.services.scoring import SampleFields
 from nearkin.tables.column import Column
 from nearkin.tables.table import Table
 
-Noise = Literal["ignore", "cluster"]
+Value = TypeVar("Value")
 
 
 def _probabilities(value: object) -> Table | list[str]:
@@ -59,7 +59,9 @@ class EvaluateRequest(
     target: ColumnField | None = Field(None, description="Each row's true class or amount.")
     model_id: str | None = Field(None, description="A model, to be scored on `data`.")
     cv: Scheme | None = Field(None, description=f"Cross-validates k-NN. {SCHEMES}")
-    noise: Noise = Field("ignore", description="`cluster` scores the noise as one more cluster.")
+    noise: Literal["ignore", "cluster"] = Field(
+        "ignore", description="`cluster` scores the noise as one more cluster."
+    )
     return_samples: bool = Field(False, description="Adds each row's silhouette.")
     return_folds: bool = Field(False, description="Adds the fold in which each row was held out.")
     return_predictions: bool = Field(False, description="Adds the out-of-fold predictions.")
@@ -74,10 +76,11 @@ VOTE = {"n_neighbors", "weights"}
 ROWS = {"return_folds", "return_predictions", "return_probabilities", "keep"}
 
 
-def require(request: EvaluateRequest, way: str, field: str, wording: str = "") -> None:
-    """Refuses a request that lacks a field which this way of scoring needs."""
-    if getattr(request, field) is None:
-        raise InvalidInput(f"`{way}` needs {wording or f'`{field}` too'}.")
+def require(value: Value | None, way: str, what: str) -> Value:
+    """Gives a field's value, or refuses a request that lacks `what` this way of scoring needs."""
+    if value is None:
+        raise InvalidInput(f"`{way}` needs {what}.")
+    return value
 
 
 def allow(request: EvaluateRequest, what: str, fields: set[str]) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from nearkin.messages import Note
 from nearkin.models.results import RowResults
+from nearkin.preprocessing.preparation import Prepared
 from nearkin.scores.scorer import Scorer
 from nearkin.services.replies import RowReply
 
@@ -18,6 +19,11 @@ class Scorecard:
     fields: dict[str, Any] = field(default_factory=dict)
     rows: RowResults | None = None
     scorer: Scorer | None = None  # of predictions, which a picture can show
+
+    @classmethod
+    def of(cls, prepared: Prepared) -> "Scorecard":
+        """Begins a card with the notes on these rows, and the columns that counted."""
+        return cls(list(prepared.notes), fields=prepared.preparation.describe())
 
     def reply(self, keep: list[str] | None) -> RowReply:
         """Builds the reply from all that was added."""

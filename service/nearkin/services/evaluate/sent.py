@@ -27,7 +27,7 @@ _ROUNDING = 0.005  # of a probability that was written with two decimals
 def of_predictions(store: Store, table: Table | None, request: EvaluateRequest) -> Scorecard:
     """Scores `predictions`, `probabilities` or both against the `target`."""
     way = "predictions" if request.probabilities is None else "probabilities"
-    require(request, way, "target")
+    require(request.target, way, "`target` too")
     more = set() if request.probabilities is None else {"probabilities", "positive_class"}
     allow(request, f"`{way}`", {"predictions"} | more)
     if request.probabilities is not None:

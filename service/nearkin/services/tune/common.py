@@ -12,6 +12,9 @@ from nearkin.services.requests import TrainingRequest
 
 Candidates = Annotated[list[Count], Field(min_length=1, max_length=1000)]
 
+_COLUMNS = {"data", "target", "ids", "sample_weight", "groups"}
+_OF_TUNING = {"candidates", "cv", "scoring", "positive_class", "sample_size"}  # no fit takes these
+
 
 class Tuned(NamedTuple):
     """The reply to a tuning, and what its picture needs beside it."""
@@ -32,13 +35,8 @@ def fields_of(params: type[Params], *left_out: str) -> Any:
 
 def best_of(request: TrainingRequest, prepared: Prepared, **chosen: object) -> dict[str, Any]:
     """Gives the choice and all parameters that were sent, so that a fit repeats what was scored."""
-    columns = {"data", "target", "ids", "sample_weight", "groups"}
-    sent = (
-        request.model_fields_set
-        - columns
-        - {"candidates", "cv", "scoring", "positive_class", "sample_size"}
-    )
-    same = {name: value for name, value in request if name in sent - chosen.keys()}
+    sent = request.model_fields_set - _COLUMNS - _OF_TUNING - chosen.keys()
+    same = {name: value for name, value in request if name in sent}
     best = {**chosen, **same, "scale": prepared.preparation.scale}
     return {"best": best, **prepared.preparation.describe()}
 

@@ -24,8 +24,8 @@ from nearkin.plots.silhouettes import draw_silhouettes
 from nearkin.plots.weights import draw_weights
 from nearkin.runtime.memory import reserve
 from nearkin.scores.silhouette import silhouettes
-from nearkin.services.outlier_picture import outlier_drawing
-from nearkin.services.picture_axes import Layout, plane_of
+from nearkin.services.pictures.axes import Layout, plane_of
+from nearkin.services.pictures.outliers import outlier_drawing
 
 Kind = Literal["clusters", "history", "dendrogram", "silhouette", "weights"]
 
@@ -131,8 +131,7 @@ def _silhouettes(stored: StoredModel, sample: Sample) -> Drawing:
 
 
 def _clusters(stored: StoredModel) -> Groups:
-    assert stored.clusters
-    sizes = stored.clusters.sizes
+    sizes = stored.require_clusters().sizes
     return Groups("Cluster (rows)", range(len(sizes)), sizes, stored.n_samples - int(sizes.sum()))
 
 

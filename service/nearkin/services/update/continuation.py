@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from nearkin.base.clustering import ClusterFit
 from nearkin.base.contract import Shape
 from nearkin.execution.local import reserve_fit, results_of
 from nearkin.models import sample
@@ -14,18 +15,18 @@ from nearkin.runtime.memory import reserve
 def continued(old: StoredModel, batch: Prepared) -> StoredModel:
     """Continues a clustering. It forgets earlier labels, so as not to grow with the stream."""
     algorithm = old.algorithm
-    assert algorithm.update and old.sample and old.clusters  # noqa: PT018
+    assert algorithm.update and old.sample  # noqa: PT018
     params, _ = scaled(algorithm.params.model_construct(**old.params), old.preparation)
     reserve_fit(algorithm, Shape(*batch.rows.shape), params)
     reserve(array_bytes(old.model) + batch.rows.nbytes, "The larger model")
     training = training_of(batch, params, old.metric)
     with batch.restating():
         found = algorithm.update(old.model, training, params)
-    clusters = Clusters.of(found)
-    assert clusters
-    clusters.sizes[: len(old.clusters.sizes)] += old.clusters.sizes
+    assert isinstance(found, ClusterFit)
+    clusters, earlier_sizes = Clusters.of(found), old.require_clusters().sizes
+    clusters.sizes[: len(earlier_sizes)] += earlier_sizes
     rows = sample.blend(old.sample.rows, old.n_samples, batch.rows)
-    labels = algorithm.predict_outputs(found.model, rows, old.params)["predictions"]
+    labels = replace(old, model=found.model).predict_labels(rows)
     return replace(
         old,
         params={**old.params, **found.chosen},

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
 from nearkin.algorithms import knn
 from nearkin.algorithms.registry import ALGORITHMS
@@ -15,19 +15,19 @@ from nearkin.execution.training_rows import with_all_rows
 from nearkin.messages import quote
 from nearkin.models.description import describe
 from nearkin.models.stored import StoredModel, id_of
-from nearkin.preprocessing.fields import ColumnField, Missing, TableField
+from nearkin.preprocessing.fields import ColumnField, TableField
 from nearkin.preprocessing.missing import require_rows
 from nearkin.preprocessing.roles import Roles, roles_digest
 from nearkin.preprocessing.training import roles_of
 from nearkin.runtime.tasks import TaskContext, current_task
 from nearkin.services.caching import NewModel, find_or_make
-from nearkin.services.continuation import continued
 from nearkin.services.fit import training_reply
 from nearkin.services.maps import before_update
 from nearkin.services.models import named_model
 from nearkin.services.replies import RowReply
-from nearkin.services.requests import fit_request, row_fields
-from nearkin.services.row_changes import changed
+from nearkin.services.requests import AS_BEFORE, BatchFields, fit_request, row_fields
+from nearkin.services.update.continuation import continued
+from nearkin.services.update.row_changes import changed
 from nearkin.store import Store
 from nearkin.store.datasets import table_of
 from nearkin.store.models import load_model
@@ -35,7 +35,6 @@ from nearkin.tables.table import Table
 
 UPDATABLE = [each for each in ALGORITHMS.values() if each.update or each is knn.ALGORITHM]
 
-_AS_BEFORE = "By default, the column that the fit named."
 _ABOUT_DATA = ("target", "sample_weight", "ids")
 _ALWAYS_TAKEN = ("return_labels", "keep", "remove", "replace", "move_alias")
 _RowFields: Any = row_fields(output for each in UPDATABLE for output in each.fit_outputs)
@@ -44,15 +43,11 @@ _RowFields: Any = row_fields(output for each in UPDATABLE for output in each.fit
 _moved: WeakKeyDictionary[TaskContext, RowReply] = WeakKeyDictionary()
 
 
-class UpdateRequest(_RowFields):  # type: ignore[misc]
+class UpdateRequest(BatchFields, _RowFields):  # type: ignore[misc]
     """A batch of training rows, and the ids of rows to remove."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
     data: TableField | None = Field(None, description="The new training rows.")
-    target: ColumnField | None = Field(None, description=f"k-NN: what to predict. {_AS_BEFORE}")
-    sample_weight: ColumnField | None = Field(None, description=f"Rows' weights. {_AS_BEFORE}")
-    ids: ColumnField | None = Field(None, description=f"Your own row names. {_AS_BEFORE}")
+    target: ColumnField | None = Field(None, description=f"k-NN: what to predict. {AS_BEFORE}")
     remove: list[Class] | None = Field(
         None, description="k-NN: the ids of rows to remove, before any are added."
     )
@@ -60,7 +55,6 @@ class UpdateRequest(_RowFields):  # type: ignore[misc]
     move_alias: bool = Field(
         False, description="Points the alias in the path at the result. No racing update is lost."
     )
-    missing: Missing | None = Field(None, description="As at the fit, unless it is sent again.")
     store: bool = Field(True, description="With false, nothing is kept.")
 
     @model_validator(mode="after")
@@ -111,14 +105,14 @@ def _update(
         model_id = id_of(old.model_id, old.algorithm.revision, inputs, *removals)
 
     def make() -> NewModel:
-        batch, as_sent = None, not old.clusters
+        batch, is_knn = None, old.clusters is None
         if table is not None:
-            batch = old.preparation.apply(table, roles, request.missing, keep_float32=as_sent)
+            batch = old.preparation.apply(table, roles, request.missing, keep_float32=is_knn)
             require_rows(len(batch.rows))
-        if batch and old.clusters:
+        if batch and not is_knn:
             grown = continued(before_update(store, old), batch)
             return NewModel(replace(grown, model_id=model_id))
-        whole = old if old.segmented else with_all_rows(store, old)
+        whole = with_all_rows(store, old)
         return NewModel(changed(whole, model_id, batch, request.remove or (), request.replace))
 
     new, cached = find_or_make(store, model_id, make)
@@ -129,6 +123,7 @@ def _update(
 
 
 def _check(old: StoredModel, request: UpdateRequest) -> None:
+    """Refuses an update, or a field of it, that this model cannot take."""
     if old.algorithm not in UPDATABLE:
         raise InvalidInput(
             f"A {old.algorithm_name} model cannot take more rows; only these can: "
@@ -148,6 +143,7 @@ def _check(old: StoredModel, request: UpdateRequest) -> None:
 
 
 def _roles(old: StoredModel, table: Table, request: UpdateRequest) -> Roles:
+    """Gives the roles that the request sent, and else the columns that the fit named."""
     counterpart, roles = old.preparation.features.counterpart, old.preparation.roles
     named = {role: counterpart(table, column) for role, column in roles.items() if role != "ids"}
     return {**named, **roles_of(request)}

@@ -12,7 +12,7 @@ from nearkin.plots.canvas import Drawing
 from nearkin.plots.outliers import draw_outliers
 from nearkin.plots.scatter import Scatter
 from nearkin.runtime.memory import reserve
-from nearkin.services.picture_axes import Layout, plane_of
+from nearkin.services.pictures.axes import Layout, plane_of
 
 
 def outlier_drawing(

@@ -53,9 +53,8 @@ def plane_of(
         return _flattened(stored, sample, "components" if needs_centres else layout)
     columns, unscale = asked or list(range(len(names))), stored.preparation.unscale_points
     types = {name: encoder.type for name, encoder in features.encoders.items()}
-    pair = (
-        [0, 1] if stored.metric.name == "haversine" else list(map(names.index, typed_pair(types)))
-    )
+    is_sphere = stored.metric.name == "haversine"
+    pair = [0, 1] if is_sphere else [names.index(name) for name in typed_pair(types)]
     if sorted(pair) == sorted(columns):
         places = unscale(sample.rows)[:, pair]
         if (np.abs(places) <= [90, 360]).all():  # `column_types` may call any column a latitude
