@@ -4,10 +4,11 @@ All are C-contiguous and writable. Each alias carries its dtype and its number o
 which `@kernel` derives a compiled signature.
 """
 
+import math
 from typing import Annotated, Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Floats = Annotated[NDArray[np.float64], 1]
 Matrix = Annotated[NDArray[np.float64], 2]
@@ -31,3 +32,10 @@ Flags = Annotated[NDArray[np.bool_], 1]
 def widened(values: NDArray[Any]) -> NDArray[np.float64]:
     """Gives the values in float64, which holds float32 exactly. It copies only to convert."""
     return np.asarray(values, np.float64)
+
+
+def aligned(*shape: int, dtype: DTypeLike = np.float32, zeros: bool = False) -> Any:
+    """Allocates an array that starts on a cache line, as a load across two costs double."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    buffer = (np.zeros if zeros else np.empty)(size + 64, np.uint8)
+    return np.ndarray(shape, dtype, buffer, -buffer.__array_interface__["data"][0] % 64)

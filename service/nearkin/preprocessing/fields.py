@@ -161,9 +161,9 @@ class FitSettings(NamedTuple):
         """Gives the power to which the metric raises each column's difference."""
         return {"manhattan": 1, "chebyshev": float("inf")}.get(self.metric or "", self.p or 2)
 
-    def learns(self, table: Table, has_vector: bool = False) -> bool:
+    def learns(self, table: Table, is_embedding: bool = False) -> bool:
         """Tells whether the distance is to be learnt from the target."""
-        by_default = self.untuned and table.has_own_units and not has_vector
+        by_default = self.untuned and table.has_own_units and not is_embedding
         return by_default or self.fields.feature_weights == "auto"
 
     @property

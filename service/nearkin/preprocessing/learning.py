@@ -37,6 +37,7 @@ from nearkin.tables.statistics import Statistics, medians
 from nearkin.tables.table import Table, fold
 
 _SAMPLE_CELLS, _SAMPLE_ROWS = 2**16, 64
+_EMBEDDING_COLUMNS = 64  # at the least
 _REVISION = 2  # raise it when the same table and fields are prepared in another way
 
 
@@ -104,7 +105,7 @@ def prepare(
         features, table, settings, named, statistics, rows, len(rows), find_extreme
     )
     values = None
-    if settings.learns(table, bool(features.of_type("vector").any())):
+    if settings.learns(table, has_embedding(features, statistics)):
         values = preparation.values(rows, missing)
         if values is rows and rows is not table.numbers:  # they are about to be scaled in place
             reserve(rows.nbytes, "Preparing the rows")
@@ -190,6 +191,14 @@ def learn_preparation(
         attributes=learn_attributes(table, fields),
     )
     return learnt, notes
+
+
+def has_embedding(features: Features, statistics: Statistics) -> bool:
+    """Tells whether a vector counts, or the rows are vectors of length 1, saved in many columns."""
+    with np.errstate(over="ignore"):
+        mean_square = np.square([statistics.mean, statistics.deviation]).sum()
+    is_unit = len(features.names) >= _EMBEDDING_COLUMNS and abs(mean_square - 1) < 0.01
+    return bool(is_unit or features.of_type("vector").any())
 
 
 def fields_digest(fields: PreparationFields, learns: bool) -> list[Any]:

@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from nearkin.arrays import Ints, Matrix
+from nearkin.arrays import Ints, Matrix, aligned
 from nearkin.kernels.jit import kernel
 from nearkin.kernels.lanes import LANES64, load, store
 from nearkin.runtime.threads import map_chunks
 from nearkin.scores.silhouette import silhouettes_of_sums
 from nearkin.search.metrics import Metric
-from nearkin.search.norms import aligned
 from nearkin.search.pairs import Pairs, fill_distances, pairs_of
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Floats, Ints, Matrix, Matrix32
+from nearkin.arrays import Floats, Ints, Matrix, Matrix32, aligned
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import LANES64, lesser, load, minimum, splat, store, summed
 from nearkin.runtime.tasks import checkpoint
@@ -17,7 +17,6 @@ from nearkin.scores.dispersion import Dispersion
 from nearkin.scores.products import NO_FACTORS, Factors, factors_of, fill_from_products
 from nearkin.search.embedding import embed
 from nearkin.search.metrics import MINKOWSKI, Metric
-from nearkin.search.norms import aligned
 from nearkin.search.pairs import Pairs, fill_many, pairs_of
 
 _BAND = 512  # rows that meet a block together, while it is in the cache

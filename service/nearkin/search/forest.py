@@ -6,9 +6,8 @@ of a kernel searches each query in its own tree, however many trees there are.
 
 import numpy as np
 
-from nearkin.arrays import Ints
+from nearkin.arrays import Ints, aligned
 from nearkin.kernels.lanes import LANES
-from nearkin.search.norms import aligned
 from nearkin.search.tree import Tree
 
 

@@ -3,13 +3,12 @@
 A tile holds rows column by column, one row a lane. Sums are left unfinished: L2 stays squared.
 """
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from nearkin.arrays import Floats, Floats32, Matrix32
+from nearkin.arrays import Floats, Floats32, Matrix32, aligned
 from nearkin.kernels.jit import inline
 from nearkin.kernels.lanes import (
     LANES,
@@ -109,8 +108,12 @@ def lanes_near_box(
     return int(at_most(sums, load_rounded(bounds)))
 
 
-def aligned(*shape: int, dtype: type = np.float32) -> Any:
-    """Allocates an empty array that starts on a cache line; a load across two costs double."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    buffer = np.empty(size + 64, np.uint8)
-    return np.ndarray(shape, dtype, buffer, -buffer.__array_interface__["data"][0] % 64)
+def tiles_of(points: Any, spare: float = 0.0) -> Any:
+    """Lays out points of float32 or float64 as tiles, in their order. Spare lanes hold `spare`."""
+    lanes, width = LANES * 4 // points.itemsize, points.shape[1]
+    full, rest = divmod(len(points), lanes)
+    tiles = aligned(full + bool(rest), width, lanes, dtype=points.dtype)
+    tiles[:full] = points[: full * lanes].reshape(full, lanes, width).swapaxes(1, 2)
+    tiles[full:] = spare
+    tiles[full:, :, :rest] = points[full * lanes :].T
+    return tiles

@@ -17,7 +17,7 @@ from nearkin.runtime.threads import map_chunks
 from nearkin.search import metrics
 from nearkin.search.embedding import embed, norm_of
 from nearkin.search.metrics import EARTH_RADIUS, Formula, Metric
-from nearkin.search.norms import BLOCK, L2, L_INF, add_columns, aligned, per_norm
+from nearkin.search.norms import BLOCK, L2, L_INF, add_columns, per_norm, tiles_of
 
 
 class Pairs(NamedTuple):
@@ -37,13 +37,8 @@ def pairs_of(metric: Metric, rows: Matrix) -> Pairs:
         points = np.column_stack([rows != 0, np.count_nonzero(rows, axis=1).astype(np.float64)])
     else:
         points = embed(metric, rows)
-    (full, rest), width = divmod(len(points), LANES64), points.shape[1]
-    tiles = aligned(full + bool(rest), width, LANES64, dtype=np.float64)
-    tiles[:full] = points[: full * LANES64].reshape(full, LANES64, width).transpose(0, 2, 1)
-    tiles[full:] = 0
-    tiles[full:, :, :rest] = points[full * LANES64 :].T
     norm = L_INF if metric.formula.code == metrics.MINKOWSKI else norm_of(metric.formula)
-    return Pairs(metric.formula, norm, points, tiles)
+    return Pairs(metric.formula, norm, points, tiles_of(points))
 
 
 def padded(values: Floats, spare: float) -> Floats:

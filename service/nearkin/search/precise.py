@@ -13,7 +13,7 @@ Manhattan and Chebyshev metrics it is the same to the bit, and a box can rule ou
 
 import numpy as np
 
-from nearkin.arrays import Floats, Floats32, IntMatrix, Ints, Ints32, Matrix, Matrix32
+from nearkin.arrays import Floats, Floats32, IntMatrix, Ints, Ints32, Matrix, Matrix32, aligned
 from nearkin.kernels.jit import inline, subroutine
 from nearkin.kernels.lanes import (
     LANES,
@@ -33,7 +33,7 @@ from nearkin.kernels.transfer import as_float64
 from nearkin.runtime.tasks import checkpoint
 from nearkin.runtime.threads import map_chunks
 from nearkin.search.metrics import HAMMING, JACCARD
-from nearkin.search.norms import BLOCK, L1, L2, aligned
+from nearkin.search.norms import BLOCK, L1, L2
 from nearkin.search.sketch import DistanceBounds
 from nearkin.search.tree import Tree, fold_upward
 

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Cube32, Floats, Floats32, Matrix, Matrix32
+from nearkin.arrays import Cube32, Floats, Floats32, Matrix, Matrix32, aligned
 from nearkin.kernels.byte_products import (
     HAS_VNNI,
     PAIR_LIMIT,
@@ -49,7 +49,7 @@ from nearkin.kernels.lanes import (
     swap_pairs,
 )
 from nearkin.kernels.masks import first_lane, without_first
-from nearkin.search.norms import aligned
+from nearkin.search.norms import tiles_of
 
 PCA_PREFIX = 16
 FIRST_CODE = PCA_PREFIX + 1  # where the first code starts
@@ -88,9 +88,7 @@ class Quantiser(NamedTuple):
         units = coded[:, UNIT].astype(np.float64)
         rounded = coded[:, BYTES:].view(np.int8)[:, :width] * units[:, None]
         stretch = math.sqrt(max(np.linalg.eigvalsh(rounded @ rounded.T)[-1], 1))
-        tiles = aligned(count // LANES, coded.shape[1], LANES)
-        tiles[:] = coded.reshape(len(tiles), LANES, -1).transpose(0, 2, 1)
-        return cls(codes, tiles, (units / stretch * (1 - 2.0**-22)).astype(np.float32))
+        return cls(codes, tiles_of(coded), (units / stretch * (1 - 2.0**-22)).astype(np.float32))
 
     @classmethod
     def without_axes(cls, width: int) -> "Quantiser":
@@ -105,8 +103,7 @@ class Quantiser(NamedTuple):
 
     def quantise(self, points: Matrix32, quantised: Matrix32, error_bounds: Floats32) -> None:
         """Fills `quantised` from points that are `padded` with 0, and widens `error_bounds`."""
-        scratch = aligned(TOGETHER * (LANES + len(self.gains)))
-        scratch[:] = 0
+        scratch = aligned(TOGETHER * (LANES + len(self.gains)), zeros=True)
         dots, heads = scratch[: TOGETHER * LANES], scratch[TOGETHER * LANES :]
         _quantise(self, points, quantised, error_bounds, dots, heads.reshape(TOGETHER, -1))
 

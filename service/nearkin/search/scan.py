@@ -46,6 +46,7 @@ from nearkin.search.tree import build_tree
 from nearkin.search.walk import Space, Walk, walk_all
 
 _FEWEST_ROWS, _MOST_SOUGHT = 1024, 64
+_RADII, _SQUARES = TOGETHER, TOGETHER + 1  # rows of `walk.sums`, after those of the products
 _EXACT_COST = 12  # of measuring a row exactly, over that of listing it
 
 
@@ -107,10 +108,12 @@ def _scan(
     It takes four rows from each of `firsts`. A row is listed unless its code proves it too far.
     """
     begin_packet(walk, waiting, search, members)
-    mine, dots, radii = walk.packet[FIRST_CODE:], walk.sums[:TOGETHER], walk.sums[TOGETHER]
+    mine = walk.packet[FIRST_CODE:]
+    dots, radii, squares = walk.sums[:TOGETHER], walk.sums[_RADII], walk.sums[_SQUARES]
     store(radii, 0, square_root(load_rounded(walk.bounds)))
     size, words, lanes = points.shape[1], walk.space.distance_bounds.codes.whole, len(members)
     last = (len(points) - 1) * size + FIRST_CODE + BYTES
+    # In rows listed: several times what a search usually needs, and less than the scan itself.
     budget = lanes * (80 * waiting.ceilings.shape[1] + 400 + len(points) // 64)
     for position, first in enumerate(firsts):
         soon = firsts[min(position + 3, len(firsts) - 1)]
@@ -127,7 +130,7 @@ def _scan(
             reach = load(radii, 0) + splat(code[ERROR])
             near = at_most(squared, reach * reach) & lanes_below(lanes)
             if near:
-                store(walk.sums[TOGETHER + 1], 0, squared)
+                store(squares, 0, squared)
                 budget -= _list(walk, waiting, search, points, row, near, members)
         if budget < 0:
             return False
@@ -146,7 +149,7 @@ def _list(
     members: Ints,
 ) -> int:
     """Lists a row as a candidate of the lanes in `near`, and returns what that has cost."""
-    terms, radii, squared = walk.space.distance_bounds, walk.sums[TOGETHER], walk.sums[TOGETHER + 1]
+    terms, radii, squared = walk.space.distance_bounds, walk.sums[_RADII], walk.sums[_SQUARES]
     point, cost = points[row], 0
     while near:
         lane, near = first_lane(near), without_first(near)

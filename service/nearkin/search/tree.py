@@ -11,13 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Cube32, Floats, Floats32, Ints, Ints32, Matrix32
+from nearkin.arrays import Cube32, Floats, Floats32, Ints, Ints32, Matrix32, aligned
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import LANES, largest, load, smallest
 from nearkin.kernels.masks import first_lane
 from nearkin.kernels.transfer import as_float64, gather, prefetch, prefetch_row
 from nearkin.runtime.threads import map_chunks
-from nearkin.search.norms import aligned
 
 _ROW_BITS = 2**32 - 1
 _BLOCK = 2**15  # rows that one task takes all the way down to the leaves

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Floats, Floats32, Ints, Matrix, Matrix32
+from nearkin.arrays import Floats, Floats32, Ints, Matrix, Matrix32, aligned
 from nearkin.kernels.jit import inline
 from nearkin.kernels.lanes import LANES, at_most, load, splat
 from nearkin.kernels.masks import first_lane, lane_count
@@ -18,7 +18,7 @@ from nearkin.kernels.transfer import as_float64, gather, prefetch, prefetch_row
 from nearkin.runtime.tasks import checkpoint
 from nearkin.runtime.threads import run_paced
 from nearkin.search.metrics import Formula
-from nearkin.search.norms import aligned, lanes_near_box, measure
+from nearkin.search.norms import lanes_near_box, measure
 from nearkin.search.precise import (
     gather_precisely,
     lanes_near_precise_box,

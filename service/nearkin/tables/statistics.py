@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin.arrays import AnyMatrix, Floats, Ints, Matrix, Matrix32, widened
+from nearkin.arrays import AnyMatrix, Floats, Ints, Matrix, Matrix32, aligned, widened
 from nearkin.kernels.jit import kernel
 from nearkin.kernels.rows import read_row, readable
 from nearkin.runtime.memory import reserve, scratch
 from nearkin.runtime.threads import map_chunks
-from nearkin.search.norms import aligned
 
 _CHUNK_CELLS = 2**18  # small enough to be in the cache for the second pass
 _MEDIAN_CELLS, _MEDIAN_ROWS = 2**18, 500
@@ -40,8 +39,7 @@ class Statistics:
         folded = len(rows) - len(rows) % fold
 
         def measure(block: AnyMatrix, fold: int) -> list[Matrix]:
-            moments = aligned(6, fold * rows.shape[1], dtype=np.float64)
-            moments[:] = 0
+            moments = aligned(6, fold * rows.shape[1], dtype=np.float64, zeros=True)
             _measure(*readable(block.reshape(len(block) // fold, fold * rows.shape[1])), moments)
             return np.hsplit(moments[:5], fold) if fold > 1 else [moments[:5]]
 

@@ -84,6 +84,18 @@ def test_a_stated_field_gives_the_textbook_model(client, stated):
     assert reply["model_id"] != learnt["model_id"]
 
 
+def test_an_embedding_saved_as_columns_is_searched_as_the_vector_that_it_is(client):
+    rows = np.random.default_rng(0).normal(size=(120, 64))
+    target, names = (rows[:, 0] > 0).tolist(), [f"e{column}" for column in range(64)]
+    unit = (rows / np.linalg.norm(rows, axis=1, keepdims=True)).round(4)
+    fits = [
+        post(client, "/knn/fit", data={"columns": names, "data": each.tolist()}, target=target)
+        for each in (unit, rows)
+    ]
+    assert list(map(is_learnt, fits)) == [False, True]
+    assert fits[0]["params"]["scale"] == "none"
+
+
 def test_bare_arrays_vectors_and_tiny_tables_stay_plain(client):
     rows = np.random.default_rng(0).normal(size=(100, 3)).tolist()
     target = [row[0] for row in rows]

@@ -27,8 +27,8 @@ from nearkin.kernels.lanes import (
 from nearkin.kernels.masks import first_lane, lanes_below, without_first
 from nearkin.kernels.transfer import prefetch
 from nearkin.runtime.tasks import checkpoint
-from nearkin.search.metrics import Metric
-from nearkin.search.pairs import padded, pairs_of
+from nearkin.search.norms import tiles_of
+from nearkin.search.pairs import padded
 
 WARD, AVERAGE, COMPLETE = range(3)
 _BLOCK = LANES64 * LANES64  # the clusters under one tile of boxes
@@ -65,7 +65,7 @@ def merge_by_centroids(centroids: Matrix, sizes: Floats) -> Merges:
     """Builds the tree of Ward's linkage from centroids and their sizes, in linear memory."""
     firsts = np.arange(0, len(sizes), LANES64)
     corners = np.minimum.reduceat(centroids, firsts), np.maximum.reduceat(centroids, firsts)
-    tiles, low, high = (pairs_of(Metric(), points).tiles for points in (centroids, *corners))
+    tiles, low, high = map(tiles_of, (centroids, *corners))
     queue = new_queue(np.arange(len(sizes)), len(sizes))
     ends, squares = merge_all(Clusters(WARD, padded(sizes, 1), tiles, low, high), queue)
     return Merges(ends, np.sqrt(squares))

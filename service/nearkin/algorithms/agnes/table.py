@@ -18,14 +18,13 @@ from nearkin.algorithms.agnes.greedy import (
     new_queue,
 )
 from nearkin.algorithms.hierarchy import Merges, in_order
-from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.arrays import Floats, Ints, Matrix, aligned
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import LANES64, lesser
 from nearkin.kernels.transfer import prefetch
 from nearkin.runtime.tasks import checkpoint, stage
 from nearkin.runtime.threads import map_chunks
 from nearkin.search.metrics import Metric
-from nearkin.search.norms import aligned
 from nearkin.search.pairs import Pairs, fill_distances, padded, pairs_of
 
 _FEW = 1000  # clusters, whose table stays in the cache

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.algorithms.centroids.layout import Layout
-from nearkin.arrays import Cube32, Floats, Floats32, Ints, Ints32, Matrix, Matrix32
+from nearkin.arrays import Cube32, Floats, Floats32, Ints, Ints32, Matrix, Matrix32, aligned
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import (
     LANES,
@@ -37,7 +37,7 @@ from nearkin.kernels.masks import first_lane, lane_count, lanes_below, without_f
 from nearkin.kernels.rows import read_row
 from nearkin.kernels.transfer import prefetch
 from nearkin.search.metrics import quick_squared_distance, squared_distance
-from nearkin.search.norms import BLOCK, L2, UNBOUNDED, add_columns, aligned
+from nearkin.search.norms import BLOCK, L2, UNBOUNDED, add_columns
 
 MOST_CENTRES = 2**23  # twice a label must be exact in float32
 _FAR = 1e30  # a move that closes every bound gap
@@ -81,8 +81,7 @@ class Scratch(NamedTuple):
 def new_centre_state(centres: Matrix) -> CentreState:
     """Allocates the state of these centres. Spare lanes stay 0."""
     count, width = centres.shape
-    tiles = aligned(-(-count // LANES), width, LANES)
-    tiles[:] = 0
+    tiles = aligned(-(-count // LANES), width, LANES, zeros=True)
     points, moves = np.empty((count, width), np.float32), np.zeros(len(tiles) * LANES, np.float32)
     return CentreState(centres, points, tiles, moves)
 

@@ -16,12 +16,11 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.algorithms.centroids.products import Codes, nearest_centres
-from nearkin.arrays import Floats, Floats32, IntMatrix32, Ints, Ints32, Matrix32
+from nearkin.arrays import Floats, Floats32, IntMatrix32, Ints, Ints32, Matrix32, aligned
 from nearkin.kernels.jit import inline, kernel, reordered
 from nearkin.kernels.transfer import prefetch
 from nearkin.runtime.tasks import checkpoint
 from nearkin.runtime.threads import map_chunks
-from nearkin.search.norms import aligned
 
 LEAST_MASS = 1.01  # times a row's weight, that its cluster needs for a sound mean once it has left
 _RIVALS = 6
@@ -48,9 +47,7 @@ class Clusters(NamedTuple):
     @classmethod
     def empty(cls, count: int, width: int) -> "Clusters":
         """Makes clusters with no rows."""
-        means = aligned(count, width)
-        means[:] = 0
-        return cls(means, np.zeros(count), np.zeros(count))
+        return cls(aligned(count, width, zeros=True), np.zeros(count), np.zeros(count))
 
     def take(self, chosen: Ints | Ints32) -> "Clusters":
         """Copies the chosen clusters."""

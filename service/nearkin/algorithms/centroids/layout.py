@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Cube32, Floats32, Ints, Ints32, Matrix32
+from nearkin.arrays import Cube32, Floats32, Ints, Ints32, Matrix32, aligned
 from nearkin.kernels.jit import kernel
 from nearkin.kernels.lanes import LANES
 from nearkin.kernels.transfer import gather, prefetch_row
 from nearkin.runtime.threads import map_chunks
-from nearkin.search.norms import UNBOUNDED, aligned
+from nearkin.search.norms import UNBOUNDED
 from nearkin.search.sketch import Sketch
 
 _STRATA = 16  # levels of margin that the sort tells apart

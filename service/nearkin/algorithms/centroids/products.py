@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.algorithms.centroids.layout import lay_out
-from nearkin.arrays import Cube32, Floats32, IntMatrix32, Matrix32
+from nearkin.arrays import Cube32, Floats32, IntMatrix32, Matrix32, aligned
 from nearkin.kernels.byte_products import TOGETHER, byte_products
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import (
@@ -26,7 +26,6 @@ from nearkin.kernels.lanes import (
     where_less,
 )
 from nearkin.runtime.threads import map_chunks
-from nearkin.search.norms import aligned
 from nearkin.search.quantisation import (
     BYTES,
     ERROR,

@@ -10,12 +10,11 @@ from nearkin.algorithms.centroids.layout import lay_out
 from nearkin.algorithms.centroids.lloyd import lloyd
 from nearkin.algorithms.centroids.partition import PointPartition
 from nearkin.algorithms.centroids.partitioned import PartitionedPoints
-from nearkin.arrays import Cube32, Floats, Floats32, Ints, Matrix, Matrix32, widened
+from nearkin.arrays import Cube32, Floats, Floats32, Ints, Matrix, Matrix32, aligned, widened
 from nearkin.kernels.jit import inline, kernel
 from nearkin.kernels.lanes import LANES, load, minimum, store, summed
 from nearkin.runtime.tasks import checkpoint
 from nearkin.search.metrics import total_of
-from nearkin.search.norms import aligned
 
 
 class _Seeding(NamedTuple):

@@ -12,12 +12,12 @@ from nearkin.algorithms.centroids.assignment import (
 )
 from nearkin.algorithms.centroids.layout import lay_out, regroup
 from nearkin.algorithms.centroids.schedule import Schedule
-from nearkin.arrays import AnyMatrix, Floats, Ints, Ints32, Matrix, Matrix32
+from nearkin.arrays import AnyMatrix, Floats, Ints, Ints32, Matrix, Matrix32, aligned
 from nearkin.errors import InvalidInput
 from nearkin.kernels.lanes import LANES
 from nearkin.kernels.rows import words_of
 from nearkin.runtime.threads import map_chunks
-from nearkin.search.norms import UNBOUNDED, aligned
+from nearkin.search.norms import UNBOUNDED
 from nearkin.search.sketch import Sketch, Sketcher
 
 _NO_MARGINS = np.empty((0, LANES), np.float32)

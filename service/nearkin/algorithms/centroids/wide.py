@@ -21,10 +21,9 @@ from nearkin.algorithms.centroids.products import codes_of
 from nearkin.algorithms.centroids.refine import refine
 from nearkin.algorithms.centroids.scanner import Scanner
 from nearkin.algorithms.centroids.split_merge import has_spare_centre, merge, split
-from nearkin.arrays import Ints, Ints32, Matrix, Matrix32, widened
+from nearkin.arrays import Ints, Ints32, Matrix, Matrix32, aligned, widened
 from nearkin.runtime.tasks import stage
 from nearkin.runtime.threads import map_items
-from nearkin.search.norms import aligned
 from nearkin.search.quantisation import SQUARED, WIDE
 
 _TINY = 4e6  # rows x columns x clusters, up to which `refine` can afford to be more thorough

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Cube32, Floats, Floats32, Matrix, Matrix32
+from nearkin.arrays import Cube32, Floats, Floats32, Matrix, Matrix32, aligned
 from nearkin.kernels.jit import inline, kernel, reordered
 from nearkin.kernels.lanes import (
     LANES,
@@ -25,7 +25,7 @@ from nearkin.kernels.lanes import (
 from nearkin.kernels.masks import first_lane, lane_count, without_first
 from nearkin.search import metrics
 from nearkin.search.metrics import EARTH_RADIUS, Metric
-from nearkin.search.norms import BLOCK, L2, add_columns, aligned, per_norm
+from nearkin.search.norms import BLOCK, L2, add_columns, per_norm, tiles_of
 from nearkin.search.sketch import DistanceBounds, Sketch, Sketcher
 
 _TOLERANCE = 1e-4  # of a mean
@@ -44,11 +44,7 @@ class Scan(NamedTuple):
         sketcher = Sketcher.learn(metric, rows, project=False)
         if not sketcher.distance_bounds.two_sided:
             return None
-        points = sketcher.sketch(rows).points
-        padded = np.pad(points, ((0, -len(rows) % LANES), (0, 0)), constant_values=np.inf)
-        tiles = aligned(len(padded) // LANES, points.shape[1], LANES)
-        tiles[:] = padded.reshape(len(tiles), LANES, -1).swapaxes(1, 2)
-        return cls(sketcher, tiles)
+        return cls(sketcher, tiles_of(sketcher.sketch(rows).points, np.inf))
 
     def mean_distances(self, queries: Matrix, count: int) -> Floats:
         """Averages each query's distances to its `count` nearest rows, without one that it equals.

@@ -11,14 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Floats, Ints, Matrix
+from nearkin.arrays import Floats, Ints, Matrix, aligned
 from nearkin.base.graph import Graph
 from nearkin.kernels.jit import kernel
 from nearkin.kernels.lanes import LANES64, load, multiply_add, splat, store
 from nearkin.runtime.linalg import eigh, product
 from nearkin.runtime.tasks import checkpoint, stage
 from nearkin.runtime.threads import map_chunks
-from nearkin.search.norms import aligned
 
 _GAIN = 5.0  # the log of how much one filter may favour the lowest eigenvector
 _DEGREE = 16  # of a filter, at most
@@ -94,8 +93,7 @@ def _refine(edges: _Edges, block: Matrix, highest: float) -> Eigenpairs:
     """Damps the eigenvectors above `highest`, and then separates the rest by Rayleigh-Ritz."""
     cutoff = min(max(highest, math.cosh(_GAIN / _DEGREE) - 1), 1.0)
     stretch, shift = 2 / (2 - cutoff), cutoff / (2 - cutoff)
-    other = aligned(*block.shape, dtype=np.float64)
-    other[:] = 0
+    other = aligned(*block.shape, dtype=np.float64, zeros=True)
     _walk(edges, block, other, stretch, shift, 0.0)
     for _ in range(math.ceil(_GAIN / math.acosh(stretch + shift)) - 1):
         block, other = other, block

@@ -24,7 +24,7 @@ from nearkin.preprocessing.encoders import count_values
 from nearkin.preprocessing.feature_choice import choose_features
 from nearkin.preprocessing.features import Features
 from nearkin.preprocessing.fields import FitSettings, Missing
-from nearkin.preprocessing.learning import learn_preparation
+from nearkin.preprocessing.learning import has_embedding, learn_preparation
 from nearkin.preprocessing.missing import encode_remaining, fill_notes, missing_for, no_rows_left
 from nearkin.preprocessing.preparation import Preparation, Prepared
 from nearkin.preprocessing.roles import (
@@ -122,7 +122,7 @@ def learn(
         statistics = replace(statistics, median=middles, exact_median=share >= 1)
     preparation, chosen = learn_preparation(features, few, settings, named, statistics, rows, total)
     classes = _classes(summaries, task, total)
-    learns = settings.learns(few, bool(features.of_type("vector").any()))
+    learns = settings.learns(few, has_embedding(features, statistics))
     values = preparation.values(rows, missing) if learns else None
     rows = preparation.finish(
         np.where(np.isnan(rows), preparation.fills(missing), rows), {}, missing, few
