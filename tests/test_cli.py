@@ -13,8 +13,7 @@ import httpx
 import pytest
 
 from tests.helpers import ENDLESS, eventually, ok, post, scrape
-
-KNN = {"data": [[0], [1], [9]], "target": ["a", "a", "b"], "n_neighbors": 1}
+from tests.samples import LINE
 
 # The command, with no warm-up, and with jobs that never end and cannot be cancelled.
 STUCK = """
@@ -97,7 +96,7 @@ def test_a_start_that_is_refused_says_why(start, arguments, variables, message):
 
 def test_sigterm_finishes_a_request_and_a_restart_has_its_model(start, tmp_path):
     service = start()
-    client, body = service.connect(), json.dumps(KNN).encode()
+    client, body = service.connect(), json.dumps(LINE).encode()
 
     def interrupted_upload():
         yield body[:5]
@@ -110,9 +109,8 @@ def test_sigterm_finishes_a_request_and_a_restart_has_its_model(start, tmp_path)
         yield body[5:]
 
     headers = {"content-type": "application/json"}
-    model_id = ok(client.post("/knn/fit", content=interrupted_upload(), headers=headers))[
-        "model_id"
-    ]
+    reply = client.post("/knn/fit", content=interrupted_upload(), headers=headers)
+    model_id = ok(reply)["model_id"]
     assert service.process.wait(60) == 0
     assert all(json.loads(line)["time"] for line in service.log.splitlines())
     assert not any((tmp_path / "tmp").iterdir())
@@ -137,7 +135,7 @@ def test_workers_share_their_metrics_and_end_with_their_parent(start, tmp_path):
     line = f'nearkin_requests_total{{method="GET",route="/livez",status="200"}} {count}.0'
     eventually(lambda: line in client.get("/metrics").text)
 
-    post(client, "/knn/fit", **KNN)
+    post(client, "/knn/fit", **LINE)
     eventually(lambda: not ok(client.get("/models"))["models"])  # it has expired
 
     service.process.kill()
@@ -164,7 +162,7 @@ def test_gauges_add_up_over_the_workers_that_are_alive(start):
 @pytest.mark.parametrize(("number", "delay"), [(signal.SIGTERM, "0"), (signal.SIGINT, "1h")])
 def test_a_stop_ends_though_work_does_not(start, serve, number, delay):
     service = start(program=("-c", STUCK), NEARKIN_DRAIN_DELAY=delay, NEARKIN_DRAIN_TIMEOUT="1")
-    job = service.connect().post("/knn/fit?async=true", json=KNN).headers["location"]
+    job = service.connect().post("/knn/fit?async=true", json=LINE).headers["location"]
     with socket.create_connection(("127.0.0.1", service.port)) as stalled_upload:
         head = "POST /knn/fit HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
         stalled_upload.sendall(f"{head}Content-Length: 9\r\nExpect: 100-continue\r\n\r\n".encode())

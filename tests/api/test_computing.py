@@ -13,8 +13,8 @@ from nearkin.runtime.tasks import GiveWay
 from nearkin.services import fit
 from nearkin.store import cache
 from tests.helpers import ENDLESS, eventually, ok, outcome, post, problem
+from tests.samples import LINE
 
-KNN = {"data": [[0], [1], [9]], "target": ["a", "a", "b"], "n_neighbors": 1}
 CSV = {"Content-Type": "text/csv"}
 
 
@@ -46,11 +46,11 @@ def test_requests_and_jobs_end_at_the_time_limit(serve):
     own = client.app.state.scheduler
     eventually(lambda: own.count(own.requests) == (0, 0))
     fill_the_budget(client)
-    assert problem(client.post("/knn/fit", json=KNN), 504) == late
+    assert problem(client.post("/knn/fit", json=LINE), 504) == late
 
 
 def test_a_first_prediction_needs_no_thread_or_memory_of_other_work(serve, monkeypatch):
-    model_id = post(serve(), "/knn/fit", **KNN)["model_id"]
+    model_id = post(serve(), "/knn/fit", **LINE)["model_id"]
     monkeypatch.setattr(scheduler, "REQUEST_THREADS", 2)
     monkeypatch.setattr(cache, "TTL", 0)
     client = serve(max_memory="64MiB", max_queue=0)
@@ -58,7 +58,7 @@ def test_a_first_prediction_needs_no_thread_or_memory_of_other_work(serve, monke
     own, path = client.app.state.scheduler, f"/models/{model_id}/predict"
     with ThreadPoolExecutor() as callers:
         fits = [
-            callers.submit(client.post, "/knn/fit", json=KNN | {"store": False}, timeout=2)
+            callers.submit(client.post, "/knn/fit", json=LINE | {"store": False}, timeout=2)
             for _ in range(2)
         ]
         eventually(lambda: own.count(own.requests) == (0, 2))
@@ -120,7 +120,7 @@ def test_a_fit_that_gave_way_after_storing_its_model_is_not_called_cached(serve,
 
     monkeypatch.setattr(fit, "training_reply", give_way_once)
     client = serve()
-    assert [post(client, "/knn/fit", **KNN)["cached"] for _ in range(2)] == [False, True]
+    assert [post(client, "/knn/fit", **LINE)["cached"] for _ in range(2)] == [False, True]
     assert len(runs) == 3
 
 

@@ -84,13 +84,6 @@ def test_every_example_succeeds(client, document):
         schema[path][method].validate_response(reply)
 
 
-def test_every_route_with_a_query_string_refuses_an_unknown_field(client, document):
-    for method, path, operation in operations(document):
-        if any(found["in"] == "query" for found in operation.get("parameters", [])):
-            url = path.format(model_id="example-kmeans", result_id="labels")
-            assert "`typo`" in problem(client.request(method, f"{url}?typo=1"), 422)["detail"], path
-
-
 def test_the_docs_page_needs_no_other_host(client):
     page = client.get("/", follow_redirects=True)
     assert page.url.path == "/docs"

@@ -5,9 +5,9 @@ import pytest
 
 from nearkin_client import Client
 from tests.helpers import ok, post, problem
+from tests.samples import LINE
 
 WRITER = {"Authorization": "Bearer write"}
-KNN = {"data": [[0], [1], [9]], "target": ["a", "a", "b"], "n_neighbors": 1}
 
 
 @pytest.fixture
@@ -47,8 +47,8 @@ def test_no_route_changes_the_store(reader, tmp_path):
 
 
 def test_a_fit_or_update_needs_store_false(reader):
-    assert '"store": false' in problem(reader.post("/knn/fit", json=KNN), 403)["detail"]
-    assert post(reader, "/knn/fit", **KNN, store=False)["model_id"] is None
+    assert '"store": false' in problem(reader.post("/knn/fit", json=LINE), 403)["detail"]
+    assert post(reader, "/knn/fit", **LINE, store=False)["model_id"] is None
     batch = {"data": [[5, 3, 1, 0]], "target": ["setosa"], "store": False}
     assert post(reader, "/models/example-knn/update", **batch)["n_samples"] == 151
 
@@ -58,18 +58,18 @@ def test_a_removal_is_refused_too(reader):
 
 
 def test_a_prediction_from_data_keeps_no_model(reader):
-    reply = post(reader, "/knn/predict", **KNN, query=[[8]])
+    reply = post(reader, "/knn/predict", **LINE, query=[[8]])
     assert (reply["predictions"], reply["model_id"]) == (["b"], None)
-    assert refused(reader.post("/knn/predict", json=KNN | {"query": [[8]], "store": True}))
-    model_id = ok(reader.post("/knn/fit", json=KNN, headers=WRITER))["model_id"]
+    assert refused(reader.post("/knn/predict", json=LINE | {"query": [[8]], "store": True}))
+    model_id = ok(reader.post("/knn/fit", json=LINE, headers=WRITER))["model_id"]
     assert post(reader, "/knn/predict", model_id=model_id, query=[[8]])["predictions"] == ["b"]
 
 
 def test_it_follows_jobs_but_starts_and_cancels_none(reader):
-    fields = KNN | {"query": [[8]]}
+    fields = LINE | {"query": [[8]]}
     assert refused(reader.post("/knn/predict?async=true", json=fields))
     ok(reader.post("/knn/predict", json=fields, headers={"Prefer": "respond-async"}))
-    job = reader.post("/knn/fit?async=true", json=KNN, headers=WRITER).headers["location"]
+    job = reader.post("/knn/fit?async=true", json=LINE, headers=WRITER).headers["location"]
     assert refused(reader.delete(job))
     assert ok(reader.get(job))["status"] != "cancelled"
 

@@ -69,11 +69,8 @@ def test_the_memory_in_use_never_runs_far_ahead_of_the_reservation(
     rows[:, 0] = np.arange(len(rows)) % 2
     np.save(file := io.BytesIO(), rows)
     npy = {"content": file.getvalue(), "headers": {"Content-Type": "application/x-npy"}}
-    table = {
-        "query" if "transform" in path else "data": ok(client.post("/datasets", **npy))[
-            "dataset_id"
-        ]
-    }
+    dataset_id = ok(client.post("/datasets", **npy))["dataset_id"]
+    table = {"query" if "transform" in path else "data": dataset_id}
     excess, ended = [], set()
 
     def watched(method):

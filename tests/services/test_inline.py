@@ -32,19 +32,18 @@ def calls(monkeypatch):
     return lengths
 
 
-def together(client, model_id, queries, **fields):
+def at_once(client, model_id, requests):
+    """The reply or the error of each pair of query and fields, sent in one turn of the loop."""
     store = client.app.state.store
-    stored, asked = (
-        named_model(store, model_id),
-        PredictOptions.of(PredictRequest(query="", **fields)),
-    )
+    stored = named_model(store, model_id)
 
-    async def one(query):
+    async def one(query, fields):
+        asked = PredictOptions.of(PredictRequest(query="", **fields))
         reply = await inline.predict_inline(store, stored, Table(query), {"ids": None}, asked)
         return json.loads(json_reply(json_of(reply)).body)
 
     async def gathered():
-        return await asyncio.gather(*map(one, queries), return_exceptions=True)
+        return await asyncio.gather(*(one(*each) for each in requests), return_exceptions=True)
 
     return asyncio.run(gathered())
 
@@ -63,7 +62,7 @@ def test_each_gets_the_answer_that_it_would_get_alone(client, calls, name, field
     path = f"/models/{model_id}/predict"
     alone = [post(client, path, query=query.tolist(), **asked) for query in QUERIES]
     calls.clear()
-    assert together(client, model_id, QUERIES, **asked) == alone
+    assert at_once(client, model_id, [(query, asked) for query in QUERIES]) == alone
     assert calls == [9]
 
 
@@ -71,7 +70,7 @@ def test_a_bad_row_fails_its_own_request_alone(client, calls):
     fields = {"data": ROWS.tolist(), "target": [1, 2] * 20, "metric": "cosine"}
     model_id = post(client, "/knn/fit", **fields)["model_id"]
     expected = post(client, f"/models/{model_id}/predict", query=QUERIES[2].tolist())
-    good, bad = together(client, model_id, [QUERIES[2], np.zeros((1, 2))])
+    good, bad = at_once(client, model_id, [(QUERIES[2], {}), (np.zeros((1, 2)), {})])
     assert good == expected
     assert isinstance(bad, InvalidInput)
     assert bad.detail.startswith("Row 0 ")
@@ -82,23 +81,13 @@ def test_callers_with_different_filters_are_not_batched_together(client, calls):
     data = [{"x": x, "y": y, "tag": tag} for (x, y), tag in zip(ROWS.tolist(), tags, strict=True)]
     fields = {"features": ["x", "y"], "attributes": ["tag"], "column_types": {"tag": "category"}}
     model_id = post(client, "/knn/fit", data=data, **fields)["model_id"]
-    store = client.app.state.store
-    stored, path = named_model(store, model_id), f"/models/{model_id}/predict"
+    path = f"/models/{model_id}/predict"
     filters = [{"where": {"tag": True}}, {"where": {"tag": 1}}, {"radius": 0.5}, {}]
     sent = [(query, fields) for query in QUERIES[:2] for fields in filters]
     alone = [post(client, path, query=query.tolist(), **fields) for query, fields in sent]
     assert [reply["neighbors"]["indices"][0][0] % 2 for reply in alone[:2]] == [0, 1]
-
-    async def one(query, fields):
-        asked = PredictOptions.of(PredictRequest(query="", **fields))
-        reply = await inline.predict_inline(store, stored, Table(query), {"ids": None}, asked)
-        return json.loads(json_reply(json_of(reply)).body)
-
-    async def gathered():
-        return await asyncio.gather(*(one(*each) for each in sent))
-
     calls.clear()
-    assert asyncio.run(gathered()) == alone
+    assert at_once(client, model_id, sent) == alone
     assert calls == [2] * 4
 
 

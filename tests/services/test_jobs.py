@@ -93,9 +93,8 @@ def test_a_failed_job_gives_the_plain_calls_problem(client):
 
 def test_async_is_true_or_false(client):
     ok(client.post("/dbscan/fit?async=false", json=FIT))
-    assert problem(client.post("/dbscan/fit?async=soon", json=FIT), 422)["errors"][0]["loc"] == [
-        "async"
-    ]
+    refused = problem(client.post("/dbscan/fit?async=soon", json=FIT), 422)
+    assert refused["errors"][0]["loc"] == ["async"]
 
 
 @pytest.mark.parametrize("elsewhere", [False, True])

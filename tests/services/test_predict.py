@@ -5,8 +5,8 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from nearkin.services import inline
 from tests.helpers import eventually, ok, post, refusal
+from tests.samples import LINE
 
-LINE = {"data": [[0], [1], [9]], "target": ["a", "a", "b"], "n_neighbors": 1}
 PEOPLE = [
     {"name": "0001", "height": 1, "kind": "small"},
     {"name": "0002", "height": None, "kind": "small"},

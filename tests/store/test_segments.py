@@ -63,9 +63,8 @@ def test_an_update_takes_room_and_memory_for_its_change_alone(serve):
     models = [fit(client)]
     for row in range(2000, 2020):
         models.append(add(client, models[-1], row, row + 1))
-    assert [nearest(client, model, 2010) == [2010] for model in models] == [False] * 11 + [
-        True
-    ] * 10
+    has_row = [nearest(client, model, 2010) == [2010] for model in models]
+    assert has_row == [False] * 11 + [True] * 10
     store = client.app.state.store
     assert store.cache_misses == 0
     assert store.bytes_used == sum(sizes(client) + sizes(client, "models"))

@@ -21,8 +21,8 @@ class Record:
     values: Floats
 
 
-def put(shelf, id, size=3, needs=()):
-    shelf.put(id, Record(np.arange(float(size))), {"id": id}, needs)
+def put(repository, id, size=3, needs=()):
+    repository.put(id, Record(np.arange(float(size))), {"id": id}, needs)
 
 
 def test_a_record_reaches_another_replica(replica):
@@ -126,12 +126,12 @@ def test_what_is_referred_to_cannot_be_deleted(replica):
     put(one.models, C, needs=[B])
     one.aliases.put("v1.2", C)
     chain = [(two.datasets, A, B), (two.datasets, B, C), (two.models, C, "v1.2")]
-    for shelf, id, user in chain:
+    for repository, id, user in chain:
         with pytest.raises(Conflict, match=user):
-            shelf.delete(id)
+            repository.delete(id)
     two.aliases.delete("v1.2")
-    for shelf, id, _ in reversed(chain):
-        shelf.delete(id)
+    for repository, id, _ in reversed(chain):
+        repository.delete(id)
     with pytest.raises(NotFound, match=A):
         put(one.datasets, B, needs=[A])
 

@@ -61,5 +61,6 @@ class ResultPages:
 
 
 def _key(model_id: str, result_id: str, number: int | None = None) -> str:
+    """Names a file as every version has: a page is a sheet, and the manifest is their cover."""
     model, result = address_of("model", model_id), address_of("result", result_id)
     return f"sheets/{model.name}.{result.name}.{'cover' if number is None else number}.safetensors"

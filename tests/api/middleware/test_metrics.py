@@ -1,10 +1,9 @@
 from tests.helpers import ENDLESS, eventually, outcome, post, scrape
-
-KNN = {"data": [[0], [1], [9]], "target": ["a", "a", "b"], "n_neighbors": 1}
+from tests.samples import LINE
 
 
 def test_the_metrics_follow_jobs_memory_store_and_cache(serve, tmp_path):
-    model_id = post(serve(), "/knn/fit", **KNN)["model_id"]
+    model_id = post(serve(), "/knn/fit", **LINE)["model_id"]
     client = serve(threads=2, max_memory="64MiB", max_store="1MiB")
     for _ in range(3):
         post(client, f"/models/{model_id}/predict", query=[[8]])
@@ -30,7 +29,7 @@ def test_the_metrics_follow_jobs_memory_store_and_cache(serve, tmp_path):
     assert scrape(client)["cache_hits_total"] >= 2
     for job in jobs:
         client.delete(job)
-    outcome(client, client.post("/knn/fit?async=true", json=KNN).headers["location"])
+    outcome(client, client.post("/knn/fit?async=true", json=LINE).headers["location"])
     expected = {"jobs_ended_total cancelled": 3, "jobs_ended_total succeeded": 1}
     expected |= {"jobs running": 0, "jobs queued": 0, "memory_reserved_bytes": 0}
     eventually(lambda: expected.items() <= scrape(client).items())

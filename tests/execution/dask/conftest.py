@@ -6,6 +6,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from tests.conftest import live_server
+from tests.execution.dask.helpers import customers, joined
 
 WORKER_MEMORY = 800 * 2**20
 LOOPBACK = {
@@ -48,3 +49,9 @@ def alone(folder):
     """A server that has none, and so gives the one-machine answer."""
     with live_server(store=folder) as client:
         yield client
+
+
+@pytest.fixture(scope="module")
+def shop(spread):
+    """A dataset of customers in four parts that differ."""
+    return joined(spread, map(customers, range(4)))

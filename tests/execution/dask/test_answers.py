@@ -3,16 +3,10 @@
 import numpy as np
 import pytest
 
-from tests.execution.dask.helpers import assert_alike, blobs, customers, joined, upload
+from tests.execution.dask.helpers import assert_alike, blobs, joined, upload
 from tests.helpers import eventually, ok, post, problem, refusal
 from tests.learnable_tables import houses
-
-CSV = {"Accept": "text/csv"}
-
-
-@pytest.fixture(scope="module")
-def shop(spread):
-    return joined(spread, map(customers, range(4)))
+from tests.samples import AS_CSV
 
 
 @pytest.fixture(scope="module")
@@ -107,7 +101,9 @@ def test_kmeans_on_parts_that_differ(spread, alone, shop, more):
     found, _ = both(spread, alone, "/kmeans/fit", **fields)
     assert "identifier" in found["ignored"]["customer_id"]
     fields |= {"ids": "customer_id", "keep": ["city"]}
-    texts = [each.post("/kmeans/fit", json=fields, headers=CSV).content for each in (spread, alone)]
+    texts = [
+        each.post("/kmeans/fit", json=fields, headers=AS_CSV).content for each in (spread, alone)
+    ]
     assert texts[0] == texts[1]
 
 
@@ -195,7 +191,7 @@ def test_long_results_stay_in_the_store(spread, alone, shop, folder, monkeypatch
     for page in ("", "?offset=50&limit=100", "?offset=999"):
         urls = [f"/models/{reply['model_id']}/labels{page}" for reply in (fit, local)]
         assert_alike(*(ok(alone.get(url)) for url in urls))
-        assert len({alone.get(url, headers=CSV).content for url in urls}) == 1
+        assert len({alone.get(url, headers=AS_CSV).content for url in urls}) == 1
     assert "store" in refusal(spread, "/kmeans/fit", store=False, **fields)
 
     model = post(alone, "/knn/fit", target="tier", **fields)["model_id"]
@@ -205,9 +201,9 @@ def test_long_results_stay_in_the_store(spread, alone, shop, folder, monkeypatch
     page = ok(spread.get(url, params={"offset": 110, "limit": 80}))
     assert page["predictions"] == whole["predictions"][110:190]
     assert page["neighbors"]["ids"] == whole["neighbors"]["ids"][110:190]
-    text = alone.post(path, json=asked, headers=CSV).content
-    assert spread.post(path, json=asked, headers=CSV).content == text
-    job = spread.post(path, json=asked, headers=CSV, params={"async": True}).headers["location"]
+    text = alone.post(path, json=asked, headers=AS_CSV).content
+    assert spread.post(path, json=asked, headers=AS_CSV).content == text
+    job = spread.post(path, json=asked, headers=AS_CSV, params={"async": True}).headers["location"]
     eventually(lambda: ok(spread.get(job))["status"] == "succeeded")
     assert spread.get(f"{job}/result").content == text
 

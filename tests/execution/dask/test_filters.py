@@ -3,16 +3,11 @@
 import pytest
 
 from nearkin.execution import paged
-from tests.execution.dask.helpers import assert_alike, customers, joined
+from tests.execution.dask.helpers import assert_alike
 from tests.helpers import ok, post, refusal
 
 FIT = {"target": "tier", "ids": "customer_id", "features": ["age", "income"], "missing": "drop"}
 FIT |= {"attributes": ["city", "weight"], "n_neighbors": 4, "scale": "standard"}
-
-
-@pytest.fixture(scope="module")
-def shop(spread):
-    return joined(spread, map(customers, range(4)))
 
 
 @pytest.mark.parametrize(

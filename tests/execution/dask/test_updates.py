@@ -1,12 +1,11 @@
 """Updates of a model that Dask fitted, and predictions of parts by an updated model."""
 
 from nearkin.models import segment
-from tests.execution.dask.helpers import assert_alike, customers, joined
+from tests.execution.dask.helpers import assert_alike
 from tests.helpers import post
 
 
-def test_a_model_of_parts_is_updated_as_one_of_a_table_is(spread, alone, monkeypatch):
-    shop = joined(spread, map(customers, range(4)))
+def test_a_model_of_parts_is_updated_as_one_of_a_table_is(spread, alone, shop, monkeypatch):
     monkeypatch.setattr(segment, "_SMALL", 1)
     fields = {"data": shop, "ids": "customer_id", "target": "tier", "features": ["age"]}
     fields |= {"missing": "drop", "scale": "none"}

@@ -77,22 +77,15 @@ def test_files_forms_and_jobs(client):
     old = ok(client.post("/knn/fit", data=fields, files={"data": ("a.csv", table)}))
     path, csv = f"/models/{old['model_id']}/update", {"Content-Type": "text/csv"}
     batch, sent = "sku,x,kind\n12,20,b\n", {"remove": ["007", "NA"], "replace": "true"}
+    job = client.post(path, params=sent | {"async": "true"}, content=batch, headers=csv)
     replies = [
         client.post(path, data=sent, files={"data": ("b.csv", batch)}),
         client.post(path, params=sent, content=batch, headers=csv),
-        outcome(
-            client,
-            client.post(path, params=sent | {"async": "true"}, content=batch, headers=csv).headers[
-                "location"
-            ],
-        ),
+        outcome(client, job.headers["location"]),
     ]
     assert [ids_of(client, ok(reply)) for reply in replies] == [["B-1", "12"]] * 3
-    assert ids_of(client, ok(client.post(path, files={"remove": (None, "12")}))) == [
-        "007",
-        "NA",
-        "B-1",
-    ]
+    removal = ok(client.post(path, files={"remove": (None, "12")}))
+    assert ids_of(client, removal) == ["007", "NA", "B-1"]
 
 
 @pytest.mark.parametrize("id", ["+4420", "1.10", "12E3", "10%"])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 from nearkin.api.decoding.json_body import read_json, read_json_lines
 from nearkin.readers import Upload, only_column, read_column, read_table
@@ -16,6 +16,11 @@ from nearkin.settings import Settings
 from nearkin.tables.blanks import with_blanks
 from nearkin.tables.column import Column
 from nearkin.tables.table import Table
+
+
+class _Json(NamedTuple):
+    value: Any
+    lines: list[int] | None = None  # in a JSON Lines file, the line of each item of `value`
 
 
 class FileReader:
@@ -30,29 +35,30 @@ class FileReader:
         with self._unpacked(upload) as upload:
             if (parsed := self._json(upload)) is None:
                 return read_table(upload, self._options, use)
-        return parsed[0] if isinstance(parsed[0], str) else self._json_table(*parsed)
+        return parsed.value if isinstance(parsed.value, str) else self._json_table(parsed)
 
     def column(self, upload: Upload, field: str, rows: int | None) -> Column | Any:
         """Reads one value a row. A flat JSON list is left for the field's own validation."""
         with self._unpacked(upload) as upload:
             if (parsed := self._json(upload)) is None:
                 return read_column(upload, self._options, field, rows)
-        match parsed[0]:
+        match parsed.value:
             case dict() | [dict(), *_]:
-                return only_column(self._json_table(*parsed), field)
-        return parsed[0]
+                return only_column(self._json_table(parsed), field)
+        return parsed.value
 
-    def _json(self, upload: Upload) -> tuple[Any, list[int] | None] | None:
+    def _json(self, upload: Upload) -> _Json | None:
+        """Parses a file of JSON, or gives None for any other format."""
         match find_format(upload):
             case "json":
-                return read_json(upload.file, (), self._max_json), None
+                return _Json(read_json(upload.file, (), self._max_json))
             case "json_lines":
-                return read_json_lines(upload.file, self._max_json)
+                return _Json(*read_json_lines(upload.file, self._max_json))
         return None
 
-    def _json_table(self, value: Any, lines: list[int] | None) -> Table:
-        table = table_of_json(value)
-        return with_blanks(replace(table, lines=lines), self._options.na_values or {})
+    def _json_table(self, parsed: _Json) -> Table:
+        table = replace(table_of_json(parsed.value), lines=parsed.lines)
+        return with_blanks(table, self._options.na_values or {})
 
     @contextmanager
     def _unpacked(self, upload: Upload) -> Iterator[Upload]:

@@ -19,10 +19,12 @@ from nearkin.tables.column import Column
 
 _BLOCK = 2**15  # rows at a time, so that few strings are alive at once
 _MAX_NOTES = 3000
+# Text that a spreadsheet would run: it starts with a sign, also a full-width one, and is no number.
 _FORMULA = re.compile(
     r"(?![-+]?[0-9.]+([eE][-+]?[0-9]+)?\Z)(\s*[-+=@\uff0b\uff0d\uff1d\uff20]|[\t\r])"
 )
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
+# Text that is neither a formula nor in need of quotes, which one match tells sooner than two.
 _PLAIN = re.compile(r'[^-+=@\uff0b\uff0d\uff1d\uff20",;\s][^",;\t\r\n]*')
 
 
