@@ -93,7 +93,7 @@ def diana(bench, rows):
     """No Python library has DIANA."""
     seconds, fit = ours(bench.server, "diana", rows, n_clusters=CLUSTERS)
     widest = max(pdist(rows[fit.labels == label]).max() for label in range(CLUSTERS))
-    np.testing.assert_allclose(widest, fit.model.crown.linkage[-CLUSTERS, 2])
+    np.testing.assert_allclose(widest, fit.model.dendrogram.linkage[-CLUSTERS, 2])
     bench.table("DIANA", "Work", "In process, s", "Over HTTP, s", "Check")
     bench.row(f"20k x 8, {CLUSTERS} clusters", *seconds, "the next height is the widest diameter")
 

@@ -99,7 +99,10 @@ def _tally_by_means(points: Matrix, labels: Ints, chosen: Ints) -> _Tally:
 
 def _tally_all(clusters: _Clusters) -> _Tally:
     """Measures each pair once: a band meets itself and the rows after it, and serves both sides."""
-    count, bands = len(clusters.labels), list(pairwise(_band_bounds(clusters.bounds)))
+    count = len(clusters.labels)
+    # A band's own pairs count twice, but BLAS is slow on a narrow one.
+    size = min(_BAND, 32 + count // (10 if len(clusters.factors.points) else 32))
+    bands = list(pairwise(_band_bounds(clusters.bounds, size)))
     tally = _Tally(np.zeros(count), np.full(count, np.inf))
     to_cluster = np.zeros(count)  # from each later row to the bands of this cluster so far
 
@@ -122,9 +125,9 @@ def _tally_all(clusters: _Clusters) -> _Tally:
     return tally
 
 
-def _band_bounds(bounds: Ints) -> list[int]:
+def _band_bounds(bounds: Ints, size: int) -> list[int]:
     """Cuts the rows into bands, each of which is some whole clusters or a piece of a large one."""
-    cuts, size = [0], min(_BAND, 32 + int(bounds[-1]) // 32)  # a band's own pairs count twice
+    cuts = [0]
     while (start := cuts[-1]) < bounds[-1]:
         stop = int(bounds[bounds.searchsorted(start + size, "right") - 1])
         if stop > start:
