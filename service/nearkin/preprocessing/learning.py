@@ -195,10 +195,12 @@ def learn_preparation(
 
 def has_embedding(features: Features, statistics: Statistics) -> bool:
     """Tells whether a vector counts, or the rows are vectors of length 1, saved in many columns."""
-    with np.errstate(over="ignore"):
-        mean_square = np.square([statistics.mean, statistics.deviation]).sum()
-    is_unit = len(features.names) >= _EMBEDDING_COLUMNS and abs(mean_square - 1) < 0.01
-    return bool(is_unit or features.of_type("vector").any())
+    if len(features.names) < _EMBEDDING_COLUMNS or not features.of_type("number").all():
+        return bool(features.of_type("vector").any())
+    if max(statistics.high.max(), -statistics.low.min()) >= 1:
+        return False  # such as a category saved as columns of 0 and 1, whose rows have length 1 too
+    mean_squared_length = np.square([statistics.mean, statistics.deviation]).sum()
+    return bool(abs(mean_squared_length - 1) < 0.01)
 
 
 def fields_digest(fields: PreparationFields, learns: bool) -> list[Any]:

@@ -96,6 +96,18 @@ def test_an_embedding_saved_as_columns_is_searched_as_the_vector_that_it_is(clie
     assert fits[0]["params"]["scale"] == "none"
 
 
+@pytest.mark.parametrize("one_hot", [False, True])
+def test_a_category_of_many_values_does_not_pass_for_an_embedding(client, one_hot):
+    rng = np.random.default_rng(0)
+    towns, rates = rng.integers(70, size=900), rng.uniform(0, 0.05, 900)
+    data = {"rate": rates.tolist(), "price": (100 * rates + towns % 3).tolist()}
+    if one_hot:
+        data |= {f"town {town}": (1 * (towns == town)).tolist() for town in range(70)}
+    else:
+        data["town"] = [f"town {town}" for town in towns]
+    assert is_learnt(post(client, "/knn/fit", data=data, target="price"))
+
+
 def test_bare_arrays_vectors_and_tiny_tables_stay_plain(client):
     rows = np.random.default_rng(0).normal(size=(100, 3)).tolist()
     target = [row[0] for row in rows]
