@@ -1,5 +1,6 @@
 """A search with no index gives what measuring every pair gives, or leaves the work to an index."""
 
+import tracemalloc
 from unittest import mock
 
 import numpy as np
@@ -57,6 +58,21 @@ def test_many_queries_are_scanned_only_where_an_index_would_prune_little():
     assert scan._pays(spread, Metric(), 2000, 10)
     assert scan._pays(flat, Metric(), 100, 10)
     assert not scan._pays(flat, Metric(), 2000, 10)
+
+
+@pytest.mark.parametrize("shape", [(20_000, 96), (1024, 20_000)])
+def test_a_scan_reserves_what_it_takes(shape):
+    rows = np.random.default_rng(0).random(shape, np.float32)
+    arguments = rows, Metric("cosine"), rows[:2].astype(float), 1
+    scan.scan(*arguments)  # so that compiling is not counted
+    tracemalloc.start()
+    try:
+        with mock.patch.object(scan, "reserve") as reserve:
+            scan.scan(*arguments)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak <= reserve.call_args.args[0]
 
 
 def test_only_a_models_first_search_spares_the_index():

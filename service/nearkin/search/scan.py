@@ -26,6 +26,7 @@ from nearkin.kernels.masks import first_lane, lanes_below, without_first
 from nearkin.kernels.rows import words_of
 from nearkin.kernels.transfer import prefetch
 from nearkin.runtime.memory import reserve, scratch
+from nearkin.runtime.threads import thread_count
 from nearkin.search.candidates import BOUNDED, Candidates, add, new_candidates
 from nearkin.search.embedding import embed
 from nearkin.search.metrics import Metric
@@ -55,11 +56,11 @@ class _TooClose(Exception):
 
 
 def scan(rows: AnyMatrix, metric: Metric, queries: Matrix, count: int) -> Neighbours | None:
-    """Does `Index.nearest`, or gives None where an index would be quicker."""
+    """Finds each query's `count` nearest rows, or gives None where an index would be quicker."""
     if not _pays(rows, metric, len(queries), count):
         return None
     with scratch():
-        reserve(rows.size * 9 // 8 + 200 * len(rows) + 2**23, "Searching the rows")
+        reserve(_memory(*rows.shape), "Searching the rows")
         sketcher = Sketcher.learn(metric, rows, project=False).made_quantised()
         points, terms = sketcher.sketch(rows).points, sketcher.distance_bounds
         unused = build_tree(points[:1], PCA_PREFIX)  # it gives a walk the shape of its packet
@@ -67,7 +68,7 @@ def scan(rows: AnyMatrix, metric: Metric, queries: Matrix, count: int) -> Neighb
         shape = len(queries), count
         found = Neighbours(np.empty(shape, np.int64), np.empty(shape))
         search = Search(queries, sketcher.sketch(queries), math.inf, found)
-        # In a sorted table, each row might be nearer than all before it.
+        # Shuffled, since in a sorted table each row might be nearer than all before it.
         firsts = np.random.default_rng(0).permutation(np.arange(0, len(rows), TOGETHER))
 
         def scan_packet(walk: Walk, packet: int, _: int) -> int:
@@ -83,6 +84,12 @@ def scan(rows: AnyMatrix, metric: Metric, queries: Matrix, count: int) -> Neighb
     return found
 
 
+def _memory(rows: int, columns: int) -> int:
+    """Estimates a scan's peak bytes: the codes, the sketcher's sample, and each thread's chunk."""
+    chunks = min(thread_count() * (2**18 + 16 * columns), rows * columns)
+    return rows * (columns * 9 // 8 + 200) + 2100 * columns + 14 * chunks + 2**22
+
+
 def _pays(rows: AnyMatrix, metric: Metric, queries: int, count: int) -> bool:
     """Tells whether an index would take longer to build than it would save these queries."""
     if not (metric.formula.code in BOUNDED and rows.shape[1] in WIDE):
@@ -92,7 +99,7 @@ def _pays(rows: AnyMatrix, metric: Metric, queries: int, count: int) -> bool:
     building = 350 + 5e6 / len(rows)  # the queries that a scan serves in that time
     if queries <= building:
         return True
-    # An index prunes the more, the nearer a row's nearest is beside a usual one.
+    # An index prunes well where a row's nearest neighbour is much closer than a typical row.
     sample = embed(metric, spaced_sample(rows, 256))
     squared = probe_distances(sample - sample[0])
     nearest, usual = np.median(squared.min(axis=1)), np.median(squared)
@@ -113,7 +120,7 @@ def _scan(
     store(radii, 0, square_root(load_rounded(walk.bounds)))
     size, words, lanes = points.shape[1], walk.space.distance_bounds.codes.whole, len(members)
     last = (len(points) - 1) * size + FIRST_CODE + BYTES
-    # In rows listed: several times what a search usually needs, and less than the scan itself.
+    # How many rows may be listed: several times the usual number, yet cheaper than the scan itself.
     budget = lanes * (80 * waiting.ceilings.shape[1] + 400 + len(points) // 64)
     for position, first in enumerate(firsts):
         soon = firsts[min(position + 3, len(firsts) - 1)]

@@ -109,7 +109,7 @@ def _merge_rows(
 ) -> None:
     """Updates the rows of `alive[start:stop]`, and finds the least distance in each row and column.
 
-    A row changes only in cells that no other row reads, so any number may be updated at once.
+    A row changes only in cells that no other row reads, so threads may update rows at once.
     """
     firsts, seconds, shares, slots = merges
     pair = 0
