@@ -145,6 +145,8 @@ def digest_of(rows: AnyMatrix) -> str:
 
 def array_bytes(value: object) -> int:
     """Adds up the bytes of the arrays in a model, a fit or a reply."""
+    if isinstance(value, str):  # such as each name of a wide table
+        return 0
     if is_dataclass(value):
         value = vars(value)
     if isinstance(value, Mapping):
